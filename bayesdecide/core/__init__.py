@@ -1,0 +1,1 @@
+"""Tables, units, distributions and diagnostics that every other package builds on."""

@@ -1,0 +1,80 @@
+"""The door for users' tables: find columns, and turn them into numbers or refuse."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.text import count, listing
+
+_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+def as_frame(table: Any, role: str) -> pd.DataFrame:
+    """Return a pandas, polars or Arrow table as a pandas one that has rows."""
+    frame = table.to_pandas() if hasattr(table, "to_pandas") else table
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(
+            f"The {role} must be a pandas, polars or Arrow table, not {type(table).__name__}."
+        )
+    if len(frame) == 0:
+        raise InputError(f"The table of {role} has no rows.")
+    return frame
+
+
+def column(frame: pd.DataFrame, name: Hashable, role: str) -> pd.Series:
+    """Return the one column with this name."""
+    if not isinstance(name, Hashable) or name not in frame.columns:
+        raise InputError(
+            f"The {role} column {name!r} is not in the table. "
+            f"Its columns are {listing(frame.columns, 30)}."
+        )
+    values = frame[name]
+    if isinstance(values, pd.DataFrame):
+        raise InputError(f"The table has several columns named {name!r}. Rename or drop the extras.")
+    return values
+
+
+def rows_at_fault(values: pd.Series, faulty: Any) -> str:
+    """Name the first rows of a column where `faulty` holds, with what they contain."""
+    found = values[np.asarray(faulty, dtype=bool)]
+    first = (f"row {label}: {listing([value])}" for label, value in found.iloc[:3].items())
+    return f"{count(len(found), 'row')} ({'; '.join(first)})"
+
+
+def is_missing(values: pd.Series) -> np.ndarray:
+    """Tell which cells are empty, counting blank text as empty."""
+    if pd.api.types.is_numeric_dtype(values):
+        return values.isna().to_numpy()
+    codes, distinct = pd.factorize(values)
+    blank = [isinstance(value, str) and not value.strip() for value in distinct]
+    return np.array([*blank, True])[codes]
+
+
+def parse_numbers(values: pd.Series) -> np.ndarray:
+    """Read a column of any type as floats, with NaN wherever a cell is no number."""
+    if pd.api.types.is_numeric_dtype(values):
+        return values.to_numpy(dtype=float, na_value=np.nan)
+    codes, distinct = pd.factorize(values)
+    words = pd.Series(np.asarray(distinct, dtype=object)).astype(str).str.strip().str.lower()
+    parsed = pd.to_numeric(words, errors="coerce").fillna(words.map(_TRUTH))
+    return np.append(parsed.to_numpy(dtype=float, na_value=np.nan), np.nan)[codes]
+
+
+def numbers(values: pd.Series, remedy: str = "") -> np.ndarray:
+    """Return a column as finite floats, with NaN for empty cells."""
+    parsed = parse_numbers(values)
+    text = np.isnan(parsed) & ~is_missing(values)
+    if text.any():
+        raise InputError(
+            f"Column {values.name!r} should hold numbers but has text in "
+            f"{rows_at_fault(values, text)}. Correct those cells or leave them empty.{remedy}"
+        )
+    if np.isinf(parsed).any():
+        raise InputError(
+            f"Column {values.name!r} is infinite in {rows_at_fault(values, np.isinf(parsed))}. "
+            "Correct those cells or leave them empty."
+        )
+    return parsed

@@ -1,0 +1,45 @@
+"""Numbers, shares and lists as they appear in messages and reports."""
+
+import math
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+
+def number(value: float) -> str:
+    """Write a value with three significant digits, or as a whole number if it has more."""
+    size = abs(value)
+    if size == 0:
+        return "0"
+    if not math.isfinite(size) or size < 1e-4 or size >= 1e12:
+        return f"{value:.3g}"
+    if size >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    """Write a share, never rounding it to 0% or 100% when it is neither."""
+    if 0 < share < 0.005:
+        return "<1%"
+    if 0.995 <= share < 1:
+        return ">99%"
+    return f"{share:.0%}"
+
+
+def count(amount: int, noun: str) -> str:
+    """Write "1 unit" or "1,200 units"."""
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listing(items: Iterable[Any], most: int = 12) -> str:
+    """Write the first few items as Python would, so that 1 and '1' can be told apart."""
+    shown = [repr(native(item)) for item in islice(items, most + 1)]
+    return ", ".join(shown[:most]) + (", …" if len(shown) > most else "")
+
+
+def native(value: Any) -> Any:
+    """Turn a NumPy scalar into its Python equivalent, and leave anything else alone."""
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,1 @@
+"""The built-in causal response model, its samplers and its posterior."""

@@ -1,0 +1,83 @@
+"""The arrays that the kernels share.
+
+Columns are the basis followed by slots for product terms. A term's column has a coefficient in
+its owner's function only.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesdecide.models.response import MAX_TERMS
+
+# A sweep never reuses a slot that was full when it began, so that undoing it is cheap.
+SLOTS = 2 * MAX_TERMS + 1
+EMPTY = -1
+
+
+class Rows(NamedTuple):
+    """The data of one chain, sorted by action.
+
+    Attributes
+    ----------
+    design : (design row, unit)
+    level_starts : (category + 1,)
+    bounds : (action + 1,)
+        Where each action's units start.
+    weight, response : (unit,)
+    terms : (slot, unit)
+        The values of the product terms.
+    scratch : (2, unit)
+    """
+
+    design: np.ndarray
+    level_starts: np.ndarray
+    bounds: np.ndarray
+    weight: np.ndarray
+    response: np.ndarray
+    terms: np.ndarray
+    scratch: np.ndarray
+
+
+class Parameters(NamedTuple):
+    """What is sampled.
+
+    Attributes
+    ----------
+    coefficient : (function, column)
+    scale : (function, block)
+    pool_scale : (pool,)
+    owner : (slot,)
+        The function that a term belongs to, or `EMPTY`.
+    factors : (slot, 3)
+        Positions in the catalogue.
+    """
+
+    coefficient: np.ndarray
+    scale: np.ndarray
+    pool_scale: np.ndarray
+    owner: np.ndarray
+    factors: np.ndarray
+
+
+class Moments(NamedTuple):
+    """All that the likelihood knows, by action. X holds the columns and W the rows' weights.
+
+    Attributes
+    ----------
+    codes : (action, function)
+    precision : (action,)
+        Multiplies the weights.
+    gram : (action, column, column)
+        X'WX.
+    target : (action, column)
+        X'W response.
+    score : (action, column)
+        X'W residual, kept up to date as coefficients move.
+    """
+
+    codes: np.ndarray
+    precision: np.ndarray
+    gram: np.ndarray
+    target: np.ndarray
+    score: np.ndarray

@@ -1,0 +1,121 @@
+"""The priors of the built-in model, as plain data."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from bayesdecide.core.errors import InputError
+
+# Degrees of freedom of the half-t priors on scales. One for a feature's own scale makes the
+# horseshoe: most features are shrunk to nothing and a few are left alone.
+FEATURE_DF = 1.0
+SHARED_DF = 3.0
+
+
+def _require_size(name: str, value: Any, least: float = 0.0) -> None:
+    if not isinstance(value, int | float) or not least <= value < math.inf:
+        raise InputError(
+            f"The prior's {name} must be a finite number of at least {least:g}, not {value!r}."
+        )
+
+
+@dataclass(frozen=True)
+class FunctionPrior:
+    """The Gaussian-process prior of one function of the features.
+
+    Sizes are in standard deviations of the outcome (for families with a link, in units of the
+    log-odds or of the log mean), so they do not depend on the outcome's units. A size of zero
+    removes that part of the function.
+
+    Parameters
+    ----------
+    level : float
+        Standard deviation of the function's constant.
+    linear : float
+        Typical size of a slope per standard deviation of a feature, or of a category's level.
+    curve : float
+        Typical size of a feature's smooth departure from a straight line.
+    smoothness : float
+        The k-th wiggle of a curve has a size proportional to ``k ** -smoothness``.
+    interactions : float
+        Expected number of product terms: steps, hinges and products of up to three features.
+    interaction_size : float
+        Standard deviation of a product term's coefficient.
+    """
+
+    level: float
+    linear: float
+    curve: float
+    smoothness: float
+    interactions: float
+    interaction_size: float
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            _require_size(field.name, getattr(self, field.name))
+        if self.interactions > 10:
+            raise InputError(f"The prior's interactions must be at most 10, not {self.interactions}.")
+
+
+@dataclass(frozen=True)
+class Priors:
+    """Everything that the built-in model assumes before it sees data.
+
+    Parameters
+    ----------
+    baseline : FunctionPrior
+        For the outcome averaged over the actions.
+    effect : FunctionPrior
+        For the difference between any two actions.
+    noise : float
+        Scale of the half-normal prior on the typical noise, in the outcome's standard deviations.
+    noise_pooling : float
+        How many rows' worth of belief ties each action's noise to the typical noise.
+    learn_scales : bool
+        If false, every size and the noise are fixed at the values given instead of learned.
+
+    Examples
+    --------
+    >>> sceptical = Priors().replace(effect={"level": 0.1, "linear": 0.02})
+    >>> sceptical.effect.level
+    0.1
+    """
+
+    baseline: FunctionPrior = FunctionPrior(
+        level=2.0, linear=0.2, curve=0.1, smoothness=1.5, interactions=2.0, interaction_size=0.5
+    )
+    effect: FunctionPrior = FunctionPrior(
+        level=1.0, linear=0.1, curve=0.03, smoothness=1.5, interactions=1.0, interaction_size=0.5
+    )
+    noise: float = 1.0
+    noise_pooling: float = 6.0
+    learn_scales: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("baseline", "effect"):
+            if not isinstance(getattr(self, name), FunctionPrior):
+                raise InputError(
+                    f"The {name} prior must be a FunctionPrior. To change some of its values, "
+                    f"use Priors().replace({name}={{'linear': 0.05}})."
+                )
+        for name in ("noise", "noise_pooling"):
+            _require_size(name, getattr(self, name), least=1e-6)
+
+    def replace(self, **changes: Any) -> "Priors":
+        """Return a copy with some values changed; a dict changes part of a function's prior."""
+        for name, change in changes.items():
+            if isinstance(change, dict) and name in ("baseline", "effect"):
+                changes[name] = _changed(getattr(self, name), change)
+        return _changed(self, changes)
+
+    def additive(self) -> "Priors":
+        """Return a copy without product terms: the smooth additive Gaussian process."""
+        return self.replace(baseline={"interactions": 0.0}, effect={"interactions": 0.0})
+
+
+def _changed(prior: Any, changes: dict[str, Any]) -> Any:
+    known = [field.name for field in fields(prior)]
+    for name in changes:
+        if name not in known:
+            raise InputError(f"There is no prior named {name!r} here. Choose from {known}.")
+    return replace(prior, **changes)
