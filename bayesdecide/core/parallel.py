@@ -16,22 +16,29 @@ Result = TypeVar("Result")
 _MOST_THREADS = 8  # each holds a tile of draws, and past this the interpreter lock is the limit
 
 
-def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+def in_parallel(
+    work: Callable[[Job], Result], jobs: Iterable[Job], on_failure: Callable[[], None] = lambda: None
+) -> Iterator[Result]:
     """Yield ``work(job)`` in order, running only a few jobs ahead so that memory stays bounded.
 
     Threads suffice because NumPy and the compiled kernels release the interpreter lock. Unlike
-    processes they need no ``__main__`` guard and copy no data.
+    processes they need no ``__main__`` guard and copy no data. They cannot be killed, so after an
+    error or an interrupt `on_failure` is called to ask long jobs to stop.
     """
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, _MOST_THREADS)
     with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
-        for job in jobs:
-            running.append(pool.submit(work, job))
-            if len(running) > 2 * threads:
+        try:
+            for job in jobs:
+                running.append(pool.submit(work, job))
+                if len(running) > 2 * threads:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        except BaseException:
+            on_failure()
+            raise
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:

@@ -78,3 +78,21 @@ def numbers(values: pd.Series, remedy: str = "") -> np.ndarray:
             "Correct those cells or leave them empty."
         )
     return parsed
+
+
+def align(source: pd.Index, target: pd.Index, role: str) -> np.ndarray:
+    """Return the position in `source` of each label in `target`. Position alone never pairs."""
+    if source.equals(target):
+        return np.arange(len(target))
+    if not source.is_unique:
+        raise InputError(
+            f"{role} cannot be matched to the units: the labels "
+            f"{listing(source[source.duplicated()], 3)} repeat. Give every row its own label."
+        )
+    positions = source.get_indexer(target)
+    if (positions < 0).any():
+        raise InputError(
+            f"{role} must cover every unit by its index label, but the units "
+            f"{listing(target[positions < 0], 5)} have no entry."
+        )
+    return positions

@@ -70,6 +70,11 @@ class Basis:
         """Where each block's coefficients start, and then their total number."""
         return np.cumsum([0, *(block.size for block in self.blocks)])
 
+    @cached_property
+    def start_of(self) -> dict[tuple[int, str], int]:
+        """Where each block starts, by its feature and name."""
+        return {(b.feature, b.name): int(s) for b, s in zip(self.blocks, self.starts, strict=False)}
+
     @property
     def level_starts(self) -> np.ndarray:
         """Where each category's coefficients start, and then the total number of coefficients."""
@@ -84,15 +89,16 @@ class Basis:
         """Return the design of encoded units."""
         design = np.empty((self.dense + len(self.categories), len(x)), dtype=np.float32)
         design[0] = 1
-        start = {(b.feature, b.name): s for b, s in zip(self.blocks, self.starts, strict=False)}
+        start = self.start_of
         for part in self.numeric:
             missing = np.isnan(x[:, part.feature])
             values = np.where(missing, part.centre, x[:, part.feature])
             if len(part.curves):
                 row = start[part.feature, "curve"]
                 left, weight = _locate(part.knots, values)
-                for curve, out in zip(part.curves, design[row:], strict=False):
-                    out[:] = (curve[left] + weight * np.diff(curve)[left]) * ~missing
+                curves = design[row : row + len(part.curves)]
+                curves[:] = part.curves[:, left] + weight * np.diff(part.curves)[:, left]
+                curves[:, missing] = 0
             if part.spread:
                 line = (values - part.centre) / part.spread
                 design[start[part.feature, "slope"]] = np.clip(line, -1e6, 1e6)

@@ -18,6 +18,7 @@ FACTORS_PER_TERM = 3
 CONSTANT_CHANCE = np.array([0.0, 0.35, 0.8])
 _STEPS, _HINGES = 255, 31
 _LEAST_ROWS = 5
+_MOST_ROWS = 50_000  # enough to place the thresholds
 
 
 class Catalogue(NamedTuple):
@@ -46,9 +47,9 @@ class _Run(NamedTuple):
     mirror: int = 0  # how many runs away the other side is
 
 
-def learn_catalogue(basis: Basis, design: np.ndarray) -> Catalogue:
+def learn_catalogue(basis: Basis, x: np.ndarray) -> Catalogue:
     """List the factors for the fitted rows. Every feature is equally likely beforehand."""
-    start = {(b.feature, b.name): int(s) for b, s in zip(basis.blocks, basis.starts, strict=False)}
+    design, start = basis.design(x[:: 1 + len(x) // _MOST_ROWS]), basis.start_of
     by_feature = [list(_numeric_runs(part, start, design)) for part in basis.numeric]
     for row in range(basis.dense, len(design)):
         levels = np.unique(design[row])
@@ -58,6 +59,7 @@ def learn_catalogue(basis: Basis, design: np.ndarray) -> Catalogue:
                 _Run(1, row, levels - 0.5, levels + 0.5, offset=0.0, outside=1.0, mirror=-1),
             ]
         )
+    by_feature = [runs for runs in by_feature if runs]
     rows, forms, chances, features, runs = [0], [[-np.inf, np.inf, 1, 0, 0]], [0.0], [-1], [0]
     mirrors = [0]
     for feature, feature_runs in enumerate(by_feature):

@@ -10,6 +10,7 @@ from bayesdecide.core.errors import InputError
 # horseshoe: most features are shrunk to nothing and a few are left alone.
 FEATURE_DF = 1.0
 SHARED_DF = 3.0
+_FUNCTIONS = ("baseline", "effect", "log_noise")
 
 
 def _require_size(name: str, value: Any, least: float = 0.0) -> None:
@@ -71,8 +72,12 @@ class Priors:
         Scale of the half-normal prior on the typical noise, in the outcome's standard deviations.
     noise_pooling : float
         How many rows' worth of belief ties each action's noise to the typical noise.
+    log_noise : FunctionPrior
+        For the logarithm of the noise, in the family where it depends on the features.
+    dispersion : float
+        Standard deviation of the logarithm of other families' shape parameters.
     learn_scales : bool
-        If false, every size and the noise are fixed at the values given instead of learned.
+        If false, every size and the normal family's noise are fixed at the values given instead of learned.
 
     Examples
     --------
@@ -89,28 +94,39 @@ class Priors:
     )
     noise: float = 1.0
     noise_pooling: float = 6.0
+    log_noise: FunctionPrior = FunctionPrior(
+        level=1.0, linear=0.1, curve=0.05, smoothness=2.0, interactions=0.0, interaction_size=0.5
+    )
+    dispersion: float = 1.5
     learn_scales: bool = True
 
     def __post_init__(self) -> None:
-        for name in ("baseline", "effect"):
+        for name in _FUNCTIONS:
             if not isinstance(getattr(self, name), FunctionPrior):
                 raise InputError(
                     f"The {name} prior must be a FunctionPrior. To change some of its values, "
                     f"use Priors().replace({name}={{'linear': 0.05}})."
                 )
-        for name in ("noise", "noise_pooling"):
+        for name in ("noise", "noise_pooling", "dispersion"):
             _require_size(name, getattr(self, name), least=1e-6)
 
     def replace(self, **changes: Any) -> "Priors":
         """Return a copy with some values changed; a dict changes part of a function's prior."""
         for name, change in changes.items():
-            if isinstance(change, dict) and name in ("baseline", "effect"):
+            if isinstance(change, dict) and name in _FUNCTIONS:
                 changes[name] = _changed(getattr(self, name), change)
         return _changed(self, changes)
 
     def additive(self) -> "Priors":
         """Return a copy without product terms: the smooth additive Gaussian process."""
-        return self.replace(baseline={"interactions": 0.0}, effect={"interactions": 0.0})
+        return self.replace(**{name: {"interactions": 0.0} for name in _FUNCTIONS})
+
+    def of(self, response: str) -> "Priors":
+        """Return priors whose baseline and effect are those of the named response."""
+        if response != "log_noise":
+            return self
+        by_a_factor = replace(self.log_noise, linear=0.0, curve=0.0, interactions=0.0)
+        return self.replace(baseline=self.log_noise, effect=by_a_factor)
 
 
 def _changed(prior: Any, changes: dict[str, Any]) -> Any:

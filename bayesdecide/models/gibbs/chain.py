@@ -108,15 +108,16 @@ class ResponseChain:
     def draw(self) -> dict[str, np.ndarray]:
         """Return the current parameters, with the product terms in the first slots."""
         now = self.now
-        slots = np.argsort(now.owner == EMPTY, kind="stable")[:MAX_TERMS]
-        return {
+        draw = {
             "coefficient": now.coefficient[:, : self.width].copy(),
             "scale": now.scale.copy(),
             "pool_scale": now.pool_scale.copy(),
-            "term_owner": now.owner[slots],
-            "term_factors": now.factors[slots],
-            "term_coefficient": now.coefficient[:, self.width + slots].sum(axis=0),
         }
+        if self._effort[0]:
+            slots = np.argsort(now.owner == EMPTY, kind="stable")[:MAX_TERMS]
+            draw["term_owner"], draw["term_factors"] = now.owner[slots], now.factors[slots]
+            draw["term_coefficient"] = now.coefficient[:, self.width + slots].sum(axis=0)
+        return draw
 
     def _in_use(self) -> np.ndarray:
         return np.concatenate([np.ones(self.width, bool), self.now.owner != EMPTY])

@@ -1,0 +1,52 @@
+"""Bayesian decisions: from a trial's table to the best action for each person."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayesdecide import datasets, losses
+    from bayesdecide.core.draws import Draws
+    from bayesdecide.core.errors import ConvergenceWarning, InputError
+    from bayesdecide.decision.decide import decide
+    from bayesdecide.decision.result import Decision
+    from bayesdecide.models.fit import fit
+    from bayesdecide.models.posterior import Posterior
+    from bayesdecide.models.priors import FunctionPrior, Priors
+    from bayesdecide.reporting.page import report
+    from bayesdecide.reporting.plots import plot
+    from bayesdecide.storage.fits import load, save
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing the package costs next to nothing.
+_HOMES = {
+    "ConvergenceWarning": "core.errors",
+    "Decision": "decision.result",
+    "Draws": "core.draws",
+    "FunctionPrior": "models.priors",
+    "InputError": "core.errors",
+    "Posterior": "models.posterior",
+    "Priors": "models.priors",
+    "decide": "decision.decide",
+    "fit": "models.fit",
+    "load": "storage.fits",
+    "plot": "reporting.plots",
+    "report": "reporting.page",
+    "save": "storage.fits",
+}
+__all__ = [
+    "ConvergenceWarning", "Decision", "Draws", "FunctionPrior", "InputError", "Posterior", "Priors",
+    "datasets", "decide", "fit", "load", "losses", "plot", "report", "save",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,329 @@
+"""An outcome's distribution given the parameters, for a tile of draws and units.
+
+Losses ask these for what they need (a mean, a tail, a moment), in closed form where one exists.
+Every array broadcasts to (draw, unit).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.quadrature import integrate
+
+Function = Callable[[np.ndarray], np.ndarray]
+Array = np.ndarray | float
+
+
+class Distribution(ABC):
+    """What a loss may ask of an outcome."""
+
+    name: ClassVar[str]
+    mean: np.ndarray
+
+    @abstractmethod
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        """Return the quantile at which a standard normal variable is `score`."""
+
+    def expect(self, function: Function) -> np.ndarray:
+        """Return the mean of any function of the outcome."""
+        return integrate(lambda score: function(self.at_score(score)), len(self.mean), self.name)
+
+    def variance(self) -> Array:
+        """Return the variance."""
+        return self.expect(lambda outcome: (outcome - self.mean) ** 2)
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        """Return ``log E exp(rate * outcome)``, which is infinite where it does not exist."""
+        spread = self.expect(lambda outcome: np.exp(rate * (outcome - self.mean)))
+        return rate * self.mean + np.log(spread)
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        """Return the chance that the outcome is less than `point`."""
+        return self.expect(lambda outcome: 1.0 * (outcome < point))
+
+    def chance_above(self, point: Array) -> np.ndarray:
+        """Return the chance that the outcome is more than `point`."""
+        return 1 - self.chance_below(np.nextafter(point, np.inf))
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        """Return the mean of ``max(point - outcome, 0)``."""
+        return self.expect(lambda outcome: np.maximum(point - outcome, 0))
+
+    def limits(self) -> tuple[Array, Array]:
+        """Return the least and the greatest outcome."""
+        return -np.inf, np.inf
+
+    def reaches_zero(self, power: float) -> bool:
+        """Tell whether an outcome bounded by zero comes too near it to average ``y ** power``."""
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class Certain(Distribution):
+    """An outcome with no noise: one predictive draw, or a forecast taken as certain."""
+
+    name = "drawn"
+    mean: np.ndarray
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.mean
+
+    def expect(self, function: Function) -> np.ndarray:
+        return function(self.mean)
+
+    def limits(self) -> tuple[Array, Array]:
+        return self.mean, self.mean
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(Distribution):
+    """Normal noise."""
+
+    name = "normal"
+    mean: np.ndarray
+    deviation: np.ndarray
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.mean + self.deviation * score
+
+    def variance(self) -> Array:
+        return self.deviation**2
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        return rate * self.mean + (rate * self.deviation) ** 2 / 2
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return special.ndtr((point - self.mean) / self.deviation)
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        score = (point - self.mean) / self.deviation
+        density = np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi)
+        return self.deviation * (score * special.ndtr(score) + density)
+
+
+@dataclass(frozen=True, eq=False)
+class StudentT(Distribution):
+    """Symmetric noise with heavy tails, and more than two degrees of freedom."""
+
+    name = "Student-t"
+    mean: np.ndarray
+    scale: np.ndarray
+    df: np.ndarray
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.mean + self.scale * _standard_quantile(special.stdtrit, self.df, score)
+
+    def variance(self) -> Array:
+        return self.scale**2 * self.df / (self.df - 2)
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        return np.where(rate == 0, 0 * self.mean, np.inf)
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return special.stdtr(self.df, (point - self.mean) / self.scale)
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        t, df = (point - self.mean) / self.scale, self.df
+        density = (1 + t**2 / df) ** (-(df + 1) / 2) / (np.sqrt(df) * special.beta(0.5, df / 2))
+        return self.scale * (t * special.stdtr(df, t) + (df + t**2) / (df - 1) * density)
+
+
+@dataclass(frozen=True, eq=False)
+class Gamma(Distribution):
+    """A positive outcome whose spread is proportional to its mean."""
+
+    name = "gamma"
+    mean: np.ndarray
+    shape: np.ndarray
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.mean * (_standard_quantile(special.gammaincinv, self.shape, score) / self.shape)
+
+    def variance(self) -> Array:
+        return self.mean**2 / self.shape
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return -self.shape * np.log1p(np.maximum(-rate * self.mean / self.shape, -1))
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return special.gammainc(self.shape, np.maximum(point, 0) * self.shape / self.mean)
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        share = special.gammainc(self.shape + 1, np.maximum(point, 0) * self.shape / self.mean)
+        return point * self.chance_below(point) - self.mean * share
+
+    def limits(self) -> tuple[Array, Array]:
+        return 0.0, np.inf
+
+    def reaches_zero(self, power: float) -> bool:
+        return bool((self.shape + power <= 0).any())
+
+
+@dataclass(frozen=True, eq=False)
+class LogNormal(Distribution):
+    """A positive outcome whose logarithm is normal with standard deviation `deviation`."""
+
+    name = "log-normal"
+    mean: np.ndarray
+    deviation: np.ndarray
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.mean * np.exp(self.deviation * (score - self.deviation / 2))
+
+    def variance(self) -> Array:
+        return self.mean**2 * np.expm1(self.deviation**2)
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        if np.any(np.asarray(rate) > 0):
+            return np.full(self.mean.shape, np.inf)
+        return np.log(self.expect(lambda outcome: np.exp(rate * outcome)))
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return special.ndtr(self._score(point))
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        score = self._score(point)
+        return point * special.ndtr(score) - self.mean * special.ndtr(score - self.deviation)
+
+    def limits(self) -> tuple[Array, Array]:
+        return 0.0, np.inf
+
+    def reaches_zero(self, power: float) -> bool:
+        return False
+
+    def _score(self, point: Array) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(point, 0) / self.mean) / self.deviation + self.deviation / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Distribution):
+    """The value `low`, or with probability `chance` an outcome from `high`, which is greater.
+
+    A binary outcome has a certain `high`; a hurdle has a `low` of zero.
+    """
+
+    chance: np.ndarray
+    low: float
+    high: Distribution
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "binary" if isinstance(self.high, Certain) else f"hurdle {self.high.name}"
+
+    @cached_property
+    def mean(self) -> np.ndarray:  # type: ignore[override]
+        return self._blend(self.low, self.high.mean)
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        beyond = special.ndtr(-score) / np.maximum(self.chance, 1e-300)
+        within = -special.ndtri(np.clip(beyond, 1e-15, 1 - 1e-15))
+        return np.where(beyond < 1, self.high.at_score(within), self.low)
+
+    def expect(self, function: Function) -> np.ndarray:
+        return self._blend(function(np.full(self.chance.shape, self.low)), self.high.expect(function))
+
+    def variance(self) -> Array:
+        apart = (1 - self.chance) * (self.high.mean - self.low) ** 2
+        return self.chance * (self.high.variance() + apart)
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            at_low = np.log1p(-self.chance) + rate * self.low
+            return np.logaddexp(at_low, np.log(self.chance) + self.high.log_mean_exp(rate))
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return self._blend(1.0 * (self.low < point), self.high.chance_below(point))
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        return self._blend(np.maximum(point - self.low, 0), self.high.shortfall(point))
+
+    def limits(self) -> tuple[Array, Array]:
+        return self.low, self.high.limits()[1]
+
+    def _blend(self, at_low: Array, at_high: Array) -> np.ndarray:
+        return at_low + self.chance * (at_high - at_low)
+
+
+@dataclass(frozen=True, eq=False)
+class Count(Distribution):
+    """Whole multiples of `unit`, with variance ``m + excess * m ** 2`` for a mean count m.
+
+    A positive `excess` is negative binomial, zero is Poisson, and minus one over a number of
+    trials is binomial. One recursion gives the probabilities of all three.
+    """
+
+    name = "count"
+    mean: np.ndarray
+    excess: np.ndarray
+    unit: float = 1.0
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        remaining = special.ndtr(score) + np.zeros(self.mean.shape)
+        counts = np.zeros(self.mean.shape)
+        for value, chance in self._atoms():
+            np.copyto(counts, value, where=remaining > 0)
+            remaining -= chance
+        return counts
+
+    def expect(self, function: Function) -> np.ndarray:
+        total, size = np.zeros((2, *self.mean.shape))
+        for value, chance in self._atoms():
+            part = chance * function(np.broadcast_to(value, total.shape))
+            total += part
+            size += np.abs(part)
+        if (np.abs(part).sum(axis=0) > 1e-3 * size.sum(axis=0) + 1e-12).any():
+            raise InputError(
+                "The expected loss does not exist under a count family, or it rests on counts far "
+                "beyond any that are likely. Bound the loss."
+            )
+        return total
+
+    def variance(self) -> Array:
+        return self.mean * self.unit + self.excess * self.mean**2
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        with np.errstate(divide="ignore", over="ignore"):
+            growth, excess = self.mean / self.unit * np.expm1(rate * self.unit), self._excess()
+            return -np.log1p(np.maximum(-excess * growth, -1)) / excess
+
+    def limits(self) -> tuple[Array, Array]:
+        return 0.0, np.where(self.excess < 0, np.round(-self.unit / self._excess()), np.inf)
+
+    def _excess(self) -> np.ndarray:
+        # The Poisson limit, to every digit, without a case of its own.
+        return np.broadcast_to(np.where(self.excess == 0, 1e-30, self.excess), self.mean.shape)
+
+    def _atoms(self) -> Iterator[tuple[Array, np.ndarray]]:
+        mean, excess = self.mean / self.unit, self._excess()
+        room = np.maximum(excess * mean, -1 + 1e-15)
+        log_chance, log_odds = -np.log1p(room) / excess, np.log(mean + 1e-300) - np.log1p(room)
+        last, count = mean.max(), 0
+        most = self.limits()[1]
+        while True:
+            chance = np.exp(log_chance)
+            yield np.minimum(count * self.unit, most), chance
+            if count >= last and chance.max() < 1e-13:
+                return
+            with np.errstate(divide="ignore"):
+                step = np.log(np.maximum(1 + self.excess * count, 0) / (count + 1))
+            log_chance, count = log_chance + log_odds + step, count + 1
+
+
+def _standard_quantile(inverse: Any, parameter: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """Apply a slow inverse distribution function, remembering it for scores that tiles share."""
+    if score.shape == parameter.shape and score.shape[1] == 1:
+        return _remembered(inverse, parameter.astype(float).tobytes(), score.tobytes())
+    return inverse(parameter, special.ndtr(score))
+
+
+@lru_cache(maxsize=1024)
+def _remembered(inverse: Any, parameter: bytes, score: bytes) -> np.ndarray:
+    return inverse(np.frombuffer(parameter), special.ndtr(np.frombuffer(score)))[:, None]

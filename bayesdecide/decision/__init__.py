@@ -1,0 +1,1 @@
+"""Wiring evidence and a loss into a decision."""

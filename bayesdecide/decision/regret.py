@@ -1,0 +1,41 @@
+"""The table that compares the Bayes rule with simpler ones, under the posterior."""
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.decision.policy import Problem
+from bayesdecide.decision.tally import INTERVAL, Tally
+
+OPINION = (
+    "This table is the model's opinion, not evidence: the Bayes rule cannot lose under its own "
+    "posterior. Only data that did not choose the rule can show that it is better."
+)
+LINEAR = (
+    "The loss is linear in the outcome, so plugging in the posterior mean gives the Bayes rule "
+    "itself, and its excess is exactly zero."
+)
+RULES = ("bayes", "plug_in", "plug_in_mean", "significance_test", "random")
+
+
+def regret_table(problem: Problem, tally: Tally) -> pd.DataFrame:
+    """Return a row per rule, with means per unit in the loss's units."""
+    actions, chosen = problem.evidence.actions, tally.choices["bayes"]
+    units, count = len(chosen), len(tally.choices)
+    shares = np.bincount(chosen, minlength=len(actions)) / units
+    excess = np.insert(tally.excess, count, shares @ tally.excess[count:], axis=0) / units
+    unit, unsupported = np.arange(units), 1 - problem.supported.mean(axis=1)
+    # An action may be called "random", and must not be taken for that rule.
+    fixed = [f"always {action}" if action in RULES else action for action in actions]
+    table = pd.DataFrame(index=pd.Index([*tally.choices, "random", *fixed], name="rule", dtype=object))
+    table["risk"] = tally.total.mean() / units + excess.mean(axis=1)
+    if problem.evidence.knows_parameters:
+        table["regret"] = excess.mean(axis=1) - tally.oracle_excess.mean() / units
+    table["excess"] = excess.mean(axis=1)
+    if problem.evidence.knows_parameters:
+        table["excess_low"], table["excess_high"] = np.quantile(excess, INTERVAL, axis=1)
+        table["chance_better"] = (excess < 0).mean(axis=1)
+    differ = [np.mean(rule != chosen) for rule in tally.choices.values()]
+    table["share_differs"] = [*differ, 1 - shares @ shares, *(1 - shares)]
+    outside = [1 - problem.supported[rule, unit].mean() for rule in tally.choices.values()]
+    table["share_unsupported"] = [*outside, shares @ unsupported, *unsupported]
+    return table

@@ -1,0 +1,171 @@
+"""A decision: what to do for each unit, and what that is expected to gain."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.labels import labelled
+from bayesdecide.core.text import count, number, percent
+from bayesdecide.decision.policy import BayesPolicy, Problem
+from bayesdecide.decision.regret import LINEAR, OPINION, regret_table
+from bayesdecide.decision.tally import INTERVAL, Tally
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decision:
+    """The result of `decide`. Risks and gains are means per unit, in the loss's units.
+
+    Attributes
+    ----------
+    policy : BayesPolicy
+        The rule, which applies to new units through ``predict``.
+    plug_in : str or None
+        What the plug-in rule is.
+    """
+
+    policy: BayesPolicy
+    plug_in: str | None
+    _problem: Problem
+    _tally: Tally
+
+    @property
+    def baseline(self) -> Any:
+        """The status quo, which gains are measured against and ties go to."""
+        return self.policy.baseline
+
+    @property
+    def actions(self) -> pd.Series:
+        """Each unit's Bayes action, as the user's labels on the units' index."""
+        return self._problem.label(self._tally.choices["bayes"])
+
+    @property
+    def counts(self) -> pd.Series:
+        """How many units get each action."""
+        labels = pd.Index(self.policy.evidence.actions, name="action")
+        return pd.Series(np.bincount(self._tally.choices["bayes"], minlength=len(labels)), labels)
+
+    @property
+    def risk(self) -> xr.DataArray:
+        """The (unit, action) conditional risk."""
+        return self._by_unit_and_action(self._tally.risk, "risk")
+
+    @property
+    def chance_best(self) -> xr.DataArray | None:
+        """The (unit, action) chance of having the least expected loss; None for predictive draws."""
+        known = self.policy.evidence.knows_parameters
+        return self._by_unit_and_action(self._tally.chance_best, "chance_best") if known else None
+
+    @property
+    def gain(self) -> float:
+        """The expected gain over giving everyone the baseline."""
+        return float(self._gains.mean())
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% posterior interval of `gain`; None for predictive draws."""
+        low, high = np.quantile(self._gains, INTERVAL)
+        return (float(low), float(high)) if self.policy.evidence.knows_parameters else None
+
+    @property
+    def regret(self) -> pd.DataFrame:
+        """A row per rule: its risk, its regret and its excess over the Bayes rule."""
+        return self._regret.copy()
+
+    @property
+    def regret_note(self) -> str:
+        """What the regret table does and does not show."""
+        linear = self.policy.loss.linear or self.policy.evidence.binary
+        parts = [OPINION, LINEAR if linear else "", self.plug_in and f"The plug-in is {self.plug_in}."]
+        return " ".join(part for part in parts if part)
+
+    @cached_property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """Findings about the data, the sampling and these units."""
+        problem, found = self._problem, list(self.policy.evidence.diagnostics)
+        if any(note.code == "not_converged" for note in found):
+            differ = count(int(self._tally.chains_differ.sum()), "unit")
+            message = f"The chains disagree on the action for {differ}, marked as close calls."
+            found.append(Diagnostic("chains_differ", message))
+        for gap in problem.gaps:
+            if gap.action is None or self.policy.extrapolate:
+                handling = "The action rests on the model's extrapolation."
+            else:
+                handling = "It is not chosen there while another action is supported."
+            message = f"{count(int(gap.units.sum()), 'unit')}: {gap.description}. {handling}"
+            found.append(Diagnostic("unsupported", message))
+        return tuple(found)
+
+    @property
+    def headline(self) -> str:
+        """The gain in one sentence, which claims no more than the posterior shows."""
+        if (self._tally.choices["bayes"] == self._problem.baseline).all():
+            return f"No unit is expected to do better than under the baseline, {self.baseline!r}."
+        gain = f"{number(self.gain)} per unit over {self.baseline!r} for everyone"
+        if self.interval is None:
+            return f"The draws imply an expected gain of {gain}."
+        low, high = self.interval
+        interval = f"95% interval {number(low)} to {number(high)}"
+        if low > 0:
+            return f"The model expects a gain of {gain} ({interval})."
+        return f"No gain is established: the estimate is {gain} ({interval})."
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row per unit.
+
+        The columns are ``action``; ``gain`` over the baseline with its 95% interval ``gain_low``
+        and ``gain_high``; ``chance_best``; ``close_call``, where Monte Carlo error could change
+        the action; and ``supported``, with the reason in ``support_note`` where it is false.
+        """
+        tally, problem = self._tally, self._problem
+        chosen = tally.choices["bayes"]
+        unit = np.arange(len(chosen))
+        columns = {"gain": tally.risk[problem.baseline] - tally.risk[chosen, unit]}
+        if problem.evidence.knows_parameters:
+            columns["gain_low"], columns["gain_high"] = tally.gain_interval
+            columns["chance_best"] = tally.chance_best[chosen, unit]
+        reason = np.zeros(len(chosen), np.int32)
+        for code, gap in reversed(list(enumerate(problem.gaps, 1))):
+            reason[gap.units] = code
+        notes = np.array(["", *(gap.description for gap in problem.gaps)], dtype=object)
+        return self.actions.to_frame().assign(
+            **columns, close_call=tally.close_call.copy(), supported=reason == 0,
+            support_note=notes[reason],
+        )  # fmt: skip
+
+    def __repr__(self) -> str:
+        counts, units = self.counts, len(self._problem.encoded)
+        given = counts if len(counts) <= 8 else counts[counts > 0].nlargest(8)
+        shown = self._regret if len(counts) <= 8 else self._regret.iloc[: -len(counts)]
+        shown = shown[shown.columns.intersection(["risk", "regret", "excess", "share_differs"])]
+        formats = dict.fromkeys(shown.columns, number) | {"share_differs": percent}
+        lines = [
+            f"Decision for {count(units, 'unit')} under {self.policy.loss!r}",
+            *(
+                f"  {action!r}{' (baseline)' * (action == self.baseline)}: {n:,} ({percent(n / units)})"
+                for action, n in zip(given.index.tolist(), given, strict=True)
+            ),
+            self.headline,
+            f"Close calls: {int(self._tally.close_call.sum()):,}.",
+            "",
+            shown.rename_axis(None).to_string(formatters=formats),
+            self.regret_note,
+        ]
+        return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
+
+    @cached_property
+    def _regret(self) -> pd.DataFrame:
+        return regret_table(self._problem, self._tally)
+
+    @property
+    def _gains(self) -> np.ndarray:
+        row = len(self._tally.choices) + self._problem.baseline
+        return self._tally.excess[row] / len(self._problem.encoded)
+
+    def _by_unit_and_action(self, values: np.ndarray, name: str) -> xr.DataArray:
+        index = self._problem.loss.units.index
+        return labelled(values.T.copy(), index, self.policy.evidence.actions, name)

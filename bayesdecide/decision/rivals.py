@@ -1,0 +1,76 @@
+"""The simpler rules that the Bayes rule is compared with."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesdecide.core.distributions import Distribution
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.evidence import Evidence, PlugIn
+from bayesdecide.core.parallel import in_parallel
+from bayesdecide.core.text import listing
+from bayesdecide.decision.policy import Problem
+
+_ONE_SIDED_5_PERCENT = 1.6448536269514722
+_CELLS = 2**16
+
+
+def rival_choices(problem: Problem, plug_in: Any) -> tuple[dict[str, np.ndarray], str | None]:
+    """Return the choices of the rules that need a point estimate, and what that estimate is."""
+    evidence, choices, description = problem.evidence, {}, None
+    regression = evidence.plug_in(None)
+    if isinstance(plug_in, Evidence):
+        choices["plug_in"], description = _under(plug_in, problem), "the draws given as plug_in"
+    elif regression is not None:
+        estimate = evidence.plug_in(plug_in) or regression
+        choices["plug_in"], description = _by_tile(problem, _optimise, estimate), estimate.description
+    elif plug_in is not None:
+        raise InputError(
+            "Bare draws hold no data to fit a plug-in estimator to. Pass the point estimate's "
+            "own forecast as plug_in=Draws(...)."
+        )
+    if regression is not None:
+        choices["significance_test"] = _by_tile(problem, _test, regression)
+    return choices, description
+
+
+def _by_tile(problem: Problem, rule: Any, estimate: PlugIn) -> np.ndarray:
+    width = max(1, _CELLS // len(problem.evidence.actions))
+    tiles = [slice(start, start + width) for start in range(0, len(problem.encoded), width)]
+    return np.concatenate([rule(problem, estimate, tile) for tile in tiles])
+
+
+def _risk(problem: Problem, forecast: Sequence[Distribution], tile: slice) -> np.ndarray:
+    return problem.loss.table(forecast, tile).mean(axis=1)
+
+
+def _optimise(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
+    return problem.choose(_risk(problem, estimate.forecast(problem.encoded[tile]), tile), tile)
+
+
+def _test(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
+    """Leave the baseline only for an action whose risk is significantly lower."""
+    encoded, baseline = problem.encoded[tile], problem.baseline
+    risk = _risk(problem, estimate.forecast(encoded), tile)
+    moved = np.array([_risk(problem, forecast, tile) for forecast in estimate.perturbed(encoded)])
+    # The delta method. Each action has its own rows, so their estimates are independent.
+    variance = (((moved[::2] - moved[1::2]) / 2) ** 2).sum(axis=0)
+    passed = risk[baseline] - risk > _ONE_SIDED_5_PERCENT * np.sqrt(variance + variance[baseline])
+    best = np.where(passed, risk, np.inf).argmin(axis=0)
+    return np.where(passed.any(axis=0), best, baseline)
+
+
+def _under(other: Evidence, problem: Problem) -> np.ndarray:
+    if other.actions != problem.evidence.actions:
+        raise InputError(
+            f"plug_in must have the actions {listing(problem.evidence.actions)} in that order, "
+            f"not {listing(other.actions)}."
+        )
+    other = other.for_loss(problem.loss.loss.linear)
+    _, encoded = other.read_units(problem.loss.units)
+
+    def choose(tile: slice) -> np.ndarray:
+        return problem.choose(_risk(problem, other.forecast(encoded[tile]), tile), tile)
+
+    return np.concatenate(list(in_parallel(choose, other.tiles(len(encoded)))))

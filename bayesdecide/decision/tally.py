@@ -1,0 +1,130 @@
+"""One pass over the draws, a tile of units at a time, keeping only what a decision reports."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdecide.core.distributions import Certain
+from bayesdecide.core.parallel import in_parallel
+from bayesdecide.decision.policy import Problem
+
+INTERVAL = (0.025, 0.975)
+_BATCHES_PER_CHAIN = 16
+_STANDARD_ERRORS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Results by unit, and each draw's total loss by rule.
+
+    Attributes
+    ----------
+    choices : dict of (unit,)
+        Each rule's actions, starting with "bayes".
+    risk, chance_best : (action, unit)
+    gain_interval : (2, unit)
+    close_call, chains_differ : (unit,)
+    excess : (rule, draw)
+        The total loss beyond the Bayes rule's, for each of `choices` and then each action.
+    total, oracle_excess : (draw,)
+        The Bayes rule's total loss, and how far knowing the parameters would lower it.
+    """
+
+    choices: dict[str, np.ndarray]
+    risk: np.ndarray
+    chance_best: np.ndarray
+    gain_interval: np.ndarray
+    close_call: np.ndarray
+    chains_differ: np.ndarray
+    excess: np.ndarray
+    total: np.ndarray
+    oracle_excess: np.ndarray
+
+
+def tally(problem: Problem, rivals: dict[str, np.ndarray]) -> Tally:
+    """Find the Bayes actions, and score them and the rivals on every draw."""
+    evidence, units = problem.evidence, len(problem.encoded)
+    actions, draws = len(evidence.actions), evidence.chains * evidence.draws
+    own = {name: np.empty(units, np.intp) for name in ("bayes", "plug_in_mean")}
+    names = ("bayes", "plug_in", "plug_in_mean", "significance_test")
+    choices = {name: (own | rivals)[name] for name in names if name in own | rivals}
+    result = Tally(
+        choices, np.empty((actions, units)), np.empty((actions, units)), np.empty((2, units)),
+        np.empty(units, bool), np.empty(units, bool), np.zeros((len(choices) + actions, draws)),
+        np.zeros(draws), np.zeros(draws),
+    )  # fmt: skip
+    # Totals are added in the tiles' order, so they do not depend on the number of cores.
+    for totals in in_parallel(lambda tile: _tile(problem, result, tile), evidence.tiles(units)):
+        for kept, part in zip((result.excess, result.total, result.oracle_excess), totals, strict=True):
+            kept += part
+    return result
+
+
+def _tile(problem: Problem, result: Tally, tile: slice) -> tuple[np.ndarray, ...]:
+    evidence, baseline = problem.evidence, problem.baseline
+    forecast = evidence.forecast(problem.encoded[tile])
+    losses = problem.loss.table(forecast, tile)
+    risk = result.risk[:, tile] = losses.mean(axis=1)
+    chosen = result.choices["bayes"][tile] = problem.choose(risk, tile)
+    if problem.loss.loss.linear or evidence.binary:
+        result.choices["plug_in_mean"][tile] = chosen
+    else:
+        certain = [Certain(outcome.mean.mean(axis=0, keepdims=True)) for outcome in forecast]
+        at_mean = problem.loss.table(certain, tile)[:, 0]
+        result.choices["plug_in_mean"][tile] = problem.choose(at_mean, tile)
+    del forecast
+
+    # From here on losses are relative to the chosen action's, which keeps a tie exactly zero.
+    own = losses[chosen, :, np.arange(len(chosen))].T.copy()
+    losses -= own
+    _find_close_calls(problem, result, tile, losses)
+    least = losses.min(axis=0)
+    if evidence.knows_parameters:
+        result.chance_best[:, tile] = _chance_best(losses, least, baseline)
+        moved = np.flatnonzero(chosen != baseline)
+        interval = np.zeros((2, len(chosen)))
+        interval[:, moved] = _interval(losses[baseline].T[moved])
+        result.gain_interval[:, tile] = interval
+    rules = np.array([rule[tile] for rule in result.choices.values()])
+    picks = [*(rules[None] == np.arange(len(losses))[:, None, None]).swapaxes(0, 1), 1]
+    by_action = losses @ np.stack(np.broadcast_arrays(*picks), axis=-1).astype(float)
+    excess = np.concatenate([by_action[..., :-1].sum(axis=0).T, by_action[..., -1]])
+    return excess, own.sum(axis=1), least.sum(axis=1)
+
+
+def _chance_best(losses: np.ndarray, least: np.ndarray, baseline: int) -> np.ndarray:
+    counts, unclaimed = np.empty((len(losses), losses.shape[2])), np.ones(least.shape, bool)
+    for action in (baseline, *range(baseline), *range(baseline + 1, len(losses))):
+        best = (losses[action] == least) & unclaimed
+        counts[action] = best.sum(axis=0, dtype=np.int32)
+        unclaimed ^= best
+    return counts / len(least)
+
+
+def _interval(gains: np.ndarray) -> np.ndarray:
+    """Return the (2, unit) quantiles of (unit, draw) gains. Sorting beats selecting here."""
+    gains.sort(axis=1)
+    position = np.array(INTERVAL) * (gains.shape[1] - 1)
+    below, above = gains[:, np.floor(position).astype(int)], gains[:, np.ceil(position).astype(int)]
+    return (below + (above - below) * (position % 1)).T
+
+
+def _find_close_calls(problem: Problem, result: Tally, tile: slice, losses: np.ndarray) -> None:
+    """Mark units whose two best risks lie within Monte Carlo error, judged by batch means."""
+    chains, draws = problem.evidence.chains, problem.evidence.draws
+    chosen, allowed = result.choices["bayes"][tile], problem.allowed[:, tile]
+    unit = np.arange(len(chosen))
+    others = np.where(allowed, result.risk[:, tile], np.inf)
+    others[chosen, unit] = np.inf
+    runner_up, contested = others.argmin(axis=0), allowed.sum(axis=0) > 1
+    batches = min(_BATCHES_PER_CHAIN * 2 // min(chains, 2), draws)
+    by_chain = losses.reshape(len(losses), chains, draws, -1)
+    batched = by_chain[:, :, : draws // batches * batches].reshape(len(losses), chains, batches, -1, len(unit))
+    means = batched.mean(axis=3)[runner_up, :, :, unit]
+    spread = means.std(axis=(1, 2)) / np.sqrt(max(1, chains * batches - 1))
+    differ = contested & (means.mean(axis=2) < 0).any(axis=1)
+    margin = others[runner_up, unit] - result.risk[:, tile][chosen, unit]
+    result.chains_differ[tile] = differ
+    result.close_call[tile] = contested & (margin <= _STANDARD_ERRORS * spread)
+    if any(note.code == "not_converged" for note in problem.evidence.diagnostics):
+        result.close_call[tile] |= differ

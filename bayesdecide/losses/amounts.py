@@ -1,0 +1,83 @@
+"""Costs, targets and other amounts that may vary by action and by unit."""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.tables import align, column, numbers, rows_at_fault
+from bayesdecide.core.text import listing, number
+
+PerUnit: TypeAlias = float | str | pd.Series
+Amount: TypeAlias = PerUnit | Mapping[Any, PerUnit] | pd.DataFrame | Callable[[Any], float]
+Lookup: TypeAlias = Callable[[Any, slice], np.ndarray | float]
+
+
+def the_action(action: Any) -> Any:
+    """Use the action's own label as the amount."""
+    if isinstance(action, str):
+        raise InputError(
+            f"With no target, the action is the target, but {action!r} is not a number. "
+            "Give the loss a target."
+        )
+    return action
+
+
+def resolve(name: str, amount: Amount, actions: Sequence[Any], units: pd.DataFrame) -> Lookup:
+    """Check an amount, and return a function from an action and a run of units to its values."""
+    if callable(amount):
+        return lambda action, tile: amount(action)
+    if not isinstance(amount, Mapping | pd.DataFrame):
+        shared = _per_unit(name, amount, units)
+        return lambda action, tile: _part(shared, tile)
+    unknown = [label for label in amount if label not in actions]
+    if unknown:
+        raise InputError(
+            f"A {name} is given for {listing(unknown)}, but the actions are {listing(actions, 30)}."
+        )
+    absent = [label for label in actions if label not in amount]
+    if absent and name != "cost":
+        raise InputError(f"The {name} is not given for the actions {listing(absent)}.")
+    table = {label: _per_unit(name, value, units) for label, value in amount.items()}
+    return lambda action, tile: _part(table.get(action, 0.0), tile)
+
+
+def show(amount: Any) -> str:
+    """Write an amount briefly, without any unit's own values."""
+    if isinstance(amount, Mapping):
+        return "{" + ", ".join(f"{listing([k])}: {show(v)}" for k, v in amount.items()) + "}"
+    if isinstance(amount, pd.Series | pd.DataFrame):
+        return "<per unit>"
+    if isinstance(amount, Real):
+        return f"{float(amount):.10g}"
+    return getattr(amount, "__name__", repr(amount))
+
+
+def _part(values: np.ndarray | float, tile: slice) -> np.ndarray | float:
+    return values[tile] if isinstance(values, np.ndarray) else values
+
+
+def _per_unit(name: str, amount: Any, units: pd.DataFrame) -> np.ndarray | float:
+    if isinstance(amount, Real):
+        if not np.isfinite(float(amount)):
+            raise InputError(f"The {name} must be finite, not {number(float(amount))}.")
+        return float(amount)
+    if isinstance(amount, str):
+        series = column(units, amount, name)
+    elif isinstance(amount, pd.Series):
+        series = amount.iloc[align(amount.index, units.index, f"The {name}")].rename(name)
+    else:
+        raise InputError(
+            f"The {name} must be a number, a column's name or a Series on the units' index, not "
+            f"{type(amount).__name__}: values without labels could be paired with the wrong units."
+        )
+    values = numbers(series)
+    if np.isnan(values).any():
+        raise InputError(
+            f"The {name} {series.name!r} is missing in {rows_at_fault(series, np.isnan(values))}. "
+            "Fill those cells, or leave those units out."
+        )
+    return values

@@ -1,0 +1,120 @@
+"""The built-in model for one table: its family, basis and priors, and how draws become forecasts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesdecide.core.distributions import Distribution
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.trial import Trial
+from bayesdecide.models.basis import Basis, learn_basis
+from bayesdecide.models.factors import Catalogue, learn_catalogue
+from bayesdecide.models.families.base import Family, Part
+from bayesdecide.models.priors import Priors
+from bayesdecide.models.response import Layout, lay_out
+
+if TYPE_CHECKING:
+    import pymc
+
+# Draws by name, with the draws on the first axis. A response's arrays are named after it:
+# "mean_coefficient", "mean_term_owner" and so on.
+Samples = Mapping[str, np.ndarray]
+
+_MOST_BYTES = 4e9
+
+
+@dataclass(frozen=True, eq=False)
+class ResponseModel:
+    """A Gaussian-process model of how the outcome responds to the features and the action."""
+
+    trial: Trial
+    family: Family
+    priors: Priors
+    basis: Basis
+    catalogue: Catalogue
+
+    @classmethod
+    def build(cls, trial: Trial, family: Family, priors: Priors) -> "ResponseModel":
+        """Learn the basis from a trial, or refuse a job that would not fit in memory."""
+        basis = learn_basis(trial.features, trial.x)
+        actions, columns = len(trial.actions), int(basis.starts[-1])
+        needed = 4 * len(trial.y) * basis.dense + 8 * actions * columns * (2 * columns + 1000)
+        if needed > _MOST_BYTES:
+            raise InputError(
+                f"{len(trial.y):,} rows, {actions} actions and {columns:,} basis functions would "
+                f"need about {needed / 1e9:.0f} GB, and the limit is {_MOST_BYTES / 1e9:.0f} GB. "
+                "Use fewer features, group rare levels or actions, or fit a sample of the rows."
+            )
+        return cls(trial, family, priors, basis, learn_catalogue(basis, trial.x))
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """The independent parts of the likelihood."""
+        return parts_of(self.family, self.trial)
+
+    @cached_property
+    def layouts(self) -> dict[str, Layout]:
+        """Each response's prior, as arrays."""
+        return {
+            name: lay_out(self.priors.of(name), self.basis, self.trial.counts)
+            for part in self.parts
+            for name in part.likelihood.responses
+        }
+
+    def to_pymc(self) -> "pymc.Model":
+        """Return the same model, priors and data as a PyMC model."""
+        from bayesdecide.models.pymc_model import to_pymc
+
+        return to_pymc(self)
+
+    def replay(self, samples: Samples) -> "Replay":
+        """Prepare some draws for forecasting."""
+        return Replay(self, samples)
+
+
+def parts_of(family: Family, trial: Trial) -> list[Part]:
+    """Attach a trial's rows to each part of a family."""
+    return [
+        Part(likelihood, rows, y, np.ones(len(y)), trial.arm[rows], len(trial.actions))
+        for likelihood, rows, y in family.split(trial.y)
+    ]
+
+
+class Replay:
+    """Evaluates draws on any units. A draw is the same function whatever units come with it."""
+
+    def __init__(self, model: ResponseModel, samples: Samples) -> None:
+        self.model, self.samples = model, samples
+        self._weights = {
+            name: np.einsum("af,dfc->adc", layout.codes, samples[f"{name}_coefficient"], order="C")
+            for name, layout in model.layouts.items()
+        }
+
+    def responses(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each response as (action, draw, unit)."""
+        model, design, found = self.model, self.model.basis.design(x), {}
+        for name, weights in self._weights.items():
+            flat = model.basis.combine(weights.reshape(-1, weights.shape[2]), design)
+            found[name] = flat.reshape(*weights.shape[:2], len(x))
+            if f"{name}_term_owner" in self.samples:
+                from bayesdecide.models.gibbs.rows import add_terms
+
+                terms = (self.samples[f"{name}_term_{k}"] for k in ("owner", "factors", "coefficient"))
+                row, form, codes = model.catalogue.row, model.catalogue.form, model.layouts[name].codes
+                add_terms(design, row, form, *terms, codes, found[name])
+        return found
+
+    def forecast(self, x: np.ndarray) -> list[Distribution]:
+        """Return the outcome's distribution under each action."""
+        responses = self.responses(x)
+        extras = [extra for part in self.model.parts for extra in part.likelihood.extras]
+        return [
+            self.model.family.distribution(
+                {name: values[action] for name, values in responses.items()}
+                | {e.name: self.samples[e.name][:, [action * e.by_action]] for e in extras}
+            )
+            for action in range(len(self.model.trial.actions))
+        ]

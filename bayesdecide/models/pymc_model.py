@@ -1,0 +1,93 @@
+"""The built-in model in PyMC. It reads the same arrays of priors as the fast sampler."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesdecide.models.factors import CONSTANT_CHANCE, Catalogue
+from bayesdecide.models.families.base import Part
+from bayesdecide.models.model import ResponseModel
+from bayesdecide.models.priors import FEATURE_DF, SHARED_DF
+from bayesdecide.models.response import MAX_TERMS, Layout
+from bayesdecide.models.variables import Variable, variables_of
+
+
+def to_pymc(model: ResponseModel) -> pm.Model:
+    """Write the model for the standardised outcome, in non-centred form."""
+    design = model.basis.design(model.trial.x)
+    with pm.Model(model=None) as result:
+        for part in model.parts:
+            rows, arm = design[:, part.rows], model.trial.arm[part.rows]
+            values = {name: _response(model, name, rows, arm) for name in part.likelihood.responses}
+            name = "outcome" if len(model.parts) == 1 else f"outcome_{part.likelihood.name}"
+            part.likelihood.observe(pm, name, part.y, values | _extras(model, part))
+    return result
+
+
+def _response(model: ResponseModel, name: str, design: np.ndarray, arm: np.ndarray) -> Any:
+    layout = model.layouts[name]
+    coefficient, scale, pool = variables_of(model, name)
+    for variable in (coefficient, scale, pool):
+        if variable.labels:
+            pm.modelcontext(None).add_coord(variable.dimension, variable.labels)
+    function, column = np.nonzero(coefficient.sampled)
+    block = np.searchsorted(layout.starts, column, "right") - 1
+    deviation = layout.shape[function, column] * _scales(layout, scale, pool)[function, block]
+    standard = pm.Normal(f"{name}_standard", dims=coefficient.dimension)
+    weights = pm.Deterministic(coefficient.name, standard * deviation, dims=coefficient.dimension)
+    codes = layout.codes[arm]
+    response = pt.dot(model.basis.expand(design)[:, column] * codes[:, function], weights)
+    if layout.term_chance.any():
+        response += _terms(name, layout, model.catalogue, design, codes)
+    return response
+
+
+def _scales(layout: Layout, scale: Variable, pool: Variable) -> Any:
+    """Return the (function, block) scales, which are one where they are not learned."""
+    scales = pt.ones(layout.pool.shape)
+    if not scale.labels:
+        return scales
+    sizes = layout.pool_size[pool.sampled]
+    shared = pm.HalfStudentT(pool.name, nu=SHARED_DF, sigma=sizes, dims=pool.dimension)
+    own = pm.HalfStudentT(f"{scale.name}_relative", nu=FEATURE_DF, sigma=1, dims=scale.dimension)
+    position = (np.cumsum(pool.sampled) - 1)[layout.pool[scale.sampled]]
+    learned = pm.Deterministic(scale.name, own * shared[position], dims=scale.dimension)
+    return scales[np.nonzero(scale.sampled)].set(learned)
+
+
+def _terms(
+    name: str, layout: Layout, catalogue: Catalogue, design: np.ndarray, codes: np.ndarray
+) -> Any:
+    # The last owner stands for an empty slot.
+    chances = np.append(layout.term_chance, 1 - layout.term_chance.sum())
+    owner = pm.Categorical(f"{name}_term_owner", chances, shape=MAX_TERMS)
+    prior = np.outer(1 - CONSTANT_CHANCE, catalogue.chance)
+    prior[:, 0] = CONSTANT_CHANCE
+    factors = pm.Categorical(f"{name}_term_factors", prior, shape=(MAX_TERMS, len(prior)))
+    standard = pm.Normal(f"{name}_term_standard", shape=MAX_TERMS)
+    values = pt.as_tensor(design.astype(float))[pt.as_tensor(catalogue.row)[factors]]
+    low, high, offset, slope, outside = (
+        pt.as_tensor(column.astype(float))[factors][..., None] for column in catalogue.form.T
+    )
+    product = pt.where((low < values) & (values <= high), offset + slope * values, outside).prod(1)
+    sized = np.vstack([codes.T * layout.term_size[:, None], np.zeros(len(codes))])
+    return pt.dot(standard, product * pt.as_tensor(sized)[owner])
+
+
+def _extras(model: ResponseModel, part: Part) -> dict[str, Any]:
+    priors = model.priors
+    if not part.likelihood.conjugate:
+        return {
+            extra.name: pm.Normal(
+                extra.name, extra.centre, priors.dispersion, shape=part.groups if extra.by_action else 1
+            )[part.group * extra.by_action]
+            for extra in part.likelihood.extras
+        }
+    if priors.learn_scales:
+        typical, half = pm.HalfNormal("typical_noise", priors.noise), priors.noise_pooling / 2
+        variance = pm.InverseGamma("noise_variance", half, half * typical**2, shape=part.groups)
+    else:
+        variance = pt.full(part.groups, priors.noise**2)
+    return {"log_noise": pm.Deterministic("log_noise", pt.log(variance) / 2)[part.group]}

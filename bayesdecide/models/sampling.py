@@ -1,0 +1,71 @@
+"""Running the fast sampler's chains side by side until they have converged."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from rich.progress import Progress
+
+from bayesdecide.core.parallel import in_parallel
+from bayesdecide.models.convergence import Convergence, check
+from bayesdecide.models.gibbs.runner import Chain, Draw
+from bayesdecide.models.model import ResponseModel, Samples
+
+WARM_UP = 200
+
+
+class _StoppedError(Exception):
+    """Unwinds a chain's thread after an interrupt."""
+
+
+def sample_gibbs(
+    model: ResponseModel, *, chains: int, draws: int, patience: int, seed: int, progress: bool
+) -> tuple[Samples, Convergence]:
+    """Sample, and double the run up to `patience` times while it has not converged."""
+    design = model.basis.design(model.trial.x)
+    designs = [np.ascontiguousarray(design[:, part.rows]) for part in model.parts]
+    seeds = np.random.SeedSequence(seed).spawn(chains)
+    running = list(in_parallel(partial(Chain, model, designs), seeds))
+    kept: list[list[Draw]] = [[] for _ in running]
+    sweeps, stop = 0, threading.Event()
+    with Progress(transient=True, disable=not progress) as bar:
+        task = bar.add_task("Sampling")
+
+        def tick() -> None:
+            if stop.is_set():
+                raise _StoppedError
+            if progress:
+                bar.advance(task)
+
+        def advance(work: Callable[[Chain], Any], more: int) -> list[Any]:
+            nonlocal sweeps
+            sweeps += more
+            bar.update(task, total=chains * max(sweeps, WARM_UP + draws))
+            return list(in_parallel(work, running, on_failure=stop.set))
+
+        advance(partial(Chain.warm_up, sweeps=WARM_UP, tick=tick), WARM_UP)
+        for doubling in range(patience + 1):
+            # The older half of the run becomes warm-up, and the rest is thinned to the new spacing.
+            kept = [old[::-2][: draws // 4][::-1] for old in kept]
+            fresh, thin = draws - len(kept[0]), 2**doubling
+            new = advance(partial(Chain.sample, draws=fresh, thin=thin, tick=tick), fresh * thin)
+            kept = [old + more for old, more in zip(kept, new, strict=True)]
+            samples = _stacked([draw for chain in kept for draw in chain])
+            convergence = check(model, samples, chains, sweeps)
+            if convergence.enough(chains * draws):
+                break
+            bar.update(task, description=f"Sampling longer ({convergence})")
+    return samples, convergence
+
+
+def _stacked(draws: list[Draw]) -> Samples:
+    """Stack the draws, without the slots for product terms that none of them fills."""
+    samples = {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
+    for name in [name for name in samples if name.endswith("_term_owner")]:
+        used = max(1, int((samples[name] >= 0).sum(axis=1).max()))
+        for key in ("owner", "factors", "coefficient"):
+            full = name.removesuffix("owner") + key
+            samples[full] = np.ascontiguousarray(samples[full][:, :used])
+    return samples
