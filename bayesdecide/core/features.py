@@ -17,8 +17,9 @@ _AS_CATEGORIES = (
     " If the values are labels, give the column the category type"
     " (--categorical on the command line)."
 )
-_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
-_ZERO_PADDED = re.compile(r"0\d+$")
+_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})\b")
+_DRESSED_NUMBER = r"[\s$€£¥(+−-]*\d[\d\s.,']*([eE][+-]?\d+)?[\s%)€kKM]*"
+ZERO_PADDED = re.compile(r"0\d+$")
 _EPOCH = pd.Timestamp(0, tz="UTC")
 
 
@@ -62,7 +63,7 @@ def recognise(values: pd.Series) -> Feature:
     distinct = present.unique()
     if not isinstance(values.dtype, pd.CategoricalDtype):
         words = [str(value) for value in distinct]
-        if 2 * sum(bool(_ISO_DATE.match(word)) for word in words) > len(words):
+        if 2 * sum(bool(_DATE.match(word)) for word in words) > len(words):
             return Feature(values.name, "date")
         if _mostly_numbers(present, words):
             return Feature(values.name, "number")
@@ -85,14 +86,11 @@ def encode(features: Sequence[Feature], frame: pd.DataFrame) -> np.ndarray:
 
 def _mostly_numbers(present: pd.Series, words: list[str]) -> bool:
     """Tell a column of numbers, perhaps with typos that must be reported, from one of labels."""
-    if any(_ZERO_PADDED.match(word) for word in words):
+    if any(ZERO_PADDED.match(word) for word in words):
         return False
-    parsed = ~np.isnan(parse_numbers(present))
-    if parsed.all():
+    if not np.isnan(parse_numbers(pd.Series(words, dtype=object))).any():
         return True
-    # "yes", "no" and "unsure" are labels, although the first two alone would be a truth value.
-    has_digit = present.astype(str).str.contains(r"\d").to_numpy()
-    return bool((parsed & has_digit).mean() >= 0.2)
+    return bool(present.astype(str).str.fullmatch(_DRESSED_NUMBER).mean() >= 0.2)
 
 
 def _level(value: Any) -> str:

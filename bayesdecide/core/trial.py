@@ -45,6 +45,11 @@ class Trial:
     diagnostics: tuple[Diagnostic, ...]
 
     @property
+    def columns(self) -> list[Hashable]:
+        """The names of the columns that are used."""
+        return [self.outcome, self.action, *(feature.name for feature in self.features)]
+
+    @property
     def counts(self) -> np.ndarray:
         """The number of complete rows under each action."""
         return np.bincount(self.arm, minlength=len(self.actions))

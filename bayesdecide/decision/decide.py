@@ -58,15 +58,16 @@ def decide(
     loss = as_loss(loss)
     evidence = evidence.for_loss(loss.linear)
     frame, encoded = evidence.read_units(units)
-    applied = AppliedLoss(loss, evidence.actions, frame)
-    policy = BayesPolicy(evidence, loss, _baseline(baseline, applied), bool(extrapolate))
+    applied = AppliedLoss(loss, evidence.actions, frame.copy(deep=False))
+    policy = BayesPolicy(evidence, loss, choose_baseline(baseline, applied), bool(extrapolate))
     problem = policy.problem(applied, encoded)
     problem.losses(slice(0, 1))  # a faulty loss is reported for the posterior, not for a rival
     rivals, description = rival_choices(problem, plug_in)
     return Decision(policy, description, problem, tally(problem, rivals))
 
 
-def _baseline(given: Any, loss: AppliedLoss) -> Any:
+def choose_baseline(given: Any, loss: AppliedLoss) -> Any:
+    """Return the given action as the evidence labels it, or else the cheapest."""
     actions = list(loss.actions)
     if given is None:
         return min(sort_labels(actions), key=loss.mean_cost)

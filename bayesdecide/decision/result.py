@@ -39,6 +39,11 @@ class Decision:
         return self.policy.baseline
 
     @property
+    def units(self) -> pd.DataFrame:
+        """The table that was decided for."""
+        return self._problem.loss.units
+
+    @property
     def actions(self) -> pd.Series:
         """Each unit's Bayes action, as the user's labels on the units' index."""
         return self._problem.label(self._tally.choices["bayes"])
@@ -167,5 +172,4 @@ class Decision:
         return self._tally.excess[row] / len(self._problem.encoded)
 
     def _by_unit_and_action(self, values: np.ndarray, name: str) -> xr.DataArray:
-        index = self._problem.loss.units.index
-        return labelled(values.T.copy(), index, self.policy.evidence.actions, name)
+        return labelled(values.T.copy(), self.units.index, self.policy.evidence.actions, name)

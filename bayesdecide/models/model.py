@@ -11,7 +11,7 @@ from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.basis import Basis, learn_basis
-from bayesdecide.models.factors import Catalogue, learn_catalogue
+from bayesdecide.models.factors import FACTORS_PER_TERM, Catalogue, learn_catalogue
 from bayesdecide.models.families.base import Family, Part
 from bayesdecide.models.priors import Priors
 from bayesdecide.models.response import Layout, lay_out
@@ -70,6 +70,22 @@ class ResponseModel:
 
         return to_pymc(self)
 
+    def require_consistent(self, samples: Samples) -> None:
+        """Check the positions in draws from a file, since compiled code trusts them."""
+        rows, form = self.catalogue.row, self.catalogue.form
+        sound = form.shape == (len(rows), 5) and 0 <= rows.min() <= rows.max()
+        sound &= rows.max() < self.basis.dense + len(self.basis.categories)
+        for name, layout in self.layouts.items():
+            if f"{name}_term_owner" in samples:
+                owner, factors, coefficient = _terms(samples, name)
+                sound &= factors.shape == (*owner.shape, FACTORS_PER_TERM)
+                sound &= owner.shape == coefficient.shape
+                sound &= len(owner) == len(samples[f"{name}_coefficient"])
+                sound &= -1 <= owner.min() <= owner.max() < len(layout.pool)
+                sound &= factors.max() < len(rows)
+        if not sound:
+            raise ValueError("its draws do not match its model")
+
     def replay(self, samples: Samples) -> "Replay":
         """Prepare some draws for forecasting."""
         return Replay(self, samples)
@@ -81,6 +97,10 @@ def parts_of(family: Family, trial: Trial) -> list[Part]:
         Part(likelihood, rows, y, np.ones(len(y)), trial.arm[rows], len(trial.actions))
         for likelihood, rows, y in family.split(trial.y)
     ]
+
+
+def _terms(samples: Samples, response: str) -> list[np.ndarray]:
+    return [samples[f"{response}_term_{key}"] for key in ("owner", "factors", "coefficient")]
 
 
 class Replay:
@@ -102,9 +122,8 @@ class Replay:
             if f"{name}_term_owner" in self.samples:
                 from bayesdecide.models.gibbs.rows import add_terms
 
-                terms = (self.samples[f"{name}_term_{k}"] for k in ("owner", "factors", "coefficient"))
                 row, form, codes = model.catalogue.row, model.catalogue.form, model.layouts[name].codes
-                add_terms(design, row, form, *terms, codes, found[name])
+                add_terms(design, row, form, *_terms(self.samples, name), codes, found[name])
         return found
 
     def forecast(self, x: np.ndarray) -> list[Distribution]:

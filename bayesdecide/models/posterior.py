@@ -1,6 +1,6 @@
 """A fitted model: its draws, and what they say about any units."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +54,11 @@ class Posterior(Evidence):
         self.chains, self.draws = chains, len(next(iter(samples.values()))) // chains
         self.binary = model.family.name == "bernoulli"
         self._replay = model.replay(samples)
+
+    @property
+    def outcome(self) -> Hashable:
+        """The name of the outcome."""
+        return self.model.trial.outcome
 
     @property
     def family(self) -> str:

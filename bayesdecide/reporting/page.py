@@ -1,0 +1,96 @@
+"""The report: one HTML file that needs nothing else to open."""
+
+import base64
+import io
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from bayesdecide import __version__
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.files import replacing
+from bayesdecide.core.text import count, number, percent
+from bayesdecide.decision.result import Decision
+from bayesdecide.models.posterior import Posterior
+from bayesdecide.reporting.plots import colour_of, plot
+from bayesdecide.reporting.profiles import profiles
+from bayesdecide.reporting.summary import summarise_decision, summarise_posterior
+from bayesdecide.reporting.words import rule_names, shown_rules
+
+_SURE = 0.9
+
+
+def report(result: Decision | Posterior, path: str | PathLike[str]) -> Path:
+    """Write a self-contained HTML report. It holds summaries, and no unit's own row.
+
+    Parameters
+    ----------
+    result : Decision or Posterior
+    path : path
+        Where to write. An existing file is replaced only once the new one is complete.
+
+    Returns
+    -------
+    pathlib.Path
+    """
+    if isinstance(result, Decision):
+        template, context = "decision.html", _decision_context(result)
+    elif isinstance(result, Posterior):
+        template, context = "posterior.html", _posterior_context(result)
+    else:
+        raise InputError(f"report takes a decision or a posterior, not {type(result).__name__}.")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined,
+    )  # fmt: skip
+    environment.filters |= {"number": number, "percent": percent, "count_of": count}
+    page = environment.get_template(template).render(
+        context, version=__version__, diagnostics=result.diagnostics
+    )
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+    return Path(path)
+
+
+def _decision_context(decision: Decision) -> dict[str, Any]:
+    evidence, rules, units = decision.policy.evidence, shown_rules(decision), decision.to_frame()
+    counts = decision.counts
+    given = counts[counts > 0].sort_values(ascending=False, kind="stable").head(12)
+    fixed = decision.regret.iloc[-len(counts) :]
+    best_fixed = int(fixed["excess"].to_numpy().argmin())
+    return {
+        **(_posterior_context(evidence) if isinstance(evidence, Posterior) else {"model": None}),
+        "summary": summarise_decision(decision),
+        "rule": str(decision.policy),
+        "allocation": [
+            (action, n, colour_of(action, evidence.actions))
+            for action, n in zip(given.index.tolist(), given, strict=True)
+        ],
+        "best_fixed": (evidence.actions[best_fixed], fixed.iloc[best_fixed]),
+        "rules": list(zip(rule_names(decision, rules), rules.to_dict("records"), strict=True)),
+        "sure": (units["chance_best"] >= _SURE).mean() if "chance_best" in units else None,
+        "profiles": profiles(decision),
+        "gain_plot": _image(decision, "gain", 3.0),
+        "regret_plot": _image(decision, "regret", 0.8 + 0.3 * len(rules)),
+    }
+
+
+def _posterior_context(posterior: Posterior) -> dict[str, Any]:
+    table = posterior.to_frame()
+    return {
+        "model": summarise_posterior(posterior),
+        "outcomes": list(zip(table.index.tolist(), table.to_dict("records"), strict=True)),
+        "outcome_plot": _image(posterior, "outcome", 0.9 + 0.3 * len(table)),
+    }
+
+
+def _image(result: Decision | Posterior, kind: str, height: float) -> str:
+    """Return a plot as a data address. An image cannot run anything, whatever its labels say."""
+    figure, buffer = Figure(figsize=(6.4, height), layout="constrained"), io.BytesIO()
+    plot(result, kind, ax=figure.subplots())
+    with matplotlib.rc_context({"svg.hashsalt": "bayesdecide", "svg.fonttype": "none"}):
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()

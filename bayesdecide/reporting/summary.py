@@ -1,0 +1,50 @@
+"""A result as plain data, for summary.json and for the report. It holds no unit's own values."""
+
+from dataclasses import asdict
+from typing import Any
+
+from bayesdecide import __version__
+from bayesdecide.decision.result import Decision
+from bayesdecide.models.posterior import Posterior
+
+
+def summarise_decision(decision: Decision) -> dict[str, Any]:
+    """Return a decision's totals, regret table and diagnostics."""
+    units, evidence = decision.to_frame(), decision.policy.evidence
+    regret = zip(decision.regret.index, decision.regret.to_dict("records"), strict=True)
+    return {
+        "version": __version__,
+        "headline": decision.headline,
+        "units": len(units),
+        "actions": {str(action): int(n) for action, n in decision.counts.items()},
+        "baseline": decision.baseline,
+        "loss": repr(decision.policy.loss),
+        "gain": decision.gain,
+        "interval": decision.interval,
+        "close_calls": int(units["close_call"].sum()),
+        "unsupported": int((~units["supported"]).sum()),
+        "regret": {str(rule): row for rule, row in regret},
+        "regret_note": decision.regret_note,
+        "diagnostics": [asdict(note) for note in decision.diagnostics],
+        "model": summarise_posterior(evidence) if isinstance(evidence, Posterior) else None,
+    }
+
+
+def summarise_posterior(posterior: Posterior) -> dict[str, Any]:
+    """Return what was fitted, and how."""
+    trial = posterior.model.trial
+    return {
+        "outcome": trial.outcome,
+        "action": trial.action,
+        "features": [feature.name for feature in trial.features],
+        "rows": len(trial.y),
+        "family": posterior.family,
+        "family_description": posterior.model.family.description,
+        "priors": asdict(posterior.priors),
+        "sampler": posterior.sampler,
+        "chains": posterior.chains,
+        "draws": posterior.draws,
+        "seed": posterior.seed,
+        "converged": posterior.convergence.converged,
+        **asdict(posterior.convergence),
+    }

@@ -1,0 +1,29 @@
+"""The rules of the regret table, named for readers."""
+
+import pandas as pd
+
+from bayesdecide.decision.result import Decision
+
+_NAMES = {
+    "bayes": "Bayes rule (recommended)",
+    "plug_in": "Plug-in estimate",
+    "plug_in_mean": "Plug-in posterior mean",
+    "significance_test": "Significance test at 5%",
+    "random": "Same shares, at random",
+}
+_MOST_FIXED = 8
+
+
+def shown_rules(decision: Decision) -> pd.DataFrame:
+    """Return the regret table with only the best few of the rules that give everyone one action."""
+    table = decision.regret
+    fixed = ~table.index.isin(list(_NAMES))
+    rank = table["excess"].where(fixed).rank(method="first")
+    return table[~fixed | (rank <= _MOST_FIXED).to_numpy()]
+
+
+def rule_names(decision: Decision, table: pd.DataFrame) -> list[str]:
+    """Return a readable name for each row of a regret table."""
+    actions = decision.policy.evidence.actions
+    fixed = dict(zip(decision.regret.index[-len(actions) :], actions, strict=True))
+    return [f"Everyone: {fixed[rule]}" if rule in fixed else _NAMES[rule] for rule in table.index]

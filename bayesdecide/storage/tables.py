@@ -1,0 +1,146 @@
+"""Reading a table from a file, with every cell as the user wrote it."""
+
+import csv
+import gzip
+import io
+import re
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import clevercsv
+import pandas as pd
+import pyarrow
+import pyarrow.csv
+
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.tables import is_missing
+from bayesdecide.core.text import listing
+
+_HEADER_WITHIN = 50  # rows
+_WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
+_TYPED = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".dta": pd.read_stata}
+
+
+def plain(text: Any) -> str:
+    """Return a header or a label without the spaces and letter case that people vary."""
+    return " ".join(str(text).replace("_", " ").split()).casefold()
+
+
+def read_table(path: Path, named: Sequence[str]) -> pd.DataFrame:
+    """Read a CSV, TSV, Parquet, Excel or Stata file that has the named columns.
+
+    The header is the first row that holds those names, and they are spelled as in `named`. Blank
+    rows are dropped. The index is each row's number in the file, for messages to point at.
+    """
+    suffix = path.suffix.lower()
+    try:
+        if suffix in _TYPED:
+            table = _TYPED[suffix](path)
+            table = table.reset_index(drop=table.index.names == [None])
+            table.index += 1
+            _header_row([table.columns], named, path)
+        else:
+            table = _workbook(path, named) if suffix in _WORKBOOKS else _delimited(path, named)
+    except InputError:
+        raise
+    except Exception as error:  # each reader has its own exceptions for a damaged file
+        raise InputError(f"{path} cannot be read as a table: {error}") from error
+    spelling = {plain(name): name for name in named if name not in table.columns}
+    table.columns = [spelling.get(plain(name), str(name)) for name in table.columns]
+    missing = pd.DataFrame({i: is_missing(table.iloc[:, i]) for i in range(table.shape[1])})
+    unnamed = (table.columns == "") & missing.all().to_numpy()
+    return table.loc[~missing.all(axis=1).to_numpy(), ~unnamed]
+
+
+def _header_row(rows: Iterable[Iterable[Any]], named: Sequence[str], path: Path) -> int:
+    closest: tuple[int, list[Any]] = (-1, [])
+    for position, row in enumerate(islice(rows, _HEADER_WITHIN)):
+        cells = list(row)
+        found = {plain(cell) for cell in cells}
+        held = sum(plain(name) in found for name in named)
+        if held == len(named) and any(found):
+            return position
+        if held > closest[0] and any(found):
+            closest = (held, cells)
+    if closest[0] < 0:
+        raise InputError(f"{path} is empty.")
+    absent = [name for name in named if plain(name) not in map(plain, closest[1])]
+    raise InputError(
+        f"{path} has no column {listing(absent)}. Its header seems to be {listing(closest[1], 30)}."
+    )
+
+
+def _workbook(path: Path, named: Sequence[str]) -> pd.DataFrame:
+    sheets = pd.read_excel(
+        path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
+    )
+    found, errors = {}, []
+    for name, cells in sheets.items():
+        try:
+            header = _header_row(cells.itertuples(index=False), named, path)
+        except InputError as error:
+            errors.append(error)
+            continue
+        table = cells.iloc[header + 1 :].set_axis(cells.iloc[header].astype(str), axis=1)
+        found[name] = table.set_axis(table.index + 1).mask(lambda t: t == "").infer_objects()
+    if len(found) > 1:
+        raise InputError(
+            f"The sheets {listing(found)} of {path} all have these columns. Save the one you mean "
+            "as a file of its own."
+        )
+    if not found:
+        raise errors[0]
+    return found.popitem()[1]
+
+
+def _delimited(path: Path, named: Sequence[str]) -> pd.DataFrame:
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None:
+        raise InputError(f"{path} is not text in a known encoding. Save it as CSV in UTF-8.")
+    text = io.StringIO(str(match), newline=None)
+    lines = list(islice(text, 2 * _HEADER_WITHIN))
+    # A title would mislead the sniffer, so it sees the lines from the likeliest header on.
+    held = [sum(plain(name) in plain(line) for name in named) for line in lines[:_HEADER_WITHIN]]
+    sample = "".join(lines[held.index(max(held)) :]) if lines else ""
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
+    delimiter = (dialect and dialect.delimiter) or "\t"
+    text.seek(0)
+    rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+    seen: list[list[str]] = []
+    _header_row((seen.append(row) or row for row in rows), named, path)  # type: ignore[func-returns-value]
+    table = _body(text.read(), delimiter, len(seen[-1]), rows.line_num + 1, path)
+    table.attrs["delimiter"] = delimiter
+    return table.set_axis([name.strip() for name in seen[-1]], axis=1)
+
+
+def _body(text: str, delimiter: str, width: int, first_line: int, path: Path) -> pd.DataFrame:
+    if not text.strip():
+        raise InputError(f"{path} has a header but no rows.")
+    uneven = []
+
+    def refuse_unless_blank(row: Any) -> str:
+        if re.search(rf"[^\s{re.escape(delimiter)}]", row.text):
+            uneven.append(row)
+        return "skip"
+
+    names = [str(index) for index in range(width)]
+    table = pyarrow.csv.read_csv(
+        io.BytesIO(text.encode()),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False,
+            invalid_row_handler=refuse_unless_blank,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.string())),
+    ).to_pandas()  # fmt: skip
+    if uneven:
+        raise InputError(
+            f"Row {uneven[0].number + first_line - 1} of {path} has {uneven[0].actual_columns} cells "
+            f"where the header has {width}: {uneven[0].text[:80]!r}. Quote cells that hold "
+            f"{delimiter!r}, and remove notes and cut-off rows."
+        )
+    return table.set_axis(table.index + first_line)

@@ -1,0 +1,152 @@
+import csv
+import json
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from simulations import LOSS, fit
+
+import bayesdecide as bd
+from bayesdecide.cli import main
+
+OPTIONS = ["--outcome", "y", "--action", "arm", "--features", "age,score,site", "--value", "1", "--seed", "1"]
+
+
+def run(path, *more, cost="treated=0.5"):
+    arguments = ["decide", path, *OPTIONS, "--cost", cost, "--out", path.parent / "out", *more]
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def written(path):
+    return pd.read_csv(path.parent / "out" / "actions.csv")
+
+
+def text(table, **options):
+    return table.to_csv(index=False, **options)
+
+
+@pytest.fixture
+def path(tmp_path, data):
+    data.to_csv(tmp_path / "trial.csv", index=False)
+    return tmp_path / "trial.csv"
+
+
+def test_the_demo_writes_four_files_that_agree(tmp_path):
+    result = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)])
+    assert result.exit_code == 0
+    assert "LaLonde" in result.output
+    actions, summary = pd.read_csv(tmp_path / "actions.csv"), json.loads((tmp_path / "summary.json").read_text())
+    assert summary["actions"] == actions["action"].value_counts().to_dict()
+    again = bd.decide(bd.load(tmp_path / "fit.nc"), bd.losses.NetBenefit(1, cost={"training": 1500}))
+    assert again.gain == summary["gain"]
+    assert "Decision report" in (tmp_path / "report.html").read_text()
+
+
+def test_jtpa(public_data, tmp_path):
+    result = CliRunner().invoke(
+        main,
+        f"decide {public_data}/jtpa/jtpa_kt.tab --outcome earnings --action D --features prevearn,edu "
+        f"--value 1 --cost 1=774 --out {tmp_path}",
+    )
+    assert result.exit_code == 0, result.output
+    regret = json.loads((tmp_path / "summary.json").read_text())["regret"]
+    assert len(pd.read_csv(tmp_path / "actions.csv")) == 9223
+    # The difference in means is 1,180 with a standard error of 360.
+    assert regret["0"]["risk"] - regret["1"]["risk"] + 774 == pytest.approx(1180, abs=250)
+    assert regret["plug_in"]["excess"] > 0
+
+
+def varied(table):
+    labels = table["arm"].where(table.index % 5 > 0, " " + table["arm"].str.upper())
+    return table.assign(arm=labels, site=table["site"].where(table.index % 7 > 0, table["site"].str.title()))
+
+
+FILES = {
+    "tabs.tsv": lambda t: text(t, sep="\t").encode(),
+    "semicolons.csv": lambda t: text(t, sep=";", decimal=",").encode(),
+    "windows.csv": lambda t: text(t.assign(note="café"), lineterminator="\r\n").encode("cp1252"),
+    "bom.csv": lambda t: text(t).encode("utf-8-sig"),
+    "unicode.txt": lambda t: text(t, sep="\t").encode("utf-16"),
+    "title.csv": lambda t: ("Results of y by arm, age, score and site\n\n" + text(t)).encode(),
+    "blank rows.csv": lambda t: (text(t).replace("\n", "\n\n,,,,\n  \n", 3) + "\n\n").encode(),
+    "spelling.csv": lambda t: text(varied(t).rename(columns={"age": " Age ", "y": "Y"})).encode(),
+    "thousands.csv": lambda t: text(t.assign(age=[f"{1000 * a:,}" for a in t["age"]])).encode(),
+    "quoted.csv": lambda t: text(t.assign(note='a, "b"\nc'), quoting=csv.QUOTE_ALL).encode(),
+    "table.parquet": lambda t: t.to_parquet(),
+    "table.xlsx": lambda t: lambda path: t.to_excel(path, index=False, startrow=2),
+    "table.dta": lambda t: lambda path: t.to_stata(path, write_index=False),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_as_people_save_it_gives_the_result_of_python(name, data, posterior, tmp_path):
+    path, content = tmp_path / name, FILES[name](data)
+    content(path) if callable(content) else path.write_bytes(content)
+    result = run(path)
+    assert result.exit_code == 0, result.output
+    expected = bd.decide(posterior, LOSS).to_frame()
+    assert (written(path)["action"] == expected["action"]).mean() > 0.99
+    # Another scale for a feature changes the order of the rows, and so the random numbers.
+    assert written(path)["gain"].values == pytest.approx(expected["gain"].values, abs=0.05 if "thousands" in name else 1e-9)
+
+
+def test_units_keep_their_order_ids_and_own_costs(path, data, posterior):
+    units = data.head(40).iloc[::-1].assign(id=[f"{i:05}" for i in range(40)], price=[0, 9] * 20, action="old")
+    units.assign(site=units["site"].str.upper()).to_csv(path.parent / "units.csv", index=False)
+    assert run(path, "--units", path.parent / "units.csv", cost="Treated=price").exit_code == 0
+    found = pd.read_csv(path.parent / "out" / "actions.csv", dtype={"id": str})
+    expected = bd.decide(posterior, bd.losses.NetBenefit(1, cost={"treated": "price"}), units)
+    assert found["id"].tolist() == units["id"].tolist()
+    assert found["action"].tolist() == expected.actions.tolist()
+    assert found["supported"].all()
+    assert (found["action_input"] == "old").all()
+
+
+def test_none_and_na_are_labels_in_the_action_column_and_gaps_among_numbers(path, data):
+    table = data.replace({"control": "None", "treated": "NA"}).assign(age=data["age"].mask(data.index < 30))
+    path.write_text(text(table, na_rep="NA"))
+    assert "'None' (baseline)" in run(path, cost="NA=0.5").output
+    expected = bd.decide(fit(table), bd.losses.NetBenefit(1, cost={"NA": 0.5}))
+    assert written(path)["gain"].values == pytest.approx(expected.to_frame()["gain"].values)
+
+
+def test_labels_are_not_run_as_formulas_or_read_as_markup(path, data):
+    path.write_text(text(data.replace({"treated": "=SUM(A1)[/red]"}).assign(**{"@note": "+cmd"})))
+    assert "=SUM(A1)[/red]" in run(path, cost="=SUM(A1)[/red]=0.5").output
+    found = written(path)
+    assert set(found["action"]) == {"control", "'=SUM(A1)[/red]"}
+    assert set(found["'@note"]) == {"'+cmd"}
+    assert found["score"].equals(data["score"])
+
+
+MISTAKES = {
+    "stray text": (lambda t: text(t.assign(age=t["age"].astype(object).mask(t.index == 4, "12k"))), "row 6: '12k'"),
+    "absent column": (lambda t: text(t.drop(columns="age")), "no column 'age'"),
+    "ambiguous mark": (lambda t: text(t.assign(score=[f"{1 + i / 1000:.3f}" for i in t.index], y=t["y"].round().astype(int)), sep=";"), "--decimal"),
+    "cut off": (lambda t: text(t)[:-20], "Row 601"),
+    "unknown action": (lambda t: text(t.replace({"treated": "new"})), "'control', 'new'"),
+    "empty": (lambda t: "", "empty"),
+    "header alone": (lambda t: text(t.head(0)), "no rows"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("content", "message"), MISTAKES.values(), ids=MISTAKES)
+def test_a_mistake_exits_with_one_message_and_writes_nothing(path, data, content, message):
+    path.write_text(content(data))
+    result = run(path)
+    assert result.exit_code == 2
+    assert message in result.output
+    assert len(result.output.splitlines()) == 1
+    assert not (path.parent / "out").exists()
+
+
+def test_a_failure_while_writing_keeps_every_earlier_file(path, monkeypatch):
+    def disk_full(*arguments):
+        raise OSError("No space left on device")
+
+    assert run(path).exit_code == 0
+    before = {file: file.read_bytes() for file in (path.parent / "out").iterdir()}
+    monkeypatch.setattr(bd, "save", disk_full, raising=False)
+    assert run(path, cost="treated=3").exit_code == 2
+    assert {file: file.read_bytes() for file in (path.parent / "out").iterdir()} == before
+    assert "would overwrite" in run(path, "--units", path.parent / "out" / "actions.csv").output
