@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,10 @@ class Trial:
     def columns(self) -> list[Hashable]:
         """The names of the columns that are used."""
         return [self.outcome, self.action, *(feature.name for feature in self.features)]
+
+    def subset(self, chosen: np.ndarray, y: np.ndarray) -> "Trial":
+        """Return some of the complete rows, in order, with other outcomes."""
+        return replace(self, x=self.x[chosen], arm=self.arm[chosen], y=y, rows=self.rows[chosen])
 
     @property
     def counts(self) -> np.ndarray:

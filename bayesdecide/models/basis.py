@@ -19,7 +19,7 @@ import numpy as np
 
 from bayesdecide.core.features import Feature
 
-CONSTANT, CURVE, LINEAR = 0, 1, 2
+KINDS = ("level", "curve", "linear", "cluster")  # of blocks, named as in the prior
 _KNOTS = 96
 _COSINES = 32
 
@@ -39,7 +39,7 @@ class NumericBasis:
 class Block(NamedTuple):
     """Consecutive coefficients that share one prior scale."""
 
-    kind: int
+    kind: str
     feature: int
     size: int
     name: str
@@ -51,18 +51,19 @@ class Basis:
 
     numeric: tuple[NumericBasis, ...]
     categories: tuple[tuple[int, int], ...]
+    baseline_only: tuple[int, ...] = ()
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
         """The coefficients' blocks, in order."""
         numeric = self.numeric
         return (
-            Block(CONSTANT, -1, 1, "level"),
-            *(Block(CURVE, n.feature, len(n.curves), "curve") for n in numeric if len(n.curves)),
-            *(Block(LINEAR, n.feature, 1, "slope") for n in numeric if n.spread),
-            *(Block(LINEAR, n.feature, 1, "missing") for n in numeric if n.missing_share),
+            Block("level", -1, 1, "level"),
+            *(Block("curve", n.feature, len(n.curves), "curve") for n in numeric if len(n.curves)),
+            *(Block("linear", n.feature, 1, "slope") for n in numeric if n.spread),
+            *(Block("linear", n.feature, 1, "missing") for n in numeric if n.missing_share),
             # Two more than the levels: one for unseen levels and one for missing cells.
-            *(Block(LINEAR, feature, count + 2, "levels") for feature, count in self.categories),
+            *(Block("linear", feature, count + 2, "levels") for feature, count in self.categories),
         )
 
     @cached_property
@@ -145,7 +146,7 @@ def learn_basis(features: Sequence[Feature], x: np.ndarray) -> Basis:
             missing = 1 - len(present) / len(values)
             centre = float(present.mean())
             numeric.append(NumericBasis(position, centre, spread, knots, curves, missing))
-    return Basis(tuple(numeric), tuple(categories))
+    return Basis(tuple(numeric), tuple(sorted(categories, key=lambda category: category[1])))
 
 
 def _curves(ordered: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

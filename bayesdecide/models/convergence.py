@@ -54,8 +54,21 @@ def check(model: ResponseModel, samples: Samples, chains: int, sweeps: int) -> C
     first = unit % actions
     second = (first + 1 + unit // actions % (actions - 1)) % actions
     effects = (means[first, :, unit] - means[second, :, unit]).reshape(_PROBES, chains, -1)
-    effects = effects[np.ptp(effects, axis=(1, 2)) > 1e-12 * np.abs(means).max()]
-    if len(effects) == 0:  # the prior allows no effect at all
+    # An effect that is known to be nil beside the others decides nothing, however its chains differ.
+    spread = effects.std(axis=(1, 2))
+    effects = effects[spread > max(0.02 * spread.mean(), 1e-13 * np.abs(means).max())]
+    if len(effects) == 0:
         return Convergence(float(means.shape[1]), 1.0, sweeps)
-    rhat = np.quantile(array_stats.rhat(effects), 0.95)
-    return Convergence(float(np.median(array_stats.ess(effects))), float(rhat), sweeps)
+    # Ranking all probes at once gives arviz-stats' own default statistics, several times sooner.
+    bulk = _normal_scores(effects)
+    tail = _normal_scores(np.abs(effects - np.median(effects, axis=(1, 2), keepdims=True)))
+    rhat = np.maximum(*(array_stats.rhat(scores, method="split") for scores in (bulk, tail)))
+    ess = array_stats.ess(bulk[::3], method="mean")
+    return Convergence(float(np.median(ess)), float(np.quantile(rhat, 0.95)), sweeps)
+
+
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    from scipy import special, stats
+
+    ranks = stats.rankdata(values.reshape(len(values), -1), axis=1)
+    return special.ndtri((ranks - 0.375) / (ranks.shape[1] + 0.25)).reshape(values.shape)

@@ -1,7 +1,7 @@
 """The built-in model for one table: its family, basis and priors, and how draws become forecasts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,11 +9,15 @@ import numpy as np
 
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.features import Feature
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.basis import Basis, learn_basis
+from bayesdecide.models.coding import code_actions
 from bayesdecide.models.factors import FACTORS_PER_TERM, Catalogue, learn_catalogue
 from bayesdecide.models.families.base import Family, Part
 from bayesdecide.models.priors import Priors
+from bayesdecide.models.propensity import propensity_scores
+from bayesdecide.models.regressors import Regressors
 from bayesdecide.models.response import Layout, lay_out
 
 if TYPE_CHECKING:
@@ -33,13 +37,20 @@ class ResponseModel:
     trial: Trial
     family: Family
     priors: Priors
+    propensity: np.ndarray
     basis: Basis
     catalogue: Catalogue
 
     @classmethod
     def build(cls, trial: Trial, family: Family, priors: Priors) -> "ResponseModel":
         """Learn the basis from a trial, or refuse a job that would not fit in memory."""
-        basis = learn_basis(trial.features, trial.x)
+        regressors = Regressors(trial)
+        propensity = propensity_scores(trial, regressors)
+        import os
+        if os.environ.get('PS')=='0': propensity=propensity[:,:0]
+        x = _with_scores(trial.x, regressors, propensity)
+        basis = learn_basis(_with_score_names(trial, propensity), x)
+        if os.environ.get('PS')=='b': basis=replace(basis,baseline_only=tuple(range(trial.x.shape[1],x.shape[1])))
         actions, columns = len(trial.actions), int(basis.starts[-1])
         needed = 4 * len(trial.y) * basis.dense + 8 * actions * columns * (2 * columns + 1000)
         if needed > _MOST_BYTES:
@@ -48,7 +59,21 @@ class ResponseModel:
                 f"need about {needed / 1e9:.0f} GB, and the limit is {_MOST_BYTES / 1e9:.0f} GB. "
                 "Use fewer features, group rare levels or actions, or fit a sample of the rows."
             )
-        return cls(trial, family, priors, basis, learn_catalogue(basis, trial.x))
+        return cls(trial, family, priors, propensity, basis, learn_catalogue(basis, x))
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        """The trial's features, and then any propensity scores."""
+        return _with_score_names(self.trial, self.propensity)
+
+    @cached_property
+    def regressors(self) -> Regressors:
+        """The plain columns that the propensity scores weigh."""
+        return Regressors(self.trial)
+
+    def design(self, x: np.ndarray) -> np.ndarray:
+        """Return the basis's values for encoded units."""
+        return self.basis.design(_with_scores(x, self.regressors, self.propensity))
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -59,7 +84,7 @@ class ResponseModel:
     def layouts(self) -> dict[str, Layout]:
         """Each response's prior, as arrays."""
         return {
-            name: lay_out(self.priors.of(name), self.basis, self.trial.counts)
+            name: lay_out(self.priors.of(name), self.basis, code_actions(len(self.trial.actions)))
             for part in self.parts
             for name in part.likelihood.responses
         }
@@ -91,6 +116,15 @@ class ResponseModel:
         return Replay(self, samples)
 
 
+def _with_scores(x: np.ndarray, regressors: Regressors, weights: np.ndarray) -> np.ndarray:
+    return np.column_stack([x, regressors(x) @ weights]) if weights.size else x
+
+
+def _with_score_names(trial: Trial, weights: np.ndarray) -> tuple[Feature, ...]:
+    scores = (Feature(f"propensity score {i + 1}", "number") for i in range(weights.shape[1]))
+    return (*trial.features, *scores)
+
+
 def parts_of(family: Family, trial: Trial) -> list[Part]:
     """Attach a trial's rows to each part of a family."""
     return [
@@ -115,7 +149,7 @@ class Replay:
 
     def responses(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """Return each response as (action, draw, unit)."""
-        model, design, found = self.model, self.model.basis.design(x), {}
+        model, design, found = self.model, self.model.design(x), {}
         for name, weights in self._weights.items():
             flat = model.basis.combine(weights.reshape(-1, weights.shape[2]), design)
             found[name] = flat.reshape(*weights.shape[:2], len(x))
@@ -123,7 +157,7 @@ class Replay:
                 from bayesdecide.models.gibbs.rows import add_terms
 
                 row, form, codes = model.catalogue.row, model.catalogue.form, model.layouts[name].codes
-                add_terms(design, row, form, *_terms(self.samples, name), codes, found[name])
+                add_terms(design, row, form, *_terms(self.samples, name), codes, design[0].copy(), found[name])
         return found
 
     def forecast(self, x: np.ndarray) -> list[Distribution]:

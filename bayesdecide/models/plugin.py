@@ -16,43 +16,10 @@ from bayesdecide.models.families.base import Family, Part
 from bayesdecide.models.families.counts import Bernoulli
 from bayesdecide.models.model import parts_of
 from bayesdecide.models.regression import Estimate, Regression
+from bayesdecide.models.regressors import MOST_LEVELS, Regressors
 
-_MOST_LEVELS = 100
 _ROWS_PER_COEFFICIENT = 3
 _WEAK = 10.0  # the spread of a prior on the extras that only keeps them finite
-
-
-class Regressors:
-    """An intercept, each standardised number, each gap's indicator and each level's indicator."""
-
-    def __init__(self, trial: Trial) -> None:
-        self._numbers: list[tuple[int, float, float]] = []
-        self._levels: list[tuple[int, np.ndarray]] = []
-        self._gaps: list[int] = []
-        self.pools_levels = False
-        for index, (feature, values) in enumerate(zip(trial.features, trial.x.T, strict=True)):
-            known = values[~np.isnan(values)]
-            if 0 < len(known) < len(values):
-                self._gaps.append(index)
-            if len(known) == 0 or np.ptp(known) == 0:
-                continue
-            if feature.kind == "category":
-                by_size = np.argsort(-np.bincount(known.astype(int)), kind="stable")
-                self._levels.append((index, by_size[1:_MOST_LEVELS]))
-                self.pools_levels |= len(by_size) > _MOST_LEVELS
-            else:
-                self._numbers.append((index, known.mean(), known.std()))
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Return the (unit, column) matrix."""
-        return np.column_stack(
-            [
-                np.ones(len(x)),
-                *(np.nan_to_num((x[:, i] - mean) / spread) for i, mean, spread in self._numbers),
-                *(np.isnan(x[:, index]) for index in self._gaps),
-                *(x[:, [index]] == levels for index, levels in self._levels),
-            ]
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +48,7 @@ class RegressionPlugIn(PlugIn):
                 if any(part.regularised for part in self._parts)
                 else "fitted by maximum likelihood"
             )
-            + f", pooling all but a feature's {_MOST_LEVELS} commonest levels"
+            + f", pooling all but a feature's {MOST_LEVELS} commonest levels"
             * self._regressors.pools_levels
         )
 

@@ -6,10 +6,6 @@ from typing import Any
 
 from bayesdecide.core.errors import InputError
 
-# Degrees of freedom of the half-t priors on scales. One for a feature's own scale makes the
-# horseshoe: most features are shrunk to nothing and a few are left alone.
-FEATURE_DF = 1.0
-SHARED_DF = 3.0
 _FUNCTIONS = ("baseline", "effect", "log_noise")
 
 
@@ -36,6 +32,8 @@ class FunctionPrior:
         Typical size of a slope per standard deviation of a feature, or of a category's level.
     curve : float
         Typical size of a feature's smooth departure from a straight line.
+    cluster : float
+        Typical size of a cluster's own departure.
     smoothness : float
         The k-th wiggle of a curve has a size proportional to ``k ** -smoothness``.
     interactions : float
@@ -47,6 +45,7 @@ class FunctionPrior:
     level: float
     linear: float
     curve: float
+    cluster: float
     smoothness: float
     interactions: float
     interaction_size: float
@@ -87,15 +86,15 @@ class Priors:
     """
 
     baseline: FunctionPrior = FunctionPrior(
-        level=2.0, linear=0.2, curve=0.1, smoothness=1.5, interactions=2.0, interaction_size=0.5
+        level=2.0, linear=0.2, curve=0.1, cluster=0.5, smoothness=1.5, interactions=2.0, interaction_size=0.5
     )
     effect: FunctionPrior = FunctionPrior(
-        level=1.0, linear=0.1, curve=0.03, smoothness=1.5, interactions=1.0, interaction_size=0.5
+        level=1.0, linear=0.1, curve=0.03, cluster=0.25, smoothness=1.5, interactions=1.0, interaction_size=0.5
     )
     noise: float = 1.0
     noise_pooling: float = 6.0
     log_noise: FunctionPrior = FunctionPrior(
-        level=1.0, linear=0.1, curve=0.05, smoothness=2.0, interactions=0.0, interaction_size=0.5
+        level=1.0, linear=0.1, curve=0.05, cluster=0.1, smoothness=2.0, interactions=0.0, interaction_size=0.5
     )
     dispersion: float = 1.5
     learn_scales: bool = True
@@ -125,7 +124,7 @@ class Priors:
         """Return priors whose baseline and effect are those of the named response."""
         if response != "log_noise":
             return self
-        by_a_factor = replace(self.log_noise, linear=0.0, curve=0.0, interactions=0.0)
+        by_a_factor = replace(self.log_noise, linear=0.0, curve=0.0, cluster=0.0, interactions=0.0)
         return self.replace(baseline=self.log_noise, effect=by_a_factor)
 
 

@@ -6,17 +6,16 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesdecide.models.factors import CONSTANT_CHANCE, Catalogue
+from bayesdecide.models.factors import CONSTANT_CHANCE, FEATURE_CONCENTRATION, Catalogue
 from bayesdecide.models.families.base import Part
 from bayesdecide.models.model import ResponseModel
-from bayesdecide.models.priors import FEATURE_DF, SHARED_DF
-from bayesdecide.models.response import MAX_TERMS, Layout
+from bayesdecide.models.response import BLOCK_DF, MAX_TERMS, POOL_DF, Layout
 from bayesdecide.models.variables import Variable, variables_of
 
 
 def to_pymc(model: ResponseModel) -> pm.Model:
     """Write the model for the standardised outcome, in non-centred form."""
-    design = model.basis.design(model.trial.x)
+    design = model.design(model.trial.x)
     with pm.Model(model=None) as result:
         for part in model.parts:
             rows, arm = design[:, part.rows], model.trial.arm[part.rows]
@@ -38,7 +37,8 @@ def _response(model: ResponseModel, name: str, design: np.ndarray, arm: np.ndarr
     standard = pm.Normal(f"{name}_standard", dims=coefficient.dimension)
     weights = pm.Deterministic(coefficient.name, standard * deviation, dims=coefficient.dimension)
     codes = layout.codes[arm]
-    response = pt.dot(model.basis.expand(design)[:, column] * codes[:, function], weights)
+    by_function = pt.zeros(layout.shape.shape)[function, column].set(weights)
+    response = (pt.dot(model.basis.expand(design), by_function.T) * codes).sum(axis=1)
     if layout.term_chance.any():
         response += _terms(name, layout, model.catalogue, design, codes)
     return response
@@ -50,8 +50,8 @@ def _scales(layout: Layout, scale: Variable, pool: Variable) -> Any:
     if not scale.labels:
         return scales
     sizes = layout.pool_size[pool.sampled]
-    shared = pm.HalfStudentT(pool.name, nu=SHARED_DF, sigma=sizes, dims=pool.dimension)
-    own = pm.HalfStudentT(f"{scale.name}_relative", nu=FEATURE_DF, sigma=1, dims=scale.dimension)
+    shared = pm.HalfStudentT(pool.name, nu=POOL_DF, sigma=sizes, dims=pool.dimension)
+    own = pm.HalfStudentT(f"{scale.name}_relative", nu=BLOCK_DF, sigma=1, dims=scale.dimension)
     position = (np.cumsum(pool.sampled) - 1)[layout.pool[scale.sampled]]
     learned = pm.Deterministic(scale.name, own * shared[position], dims=scale.dimension)
     return scales[np.nonzero(scale.sampled)].set(learned)
@@ -63,17 +63,28 @@ def _terms(
     # The last owner stands for an empty slot.
     chances = np.append(layout.term_chance, 1 - layout.term_chance.sum())
     owner = pm.Categorical(f"{name}_term_owner", chances, shape=MAX_TERMS)
-    prior = np.outer(1 - CONSTANT_CHANCE, catalogue.chance)
-    prior[:, 0] = CONSTANT_CHANCE
-    factors = pm.Categorical(f"{name}_term_factors", prior, shape=(MAX_TERMS, len(prior)))
+    count = int(catalogue.feature.max()) + 1
+    popularity = pt.ones(1)
+    if count > 1:
+        popularity = pm.Dirichlet(f"{name}_term_features", np.full(count, FEATURE_CONCENTRATION / count))
+    prior = pt.outer(1 - CONSTANT_CHANCE, catalogue.chance * popularity[catalogue.feature])
+    factors = pm.Categorical(
+        f"{name}_term_factors", prior[:, 0].set(CONSTANT_CHANCE), shape=(MAX_TERMS, len(CONSTANT_CHANCE))
+    )
+    size = pt.as_tensor(layout.term_size)
+    if np.isfinite(layout.term_df):
+        half = layout.term_df / 2
+        size *= pt.sqrt(pm.InverseGamma(f"{name}_term_variance", half, half, shape=len(layout.term_size)))
     standard = pm.Normal(f"{name}_term_standard", shape=MAX_TERMS)
-    values = pt.as_tensor(design.astype(float))[pt.as_tensor(catalogue.row)[factors]]
-    low, high, offset, slope, outside = (
+    centre, height, left, right, bounded = (
         pt.as_tensor(column.astype(float))[factors][..., None] for column in catalogue.form.T
     )
-    product = pt.where((low < values) & (values <= high), offset + slope * values, outside).prod(1)
-    sized = np.vstack([codes.T * layout.term_size[:, None], np.zeros(len(codes))])
-    return pt.dot(standard, product * pt.as_tensor(sized)[owner])
+    distance = pt.as_tensor(design.astype(float))[pt.as_tensor(catalogue.row)[factors]] - centre
+    line = height + distance * pt.where(distance < 0, left, right)
+    cut = pt.clip(line, 0, 1)
+    product = pt.where(bounded > 0, cut**2 * (3 - 2 * cut), line).prod(axis=1)
+    sized = pt.concatenate([codes.T * size[:, None], pt.zeros((1, len(codes)))])
+    return pt.dot(standard, product * sized[owner])
 
 
 def _extras(model: ResponseModel, part: Part) -> dict[str, Any]:

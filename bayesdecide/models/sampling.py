@@ -24,12 +24,14 @@ def sample_gibbs(
     model: ResponseModel, *, chains: int, draws: int, patience: int, seed: int, progress: bool
 ) -> tuple[Samples, Convergence]:
     """Sample, and double the run up to `patience` times while it has not converged."""
-    design = model.basis.design(model.trial.x)
+    design = model.design(model.trial.x)
     designs = [np.ascontiguousarray(design[:, part.rows]) for part in model.parts]
     seeds = np.random.SeedSequence(seed).spawn(chains)
     running = list(in_parallel(partial(Chain, model, designs), seeds))
     kept: list[list[Draw]] = [[] for _ in running]
     sweeps, stop = 0, threading.Event()
+    # A tethered sweep moves about a quarter as far as a conjugate one.
+    spacing = 1 if all(part.likelihood.conjugate for part in model.parts) else 4
     with Progress(transient=True, disable=not progress) as bar:
         task = bar.add_task("Sampling")
 
@@ -42,14 +44,14 @@ def sample_gibbs(
         def advance(work: Callable[[Chain], Any], more: int) -> list[Any]:
             nonlocal sweeps
             sweeps += more
-            bar.update(task, total=chains * max(sweeps, WARM_UP + draws))
+            bar.update(task, total=chains * max(sweeps, WARM_UP + spacing * draws))
             return list(in_parallel(work, running, on_failure=stop.set))
 
         advance(partial(Chain.warm_up, sweeps=WARM_UP, tick=tick), WARM_UP)
         for doubling in range(patience + 1):
             # The older half of the run becomes warm-up, and the rest is thinned to the new spacing.
             kept = [old[::-2][: draws // 4][::-1] for old in kept]
-            fresh, thin = draws - len(kept[0]), 2**doubling
+            fresh, thin = draws - len(kept[0]), spacing * 2**doubling
             new = advance(partial(Chain.sample, draws=fresh, thin=thin, tick=tick), fresh * thin)
             kept = [old + more for old, more in zip(kept, new, strict=True)]
             samples = _stacked([draw for chain in kept for draw in chain])

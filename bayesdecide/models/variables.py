@@ -28,7 +28,7 @@ def variables_of(model: ResponseModel, response: str) -> tuple[Variable, Variabl
     functions = ["baseline", *(f"effect of {action}" for action in effects)]
     blocks, columns = [], []
     for block in model.basis.blocks:
-        feature = trial.features[block.feature] if block.feature >= 0 else None
+        feature = model.features[block.feature] if block.feature >= 0 else None
         blocks.append(f"{feature.name} {block.name}" if feature else block.name)
         if feature and feature.kind == "category":
             levels = (*map(repr, feature.levels), "unseen", "missing")
@@ -45,5 +45,5 @@ def variables_of(model: ResponseModel, response: str) -> tuple[Variable, Variabl
     return (
         variable("coefficient", layout.shape > 0, columns),
         variable("scale", layout.pool >= 0, blocks),
-        Variable(f"{response}_pool_scale", used, [POOLS[pool] for pool in np.flatnonzero(used)]),
+        Variable(f"{response}_pool_scale", used, [' '.join(POOLS[pool]) for pool in np.flatnonzero(used)]),
     )

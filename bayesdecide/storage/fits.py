@@ -69,7 +69,7 @@ def save(posterior: Posterior, path: str | PathLike[str]) -> None:
     tree.attrs[_KEY] = json.dumps(description, default=lambda value: value.item())
     groups = {
         "samples": posterior.samples,
-        "basis": tables,
+        "basis": tables | {"propensity": model.propensity},
         "catalogue": model.catalogue._asdict(),
         "table": {"parquet": _table_bytes(trial)},
     }
@@ -162,7 +162,7 @@ def _posterior(saved: dict[str, Any], groups: dict[str, dict[str, np.ndarray]]) 
     )
     priors = {k: FunctionPrior(**v) if isinstance(v, dict) else v for k, v in saved["priors"].items()}
     model = ResponseModel(
-        trial, family_from_dict(saved["family"]), Priors(**priors),
+        trial, family_from_dict(saved["family"]), Priors(**priors), groups["basis"]["propensity"],
         Basis(numeric, tuple(map(tuple, saved["categories"]))), Catalogue(**groups["catalogue"]),
     )  # fmt: skip
     model.require_consistent(groups["samples"])

@@ -30,7 +30,7 @@ class NormalSampler:
     def step(self) -> None:
         """Take a step."""
         rng, pooling = self._chain.rng, self.priors.noise_pooling
-        explained = self._chain.sweep(self._precision)
+        explained = self._chain.sweep(self._precision, explain=True)
         if not self.priors.learn_scales:
             return
         residual = np.maximum(self._squares - explained.reshape(self.part.groups, -1).sum(axis=1), 0)

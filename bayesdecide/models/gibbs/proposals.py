@@ -1,35 +1,53 @@
-"""Proposals for a product term's factors. Each is reversible under the prior."""
+"""Proposals for a product term's factors. Each is reversible under the prior.
+
+With the features' Dirichlet chances integrated out, the prior is an urn: a new factor copies the
+feature of a random factor in use, or else takes any feature.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from bayesdecide.models.factors import CONSTANT_CHANCE, FACTORS_PER_TERM, Catalogue
+from bayesdecide.models.factors import (
+    CONSTANT_CHANCE,
+    FACTORS_PER_TERM,
+    FEATURE_CONCENTRATION,
+    Catalogue,
+)
 from bayesdecide.models.gibbs.compiled import inner
+from bayesdecide.models.gibbs.state import EMPTY, SLOTS, Parameters
+
+_BY_FEATURE, _BY_PLACE, _BY_RUN = 0, 1, 2
 
 
 class Menu(NamedTuple):
-    """The catalogue, with each factor's feature and run as ranges of positions."""
+    """The catalogue, indexed for drawing.
+
+    For each way of grouping the factors, `order` lists them group by group, `cumulative` totals
+    their chances in that order, and `group` gives the range of positions of each factor's group.
+    `leaders` holds one factor of each feature.
+    """
 
     row: np.ndarray
     form: np.ndarray
     mirror: np.ndarray
+    order: np.ndarray
     cumulative: np.ndarray
-    same_feature: np.ndarray
-    same_run: np.ndarray
+    group: np.ndarray
+    leaders: np.ndarray
 
 
 def menu_of(catalogue: Catalogue) -> Menu:
-    """Index a catalogue for drawing."""
-
-    def ranges(group: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.searchsorted(group, group, side) for side in ("left", "right")])
-
-    return Menu(
-        catalogue.row, catalogue.form, catalogue.mirror, np.cumsum(catalogue.chance),
-        ranges(catalogue.feature), ranges(catalogue.run),
-    )  # fmt: skip
+    """Index a catalogue."""
+    keys = (catalogue.feature, catalogue.place, catalogue.run)
+    order = np.array([np.argsort(key, kind="stable") for key in keys])
+    group = np.array(
+        [[np.searchsorted(np.sort(key), key, side) for side in ("left", "right")] for key in keys]
+    )
+    leaders = np.flatnonzero(np.diff(catalogue.feature)) + 1
+    cumulative = np.cumsum(catalogue.chance[order], axis=1)
+    return Menu(catalogue.row, catalogue.form, catalogue.mirror, order, cumulative, group, leaders)
 
 
 @inner
@@ -50,11 +68,38 @@ def pick(rng: Generator, cumulative: np.ndarray, first: int, last: int) -> int:
 
 
 @inner
-def fresh_factor(rng: Generator, menu: Menu, position: int) -> int:
-    """Draw the factor at one position of a term from its prior."""
+def _like(rng: Generator, menu: Menu, factor: int, grouping: int) -> int:
+    """Draw from the prior within a factor's group."""
+    first, last = menu.group[grouping, 0, factor], menu.group[grouping, 1, factor]
+    return menu.order[grouping, pick(rng, menu.cumulative[grouping], first, last)]
+
+
+@inner
+def fill_urn(now: Parameters, without: int, urn: np.ndarray) -> int:
+    """List the factors in use, leaving out one slot's, and count them."""
+    count = 0
+    for slot in range(SLOTS):
+        if now.owner[slot] != EMPTY and slot != without:
+            for position in range(FACTORS_PER_TERM):
+                urn[count] = now.factors[slot, position]
+                count += urn[count] > 0
+    return count
+
+
+@inner
+def redraw(
+    rng: Generator, menu: Menu, factors: np.ndarray, position: int, urn: np.ndarray, count: int
+) -> None:
+    """Draw one of a term's factors from its prior, given its others and those in the urn."""
+    factors[position] = 0
     if rng.random() < CONSTANT_CHANCE[position]:
-        return 0
-    return pick(rng, menu.cumulative, np.int64(1), len(menu.cumulative))
+        return
+    for other in range(FACTORS_PER_TERM):
+        urn[count] = factors[other]
+        count += urn[count] > 0
+    ball = int(rng.random() * (count + FEATURE_CONCENTRATION))
+    model = urn[ball] if ball < count else menu.leaders[below(rng, len(menu.leaders))]
+    factors[position] = _like(rng, menu, model, np.int64(_BY_FEATURE))
 
 
 @inner
@@ -71,21 +116,22 @@ def reorder(rng: Generator, factors: np.ndarray) -> None:
 
 
 @inner
-def alter(rng: Generator, menu: Menu, factors: np.ndarray) -> bool:
+def alter(rng: Generator, menu: Menu, factors: np.ndarray, urn: np.ndarray, count: int) -> bool:
     """Change one factor, and tell whether the term is now another."""
     position, kind = below(rng, np.int64(FACTORS_PER_TERM)), rng.random()
-    old = new = factors[position]
-    if kind < 0.15:
-        new = fresh_factor(rng, menu, position)
-    elif old and kind < 0.4:
-        new = pick(rng, menu.cumulative, menu.same_feature[old, 0], menu.same_feature[old, 1])
-    elif kind < 0.5:
-        new = menu.mirror[old]
+    old = factors[position]
+    if kind < 0.2:
+        redraw(rng, menu, factors, position, urn, count)
+    elif old == 0:
+        return False
+    elif kind < 0.55:
+        factors[position] = _like(rng, menu, old, _BY_FEATURE if kind < 0.35 else _BY_PLACE)
+    elif kind < 0.62:
+        factors[position] = menu.mirror[old]
     else:
-        first, last = menu.same_run[old, 0], menu.same_run[old, 1]
+        first, last = menu.group[_BY_RUN, 0, old], menu.group[_BY_RUN, 1, old]
         # Steps of every size, since a threshold may be known to one row or hardly at all.
-        step = int((1.0 + (last - first) / 4) ** rng.random())
+        step = int((2.0 + (last - first) / 8) ** rng.random())
         moved = old + (step if rng.random() < 0.5 else -step)
-        new = moved if first <= moved < last else old
-    factors[position] = new
-    return new != old
+        factors[position] = moved if first <= moved < last else old
+    return factors[position] != old

@@ -1,4 +1,4 @@
-"""Updates of the basis coefficients and their scales, from the Gram matrix alone.
+"""Updates of the basis coefficients and of all scales, from the Gram matrix alone.
 
 A scale is updated twice: given its coefficients, which mixes well when the data pin them down, and
 together with them (a *stretch*), which mixes well when they do not (Yu and Meng 2011). Writing a
@@ -9,63 +9,33 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesdecide.models.gibbs.compiled import inner
-from bayesdecide.models.gibbs.rows import dot
+from bayesdecide.models.gibbs.gram import information, pull, refresh, row_times
 from bayesdecide.models.gibbs.state import Moments, Parameters
-from bayesdecide.models.priors import FEATURE_DF, SHARED_DF
-from bayesdecide.models.response import Layout
+from bayesdecide.models.response import BLOCK_DF, POOL_DF, Layout
 
 
 @inner
-def gamma(rng: Generator, shape: float, rate: float) -> float:
-    """Draw from a gamma distribution."""
+def _gamma(rng: Generator, shape: float, rate: float) -> float:
     return rng.standard_gamma(shape) / rate
 
 
 @inner
-def information(moments: Moments, function: int, column: int, other: int, its: int) -> float:
-    """Return the likelihood's precision between two coefficients."""
-    codes, total = moments.codes, 0.0
-    for action in range(len(codes)):
-        weight = moments.precision[action] * codes[action, function] * codes[action, other]
-        total += weight * moments.gram[action, column, its]
-    return total
-
-
-@inner
-def pull(moments: Moments, function: int, column: int) -> float:
-    """Return the slope of the log-likelihood in one coefficient."""
-    total = 0.0
-    for action in range(len(moments.codes)):
-        weight = moments.precision[action] * moments.codes[action, function]
-        total += weight * moments.score[action, column]
-    return total
-
-
-@inner
-def assign(
-    moments: Moments, coefficient: np.ndarray, function: int, column: int, value: float, live: int
-) -> None:
-    """Set one coefficient, and update the first `live` columns' scores to match."""
-    change = value - coefficient[function, column]
-    coefficient[function, column] = value
-    gram, score = moments.gram, moments.score
-    for action in range(len(score)):
-        weight = change * moments.codes[action, function]
-        for other in range(live):
-            score[action, other] -= weight * gram[action, column, other]
-
-
-@inner
-def draw_coefficient(
+def _draw_coefficient(
     rng: Generator, moments: Moments, coefficient: np.ndarray, function: int, column: int,
-    deviation: float, live: int,
+    deviation: float, first: int, last: int,
 ) -> None:  # fmt: skip
-    """Draw one coefficient given all the others and its prior standard deviation."""
-    known = information(moments, function, column, function, column)
+    """Draw one coefficient given all the others, and keep its block's scores fresh."""
+    known, old = information(moments, function, column, function, column), coefficient[function, column]
     variance = 1 / (known + 1 / deviation**2)
-    mean = variance * (pull(moments, function, column) + known * coefficient[function, column])
-    value = mean + np.sqrt(variance) * rng.standard_normal()
-    assign(moments, coefficient, function, column, value, live)
+    mean = variance * (pull(moments, function, column) + known * old)
+    new = coefficient[function, column] = mean + np.sqrt(variance) * rng.standard_normal()
+    if moments.siblings[column, 1]:
+        first, last = column, column + 1
+    for action in range(moments.span[function, 0], moments.span[function, 1]):
+        change = (new - old) * moments.codes[action, function]
+        moments.combined[action, column] += change
+        for other in range(first, last):
+            moments.score[action, other] -= change * moments.gram[action, column, other]
 
 
 @inner
@@ -73,109 +43,115 @@ def _scale_given_squares(
     rng: Generator, scale: float, size: float, df: float, count: int, squares: float
 ) -> float:
     """Update a half-t scale given the sum of squares of `count` normal values that it scales."""
-    mixing = gamma(rng, (df + 1) / 2, df / scale**2 + 1 / size**2)
-    return 1 / np.sqrt(gamma(rng, (df + count) / 2, df * mixing + squares / 2))
+    mixing = _gamma(rng, (df + 1) / 2, df / scale**2 + 1 / size**2)
+    return 1 / np.sqrt(_gamma(rng, (df + count) / 2, df * mixing + squares / 2))
 
 
 @inner
-def _mixing_precision(rng: Generator, scale: float, size: float, df: float) -> float:
+def _relative_precision(rng: Generator, scale: float, size: float, df: float) -> float:
     """Draw the precision under which a half-t scale is half-normal, times the scale squared."""
     squared = (scale / size) ** 2
-    return squared * gamma(rng, (df + 1) / 2, (df + squared) / 2)
+    return squared * _gamma(rng, (df + 1) / 2, (df + squared) / 2)
 
 
 @inner
 def _stretch(
     rng: Generator, moments: Moments, coefficient: np.ndarray, functions: tuple[int, int],
-    columns: tuple[int, int], prior_precision: float, live: int, work: np.ndarray,
+    first: int, last: int, prior_precision: float,
 ) -> float:  # fmt: skip
-    """Multiply a rectangle of coefficients by one random ratio, and return its size."""
-    gram, score = moments.gram, moments.score
+    """Multiply some functions' coefficients in a range by one random ratio, and return its size."""
+    actions = range(moments.span[functions[0], 0], moments.span[functions[1] - 1, 1])
+    direction, image = moments.work[0], moments.work[1]
     curvature = slope = 0.0
-    for action in range(len(score)):
-        image, direction = work[0, action], work[1, action]
-        for other in range(live):
-            image[other] = direction[other] = 0
-        for column in range(columns[0], columns[1]):
-            weight = 0.0
-            for function in range(functions[0], functions[1]):
-                weight += moments.codes[action, function] * coefficient[function, column]
-            direction[column] = weight
-            for other in range(live):
-                image[other] += weight * gram[action, column, other]
-        curvature += moments.precision[action] * dot(direction, image, live)
-        slope += moments.precision[action] * dot(direction, score[action], live)
+    for action in actions:
+        for column in range(first, last):
+            direction[action, column] = 0
+        for function in range(functions[0], functions[1]):
+            code = moments.codes[action, function]
+            for column in range(first, last if code else first):
+                direction[action, column] += code * coefficient[function, column]
+        for column in range(first, last):
+            image[action, column] = row_times(moments, action, column, direction[action], first, last)
+            weight = moments.precision[action] * direction[action, column]
+            curvature += weight * image[action, column]
+            slope += weight * moments.score[action, column]
     variance = 1 / (max(curvature, 0.0) + prior_precision)
     ratio = variance * (slope + curvature) + np.sqrt(variance) * rng.standard_normal()
     for function in range(functions[0], functions[1]):
-        for column in range(columns[0], columns[1]):
+        for column in range(first, last):
             coefficient[function, column] *= ratio
-    for action in range(len(score)):
-        for other in range(live):
-            score[action, other] -= (ratio - 1) * work[0, action, other]
+    for action in actions:
+        for column in range(first, last):
+            moments.combined[action, column] += (ratio - 1) * direction[action, column]
+            moments.score[action, column] -= (ratio - 1) * image[action, column]
     return abs(ratio)
 
 
 @inner
 def update_block(
-    rng: Generator, layout: Layout, moments: Moments, now: Parameters, function: int, block: int,
-    backward: bool, live: int, work: np.ndarray,
+    rng: Generator, layout: Layout, moments: Moments, now: Parameters, block: int, backward: bool,
+    live: int,
 ) -> None:  # fmt: skip
-    """Update a block's coefficients one by one and then its scale, or in the reverse order."""
+    """In each function, update a block's coefficients and then its scale; or all in reverse."""
     first, last = layout.starts[block], layout.starts[block + 1]
-    shape, coefficient, pool = layout.shape, now.coefficient, layout.pool[function, block]
-    if shape[function, first] == 0:
-        return
-    steps = last - first + (2 if pool >= 0 else 0)
-    for step in range(steps):
-        column = first + (steps - 1 - step if backward else step)
-        scale = now.scale[function, block]
+    shape, coefficient, steps = layout.shape, now.coefficient, last - first + 2
+    refresh(moments, first, last, live)
+    for count in range(len(shape) * steps):
+        function, step = divmod(len(shape) * steps - 1 - count if backward else count, steps)
+        column, scale, pool = first + step, now.scale[function, block], layout.pool[function, block]
+        if shape[function, first] == 0 or (column >= last and pool < 0):
+            continue
         if column < last:
             deviation = scale * shape[function, column]
-            draw_coefficient(rng, moments, coefficient, function, column, deviation, live)
+            _draw_coefficient(rng, moments, coefficient, function, column, deviation, first, last)
         elif column == last:
             squares = 0.0
             for member in range(first, last):
                 squares += (coefficient[function, member] / shape[function, member]) ** 2
             now.scale[function, block] = _scale_given_squares(
-                rng, scale, now.pool_scale[pool], FEATURE_DF, last - first, squares
+                rng, scale, now.pool_scale[pool], BLOCK_DF, last - first, squares
             )
         else:
-            prior = _mixing_precision(rng, scale, now.pool_scale[pool], FEATURE_DF)
-            now.scale[function, block] *= _stretch(
-                rng, moments, coefficient, (function, function + 1), (first, last), prior, live, work
-            )
+            prior = _relative_precision(rng, scale, now.pool_scale[pool], BLOCK_DF)
+            own = (function, function + 1)
+            now.scale[function, block] *= _stretch(rng, moments, coefficient, own, first, last, prior)
 
 
 @inner
 def update_pool(
-    rng: Generator, layout: Layout, moments: Moments, now: Parameters, pool: int, backward: bool,
-    live: int, work: np.ndarray,
-) -> None:  # fmt: skip
-    """Update a pool's scale given its blocks' scales, and then with them, or in reverse."""
-    # A pool is a rectangle: consecutive blocks of the baseline, or of all the effects.
-    functions = (0, 1) if pool < 2 else (1, len(layout.pool))
-    first, last = layout.pool.shape[1], 0
-    for block in range(layout.pool.shape[1] if functions[1] > functions[0] else 0):
-        if layout.pool[functions[0], block] == pool:
-            first, last = min(first, block), block + 1
-    if last == 0:
+    rng: Generator, layout: Layout, moments: Moments, now: Parameters, pool: int, live: int
+) -> None:
+    """Update a pool's scale given its blocks' scales or, at random, together with them."""
+    bounds, size, shared = layout.pool_bounds[pool], layout.pool_size[pool], now.pool_scale[pool]
+    members = now.scale[bounds[0] : bounds[1], bounds[2] : bounds[3]]
+    if members.size == 0:
         return
-    size = layout.pool_size[pool]
-    for step in range(2):
-        shared = now.pool_scale[pool]
-        if (step == 0) == backward:
-            prior = _mixing_precision(rng, shared, size, SHARED_DF)
-            columns = (layout.starts[first], layout.starts[last])
-            ratio = _stretch(rng, moments, now.coefficient, functions, columns, prior, live, work)
-            now.pool_scale[pool] *= ratio
-            for function in range(functions[0], functions[1]):
-                for block in range(first, last):
-                    now.scale[function, block] *= ratio
-        else:
-            squares, count = 0.0, (last - first) * (functions[1] - functions[0])
-            for function in range(functions[0], functions[1]):
-                for block in range(first, last):
-                    scale = now.scale[function, block]
-                    squares += _mixing_precision(rng, scale, shared, FEATURE_DF) * shared**2
-            now.pool_scale[pool] = _scale_given_squares(rng, shared, size, SHARED_DF, count, squares)
+    if rng.random() < 0.5:
+        first, last = layout.starts[bounds[2]], layout.starts[bounds[3]]
+        refresh(moments, first, last, live)
+        prior = _relative_precision(rng, shared, size, POOL_DF)
+        ratio = _stretch(rng, moments, now.coefficient, (bounds[0], bounds[1]), first, last, prior)
+        now.pool_scale[pool] *= ratio
+        for function in range(members.shape[0]):
+            for block in range(members.shape[1]):
+                members[function, block] *= ratio
+    else:
+        squares = 0.0
+        for function in range(members.shape[0]):
+            for block in range(members.shape[1]):
+                squares += _relative_precision(rng, members[function, block], shared, BLOCK_DF)
+        now.pool_scale[pool] = _scale_given_squares(
+            rng, shared, size, POOL_DF, members.size, squares * shared**2
+        )
+
+
+@inner
+def update_term_scales(rng: Generator, layout: Layout, now: Parameters) -> None:
+    """Draw the standard deviation of each function's product terms, given their coefficients."""
+    width = layout.starts[-1]
+    for function in range(len(now.term_scale) if layout.term_df < np.inf else 0):
+        count, squares = layout.term_df, layout.term_df * layout.term_size[function] ** 2
+        for slot in range(len(now.owner)):
+            if now.owner[slot] == function:
+                count, squares = count + 1, squares + now.coefficient[function, width + slot] ** 2
+        now.term_scale[function] = _gamma(rng, count / 2, squares / 2) ** -0.5

@@ -1,7 +1,7 @@
 """The arrays that the kernels share.
 
 Columns are the basis followed by slots for product terms. A term's column has a coefficient in
-its owner's function only.
+its owner's function only, and is computed only for the actions which that function touches.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from bayesdecide.models.response import MAX_TERMS
 # A sweep never reuses a slot that was full when it began, so that undoing it is cheap.
 SLOTS = 2 * MAX_TERMS + 1
 EMPTY = -1
+CHUNK = 4096  # rows at a time, so that the vector shared by all columns stays in cache
 
 
 class Rows(NamedTuple):
@@ -27,7 +28,9 @@ class Rows(NamedTuple):
     weight, response : (unit,)
     terms : (slot, unit)
         The values of the product terms.
-    scratch : (2, unit)
+    partial, residual : (unit,)
+        The response less the columns outside the working set, and less all columns, weighted.
+    buffer : (CHUNK,)
     """
 
     design: np.ndarray
@@ -36,7 +39,9 @@ class Rows(NamedTuple):
     weight: np.ndarray
     response: np.ndarray
     terms: np.ndarray
-    scratch: np.ndarray
+    partial: np.ndarray
+    residual: np.ndarray
+    buffer: np.ndarray
 
 
 class Parameters(NamedTuple):
@@ -47,6 +52,7 @@ class Parameters(NamedTuple):
     coefficient : (function, column)
     scale : (function, block)
     pool_scale : (pool,)
+    term_scale : (function,)
     owner : (slot,)
         The function that a term belongs to, or `EMPTY`.
     factors : (slot, 3)
@@ -56,6 +62,7 @@ class Parameters(NamedTuple):
     coefficient: np.ndarray
     scale: np.ndarray
     pool_scale: np.ndarray
+    term_scale: np.ndarray
     owner: np.ndarray
     factors: np.ndarray
 
@@ -66,18 +73,29 @@ class Moments(NamedTuple):
     Attributes
     ----------
     codes : (action, function)
+    span : (function, 2)
+        The range of actions outside which a function's codes are zero.
+    siblings : (column, 2)
+        The range of a level's category. The Gram matrix is diagonal there, and is not read.
     precision : (action,)
         Multiplies the weights.
     gram : (action, column, column)
         X'WX.
     target : (action, column)
         X'W response.
+    combined : (action, column)
+        The codes times the coefficients.
     score : (action, column)
-        X'W residual, kept up to date as coefficients move.
+        X'W residual, for whichever columns were last refreshed.
+    work : (2, action, column)
     """
 
     codes: np.ndarray
+    span: np.ndarray
+    siblings: np.ndarray
     precision: np.ndarray
     gram: np.ndarray
     target: np.ndarray
+    combined: np.ndarray
     score: np.ndarray
+    work: np.ndarray

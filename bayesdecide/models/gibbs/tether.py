@@ -12,12 +12,14 @@ trade distance for acceptance. It is tuned in warm-up. This extends the auxiliar
 of Titsias and Papaspiliopoulos (2018) with curvature, so the Gram matrix is built only once.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdecide.models.families.base import Part
+from bayesdecide.models.families.base import Extra, Part
 from bayesdecide.models.gibbs.chain import ResponseChain
+from bayesdecide.models.gibbs.pseudodata import draw_pseudodata, mismatch
 from bayesdecide.models.priors import Priors
 
 _CLIMB = 16  # warm-up steps that only look for the bulk of the posterior
@@ -29,7 +31,6 @@ _ACCEPTANCE = 0.65
 class _Tether:
     """One response's tuning."""
 
-    weight: np.ndarray
     curvature_sum: np.ndarray
     summed: int = 0
     log_tension: float = -0.5
@@ -42,9 +43,10 @@ class TetherSampler:
         self.part, self.chains, self._spread = part, chains, priors.dispersion
         self._rng = next(iter(chains.values())).rng
         self._responses = {name: np.zeros(len(part.y)) for name in chains}
-        self._tethers = {name: _Tether(*np.zeros((2, len(part.y)))) for name in chains}
+        self._tethers = {name: _Tether(np.zeros(len(part.y))) for name in chains}
         self._extras = part.first_extras()
         self._errors: dict[str, np.ndarray] = {}
+        self._current: tuple[float, list[np.ndarray]] | None = None
 
     def warm(self, iteration: int) -> None:
         """Take a step of the warm-up, and tune."""
@@ -52,6 +54,7 @@ class TetherSampler:
         reweigh = (climbing and iteration % 2 == 0) or iteration in _REWEIGH
         if reweigh:
             self._errors = part.improve_extras(self._responses, self._extras, self._spread)
+            self._current = None
         if iteration <= _REWEIGH[-1]:
             values = {**self._responses, **part.per_row(self._extras)}
             for name, curvature in zip(self.chains, part.likelihood.curvature(part.y, values), strict=True):
@@ -64,16 +67,20 @@ class TetherSampler:
     def step(self, climbing: bool = False) -> list[float]:
         """Take a step, and return each sweep's chance of acceptance."""
         chances = [self._sweep(index, name, climbing) for index, name in enumerate(self.chains)]
-        for extra in self.part.likelihood.extras:
-            value = self._extras[extra.name]
-            moved = value + 2.4 * self._errors[extra.name] * self._rng.standard_normal(len(value))
-            before, after = (
-                self.part.log_posterior(self._responses, extras, extra, self._spread)
-                for extras in (self._extras, {**self._extras, extra.name: moved})
-            )
-            accept = -self._rng.standard_exponential(len(value)) < after - before
-            self._extras[extra.name] = np.where(accept, moved, value)
+        extras, rng = self.part.likelihood.extras, self._rng
+        if extras and rng.random() < 0.3 * len(extras):  # they cost much and matter little
+            self._walk(extras[rng.integers(len(extras))])
         return chances
+
+    def _walk(self, extra: Extra) -> None:
+        value, rng = self._extras[extra.name], self._rng
+        moved = value + 2.4 * self._errors[extra.name] * rng.standard_normal(len(value))
+        before, after = (
+            self.part.log_posterior(self._responses, extras, extra, self._spread)
+            for extras in (self._extras, self._extras | {extra.name: moved})
+        )
+        accept = -rng.standard_exponential(len(value)) < after - before
+        self._extras[extra.name], self._current = np.where(accept, moved, value), None
 
     def extras(self) -> dict[str, np.ndarray]:
         """Return the parameters other than the responses."""
@@ -86,41 +93,34 @@ class TetherSampler:
         if reweigh:
             mean = tether.curvature_sum / tether.summed
             self.chains[name].set_weights(self.part.weight * np.maximum(mean, 1e-3 * mean.mean()))
-            tether.weight = self.chains[name].rows.weight.astype(float)
             tether.curvature_sum, tether.summed = np.zeros(len(mean)), 0
 
+    def _evaluate(self, responses: dict[str, np.ndarray]) -> tuple[float, list[np.ndarray]]:
+        """Return the log-likelihood, and its slope in each response."""
+        part = self.part
+        density, *slopes = part.likelihood.evaluate(part.y, responses | part.per_row(self._extras))
+        return part.weight @ density, [part.weight * slope for slope in slopes]
+
     def _sweep(self, index: int, name: str, climbing: bool) -> float:
-        part, chain, tether, rng = self.part, self.chains[name], self._tethers[name], self._rng
+        chain, rng, old = self.chains[name], self._rng, self._responses[name]
         # A random tension lets the chain leave places where the tuned one would hold it.
-        tension = np.exp(tether.log_tension + 0.8 * rng.standard_normal())
-        precision = (1 + tension) * tether.weight
-        others = {**self._responses, **part.per_row(self._extras)}
-
-        def evaluate(response: np.ndarray) -> tuple[float, np.ndarray]:
-            density, *slopes = part.likelihood.evaluate(part.y, {**others, name: response})
-            return part.weight @ density, part.weight * slopes[index] / precision
-
-        def mismatch(response: np.ndarray, density: float, drift: np.ndarray) -> float:
-            """Return the log ratio of the true density of the pseudo-data to the sweep's."""
-            gap = chain.rows.response - response
-            squares = gap**2 - (gap - drift) ** 2 * ((1 + tension) / tension)
-            return density + precision @ squares / 2
-
-        old = self._responses[name]
-        density, drift = evaluate(old)
-        noise = rng.standard_normal(len(old), np.float32)
-        chain.set_response(old + drift + noise * np.sqrt(tension / (1 + tension) / precision))
+        tension = math.exp(self._tethers[name].log_tension + 0.8 * rng.standard_normal())
+        data, weight = chain.rows.response, chain.rows.weight
+        density, slopes = self._current = self._current or self._evaluate(self._responses)
+        draw_pseudodata(rng, old, slopes[index], weight, tension, data)
+        chain.set_response(data)
         snapshot = chain.snapshot()
         chain.sweep(1 + tension)
-        new = chain.fitted()
-        new_density, new_drift = evaluate(new)
+        moved = self._responses | {name: chain.fitted()}
+        new_density, new_slopes = self._evaluate(moved)
         if climbing:
-            log_ratio = min(0, new_density - density + 20 + np.sqrt(chain.width))
+            log_ratio = new_density - density + 20 + math.sqrt(chain.width)
         else:
-            log_ratio = mismatch(new, new_density, new_drift) - mismatch(old, density, drift)
-        chance = float(np.exp(min(log_ratio, 0))) if np.isfinite(log_ratio) else 0.0
+            log_ratio = new_density + mismatch(data, moved[name], new_slopes[index], weight, tension)
+            log_ratio -= density + mismatch(data, old, slopes[index], weight, tension)
+        chance = math.exp(min(log_ratio, 0)) if math.isfinite(log_ratio) else 0.0
         if rng.random() < chance:
-            self._responses[name] = new
+            self._responses, self._current = moved, (new_density, new_slopes)
         else:
             chain.restore(snapshot)
         return chance
