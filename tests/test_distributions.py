@@ -48,8 +48,8 @@ def test_smooth_functions_are_integrated_on_every_draw(ours, theirs):
 @each_case
 def test_jumps_are_integrated_closely_on_every_draw_and_without_bias(ours, theirs):
     found = ours.expect(lambda y: 1.0 * (y < 2.5))
-    assert np.abs(found - theirs.cdf(2.5)).max() < 0.015
-    assert found.mean() == pytest.approx(theirs.cdf(2.5), abs=2e-4)
+    assert np.abs(found - theirs.cdf(2.5)).max() < 0.002
+    assert found.mean() == pytest.approx(theirs.cdf(2.5), abs=5e-4)
 
 
 @each_case

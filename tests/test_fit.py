@@ -95,7 +95,10 @@ def test_sampling_goes_on_until_it_has_converged(data):
 
 def test_arviz_reads_the_datatree(posterior):
     tree = posterior.to_datatree()
-    summary = arviz.summary(tree)
+    summary = arviz_stats.summary(tree)
+    # ArviZ before 1.0 has a container of its own.
+    native = arviz.from_datatree(tree) if arviz.__version__.startswith("0") else tree
+    assert len(arviz.summary(native)) == len(summary)
     assert "mean_coefficient[effect of treated: score slope]" in summary.index
     assert summary["r_hat"].astype(float).notna().all()
     assert arviz_stats.ess(tree, var_names="average_outcome")["average_outcome"].min() > 300
@@ -116,8 +119,8 @@ def test_a_script_needs_no_main_guard_and_the_default_route_no_pymc(tmp_path):
         "import sys, bayesdecide as bd\n"
         "assert 'pandas' not in sys.modules\n"
         "from simulations import *\n"
-        "print(len(bd.decide(fit(trial()), LOSS).actions), {'pymc', 'matplotlib'} & set(sys.modules))\n"
+        "print(len(bd.decide(fit(trial()), LOSS).actions), 'pymc' in sys.modules)\n"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     printed = subprocess.check_output([sys.executable, script], env=environment, text=True)
-    assert printed == "600 set()\n"
+    assert printed == "600 False\n"

@@ -11,7 +11,7 @@ import bayesdecide as bd
 
 TABLES = {
     "plain": lambda t: t,
-    "hurdle": lambda t: t.assign(y=np.exp(t["y"]) * (t["score"] > -0.5)),
+    "hurdle": lambda t: t.assign(y=np.exp(t["y"]) * (t.index % 3 > 0)),
     "binary, with gaps": lambda t: t.assign(y=t["y"] > 3, age=t["age"].mask(t.index % 9 == 0)),
     "dates and categories": lambda t: t.assign(
         age=pd.to_datetime(t["age"], unit="D", utc=True), site=pd.Categorical(t["age"] % 3)

@@ -39,7 +39,7 @@ def test_an_equivalent_table_gives_the_same_draws(data, posterior, change):
     "extra",
     [{"flat": 3}, {"flat": "x"}, {"copy": lambda t: t["age"]}, {"months": lambda t: 12 * t["age"]},
      {"twin": lambda t: t["site"]}, {"person_id": np.arange(600) + 1000}, {"blank": np.nan}],
-    ids=str,
+    ids=lambda extra: next(iter(extra)),
 )  # fmt: skip
 def test_a_constant_repeated_or_id_column_changes_nothing(data, posterior, extra):
     widened = fit(data.assign(**extra), features=[*FEATURES, *extra])

@@ -5,7 +5,7 @@ Every array broadcasts to (draw, unit).
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar
@@ -14,9 +14,8 @@ import numpy as np
 from scipy import special
 
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.quadrature import integrate
+from bayesdecide.core.quadrature import Function, integrate
 
-Function = Callable[[np.ndarray], np.ndarray]
 Array = np.ndarray | float
 
 
@@ -32,7 +31,7 @@ class Distribution(ABC):
 
     def expect(self, function: Function) -> np.ndarray:
         """Return the mean of any function of the outcome."""
-        return integrate(lambda score: function(self.at_score(score)), len(self.mean), self.name)
+        return integrate(function, self.at_score, len(self.mean), self.name)
 
     def variance(self) -> Array:
         """Return the variance."""

@@ -3,7 +3,8 @@
 The outcome is written as a function of a standard normal score, and the score is integrated by
 the trapezoid rule. That rule is exact to many digits for smooth functions. For kinks and jumps,
 each draw shifts the nodes by a different fraction of a step, so the errors cancel over draws.
-All units and actions share the shifts, so no noise separates one action from another.
+All units and actions share the shifts, so no noise separates one action from another. What
+error is left in single draws is removed by regression, since the truth is smooth in the parameters.
 """
 
 from collections.abc import Callable
@@ -12,42 +13,60 @@ import numpy as np
 
 from bayesdecide.core.errors import InputError
 
+Function = Callable[[np.ndarray], np.ndarray]
+
 _REACH = 7  # scores beyond this have a probability near 1e-12
-_HALVINGS = 4
+_HALVINGS = 5
+_SMOOTHED_FROM = 200  # draws
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
-def integrate(at_score: Callable[[np.ndarray], np.ndarray], draws: int, family: str) -> np.ndarray:
-    """Integrate a (draw, unit) function of a (draw, 1) score against the standard normal."""
+def integrate(function: Function, quantile: Function, draws: int, family: str) -> np.ndarray:
+    """Return the (draw, unit) mean of a function of the outcome, given its quantile at a score."""
     shift = (0.5 + _GOLDEN * np.arange(draws)[:, None]) % 1
 
-    def weighted(offset: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def weighted(offset: float) -> list[np.ndarray]:
         scores = np.arange(-_REACH, _REACH)[:, None, None] + (shift + offset) % 1
         weights = np.exp(-(scores**2) / 2)
         weights /= weights.sum(axis=0)
-        parts = (weight * at_score(score) for score, weight in zip(scores, weights, strict=True))
-        total = next(parts)
-        edge, size = np.abs(total), np.abs(total)
-        for part in parts:
-            total += part
-            size += np.abs(part)
-        return total, edge + np.abs(part), size
+        return [w * function(quantile(score)) for score, w in zip(scores, weights, strict=True)]
 
-    mean, edge, size = weighted(0.0)
-    # One draw in the tail is enough to doubt, but it must matter beside the other draws.
-    if not np.isfinite(mean).all() or (edge.sum(axis=0) > 0.02 * size.sum(axis=0)).any():
+    parts = weighted(0.0)
+    mean, sizes = sum(parts[1:], parts[0]), np.array([np.abs(part).mean(axis=0) for part in parts])
+    size = sizes.sum(axis=0)
+    if not np.isfinite(size).all() or (sizes[0] + sizes[-1] > 0.02 * size).any():
         raise InputError(
             f"The expected loss does not exist under the {family} family, or it rests on outcomes "
             "seven standard deviations out. Bound the loss, or fit a family with lighter tails."
         )
-    unsettled = np.ones(mean.shape[1], dtype=bool)
-    for level in range(_HALVINGS if draws > 1 else _HALVINGS + 2):
+    result, unsettled = mean.copy(), np.ones(mean.shape[1], dtype=bool)
+    for level in range(_HALVINGS):
         offsets = (np.arange(2**level) + 0.5) / 2**level
-        change = (sum(weighted(offset)[0] for offset in offsets) / len(offsets) - mean) / 2
+        change = (sum(sum(weighted(offset)) for offset in offsets) / len(offsets) - mean) / 2
+        mean = mean + change
+        error = np.sqrt((change**2).mean(axis=0))
         # Each unit stops on its own account, so its result does not depend on the others.
-        mean += change * unsettled
-        tolerance = 0.05 * mean.std(axis=0) + 1e-7 * size.mean(axis=0)
-        unsettled &= np.sqrt((change**2).mean(axis=0)) > tolerance
+        result[:, unsettled] = mean[:, unsettled]
+        unsettled &= error > 0.003 * mean.std(axis=0) + 1e-7 * size
+        if level >= 2 and draws >= _SMOOTHED_FROM and unsettled.any():
+            smooth = _smoothed(mean, quantile)
+            fits = unsettled & ((smooth - mean).std(axis=0) < 1.5 * error)
+            result[:, fits] = smooth[:, fits]
+            unsettled &= ~fits
         if not unsettled.any():
             break
-    return mean
+    return result
+
+
+def _smoothed(values: np.ndarray, quantile: Function) -> np.ndarray:
+    """Regress each unit's values on its draws' centres and spreads, which determine the truth."""
+    low, high = (quantile(np.full((len(values), 1), score)) for score in (-1.0, 1.0))
+    centre, spread = (
+        ((each - each.mean(axis=0)) / (each.std(axis=0) + 1e-9 * np.abs(each).max(axis=0) + 1e-300)).T
+        for each in (high + low, high - low)
+    )
+    powers = [centre**power for power in range(5)]
+    basis = np.stack([*powers, *(spread * power for power in powers[:3]), spread**2], axis=1)
+    gram = basis @ basis.swapaxes(1, 2) + 1e-9 * np.eye(basis.shape[1])
+    weights = np.linalg.solve(gram, basis @ values.T[..., None])
+    return (weights.swapaxes(1, 2) @ basis)[:, 0].T

@@ -17,7 +17,7 @@ from bayesdecide.core.features import Feature
 
 _SURPRISE = 22.0  # minus the log chance of so many rows without the action: 32 rows at one half
 _SPLIT_GAIN = 10.0  # in log-likelihood
-_DEPTH = 4
+_DEPTH = 6
 _CELLS = 64
 
 

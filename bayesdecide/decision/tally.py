@@ -9,7 +9,7 @@ from bayesdecide.core.parallel import in_parallel
 from bayesdecide.decision.policy import Problem
 
 INTERVAL = (0.025, 0.975)
-_BATCHES_PER_CHAIN = 16
+_BATCHES = 32
 _STANDARD_ERRORS = 2
 
 
@@ -117,12 +117,13 @@ def _find_close_calls(problem: Problem, result: Tally, tile: slice, losses: np.n
     others = np.where(allowed, result.risk[:, tile], np.inf)
     others[chosen, unit] = np.inf
     runner_up, contested = others.argmin(axis=0), allowed.sum(axis=0) > 1
-    batches = min(_BATCHES_PER_CHAIN * 2 // min(chains, 2), draws)
-    by_chain = losses.reshape(len(losses), chains, draws, -1)
-    batched = by_chain[:, :, : draws // batches * batches].reshape(len(losses), chains, batches, -1, len(unit))
-    means = batched.mean(axis=3)[runner_up, :, :, unit]
+    batches = min(_BATCHES // min(chains, 2), draws)
+    batch = np.arange(draws) * batches // draws
+    member = batch == np.arange(batches)[:, None]
+    gaps = losses[runner_up, :, unit].reshape(len(unit), chains, draws)
+    means = gaps @ (member / member.sum(axis=1, keepdims=True)).T
     spread = means.std(axis=(1, 2)) / np.sqrt(max(1, chains * batches - 1))
-    differ = contested & (means.mean(axis=2) < 0).any(axis=1)
+    differ = contested & (means @ member.sum(axis=1) < 0).any(axis=1)
     margin = others[runner_up, unit] - result.risk[:, tile][chosen, unit]
     result.chains_differ[tile] = differ
     result.close_call[tile] = contested & (margin <= _STANDARD_ERRORS * spread)

@@ -51,7 +51,6 @@ class Basis:
 
     numeric: tuple[NumericBasis, ...]
     categories: tuple[tuple[int, int], ...]
-    baseline_only: tuple[int, ...] = ()
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:

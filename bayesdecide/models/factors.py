@@ -5,6 +5,10 @@ Every factor has one form. With d a unit's value in one row of the design less t
 A ``bounded`` factor is then cut to [0, 1] and has its corners rounded. That covers lines, curves,
 hinges, sharp and soft steps, bumps and levels. Factor 0 is the constant, so a term of three
 factors may depend on fewer than three features.
+
+A term has prior mass only if its factors are of different features, and only a steep step may stand
+alone. Other shapes of one feature are the basis's job, and two ways to say the same thing would
+leave the chains stuck in one or the other.
 """
 
 from collections.abc import Iterator
@@ -18,9 +22,7 @@ FACTORS_PER_TERM = 3
 # The chance that each of a term's factors is the constant.
 CONSTANT_CHANCE = np.array([0.0, 0.35, 0.8])
 # Features' chances are Dirichlet with this total, so terms tend to use the same few features.
-import os
-FEATURE_CONCENTRATION = float(os.environ.get("ALPHA",4))
-SOFT=float(os.environ.get("SOFT",1))
+FEATURE_CONCENTRATION = 4.0
 _STEPS, _KNOTS = 255, 31
 _SHARP = 1e20
 _LEAST_ROWS = 5
@@ -42,6 +44,8 @@ class Catalogue(NamedTuple):
         Shared by a feature's factors whose centres are close.
     mirror : (factor,)
         The factor that faces the other way.
+    alone : (factor,)
+        Whether the factor may be a term by itself.
     """
 
     row: np.ndarray
@@ -51,6 +55,7 @@ class Catalogue(NamedTuple):
     run: np.ndarray
     place: np.ndarray
     mirror: np.ndarray
+    alone: np.ndarray
 
 
 class _Run(NamedTuple):
@@ -62,6 +67,7 @@ class _Run(NamedTuple):
     right: np.ndarray | float
     bounded: bool
     mirror: int = 0  # how many runs away its mirror images are
+    alone: bool = False
 
 
 def learn_catalogue(basis: Basis, x: np.ndarray) -> Catalogue:
@@ -70,7 +76,7 @@ def learn_catalogue(basis: Basis, x: np.ndarray) -> Catalogue:
     by_feature = [list(_numeric_runs(part, basis.start_of, design)) for part in basis.numeric]
     for row in range(basis.dense, len(design)):
         by_feature.append(list(_both_ways(1, row, np.unique(design[row]), 1.0, 1.0, -1.0)))
-    pieces = [Catalogue(*(np.array([v]) for v in (0, [0, 1, 0, 0, 0], 0.0, -1, 0, 0, 0)))]
+    pieces = [Catalogue(*(np.array([v]) for v in (0, [0, 1, 0, 0, 0], 0.0, -1, 0, 0, 0, False)))]
     size, places = 1, 1
     for feature, runs in enumerate(runs for runs in by_feature if runs):
         centres = np.sort(np.hstack([run.centre for run in runs]))
@@ -84,6 +90,7 @@ def learn_catalogue(basis: Basis, x: np.ndarray) -> Catalogue:
                     run.row * same, form, share / count * same, feature * same, len(pieces) * same,
                     places + np.searchsorted(borders, form[:, 0]),
                     size + np.arange(count) + run.mirror * count,
+                    run.alone & (same > 0),
                 )
             )  # fmt: skip
             size += count
@@ -106,29 +113,29 @@ def _numeric_runs(
     ordered = np.sort(design[row]).astype(float)
     cuts, _ = _cuts(ordered, _STEPS)
     if len(cuts):
-        yield from _both_ways(0.4, row, cuts, 0.0, _SHARP, _SHARP)
+        yield from _both_ways(0.4, row, cuts, 0.0, _SHARP, _SHARP, alone=len(cuts) > 1)
     if len(cuts) < 2:
         return
     knots, ranks = _cuts(ordered, _KNOTS)
     yield _Run(0.07, row, knots, 0.0, 0.0, 1.0, False, mirror=1)
     yield _Run(0.07, row, knots, 0.0, -1.0, 0.0, False, mirror=-1)
-    if len(cuts) < 8 or not SOFT:
+    if len(cuts) < 8:
         return
     for reach in (0.15, 0.35):
         # Widths are in ranks, so that they suit a skewed feature too.
         ends = [np.quantile(ordered, np.clip(ranks + side * reach, 0, 1)) for side in (-1, 1)]
         left, right = (1 / np.maximum(np.abs(end - knots), 0.3 * reach) for end in ends)
-        yield from _both_ways(0.08*SOFT, row, knots, 0.5, left / 2, right / 2)
-        yield _Run(0.04*SOFT, row, knots, 1.0, left / 1.5, -right / 1.5, True)
+        yield from _both_ways(0.08, row, knots, 0.5, left / 2, right / 2, alone=reach < 0.2)
+        yield _Run(0.04, row, knots, 1.0, left / 1.5, -right / 1.5, True)
 
 
 def _both_ways(
     weight: float, row: int, centre: np.ndarray | float, height: float, left: np.ndarray | float,
-    right: np.ndarray | float,
+    right: np.ndarray | float, alone: bool = False,
 ) -> Iterator[_Run]:  # fmt: skip
     """Yield a run of bounded factors, and the run of one minus each."""
-    yield _Run(weight / 2, row, centre, height, left, right, True, mirror=1)
-    yield _Run(weight / 2, row, centre, 1 - height, -left, -right, True, mirror=-1)
+    yield _Run(weight / 2, row, centre, height, left, right, True, 1, alone)
+    yield _Run(weight / 2, row, centre, 1 - height, -left, -right, True, -1, alone)
 
 
 def _cuts(ordered: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

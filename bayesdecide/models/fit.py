@@ -28,7 +28,7 @@ def fit(
     sampler: Literal["gibbs", "nuts"] = "gibbs",
     chains: int = 2,
     draws: int = 500,
-    patience: int = 4,
+    patience: int = 3,
     seed: int = 0,
     progress: bool = True,
 ) -> Posterior:

@@ -1,7 +1,7 @@
 """The built-in model for one table: its family, basis and priors, and how draws become forecasts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -46,11 +46,8 @@ class ResponseModel:
         """Learn the basis from a trial, or refuse a job that would not fit in memory."""
         regressors = Regressors(trial)
         propensity = propensity_scores(trial, regressors)
-        import os
-        if os.environ.get('PS')=='0': propensity=propensity[:,:0]
         x = _with_scores(trial.x, regressors, propensity)
         basis = learn_basis(_with_score_names(trial, propensity), x)
-        if os.environ.get('PS')=='b': basis=replace(basis,baseline_only=tuple(range(trial.x.shape[1],x.shape[1])))
         actions, columns = len(trial.actions), int(basis.starts[-1])
         needed = 4 * len(trial.y) * basis.dense + 8 * actions * columns * (2 * columns + 1000)
         if needed > _MOST_BYTES:
@@ -74,6 +71,11 @@ class ResponseModel:
     def design(self, x: np.ndarray) -> np.ndarray:
         """Return the basis's values for encoded units."""
         return self.basis.design(_with_scores(x, self.regressors, self.propensity))
+
+    def designs(self) -> list[np.ndarray]:
+        """Return the design of each part's rows."""
+        design = self.design(self.trial.x)
+        return [np.ascontiguousarray(design[:, part.rows]) for part in self.parts]
 
     @cached_property
     def parts(self) -> list[Part]:

@@ -10,6 +10,7 @@ from bayesdecide.models.model import ResponseModel, Samples
 from bayesdecide.models.variables import variables_of
 
 _TUNE = 600
+_TERM_PARTS = ("factors", "coefficient", "scale")
 
 
 def sample_nuts(
@@ -32,7 +33,7 @@ def sample_nuts(
             str(name): values.to_numpy()[:, ::thin].reshape(chains * draws, *values.shape[2:])
             for name, values in trace["posterior"].data_vars.items()
         }
-        samples = _samples(model, found)
+        samples = samples_from_pymc(model, found)
         convergence = check(model, samples, chains, _TUNE + draws * thin)
         if convergence.enough(chains * draws):
             break
@@ -44,7 +45,7 @@ def sample_nuts(
     return samples, convergence, [Diagnostic("divergences", message)] if divergent else []
 
 
-def _samples(model: ResponseModel, found: dict[str, np.ndarray]) -> Samples:
+def samples_from_pymc(model: ResponseModel, found: dict[str, np.ndarray]) -> Samples:
     """Put PyMC's flat variables back into the arrays that the fast sampler keeps."""
     count = len(next(iter(found.values())))
     extras = [extra.name for part in model.parts for extra in part.likelihood.extras]
@@ -54,4 +55,8 @@ def _samples(model: ResponseModel, found: dict[str, np.ndarray]) -> Samples:
             samples[variable.name] = np.full((count, *variable.sampled.shape), fixed)
             if variable.labels:
                 samples[variable.name][:, variable.sampled] = found[variable.name]
+        if f"{response}_term_owner" in found:
+            owner = found[f"{response}_term_owner"]
+            samples |= {f"{response}_term_{k}": found[f"{response}_term_{k}"] for k in _TERM_PARTS}
+            samples[f"{response}_term_owner"] = np.where(owner < len(model.layouts[response].pool), owner, -1)
     return samples

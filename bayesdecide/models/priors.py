@@ -37,7 +37,8 @@ class FunctionPrior:
     smoothness : float
         The k-th wiggle of a curve has a size proportional to ``k ** -smoothness``.
     interactions : float
-        Expected number of product terms: steps, hinges and products of up to three features.
+        The rate of product terms, which are steps and products of two or three features. Before
+        seeing data, about half this many are expected.
     interaction_size : float
         Standard deviation of a product term's coefficient.
     """
@@ -86,10 +87,10 @@ class Priors:
     """
 
     baseline: FunctionPrior = FunctionPrior(
-        level=2.0, linear=0.2, curve=0.1, cluster=0.5, smoothness=1.5, interactions=2.0, interaction_size=0.5
+        level=2.0, linear=0.2, curve=0.1, cluster=0.5, smoothness=1.5, interactions=3.0, interaction_size=0.5
     )
     effect: FunctionPrior = FunctionPrior(
-        level=1.0, linear=0.1, curve=0.03, cluster=0.25, smoothness=1.5, interactions=1.0, interaction_size=0.5
+        level=1.0, linear=0.1, curve=0.03, cluster=0.25, smoothness=1.5, interactions=1.5, interaction_size=0.5
     )
     noise: float = 1.0
     noise_pooling: float = 6.0

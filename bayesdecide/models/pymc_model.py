@@ -15,10 +15,9 @@ from bayesdecide.models.variables import Variable, variables_of
 
 def to_pymc(model: ResponseModel) -> pm.Model:
     """Write the model for the standardised outcome, in non-centred form."""
-    design = model.design(model.trial.x)
     with pm.Model(model=None) as result:
-        for part in model.parts:
-            rows, arm = design[:, part.rows], model.trial.arm[part.rows]
+        for part, rows in zip(model.parts, model.designs(), strict=True):
+            arm = model.trial.arm[part.rows]
             values = {name: _response(model, name, rows, arm) for name in part.likelihood.responses}
             name = "outcome" if len(model.parts) == 1 else f"outcome_{part.likelihood.name}"
             part.likelihood.observe(pm, name, part.y, values | _extras(model, part))
@@ -62,20 +61,27 @@ def _terms(
 ) -> Any:
     # The last owner stands for an empty slot.
     chances = np.append(layout.term_chance, 1 - layout.term_chance.sum())
-    owner = pm.Categorical(f"{name}_term_owner", chances, shape=MAX_TERMS)
+    owner = pm.Categorical(f"{name}_term_owner", chances, shape=MAX_TERMS, initval=np.full(MAX_TERMS, len(chances) - 1))
     count = int(catalogue.feature.max()) + 1
     popularity = pt.ones(1)
     if count > 1:
         popularity = pm.Dirichlet(f"{name}_term_features", np.full(count, FEATURE_CONCENTRATION / count))
-    prior = pt.outer(1 - CONSTANT_CHANCE, catalogue.chance * popularity[catalogue.feature])
+    prior = popularity[catalogue.feature] * np.outer(1 - CONSTANT_CHANCE, catalogue.chance)
     factors = pm.Categorical(
         f"{name}_term_factors", prior[:, 0].set(CONSTANT_CHANCE), shape=(MAX_TERMS, len(CONSTANT_CHANCE))
     )
+    feature = pt.as_tensor(catalogue.feature)[factors]
+    repeats = (pt.eq(feature, pt.roll(feature, 1, axis=1)) & (feature >= 0)).any(axis=1)
+    allowed = ~repeats & (((factors > 0).sum(axis=1) > 1) | pt.as_tensor(catalogue.alone)[factors].any(axis=1))
+    empty = pt.eq(owner, len(layout.term_chance))
+    pm.Potential(f"{name}_terms_allowed", pt.where(allowed | empty, 0.0, -np.inf))
     size = pt.as_tensor(layout.term_size)
     if np.isfinite(layout.term_df):
         half = layout.term_df / 2
         size *= pt.sqrt(pm.InverseGamma(f"{name}_term_variance", half, half, shape=len(layout.term_size)))
     standard = pm.Normal(f"{name}_term_standard", shape=MAX_TERMS)
+    size = pt.concatenate([pm.Deterministic(f"{name}_term_scale", size), pt.zeros(1)])
+    weights = pm.Deterministic(f"{name}_term_coefficient", standard * size[owner])
     centre, height, left, right, bounded = (
         pt.as_tensor(column.astype(float))[factors][..., None] for column in catalogue.form.T
     )
@@ -83,8 +89,7 @@ def _terms(
     line = height + distance * pt.where(distance < 0, left, right)
     cut = pt.clip(line, 0, 1)
     product = pt.where(bounded > 0, cut**2 * (3 - 2 * cut), line).prod(axis=1)
-    sized = pt.concatenate([codes.T * size[:, None], pt.zeros((1, len(codes)))])
-    return pt.dot(standard, product * sized[owner])
+    return pt.dot(weights, product * pt.as_tensor(np.vstack([codes.T, np.zeros(len(codes))]))[owner])
 
 
 def _extras(model: ResponseModel, part: Part) -> dict[str, Any]:

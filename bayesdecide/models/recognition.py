@@ -64,6 +64,8 @@ def _recognise(trial: Trial) -> str:
 def _symmetric(pilot: Pilot) -> tuple[str, float]:
     """Return the best family with additive noise, and its log-likelihood."""
     normal = pilot.normal_score()
+    if np.median(np.abs(pilot.residual)) < 0.02 * np.median(np.abs(pilot.y - np.median(pilot.y))):
+        return "normal", normal  # what is left is the pilot's own error, and not noise
     margin = max(_CLEARLY, _WORTHWHILE * len(pilot.y))
     scores = {"normal": normal + margin, "heteroscedastic": pilot.heteroscedastic_score()}
     if pilot.is_symmetric():

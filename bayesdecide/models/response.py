@@ -71,7 +71,7 @@ def lay_out(priors: Priors, basis: Basis, coding: Coding) -> Layout:
             profile = np.arange(1.0, block.size + 1) ** -prior.smoothness
             profile /= np.linalg.norm(profile)
         if function and block.kind != "level":
-            size *= function <= coding.varying and block.feature not in basis.baseline_only
+            size *= function <= coding.varying
         learned = block.kind != "level" or (function > 0 and coding.pools_levels)
         if priors.learn_scales and learned and size > 0:
             pool[function, index], size = POOLS.index((role, block.kind)), 1.0

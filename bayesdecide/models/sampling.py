@@ -24,10 +24,8 @@ def sample_gibbs(
     model: ResponseModel, *, chains: int, draws: int, patience: int, seed: int, progress: bool
 ) -> tuple[Samples, Convergence]:
     """Sample, and double the run up to `patience` times while it has not converged."""
-    design = model.design(model.trial.x)
-    designs = [np.ascontiguousarray(design[:, part.rows]) for part in model.parts]
     seeds = np.random.SeedSequence(seed).spawn(chains)
-    running = list(in_parallel(partial(Chain, model, designs), seeds))
+    running = list(in_parallel(partial(Chain, model, model.designs()), seeds))
     kept: list[list[Draw]] = [[] for _ in running]
     sweeps, stop = 0, threading.Event()
     # A tethered sweep moves about a quarter as far as a conjugate one.
@@ -54,7 +52,7 @@ def sample_gibbs(
             fresh, thin = draws - len(kept[0]), spacing * 2**doubling
             new = advance(partial(Chain.sample, draws=fresh, thin=thin, tick=tick), fresh * thin)
             kept = [old + more for old, more in zip(kept, new, strict=True)]
-            samples = _stacked([draw for chain in kept for draw in chain])
+            samples = stacked([draw for chain in kept for draw in chain])
             convergence = check(model, samples, chains, sweeps)
             if convergence.enough(chains * draws):
                 break
@@ -62,7 +60,7 @@ def sample_gibbs(
     return samples, convergence
 
 
-def _stacked(draws: list[Draw]) -> Samples:
+def stacked(draws: list[Draw]) -> Samples:
     """Stack the draws, without the slots for product terms that none of them fills."""
     samples = {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
     for name in [name for name in samples if name.endswith("_term_owner")]:

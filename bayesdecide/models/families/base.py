@@ -155,3 +155,8 @@ def _take(value: np.ndarray, group: np.ndarray) -> np.ndarray:
 def rounded(standard: np.ndarray) -> np.ndarray:
     """Round far below any noise, so that a change of units gives the very same chains."""
     return np.round(standard * 2**16) / 2**16
+
+
+def bounded_exp(exponent: np.ndarray) -> np.ndarray:
+    """Return the exponential, short of overflow: a unit far outside the data still gets a number."""
+    return np.exp(np.clip(exponent, -50, 50))

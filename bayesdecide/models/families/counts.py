@@ -7,12 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesdecide.core import distributions
-from bayesdecide.models.families.base import Extra, Likelihood, Values
-
-
-def bounded_exp(exponent: np.ndarray) -> np.ndarray:
-    """Return the exponential, short of overflow: a unit far outside the data still gets a number."""
-    return np.exp(np.clip(exponent, -50, 50))
+from bayesdecide.models.families.base import Extra, Likelihood, Values, bounded_exp
 
 
 @dataclass(frozen=True)

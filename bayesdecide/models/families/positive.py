@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesdecide.core import distributions
-from bayesdecide.models.families.base import Extra, Family, Likelihood, Values, rounded
-from bayesdecide.models.families.counts import Bernoulli, bounded_exp
+from bayesdecide.models.families.base import Extra, Family, Likelihood, Values, bounded_exp, rounded
+from bayesdecide.models.families.counts import Bernoulli
 from bayesdecide.models.families.symmetric import Normal
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaln
 
 from bayesdecide.core import distributions
-from bayesdecide.models.families.base import Extra, Family, Likelihood, Values, rounded
+from bayesdecide.models.families.base import Extra, Family, Likelihood, Values, bounded_exp, rounded
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Normal(Likelihood):
 
     def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         residual = y - values[self.responses[0]]
-        slope = residual * np.exp(-2 * values["log_noise"])
+        slope = residual * bounded_exp(-2 * values["log_noise"])
         return -slope * residual / 2 - values["log_noise"], slope
 
     def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        return (np.exp(-2 * values["log_noise"]) + 0 * y,)
+        return (bounded_exp(-2 * values["log_noise"]) + 0 * y,)
 
     def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
         return pm.Normal(name, values[self.responses[0]], pm.math.exp(values["log_noise"]), observed=y)
@@ -97,7 +97,7 @@ class StudentT(Likelihood):
     def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         df, width, residual = self._pieces(y, values)
         total = width + residual**2
-        return ((df + 1) / total * np.maximum(2 * width / total - 1, 0.2),)
+        return ((df + 1) / total * np.maximum(np.abs(2 * width / total - 1), 0.3),)
 
     def constant(self, y: np.ndarray, values: Values) -> np.ndarray | float:
         df = 2 + np.exp(values["log_extra_df"])

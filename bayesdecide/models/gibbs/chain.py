@@ -16,8 +16,6 @@ from bayesdecide.models.gibbs.sweep import sweep
 from bayesdecide.models.gibbs.terms import idle_search
 from bayesdecide.models.response import MAX_TERMS, Layout
 
-import os
-BIRTHS=int(os.environ.get("BIRTHS",40)); PASSES=int(os.environ.get("PASSES",2)); CH=float(os.environ.get("CH",2))
 
 
 class ResponseChain:
@@ -57,7 +55,8 @@ class ResponseChain:
             layout.term_size.copy(), np.full(SLOTS, EMPTY), np.zeros((SLOTS, FACTORS_PER_TERM), np.int64),
         )  # fmt: skip
         self._menu, self._chosen, self._search = menu_of(catalogue), empty_set(layout), idle_search(layout)
-        self._passes = PASSES
+        # Where rows are many, passes that do not touch them are nearly free.
+        self._passes = 2 if units > 4 * self.width else 1
 
     def set_weights(self, weight: np.ndarray) -> None:
         """Give the rows new weights. `set_response` must follow."""
@@ -76,11 +75,13 @@ class ResponseChain:
         moments = self.moments
         project(self.rows, self.rows.response, self._in_use(), moments.span[0], moments.target)
 
-    def tune(self) -> None:
-        """Match the effort spent on product terms to how many there are. For warm-up only."""
+    def tune(self, share: float) -> None:
+        """Set how hard a sweep works on product terms, as a share of the usual. For warm-up only."""
         if self.layout.term_chance.any():
             terms = max(2, int((self.now.owner != EMPTY).sum()))
-            self._search.effort[:] = BIRTHS, 2 + terms // 2, int(CH * terms)
+            # Measured for effective draws a second. With many rows each try costs more.
+            share *= np.clip(3000 / len(self.rows.weight), 0.04, 1) ** 0.5
+            self._search.effort[:] = 20 + 130 * share, 2 + 2 * terms * share, 1 + 20 * terms * share
 
     def sweep(self, precision: np.ndarray | float, explain: bool = False) -> np.ndarray:
         """Update all parameters, and if asked return each action's explained sum of squares."""

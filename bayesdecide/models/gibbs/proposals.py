@@ -32,6 +32,8 @@ class Menu(NamedTuple):
     row: np.ndarray
     form: np.ndarray
     mirror: np.ndarray
+    feature: np.ndarray
+    alone: np.ndarray
     order: np.ndarray
     cumulative: np.ndarray
     group: np.ndarray
@@ -47,7 +49,7 @@ def menu_of(catalogue: Catalogue) -> Menu:
     )
     leaders = np.flatnonzero(np.diff(catalogue.feature)) + 1
     cumulative = np.cumsum(catalogue.chance[order], axis=1)
-    return Menu(catalogue.row, catalogue.form, catalogue.mirror, order, cumulative, group, leaders)
+    return Menu(catalogue.row, catalogue.form, catalogue.mirror, catalogue.feature, catalogue.alone, order, cumulative, group, leaders)
 
 
 @inner
@@ -103,6 +105,19 @@ def redraw(
 
 
 @inner
+def is_allowed(menu: Menu, factors: np.ndarray) -> bool:
+    """Tell whether a term has any prior mass."""
+    count, alone = 0, False
+    for position in range(FACTORS_PER_TERM):
+        if factors[position]:
+            count, alone = count + 1, menu.alone[factors[position]]
+            for other in range(position):
+                if menu.feature[factors[other]] == menu.feature[factors[position]]:
+                    return False
+    return count > 1 or alone
+
+
+@inner
 def reorder(rng: Generator, factors: np.ndarray) -> None:
     """Perhaps swap two factors. The term is the same, but later moves may now drop the first."""
     one, two = below(rng, len(factors)), below(rng, len(factors))
@@ -134,4 +149,4 @@ def alter(rng: Generator, menu: Menu, factors: np.ndarray, urn: np.ndarray, coun
         step = int((2.0 + (last - first) / 8) ** rng.random())
         moved = old + (step if rng.random() < 0.5 else -step)
         factors[position] = moved if first <= moved < last else old
-    return factors[position] != old
+    return factors[position] != old and is_allowed(menu, factors)

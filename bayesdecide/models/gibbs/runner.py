@@ -35,7 +35,7 @@ class Chain:
             for sampler in self._samplers:
                 if iteration and iteration % 10 == 0:
                     for chain in sampler.chains.values():
-                        chain.tune()
+                        chain.tune(1.0 if isinstance(sampler, NormalSampler) else 0.4)
                 sampler.warm(iteration)
             tick()
 

@@ -20,7 +20,7 @@ from bayesdecide.models.gibbs.candidates import (
 )
 from bayesdecide.models.gibbs.compiled import inner
 from bayesdecide.models.gibbs.joint import WorkingSet, evidence, factor_row, move_last, place
-from bayesdecide.models.gibbs.proposals import Menu, alter, below, fill_urn, pick, redraw, reorder
+from bayesdecide.models.gibbs.proposals import Menu, alter, below, fill_urn, is_allowed, pick, redraw, reorder
 from bayesdecide.models.gibbs.rows import subtract
 from bayesdecide.models.gibbs.state import EMPTY, SLOTS, Moments, Parameters, Rows
 from bayesdecide.models.response import MAX_TERMS, Layout
@@ -67,6 +67,8 @@ def _try_birth(
         factors[position] = 0
     for position in range(FACTORS_PER_TERM):
         redraw(rng, menu, factors, position, search.urns[0], balls)
+    if not is_allowed(menu, factors):
+        return False
     fill_slot(menu, rows, moments, now, slot, function)
     deviation = now.term_scale[function]
     screen = screen_candidate(rows, moments, slot, function, deviation, odds)

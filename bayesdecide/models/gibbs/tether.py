@@ -31,7 +31,7 @@ _ACCEPTANCE = 0.65
 class _Tether:
     """One response's tuning."""
 
-    curvature_sum: np.ndarray
+    squares: np.ndarray
     summed: int = 0
     log_tension: float = -0.5
 
@@ -88,12 +88,13 @@ class TetherSampler:
 
     def _learn_weights(self, name: str, curvature: np.ndarray, reweigh: bool) -> None:
         tether = self._tethers[name]
-        tether.curvature_sum += curvature
+        tether.squares += curvature**2
         tether.summed += 1
         if reweigh:
-            mean = tether.curvature_sum / tether.summed
-            self.chains[name].set_weights(self.part.weight * np.maximum(mean, 1e-3 * mean.mean()))
-            tether.curvature_sum, tether.summed = np.zeros(len(mean)), 0
+            # The root mean square, unlike the mean, keeps rows whose curvature varies from vetoing.
+            mean = np.sqrt(tether.squares / tether.summed)
+            self.chains[name].set_weights(self.part.weight * np.maximum(mean, 1e-2 * mean.mean()))
+            tether.squares, tether.summed = np.zeros(len(mean)), 0
 
     def _evaluate(self, responses: dict[str, np.ndarray]) -> tuple[float, list[np.ndarray]]:
         """Return the log-likelihood, and its slope in each response."""

@@ -1,0 +1,39 @@
+# Each target sets up what it needs in a virtual environment inside this folder.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test test-slow lint benchmarks
+
+demo: $(VENV)/.core
+	$(BIN)/bayesdecide demo --out demo
+
+# One small fit first, so that the sampler is compiled once instead of in every worker.
+test: $(VENV)/.test
+	$(BIN)/pytest -q tests/test_fit.py -k test_the_default_fit
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-slow: $(VENV)/.test
+	$(BIN)/pytest -q -n auto -m slow
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: $(VENV)/.benchmark
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/uv:
+	$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/.core: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	touch $@
+
+$(VENV)/.%: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[$*]'
+	touch $@

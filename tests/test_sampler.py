@@ -1,0 +1,149 @@
+"""The fast sampler against closed forms, enumeration, PyMC and simulation-based calibration."""
+
+from itertools import combinations_with_replacement, product
+from math import factorial, perm
+
+import numpy as np
+import pandas as pd
+import pytest
+from sampler_checks import agree, calibration_p_values, z_scores
+from scipy import special
+from simulations import effects, fit, trial
+
+import bayesdecide as bd
+from bayesdecide.models import factors
+from bayesdecide.models.families import FAMILIES
+from bayesdecide.models.response import MAX_TERMS
+
+FIXED = bd.Priors(learn_scales=False, noise=0.7)
+LONG = {"draws": 4000, "patience": 0, "family": "normal"}
+
+
+def standard(model):
+    return (model.trial.y - model.family.centre) / model.family.spread
+
+
+def smooth_covariance(model):
+    """Return the prior covariance of the fitted rows' responses, without product terms."""
+    layout, trial = model.layouts["mean"], model.trial
+    basis, codes = model.basis.expand(model.design(trial.x)), layout.codes[trial.arm]
+    columns = np.hstack([basis * shape * code[:, None] for shape, code in zip(layout.shape, codes.T, strict=True)])
+    return columns @ columns.T
+
+
+@pytest.mark.parametrize("size", [0.3, 0.03], ids=["joint draws", "single draws"])
+def test_with_fixed_scales_the_draws_are_the_gaussian_process_posterior(size):
+    table, sizes = trial(200), {"linear": size, "curve": size}
+    table = table.assign(arm=np.arange(200) % 3, town=(table.index % 17).astype(str) + "t")
+    priors = FIXED.additive().replace(baseline=sizes, effect=sizes)
+    posterior = fit(table, features=["age", "score", "town", "site"], priors=priors, **LONG)
+    model, trial_ = posterior.model, posterior.model.trial
+    prior = smooth_covariance(model)
+    gain = np.linalg.solve(prior + 0.7**2 * np.eye(200), prior)
+    mean, variance = gain.T @ standard(model), np.diag(prior - prior @ gain)
+    drawn = posterior.expected_outcome().values[:, :, trial_.rows, trial_.arm]
+    drawn = (drawn - model.family.centre) / model.family.spread
+    assert np.abs(z_scores(drawn, mean)).max() < 4.5
+    assert np.abs(z_scores((drawn - mean) ** 2, variance)).max() < 4.5
+
+
+def test_product_terms_match_enumeration():
+    """Two binary features allow so few terms that all sets of up to two can be listed."""
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame(list(product([0, 1], [0, 1], [0, 1])) * 6, columns=["u", "v", "arm"])
+    table["y"] = 2.0 * table["u"] * table["v"] * table["arm"] + rng.normal(size=48)
+    rates = {"interactions": 4.0, "interaction_size": 1.0}
+    priors = FIXED.replace(baseline=rates, effect=rates)
+    posterior = fit(table, features=["u", "v"], priors=priors, **LONG | {"draws": 12_000})
+    model, layout = posterior.model, posterior.model.layouts["mean"]
+    catalogue, design, y = model.catalogue, model.design(model.trial.x), standard(model)
+
+    def values(factor):
+        centre, height, left, right, bounded = catalogue.form[factor].astype(float)
+        distance = design[catalogue.row[factor]] - centre
+        line = height + distance * np.where(distance < 0, left, right)
+        return np.clip(line, 0, 1) if bounded else line
+
+    constant = factors.CONSTANT_CHANCE
+    two_slots = 2 * (constant[1] * (1 - constant[2]) + (1 - constant[1]) * constant[2])
+    pairs = product(range(3), *(np.flatnonzero(catalogue.feature == f) for f in (0, 1)))
+    terms = [
+        (owner, values(u) * values(v) * layout.codes[model.trial.arm, owner],
+         layout.term_chance[owner] * two_slots * catalogue.chance[u] * catalogue.chance[v])
+        for owner, u, v in pairs
+    ]  # fmt: skip
+    base, half = smooth_covariance(model) + 0.7**2 * np.eye(48), factors.FEATURE_CONCENTRATION / 2
+    mass = {}
+    for count in range(3):
+        urn = np.exp(special.betaln(half + count, half + count) - special.betaln(half, half))
+        slots = perm(MAX_TERMS, count) / (1 - layout.term_chance.sum()) ** count
+        for chosen in combinations_with_replacement(range(len(terms)), count):
+            covariance = base + sum(np.outer(terms[t][1], terms[t][1]) for t in chosen)
+            density = np.exp(-(y @ np.linalg.solve(covariance, y) + np.linalg.slogdet(covariance)[1]) / 2)
+            prior = np.prod([terms[t][2] for t in chosen]) / factorial(1 + count - len(set(chosen)) if count else 0)
+            owners = tuple(sorted(terms[t][0] for t in chosen))
+            mass[owners] = mass.get(owners, 0) + urn * slots * prior * density
+    owner = posterior.samples["mean_term_owner"]
+    counts = np.stack([(owner == f).sum(axis=1) for f in range(3)], axis=1).reshape(2, -1, 3)
+    listed = counts.sum(axis=2) <= 2
+    assert listed.mean() > 0.3
+    for owners, weight in mass.items():
+        hit = (counts == np.bincount(owners, minlength=3) if owners else counts == 0).all(axis=2)
+        assert abs(z_scores(hit - listed * weight / sum(mass.values()), 0)) < 4, owners
+
+
+def outcomes_for(family, rows=300):
+    table, rng = trial(rows), np.random.default_rng(4)
+    y = table["y"].to_numpy()
+    amount = np.exp(y / 3)
+    by_family = {"bernoulli": y > 3, "poisson": rng.poisson(amount), "gamma": amount, "lognormal": amount}
+    by_family["negative_binomial"] = rng.poisson(amount * rng.gamma(2, 0.5, rows))
+    by_family["hurdle"] = by_family["hurdle_lognormal"] = amount * (rng.random(rows) < 0.7)
+    return table.assign(y=by_family.get(family, y))
+
+
+def quick_and_slow(quick):
+    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES]
+
+
+@pytest.mark.parametrize("family", quick_and_slow(["normal", "bernoulli"]))
+def test_the_fast_sampler_agrees_with_nuts(family):
+    table = outcomes_for(family)
+    options = {"family": family, "priors": bd.Priors().additive(), "draws": 2000, "patience": 0}
+    fast, nuts = (fit(table, sampler=sampler, **options) for sampler in ("gibbs", "nuts"))
+    assert agree(effects(fast, table.head(20)), effects(nuts, table.head(20))) < 4.5
+    ours, theirs = (each.to_datatree()["posterior"] for each in (fast, nuts))
+    assert list(ours.data_vars) == list(theirs.data_vars)
+    for name in ours.data_vars:
+        if not name.endswith("coefficient"):
+            tame = np.log if name.endswith("scale") else np.asarray
+            assert agree(tame(ours[name].values), tame(theirs[name].values)) < 5, name
+
+
+def test_nuts_refuses_product_terms(data):
+    with pytest.raises(bd.InputError, match=r"priors.additive\(\)"):
+        fit(data, sampler="nuts", priors=bd.Priors())
+
+
+def test_the_pymc_model_with_product_terms_has_a_finite_density(posterior):
+    model = posterior.to_pymc()
+    assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(model.initial_point()))
+
+
+@pytest.mark.parametrize("family", ["normal", "bernoulli"])
+def test_calibration(family):
+    p_values = calibration_p_values(family)
+    assert p_values.min() * len(p_values) > 0.005
+
+
+def test_calibration_catches_a_sampler_with_the_wrong_prior():
+    wrong = bd.Priors().replace(baseline={"interactions": 6.0}, effect={"linear": 1.0})
+    p_values = calibration_p_values("normal", sampler_priors=wrong, runs=60, thin=2)
+    assert p_values.min() * len(p_values) < 0.005
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_calibration_at_length(family):
+    p_values = calibration_p_values(family, runs=600, thin=20)
+    assert p_values.min() * len(p_values) > 0.005
