@@ -4,12 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bayesdecide import datasets, losses
+    from bayesdecide import datasets, kernels, losses
     from bayesdecide.core.draws import Draws
     from bayesdecide.core.errors import ConvergenceWarning, InputError
     from bayesdecide.decision.decide import decide
+    from bayesdecide.decision.level import choose_level
     from bayesdecide.decision.result import Decision
+    from bayesdecide.models.comparison import compare
     from bayesdecide.models.fit import fit
+    from bayesdecide.models.from_pymc import from_pymc
     from bayesdecide.models.posterior import Posterior
     from bayesdecide.models.priors import FunctionPrior, Priors
     from bayesdecide.reporting.page import report
@@ -27,7 +30,10 @@ _HOMES = {
     "InputError": "core.errors",
     "Posterior": "models.posterior",
     "Priors": "models.priors",
+    "choose_level": "decision.level",
+    "compare": "models.comparison",
     "decide": "decision.decide",
+    "from_pymc": "models.from_pymc",
     "fit": "models.fit",
     "load": "storage.fits",
     "plot": "reporting.plots",
@@ -36,7 +42,7 @@ _HOMES = {
 }
 __all__ = [
     "ConvergenceWarning", "Decision", "Draws", "FunctionPrior", "InputError", "Posterior", "Priors",
-    "datasets", "decide", "fit", "load", "losses", "plot", "report", "save",
+    "choose_level", "compare", "datasets", "decide", "fit", "from_pymc", "kernels", "load", "losses", "plot", "report", "save",
 ]  # fmt: skip
 
 

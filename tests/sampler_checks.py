@@ -5,7 +5,6 @@ from dataclasses import replace
 import arviz_stats
 import numpy as np
 import pandas as pd
-import pymc as pm
 from scipy import stats
 
 import bayesdecide as bd
@@ -14,7 +13,6 @@ from bayesdecide.models.families import FAMILIES
 from bayesdecide.models.families.base import Family
 from bayesdecide.models.gibbs.runner import Chain
 from bayesdecide.models.model import ResponseModel
-from bayesdecide.models.nuts import samples_from_pymc
 from bayesdecide.models.sampling import stacked
 
 
@@ -37,7 +35,7 @@ def agree(one, other):
 
 def unit_family(name) -> Family:
     """Return a family whose constants do not depend on data, as calibration needs."""
-    constants = {"bernoulli": (-0.5,), "poisson": (1.0, 0.5, 1.0), "gamma": (1.0, 0.5)}
+    constants = {"bernoulli": (-0.5,), "binomial": (-0.5,), "poisson": (1.0, 0.5, 1.0), "gamma": (1.0, 0.5)}
     constants |= {"negative_binomial": constants["poisson"], "lognormal": (0.0, 0.5)}
     if name.startswith("hurdle"):
         return FAMILIES[name](unit_family("bernoulli"), unit_family(FAMILIES[name].amount_family.name))
@@ -50,24 +48,9 @@ def small_model(name, priors, rows=80):
         {"x": rng.uniform(size=rows), "z": rng.integers(4, size=rows), "g": rng.choice(list("abc"), rows),
          "a": np.arange(rows) % 2, "y": np.arange(rows) % 3 > 0}
     )  # fmt: skip
-    trial = read_trial(table, "y", "a", ["x", "z", "g"])
+    trial = read_trial(table.assign(n=4), "y", "a", ["x", "z", "g"], trials="n" if name == "binomial" else None)
     y = trial.y + (name in ("gamma", "lognormal"))
     return ResponseModel.build(replace(trial, y=y), unit_family(name), priors)
-
-
-def prior_draws(model, count, seed):
-    """Draw parameters from the PyMC model, rejecting those that its potentials rule out."""
-    reference = model.to_pymc()
-    variables = reference.free_RVs + reference.deterministics + reference.potentials
-    mode = pm.pytensorf.get_mode("FAST_COMPILE")
-    values = pm.draw(variables, count * (12 if reference.potentials else 1), seed, mode=mode)
-    found = {variable.name: value for variable, value in zip(variables, values, strict=True)}
-    allowed = np.ones(len(values[0]), bool)
-    for potential in reference.potentials:
-        allowed &= np.isfinite(found[potential.name]).all(axis=1)
-    kept = np.flatnonzero(allowed)[:count]
-    assert len(kept) == count
-    return samples_from_pymc(model, {name: value[kept] for name, value in found.items()})
 
 
 def calibration_p_values(name, priors=None, runs=100, sampler_priors=None, thin=8):
@@ -75,12 +58,13 @@ def calibration_p_values(name, priors=None, runs=100, sampler_priors=None, thin=
     tame = {"level": 0.7, "interactions": 1.5}
     priors = priors or bd.Priors().replace(baseline=tame, effect=tame, dispersion=0.5)
     model, rng = small_model(name, priors), np.random.default_rng(1)
-    truths, x, arm = prior_draws(model, runs, seed=2), model.trial.x, model.trial.arm
+    truths, x, arm = model.prior_samples(runs, seed=2), model.trial.x, model.trial.arm
     ranks = []
     for run in range(runs):
         truth = {key: value[run : run + 1] for key, value in truths.items()}
         noise = rng.normal(size=(1, len(x)))
-        y = np.choose(arm, [outcome.at_score(noise)[0] for outcome in model.replay(truth).forecast(x)])
+        response = model.replay(truth)(x)
+        y = np.choose(arm, [response(action).at_score(noise)[0] for action in model.trial.actions])
         fitted = replace(model, trial=replace(model.trial, y=y), priors=sampler_priors or priors)
         chain = Chain(fitted, fitted.designs(), np.random.SeedSequence(run))
         chain.warm_up(150, lambda: None)

@@ -99,7 +99,8 @@ def outcomes_for(family, rows=300):
     by_family = {"bernoulli": y > 3, "poisson": rng.poisson(amount), "gamma": amount, "lognormal": amount}
     by_family["negative_binomial"] = rng.poisson(amount * rng.gamma(2, 0.5, rows))
     by_family["hurdle"] = by_family["hurdle_lognormal"] = amount * (rng.random(rows) < 0.7)
-    return table.assign(y=by_family.get(family, y))
+    by_family["binomial"] = rng.binomial(6, special.expit(y - 3))
+    return table.assign(y=by_family.get(family, y), n=6)
 
 
 def quick_and_slow(quick):
@@ -110,6 +111,7 @@ def quick_and_slow(quick):
 def test_the_fast_sampler_agrees_with_nuts(family):
     table = outcomes_for(family)
     options = {"family": family, "priors": bd.Priors().additive(), "draws": 2000, "patience": 0}
+    options["trials"] = "n" if family == "binomial" else None
     fast, nuts = (fit(table, sampler=sampler, **options) for sampler in ("gibbs", "nuts"))
     assert agree(effects(fast, table.head(20)), effects(nuts, table.head(20))) < 4.5
     ours, theirs = (each.to_datatree()["posterior"] for each in (fast, nuts))

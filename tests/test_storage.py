@@ -51,7 +51,7 @@ def test_the_file_opens_in_xarray_and_holds_no_unused_column(data, tmp_path):
 def test_a_truncated_damaged_foreign_or_absent_file_is_refused(saved, tmp_path):
     whole = saved.read_bytes()
     with h5py.File(saved) as file:
-        start = file["bayesdecide/samples/mean_coefficient"].id.get_chunk_info(0).byte_offset
+        start = file["bayesdecide/0/samples/mean_coefficient"].id.get_chunk_info(0).byte_offset
     xr.Dataset({"x": ("i", [1])}).to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
     for content in (
         whole[: len(whole) // 2], whole[:start] + b"damaged!" + whole[start + 8 :], b"", b"a,b\n1,2",
@@ -66,7 +66,7 @@ def test_a_truncated_damaged_foreign_or_absent_file_is_refused(saved, tmp_path):
 
 def test_draws_that_point_outside_the_model_are_refused(saved):
     with h5py.File(saved, "r+") as file:
-        file["bayesdecide/samples/mean_term_factors"][0, 0, 0] = 10**9
+        file["bayesdecide/0/samples/mean_term_factors"][0, 0, 0] = 10**9
     with pytest.raises(bd.InputError, match="do not match"):
         bd.load(saved)
 

@@ -10,7 +10,7 @@ from bayesdecide.core.trial import read_trial
 
 def supported(table, features=("age", "score", "site")):
     read = read_trial(table, "y", "arm", features)
-    found = supported_actions(Support.of(read).gaps(read.x), len(read.x), len(read.actions))
+    found = supported_actions(Support.of(read).gaps(read.x, read.actions), len(read.x), len(read.actions))
     return found[:, np.argsort(read.rows)]
 
 

@@ -78,6 +78,17 @@ Example:
 @click.option("--units", type=_FILE, help="Whom to decide for. By default, the trial's rows.")
 @click.option("--baseline", metavar="LABEL", help="The status quo. By default, the cheapest action.")
 @click.option("--family", help="The outcome's distribution. By default it is recognised.")
+@click.option("--cluster", metavar="COL", help="The column of sites, schools or families.")
+@click.option("--weights", metavar="COL", help="The column of sampling weights.")
+@click.option("--trials", metavar="COL", help="The column of trials, for a binomial outcome.")
+@click.option(
+    "--continuous/--labels", default=None,
+    help="Whether the action is a dose. Its cost per unit is then --cost COL=2, with the action's column.",
+)  # fmt: skip
+@click.option(
+    "--model", type=_FILE, metavar="FILE",
+    help="A Python file to run, whose build(data, outcome, action, features) returns a PyMC model.",
+)  # fmt: skip
 @click.option(
     "--categorical", default="", callback=_names, metavar="A,B",
     help="Features whose numbers are labels.",

@@ -1,6 +1,8 @@
 """What the commands do: read files, fit, decide and write the results."""
 
 import json
+import runpy
+import traceback
 import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 import pandas as pd
 
 import bayesdecide as bd
+from bayesdecide.core.actions import looks_like_a_dose
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import encode
 from bayesdecide.core.files import replacing
-from bayesdecide.core.trial import read_trial
+from bayesdecide.core.trial import Trial, read_trial
 from bayesdecide.decision.decide import choose_baseline
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.reporting.summary import summarise_decision
@@ -39,6 +43,11 @@ class Request:
     units: Path | None
     baseline: str | None
     family: str | None
+    cluster: str | None
+    weights: str | None
+    trials: str | None
+    continuous: bool | None
+    model: Path | None
     categorical: list[str]
     decimal: str | None
     extrapolate: bool
@@ -65,35 +74,89 @@ def run_decide(request: Request) -> None:
     _refuse_overwriting_inputs(request)
     costs = [_split_cost(text) for text in request.costs]
     cost_columns = [cost for _, cost in costs if isinstance(cost, str)]
-    named = [request.outcome, request.action, *request.features]
-    named += [] if request.units else cost_columns
-    cells = read_table(request.trial, named)
-    if stray := set(request.categorical) - set(request.features):
-        raise InputError(f"--categorical names {sorted(stray)}, which --features does not.")
-    labels = dict.fromkeys([request.action, *request.categorical], ())
-    data = typed(cells, named, labels, request.decimal)
-    data = data.astype(dict.fromkeys(request.categorical, "category"))
-    trial, units = read_trial(data, request.outcome, request.action, request.features), data
+    cells, data = _read_data(request, [] if request.units else cost_columns)
+    roles: dict[str, Any] = {"outcome": request.outcome, "action": request.action, "continuous": request.continuous}
+    design = {"cluster": request.cluster, "weights": request.weights, "trials": request.trials}
+    trial, units = read_trial(data, features=request.features, **roles, **design), data
     if request.units:
-        named = [*(str(feature.name) for feature in trial.features), *cost_columns]
-        levels = {str(f.name): f.levels for f in trial.features if f.kind == "category"}
-        cells = read_table(request.units, named)
-        units = typed(cells, named, levels, request.decimal)
-        encode(trial.features, units)
-    by_action = {same_label(label, trial.actions): cost for label, cost in costs}
-    if len(by_action) < len(costs):
-        raise InputError("--cost is given twice for the same action.")
-    loss = bd.losses.NetBenefit(value=request.value, cost=by_action)
+        cells, units = _read_units(request, trial, cost_columns)
+    loss = bd.losses.NetBenefit(value=request.value, cost=_cost(costs, trial))
     baseline = request.baseline and same_label(request.baseline, trial.actions)
-    baseline = choose_baseline(baseline, AppliedLoss(loss, trial.actions, units))
+    if not trial.roles.continuous:
+        choose_baseline(baseline, AppliedLoss(loss, trial.actions, units))
+    elif baseline:
+        baseline = _split_cost(f"dose={request.baseline}")[1]
     request.out.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(action="ignore", category=bd.ConvergenceWarning):  # printed below
-        posterior = bd.fit(
-            data, outcome=request.outcome, action=request.action, features=request.features,
-            family=request.family, seed=request.seed,
-        )  # fmt: skip
+        if request.model:
+            if request.family or any(design.values()):
+                raise InputError("With --model, the file sets the family, clusters, weights and trials.")
+            data = data.iloc[np.sort(trial.rows)]
+            posterior = bd.from_pymc(_build(request, data), data, seed=request.seed, **roles)
+        else:
+            posterior = bd.fit(
+                data, features=request.features, family=request.family, seed=request.seed, **roles, **design
+            )
     decision = bd.decide(posterior, loss, units, baseline=baseline, extrapolate=request.extrapolate)
     _finish(posterior, decision, cells, request.out)
+
+
+def _read_data(request: Request, more: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the trial's cells as written, and the columns that are used with their types."""
+    if stray := set(request.categorical) - set(request.features):
+        raise InputError(f"--categorical names {sorted(stray)}, which --features does not.")
+    design = [name for name in (request.cluster, request.weights, request.trials) if name]
+    named = [request.outcome, request.action, *request.features, *design, *more]
+    cells = read_table(request.trial, named)
+    labels = dict.fromkeys([*request.categorical, *filter(None, [request.cluster])], ())
+    # A model file may use columns that the command does not name.
+    data = typed(cells, list(cells.columns) if request.model else named, labels, request.decimal)
+    if not (request.continuous or looks_like_a_dose(data[request.action])) or request.continuous is False:
+        data[request.action] = typed(cells, [], {request.action: ()})[request.action]
+    return cells, data.astype(dict.fromkeys(request.categorical, "category"))
+
+
+def _read_units(request: Request, trial: Trial, more: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    needed = [*(str(f.name) for f in trial.features if f.kind != "cluster"), *more]
+    optional = [name for name in (request.cluster, request.weights) if name]
+    cells = read_table(request.units or request.trial, needed, optional)
+    levels = {str(f.name): f.levels for f in trial.features if f.levels and f.name in cells}
+    units = typed(cells, [*needed, *(name for name in optional if name in cells)], levels, request.decimal)
+    encode(trial.features, units)
+    return cells, units
+
+
+def _cost(costs: list[tuple[str, Any]], trial: Trial) -> Any:
+    if not trial.roles.continuous or not costs:
+        by_action = {same_label(label, trial.actions): cost for label, cost in costs}
+        if len(by_action) < len(costs):
+            raise InputError("--cost is given twice for the same action.")
+        return by_action
+    (label, price), *others = costs
+    if others or same_label(label, [trial.roles.action]) != trial.roles.action or isinstance(price, str):
+        raise InputError(
+            f"The action is a dose, so give its cost per unit as --cost {trial.roles.action}=NUMBER. "
+            "To treat its values as labels, add --labels."
+        )
+
+    def per_unit(dose: float) -> float:
+        return price * dose
+
+    per_unit.__name__ = f"{price:g} × dose"
+    return per_unit
+
+
+def _build(request: Request, data: pd.DataFrame) -> Any:
+    try:
+        build = runpy.run_path(str(request.model))["build"]
+        return build(data, request.outcome, request.action, request.features)
+    except Exception as error:  # the file is the user's, so any failure in it is their mistake
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(request.model)]
+        where = f" at line {frames[-1].lineno}" if frames else ""
+        raise InputError(
+            f"{request.model} failed{where}: {type(error).__name__}: {error}. It must define "
+            "build(data, outcome, action, features), which returns a PyMC model."
+        ) from error
 
 
 def _split_cost(text: str) -> tuple[str, Any]:

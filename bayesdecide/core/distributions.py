@@ -4,6 +4,7 @@ Losses ask these for what they need (a mean, a tail, a moment), in closed form w
 Every array broadcasts to (draw, unit).
 """
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.quadrature import Function, integrate
 
 Array = np.ndarray | float
+_MOST_COUNT = 20_000
+_ROOT_2_PI = np.sqrt(2 * np.pi)
 
 
 class Distribution(ABC):
@@ -32,6 +35,10 @@ class Distribution(ABC):
     def expect(self, function: Function) -> np.ndarray:
         """Return the mean of any function of the outcome."""
         return integrate(function, self.at_score, len(self.mean), self.name)
+
+    def averaged(self) -> "Distribution":
+        """Return the mean over all draws, taken as certain."""
+        return Certain(self.mean.mean(axis=0, keepdims=True))
 
     def variance(self) -> Array:
         """Return the variance."""
@@ -53,6 +60,14 @@ class Distribution(ABC):
     def shortfall(self, point: Array) -> np.ndarray:
         """Return the mean of ``max(point - outcome, 0)``."""
         return self.expect(lambda outcome: np.maximum(point - outcome, 0))
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        """Return the log density of each unit's outcome, or the log chance where `has_mass`."""
+        raise InputError(f"The likelihood of {self.name} outcomes is not known, so they cannot be scored.")
+
+    def has_mass(self, outcome: np.ndarray) -> np.ndarray:
+        """Tell which outcomes have a chance of their own instead of a density."""
+        return np.zeros(outcome.shape, dtype=bool)
 
     def limits(self) -> tuple[Array, Array]:
         """Return the least and the greatest outcome."""
@@ -76,6 +91,12 @@ class Certain(Distribution):
     def expect(self, function: Function) -> np.ndarray:
         return function(self.mean)
 
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        return np.where(outcome == self.mean, 0.0, -np.inf)
+
+    def has_mass(self, outcome: np.ndarray) -> np.ndarray:
+        return np.ones(outcome.shape, dtype=bool)
+
     def limits(self) -> tuple[Array, Array]:
         return self.mean, self.mean
 
@@ -94,6 +115,9 @@ class Normal(Distribution):
     def variance(self) -> Array:
         return self.deviation**2
 
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        return -(((outcome - self.mean) / self.deviation) ** 2) / 2 - np.log(self.deviation * _ROOT_2_PI)
+
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return rate * self.mean + (rate * self.deviation) ** 2 / 2
 
@@ -102,13 +126,13 @@ class Normal(Distribution):
 
     def shortfall(self, point: Array) -> np.ndarray:
         score = (point - self.mean) / self.deviation
-        density = np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi)
+        density = np.exp(-(score**2) / 2) / _ROOT_2_PI
         return self.deviation * (score * special.ndtr(score) + density)
 
 
 @dataclass(frozen=True, eq=False)
 class StudentT(Distribution):
-    """Symmetric noise with heavy tails, and more than two degrees of freedom."""
+    """Symmetric noise with heavy tails."""
 
     name = "Student-t"
     mean: np.ndarray
@@ -119,7 +143,11 @@ class StudentT(Distribution):
         return self.mean + self.scale * _standard_quantile(special.stdtrit, self.df, score)
 
     def variance(self) -> Array:
-        return self.scale**2 * self.df / (self.df - 2)
+        return np.where(self.df > 2, self.scale**2 * self.df / np.maximum(self.df - 2, 1e-12), np.inf)
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        tail = (self.df + 1) / 2 * np.log1p(((outcome - self.mean) / self.scale) ** 2 / self.df)
+        return -tail - np.log(self.scale * np.sqrt(self.df)) - special.betaln(0.5, self.df / 2)
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return np.where(rate == 0, 0 * self.mean, np.inf)
@@ -129,7 +157,7 @@ class StudentT(Distribution):
 
     def shortfall(self, point: Array) -> np.ndarray:
         t, df = (point - self.mean) / self.scale, self.df
-        density = (1 + t**2 / df) ** (-(df + 1) / 2) / (np.sqrt(df) * special.beta(0.5, df / 2))
+        density = self.scale * np.exp(self.log_density(np.asarray(point)))
         return self.scale * (t * special.stdtr(df, t) + (df + t**2) / (df - 1) * density)
 
 
@@ -146,6 +174,10 @@ class Gamma(Distribution):
 
     def variance(self) -> Array:
         return self.mean**2 / self.shape
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        scaled = self.shape * outcome / self.mean
+        return self.shape * np.log(scaled) - scaled - special.gammaln(self.shape) - np.log(outcome)
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -178,6 +210,9 @@ class LogNormal(Distribution):
 
     def variance(self) -> Array:
         return self.mean**2 * np.expm1(self.deviation**2)
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        return -self._score(outcome) ** 2 / 2 - np.log(outcome * self.deviation * _ROOT_2_PI)
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         if np.any(np.asarray(rate) > 0):
@@ -244,6 +279,14 @@ class Mixture(Distribution):
     def shortfall(self, point: Array) -> np.ndarray:
         return self._blend(np.maximum(point - self.low, 0), self.high.shortfall(point))
 
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        at_low = outcome == self.low
+        high = self.high.log_density(np.where(at_low, self.low + 1, outcome))
+        return np.where(at_low, np.log1p(-np.minimum(self.chance, 1 - 1e-16)), np.log(self.chance) + high)
+
+    def has_mass(self, outcome: np.ndarray) -> np.ndarray:
+        return (outcome == self.low) | self.high.has_mass(outcome)
+
     def limits(self) -> tuple[Array, Array]:
         return self.low, self.high.limits()[1]
 
@@ -296,24 +339,40 @@ class Count(Distribution):
     def limits(self) -> tuple[Array, Array]:
         return 0.0, np.where(self.excess < 0, np.round(-self.unit / self._excess()), np.inf)
 
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        count, density = np.round(outcome / self.unit), np.full(self.mean.shape, -np.inf)
+        for value, log_chance in zip(range(int(count.max()) + 1), self._log_chances(), strict=False):
+            np.copyto(density, log_chance, where=count == value)
+        return density
+
+    def has_mass(self, outcome: np.ndarray) -> np.ndarray:
+        return np.ones(outcome.shape, dtype=bool)
+
     def _excess(self) -> np.ndarray:
         # The Poisson limit, to every digit, without a case of its own.
         return np.broadcast_to(np.where(self.excess == 0, 1e-30, self.excess), self.mean.shape)
 
-    def _atoms(self) -> Iterator[tuple[Array, np.ndarray]]:
+    def _log_chances(self) -> Iterator[np.ndarray]:
         mean, excess = self.mean / self.unit, self._excess()
         room = np.maximum(excess * mean, -1 + 1e-15)
         log_chance, log_odds = -np.log1p(room) / excess, np.log(mean + 1e-300) - np.log1p(room)
-        last, count = mean.max(), 0
-        most = self.limits()[1]
-        while True:
+        for count in itertools.count():
+            yield log_chance
+            step = np.log(np.maximum(1 + self.excess * count, 1e-300) / (count + 1))
+            log_chance = log_chance + log_odds + step
+
+    def _atoms(self) -> Iterator[tuple[Array, np.ndarray]]:
+        last, most = self.mean.max() / self.unit, self.limits()[1]
+        if last > _MOST_COUNT:
+            raise InputError(
+                f"Some expected counts exceed {_MOST_COUNT:,}, too many to sum over. Use a linear "
+                "loss, or the gamma family; and check for units far outside the fitted range."
+            )
+        for count, log_chance in enumerate(self._log_chances()):
             chance = np.exp(log_chance)
             yield np.minimum(count * self.unit, most), chance
             if count >= last and chance.max() < 1e-13:
                 return
-            with np.errstate(divide="ignore"):
-                step = np.log(np.maximum(1 + self.excess * count, 0) / (count + 1))
-            log_chance, count = log_chance + log_odds + step, count + 1
 
 
 def _standard_quantile(inverse: Any, parameter: np.ndarray, score: np.ndarray) -> np.ndarray:

@@ -1,15 +1,14 @@
 """Draws from any sampler, as evidence for a decision."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdecide.core.distributions import Certain, Distribution
+from bayesdecide.core.distributions import Certain
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Evidence
+from bayesdecide.core.evidence import ALL, Evidence, Response
 from bayesdecide.core.tables import align, as_frame
 from bayesdecide.core.text import count, listing, native
 
@@ -84,9 +83,10 @@ class Draws(Evidence):
         frame = as_frame(units, "units")
         return frame, align(self._index, frame.index, "The draws")
 
-    def forecast(self, encoded: np.ndarray) -> Sequence[Distribution]:
+    def respond(self, encoded: np.ndarray) -> Response:
         tile = self._array.to_numpy()[..., encoded].astype(float, copy=False)
-        return [Certain(values) for values in tile.reshape(len(tile), -1, len(encoded))]
+        by_action = dict(zip(self.actions, tile.reshape(len(tile), -1, len(encoded)), strict=True))
+        return lambda action, units=ALL: Certain(by_action[action][:, units])
 
 
 def _checked(array: Any, role: str) -> xr.DataArray:

@@ -1,17 +1,29 @@
 """What `decide` needs from any source of draws."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from copy import copy
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.distributions import Distribution
+from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.support import Gap
+from bayesdecide.core.trial import Trial
 
 _TILE_CELLS = 2**19
+Units = slice | np.ndarray
+ALL = slice(None)
+
+
+class Response(Protocol):
+    """The draws of how a tile of units responds."""
+
+    def __call__(self, action: Any, units: Units = ALL) -> Distribution:
+        """Return the (draw, unit) distribution under an action, for some of the tile's units."""
 
 
 class Evidence(ABC):
@@ -20,11 +32,17 @@ class Evidence(ABC):
     Attributes
     ----------
     actions : tuple
-        The user's labels.
+        The user's labels, or a grid of doses.
     chains, draws : int
         The number of chains, and of draws in each. Forecasts list them chain by chain.
     binary : bool
         Whether the outcome takes two values, which makes every loss linear in it.
+    continuous : bool
+        Whether any dose between the first and the last of `actions` may be chosen.
+    outcomes : tuple
+        The outcomes' names, if there are several.
+    trial : Trial or None
+        The data behind the draws.
     """
 
     actions: tuple[Any, ...]
@@ -32,26 +50,48 @@ class Evidence(ABC):
     draws: int
     diagnostics: tuple[Diagnostic, ...] = ()
     binary: bool = False
+    continuous: bool = False
+    outcomes: tuple[Hashable, ...] = ()
+    trial: Trial | None = None
 
     @abstractmethod
     def read_units(self, units: Any) -> tuple[pd.DataFrame, np.ndarray]:
         """Return the units (the evidence's own if None), and an array with a row for each."""
 
     @abstractmethod
-    def forecast(self, encoded: np.ndarray) -> Sequence[Distribution]:
-        """Return each action's (draw, unit) distribution for some rows of that array."""
+    def respond(self, encoded: np.ndarray) -> Response:
+        """Return the response of some rows of that array."""
+
+    def forecast(self, encoded: np.ndarray) -> list[Distribution]:
+        """Return each action's distribution."""
+        response = self.respond(encoded)
+        return [response(action) for action in self.actions]
+
+    def average_outcome(self, encoded: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Return the (draw, action) weighted mean of the units' expected outcomes."""
+
+        def total(tile: slice) -> np.ndarray:
+            return np.column_stack([each.mean @ weight[tile] for each in self.forecast(encoded[tile])])
+
+        return sum(in_parallel(total, self.tiles(len(encoded)))) / weight.sum()
 
     def for_loss(self, linear: bool) -> "Evidence":
         """Return the evidence that suits a loss, or refuse the loss."""
         return self
+
+    def at_doses(self, doses: Sequence[float]) -> Self:
+        """Return the same evidence with another grid of doses."""
+        other = copy(self)
+        other.actions = tuple(float(dose) for dose in doses)
+        return other
 
     @property
     def knows_parameters(self) -> bool:
         """Whether a draw is a state of the world. Predictive draws also hold the noise."""
         return True
 
-    def gaps(self, encoded: np.ndarray) -> list[Gap]:
-        """List where the data do not support a choice for these units."""
+    def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[Gap]:
+        """List where the data do not support these actions for these units."""
         return []
 
     def plug_in(self, estimator: Any) -> "PlugIn | None":
@@ -60,7 +100,8 @@ class Evidence(ABC):
 
     def tiles(self, units: int) -> list[slice]:
         """Cut the units into runs whose draws fit in the processor's cache."""
-        width = max(1, _TILE_CELLS // (self.chains * self.draws * len(self.actions)))
+        width = max(1, _TILE_CELLS // (self.chains * self.draws * min(len(self.actions), 4)))
+        width = min(width, max(1, 8 * _TILE_CELLS // (self.chains * self.draws * len(self.actions))))
         return [slice(start, min(start + width, units)) for start in range(0, units, width)]
 
 
@@ -70,9 +111,14 @@ class PlugIn(ABC):
     description: str
 
     @abstractmethod
-    def forecast(self, encoded: np.ndarray) -> Sequence[Distribution]:
+    def forecast(self, encoded: np.ndarray, actions: Sequence[Any]) -> Sequence[Distribution]:
         """Return each action's distribution under the estimate."""
 
-    def perturbed(self, encoded: np.ndarray) -> list[Sequence[Distribution]]:
-        """Return pairs of forecasts, a standard error up and down in each independent part."""
+    def perturbed(
+        self, encoded: np.ndarray, actions: Sequence[Any], baseline: int
+    ) -> list[Sequence[Distribution]]:
+        """Return pairs of forecasts, a standard error up and down in each independent part.
+
+        The errors of two actions add in squares to that of their difference from the baseline.
+        """
         return []

@@ -1,6 +1,7 @@
 """How each feature column is read, learned once so that new units are read the same way."""
 
 import re
+import zlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import column, is_missing, numbers, parse_numbers, rows_at_fault
 from bayesdecide.core.text import native, number
 
-MAX_LEVELS = 2000
+MAX_LEVELS, MAX_CLUSTERS = 2000, 6000
 _AS_CATEGORIES = (
     " If the values are labels, give the column the category type"
     " (--categorical on the command line)."
@@ -28,11 +29,13 @@ class Feature:
     """One feature, and how its cells become floats.
 
     Numbers stay as they are, dates become days, and a category becomes the position of its level.
-    A missing cell is NaN and a level that the fit never saw is ``len(levels)``.
+    A missing cell is NaN and a level that the fit never saw is ``len(levels)``. A new cluster is a
+    negative number made from its label, so that each has its own draws. A binomial outcome's
+    number of trials travels with the features, since every unit needs one.
     """
 
     name: Hashable
-    kind: Literal["number", "date", "category"]
+    kind: Literal["number", "date", "category", "cluster", "trials"]
     levels: tuple[str, ...] = ()
 
     def encode(self, values: pd.Series) -> np.ndarray:
@@ -41,10 +44,21 @@ class Feature:
             return numbers(values, _AS_CATEGORIES)
         if self.kind == "date":
             return _days(values)
+        if self.kind == "trials":
+            return _trials(values)
         codes, distinct = pd.factorize(values)
         position = {level: index for index, level in enumerate(self.levels)}
-        known = [position.get(_level(value), len(self.levels)) for value in distinct]
+        names = [level_name(value) for value in distinct]
+        if self.kind == "cluster":
+            known = [position.get(name, -1.0 - zlib.crc32(name.encode())) for name in names]
+            return np.array([*known, -1.0])[codes]
+        known = [position.get(name, len(self.levels)) for name in names]
         return np.where(is_missing(values), np.nan, np.array([*known, np.nan])[codes])
+
+    @property
+    def describes(self) -> bool:
+        """Whether this is one of the user's features, and not a part of the design."""
+        return self.kind not in ("cluster", "trials")
 
     def show(self, value: float) -> str:
         """Write an encoded value as the user knows it."""
@@ -73,14 +87,34 @@ def recognise(values: pd.Series) -> Feature:
             f"looks like an identifier or free text (the limit is {MAX_LEVELS:,} levels, with some "
             "repeated). Leave it out of the features, or group its levels."
         )
-    return Feature(values.name, "category", tuple(sorted({_level(value) for value in distinct})))
+    return Feature(values.name, "category", tuple(sorted({level_name(value) for value in distinct})))
+
+
+def recognise_clusters(values: pd.Series) -> Feature:
+    """List the clusters of the fitted rows."""
+    if is_missing(values).any():
+        raise InputError(
+            f"The cluster {values.name!r} is missing in {rows_at_fault(values, is_missing(values))}. "
+            "Give those rows a cluster, or leave them out."
+        )
+    levels = tuple(sorted({level_name(value) for value in values.unique()}))
+    if not 2 <= len(levels) <= MAX_CLUSTERS:
+        raise InputError(
+            f"Column {values.name!r} has {len(levels):,} clusters, and from 2 to {MAX_CLUSTERS:,} "
+            "are needed. Use a coarser grouping, or fit a sample of the clusters."
+        )
+    return Feature(values.name, "cluster", levels)
 
 
 def encode(features: Sequence[Feature], frame: pd.DataFrame) -> np.ndarray:
     """Return the (unit, feature) floats of a table, matching columns by name."""
     encoded = np.empty((len(frame), len(features)), order="F")
     for index, feature in enumerate(features):
-        encoded[:, index] = feature.encode(column(frame, feature.name, "feature"))
+        if feature.kind == "cluster" and feature.name not in frame.columns:
+            encoded[:, index] = -1.0  # all in one new cluster
+        else:
+            role = "feature" if feature.describes else feature.kind
+            encoded[:, index] = feature.encode(column(frame, feature.name, role))
     return encoded
 
 
@@ -93,10 +127,21 @@ def _mostly_numbers(present: pd.Series, words: list[str]) -> bool:
     return bool(present.astype(str).str.fullmatch(_DRESSED_NUMBER).mean() >= 0.2)
 
 
-def _level(value: Any) -> str:
+def level_name(value: Any) -> str:
     """Name a level so that 3, 3.0 and "3" agree: a gap in a column turns integers into floats."""
     value = native(value)
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _trials(values: pd.Series) -> np.ndarray:
+    trials = numbers(values)
+    faulty = ~((trials >= 1) & (trials % 1 == 0))
+    if faulty.any():
+        raise InputError(
+            f"The trials {values.name!r} must be whole numbers from 1 up, but are not in "
+            f"{rows_at_fault(values, faulty)}. Correct those rows, or leave them out."
+        )
+    return trials
 
 
 def _days(values: pd.Series) -> np.ndarray:

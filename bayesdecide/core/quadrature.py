@@ -8,6 +8,7 @@ error is left in single draws is removed by regression, since the truth is smoot
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -70,3 +71,17 @@ def _smoothed(values: np.ndarray, quantile: Function) -> np.ndarray:
     gram = basis @ basis.swapaxes(1, 2) + 1e-9 * np.eye(basis.shape[1])
     weights = np.linalg.solve(gram, basis @ values.T[..., None])
     return (weights.swapaxes(1, 2) @ basis)[:, 0].T
+
+
+@lru_cache(maxsize=8)
+def spread_scores(points: int, dimensions: int, draws: int) -> np.ndarray:
+    """Return evenly spread (point, dimension, draw, 1) normal scores, for several variables at once.
+
+    Draws take consecutive runs of a Sobol sequence, so each run is balanced and so is the whole.
+    """
+    from scipy import special, stats
+
+    size = int(np.ceil(np.log2(points * draws)))
+    uniform = stats.qmc.Sobol(dimensions, seed=0).random_base2(size)[: points * draws]
+    scores = special.ndtri(np.clip(uniform, 1e-12, 1 - 1e-12)).reshape(draws, points, dimensions)
+    return np.ascontiguousarray(scores.transpose(1, 2, 0))[..., None]

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesdecide.core.features import Feature
 from bayesdecide.core.regions import Region, empty_regions
-from bayesdecide.core.text import count
+from bayesdecide.core.text import count, number
 from bayesdecide.core.trial import Trial
 
 _FAR = 0.25  # beyond the fitted range by this share of its width
@@ -16,19 +17,20 @@ _FEW_ROWS = 5
 
 
 class Gap(NamedTuple):
-    """Units for which the data say nothing on one action, or on any if `action` is None."""
+    """Units for which the data say nothing on some actions, or on any if `actions` is None."""
 
     description: str
     units: np.ndarray
-    action: int | None
+    actions: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """What the fitted rows cover."""
+    """What the fitted rows cover. Doses are judged in a few bands, which `borders` separate."""
 
     features: tuple[Feature, ...]
-    actions: tuple[Any, ...]
+    names: tuple[str, ...]
+    borders: np.ndarray | None
     counts: np.ndarray
     low: np.ndarray
     high: np.ndarray
@@ -38,19 +40,27 @@ class Support:
     @classmethod
     def of(cls, trial: Trial) -> "Support":
         """Survey a trial."""
-        x, counts = trial.x, trial.counts
+        features, group, borders = trial.described, trial.arm, None
+        x, names = trial.x[:, : len(features)], tuple(map(repr, trial.actions))
+        if trial.roles.continuous:
+            dose = trial.dose
+            borders = np.unique(np.quantile(dose, [0.25, 0.5, 0.75], method="lower"))
+            borders = borders[borders < dose.max()]
+            group, ends = np.searchsorted(borders, dose), [dose.min(), *borders, dose.max()]
+            names = tuple(f"a dose from {number(a)} to {number(b)}" for a, b in pairwise(ends))
+        counts, rows = np.bincount(group, minlength=len(names)), _independent_rows(trial)
         never_taken = tuple(
             (action, region)
-            for action in range(len(counts))
-            for region in empty_regions(trial.features, x, trial.arm == action)
+            for action in range(len(names))
+            for region in empty_regions(features, x[rows], group[rows] == action)
         )
         low, high = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
-        missing = np.isnan(x).any(axis=0)
-        return cls(trial.features, trial.actions, counts, low, high, missing, never_taken)
+        return cls(features, names, borders, counts, low, high, np.isnan(x).any(axis=0), never_taken)
 
-    def gaps(self, x: np.ndarray) -> list[Gap]:
+    def gaps(self, x: np.ndarray, actions: Sequence[Any]) -> list[Gap]:
         """List the gaps that hold at least one of these encoded units."""
-        return [gap for gap in (*self._strangers(x), *self._untried(x)) if gap.units.any()]
+        group = np.arange(len(actions)) if self.borders is None else np.searchsorted(self.borders, actions)
+        return [gap for gap in (*self._strangers(x), *self._untried(x, group)) if gap.units.any()]
 
     def _strangers(self, x: np.ndarray) -> Iterator[Gap]:
         for index, feature in enumerate(self.features):
@@ -69,18 +79,28 @@ class Support:
                 far = (values < low - margin) | (values > high + margin)
                 yield Gap(f"{feature.name} is far outside its fitted range of {fitted}", far, None)
 
-    def _untried(self, x: np.ndarray) -> Iterator[Gap]:
+    def _untried(self, x: np.ndarray, group: np.ndarray) -> Iterator[Gap]:
         for action in np.flatnonzero(self.counts < min(_FEW_ROWS, self.counts.mean() / 2)):
-            message = f"{self.actions[action]!r} has only {count(self.counts[action], 'row')}"
-            yield Gap(message, np.ones(len(x), dtype=bool), int(action))
+            message = f"{self.names[action]} has only {count(self.counts[action], 'row')}"
+            yield Gap(message, np.ones(len(x), dtype=bool), group == action)
         for action, region in self.never_taken:
-            message = f"{self.actions[action]!r} was never taken where {region.show(self.features)}"
-            yield Gap(message, region.holds(x), action)
+            message = f"{self.names[action]} was never taken where {region.show(self.features)}"
+            yield Gap(message, region.holds(x), group == action)
+
+
+def _independent_rows(trial: Trial) -> np.ndarray | slice:
+    """Return one row per cluster where whole clusters were assigned, and otherwise all rows."""
+    if (position := trial.position("cluster")) is not None:
+        cluster = trial.x[:, position].astype(int)
+        pairs, first = np.unique(cluster * len(trial.actions) + trial.arm, return_index=True)
+        if len(pairs) < 1.2 * len(np.unique(cluster)):
+            return first
+    return slice(None)
 
 
 def supported_actions(gaps: Sequence[Gap], units: int, actions: int) -> np.ndarray:
     """Return the (action, unit) table of which choices the data support."""
     supported = np.ones((actions, units), dtype=bool)
     for gap in gaps:
-        supported[slice(None) if gap.action is None else gap.action] &= ~gap.units
+        supported[slice(None) if gap.actions is None else gap.actions] &= ~gap.units
     return supported

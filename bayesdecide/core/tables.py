@@ -96,3 +96,34 @@ def align(source: pd.Index, target: pd.Index, role: str) -> np.ndarray:
             f"{listing(target[positions < 0], 5)} have no entry."
         )
     return positions
+
+
+def per_row(given: Any, frame: pd.DataFrame, role: str) -> np.ndarray:
+    """Return a number for every row, from a column's name or from a Series matched by label."""
+    if isinstance(given, pd.Series):
+        series = given.iloc[align(given.index, frame.index, f"The {role}")].rename(role)
+    elif isinstance(given, str):
+        series = column(frame, given, role)
+    else:
+        raise InputError(
+            f"The {role} must be a column's name or a Series on the table's index, not "
+            f"{type(given).__name__}: values without labels could be paired with the wrong rows."
+        )
+    values = numbers(series)
+    if np.isnan(values).any():
+        raise InputError(
+            f"The {role} {series.name!r} is missing in {rows_at_fault(series, np.isnan(values))}. "
+            "Fill those cells, or leave those rows out."
+        )
+    return values
+
+
+def sampling_weights(given: Any, frame: pd.DataFrame) -> np.ndarray:
+    """Return each row's weight, scaled to a mean of one."""
+    if given is None:
+        return np.ones(len(frame))
+    weights = per_row(given, frame, "weight")
+    if (weights < 0).any() or not weights.any():
+        where = rows_at_fault(pd.Series(weights, frame.index), weights <= 0)
+        raise InputError(f"Weights must be positive, or zero for some rows, but are not in {where}.")
+    return weights / weights.mean()

@@ -8,14 +8,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.actions import looks_like_a_dose, read_doses, read_labels, sort_labels
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import Feature, encode, recognise
-from bayesdecide.core.tables import as_frame, column, is_missing, numbers, parse_numbers
-from bayesdecide.core.text import count, listing, native, percent
+from bayesdecide.core.features import Feature, encode, recognise, recognise_clusters
+from bayesdecide.core.tables import (
+    as_frame,
+    column,
+    is_missing,
+    numbers,
+    parse_numbers,
+    sampling_weights,
+)
+from bayesdecide.core.text import count, native, percent
 
-MAX_ACTIONS = 100
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_]|rec|row|user)(id|index|key)$|^row$|^unnamed)|[a-z]I[dD]$")
+_WEIGHT = "sampling weight"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which columns are the outcome, the action and the weights, and whether the action is a dose."""
+
+    outcome: Hashable
+    action: Hashable
+    weights: str | None = None
+    continuous: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,125 +44,128 @@ class Trial:
     ----------
     table : pandas.DataFrame
         Every row as the user gave it, including those left out of the fit.
+    actions : tuple
+        The labels, or for a dose the means of its cells.
     x, arm, y : numpy.ndarray
         Encoded features, the position of the logged action, and the outcome, for the complete
         rows. They are sorted by arm and then by content, so the table's order changes no result.
+    weight : numpy.ndarray
+        Scaled to sum to the effective number of rows, so that their own scale means nothing.
     rows : numpy.ndarray
         The position in `table` of each of those rows.
     """
 
     table: pd.DataFrame
-    outcome: Hashable
-    action: Hashable
+    roles: Roles
     features: tuple[Feature, ...]
     actions: tuple[Any, ...]
     x: np.ndarray
     arm: np.ndarray
     y: np.ndarray
+    weight: np.ndarray
     rows: np.ndarray
     diagnostics: tuple[Diagnostic, ...]
 
     @property
     def columns(self) -> list[Hashable]:
         """The names of the columns that are used."""
-        return [self.outcome, self.action, *(feature.name for feature in self.features)]
+        roles = self.roles
+        names = [roles.outcome, roles.action, roles.weights, *(f.name for f in self.features)]
+        return [name for name in dict.fromkeys(names) if name is not None]
 
-    def subset(self, chosen: np.ndarray, y: np.ndarray) -> "Trial":
-        """Return some of the complete rows, in order, with other outcomes."""
-        return replace(self, x=self.x[chosen], arm=self.arm[chosen], y=y, rows=self.rows[chosen])
+    @property
+    def described(self) -> tuple[Feature, ...]:
+        """The user's features, which come before any cluster and number of trials."""
+        return tuple(feature for feature in self.features if feature.describes)
 
     @property
     def counts(self) -> np.ndarray:
         """The number of complete rows under each action."""
         return np.bincount(self.arm, minlength=len(self.actions))
 
+    @property
+    def dose(self) -> np.ndarray:
+        """Each row's own dose."""
+        return numbers(self.table[self.roles.action])[self.rows]
 
-def read_trial(data: Any, outcome: Hashable, action: Hashable, features: Iterable[Any]) -> Trial:
+    def position(self, kind: str) -> int | None:
+        """Return where the "cluster" or the "trials" stands among the features, if anywhere."""
+        return next((i for i, feature in enumerate(self.features) if feature.kind == kind), None)
+
+    def subset(self, chosen: np.ndarray, y: np.ndarray | None = None) -> "Trial":
+        """Return some of the complete rows, in order, perhaps with other outcomes."""
+        arrays = {name: getattr(self, name)[chosen] for name in ("x", "arm", "y", "weight", "rows")}
+        return replace(self, **arrays if y is None else arrays | {"y": y})
+
+    def sample(self, most: int) -> "Trial":
+        """Return at most this many of the rows, evenly spread."""
+        return self.subset(np.arange(0, len(self.y), 1 + (len(self.y) - 1) // most))
+
+
+def read_trial(
+    data: Any, outcome: Hashable, action: Hashable, features: Iterable[Any], *, weights: Any = None,
+    cluster: Hashable | None = None, trials: Hashable | None = None, continuous: bool | None = None,
+) -> Trial:  # fmt: skip
     """Check a user's table, and learn how to read its features."""
     table = as_frame(data, "data").copy()
     if isinstance(features, str) or not isinstance(features, Iterable):
         raise InputError(f"features must be a list of column names, such as [{features!r}].")
     if outcome == action:
         raise InputError(f"Column {outcome!r} cannot be both the outcome and the action.")
-    complete = _complete(table, outcome, action)
-    kept, notes = [], []
-    for name in dict.fromkeys(features):
-        values = column(table, name, "feature")[complete]
+    if weights is not None and not isinstance(weights, str):
+        table[_WEIGHT], weights = sampling_weights(weights, table), _WEIGHT
+    if continuous is None:
+        continuous = looks_like_a_dose(column(table, action, "action"))
+    roles = Roles(outcome, action, weights, continuous)
+    complete = _complete(table, roles)
+    used = complete & (sampling_weights(weights, table) > 0)
+    kept, notes = [], _attrition(table, roles, complete)
+    for name in (name for name in dict.fromkeys(features) if cluster is None or name != cluster):
+        values = column(table, name, "feature")[used]
         if _is_identifier(values):
             message = f"{name!r} is left out of the features: it only numbers the rows."
             notes.append(Diagnostic("identifier", message))
         else:
             kept.append(recognise(values))
-    trial = assemble_trial(table, outcome, action, kept, notes + _attrition(table, action, complete))
+    if cluster is not None:
+        kept.append(recognise_clusters(column(table, cluster, "cluster")[used]))
+    if trials is not None:
+        kept.append(Feature(trials, "trials"))
+    trial = assemble_trial(table, roles, kept, notes)
     for feature, values in zip(trial.features, trial.x.T, strict=True):
         _refuse_leak(trial, feature, values)
     return trial
 
 
 def assemble_trial(
-    table: pd.DataFrame,
-    outcome: Hashable,
-    action: Hashable,
-    features: Sequence[Feature],
-    diagnostics: Sequence[Diagnostic],
+    table: pd.DataFrame, roles: Roles, features: Sequence[Feature], diagnostics: Sequence[Diagnostic]
 ) -> Trial:
     """Build the arrays for features whose reading is already settled."""
-    rows = np.flatnonzero(_complete(table, outcome, action))
-    logged = table[action].iloc[rows]
-    actions = _labels(logged)
-    codes, distinct = pd.factorize(logged)
-    arm = np.array([actions.index(native(label)) for label in distinct])[codes]
-    y = numbers(table[outcome])[rows]
+    weight = sampling_weights(roles.weights, table)
+    rows = np.flatnonzero(_complete(table, roles) & (weight > 0))
+    actions, arm = (read_doses if roles.continuous else read_labels)(table[roles.action].iloc[rows])
+    y, x, weight = numbers(table[roles.outcome])[rows], encode(features, table)[rows], weight[rows]
     if y.min() == y.max():
-        raise InputError(f"The outcome {outcome!r} is {y[0]:g} in every row: nothing can be learned.")
-    x = encode(features, table)[rows]
+        raise InputError(
+            f"The outcome {roles.outcome!r} is {y[0]:g} in every row: nothing can be learned."
+        )
+    weight = (weight * weight.sum() / (weight @ weight)).astype(np.float32).astype(float)
     content = pd.util.hash_pandas_object(pd.DataFrame(x), index=False) if x.size else y
     order = np.lexsort((y, np.asarray(content), arm))
     return Trial(
-        table, outcome, action, tuple(features), actions,
-        np.asfortranarray(x[order]), arm[order], y[order], rows[order], tuple(diagnostics),
+        table, roles, tuple(features), actions, np.asfortranarray(x[order]), arm[order], y[order],
+        weight[order], rows[order], tuple(diagnostics),
     )  # fmt: skip
 
 
-def sort_labels(labels: Iterable[Any]) -> tuple[Any, ...]:
-    """Put labels in sorted order, with numbers before text where they are mixed."""
-    return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
-
-
-def _complete(table: pd.DataFrame, outcome: Hashable, action: Hashable) -> np.ndarray:
-    complete = ~np.isnan(numbers(column(table, outcome, "outcome")))
-    complete &= ~is_missing(column(table, action, "action"))
+def _complete(table: pd.DataFrame, roles: Roles) -> np.ndarray:
+    complete = ~np.isnan(numbers(column(table, roles.outcome, "outcome")))
+    complete &= ~is_missing(column(table, roles.action, "action"))
     if not complete.any():
-        raise InputError(f"No row has both an outcome {outcome!r} and an action {action!r}.")
+        raise InputError(
+            f"No row has both an outcome {roles.outcome!r} and an action {roles.action!r}."
+        )
     return complete
-
-
-def _labels(logged: pd.Series) -> tuple[Any, ...]:
-    labels = [native(label) for label in logged.unique()]
-    if len(labels) < 2:
-        raise InputError(
-            f"Every row with an outcome has the same action, {listing(labels)}, in column "
-            f"{logged.name!r}. Comparing actions needs at least two."
-        )
-    if len(labels) > MAX_ACTIONS:
-        raise InputError(
-            f"Column {logged.name!r} holds {len(labels):,} different actions, and the limit is "
-            f"{MAX_ACTIONS}. Check that it is the action column, or group its values."
-        )
-    spellings: dict[str, Any] = {}
-    for label in labels:
-        if not isinstance(label, str | int | float) or label in (np.inf, -np.inf):
-            raise InputError(
-                f"Column {logged.name!r} holds the action {label!r}. "
-                "Label actions with text, finite numbers or booleans."
-            )
-        twin = spellings.setdefault(str(label).strip().casefold(), label)
-        if twin is not label:
-            raise InputError(
-                f"Column {logged.name!r} holds both {twin!r} and {label!r}. "
-                "Spell them alike if they are one action, or rename one if they are two."
-            )
-    return sort_labels(labels)
 
 
 def _is_identifier(values: pd.Series) -> bool:
@@ -153,13 +174,17 @@ def _is_identifier(values: pd.Series) -> bool:
     return bool((parse_numbers(values) % 1 == 0).all())
 
 
-def _attrition(table: pd.DataFrame, action: Hashable, complete: np.ndarray) -> list[Diagnostic]:
+def _attrition(table: pd.DataFrame, roles: Roles, complete: np.ndarray) -> list[Diagnostic]:
     if complete.all():
         return []
     from scipy.special import chdtrc
 
-    assigned = ~is_missing(table[action])
-    lost = pd.Series(~complete[assigned]).groupby(table[action].to_numpy()[assigned], sort=False)
+    assigned = ~is_missing(table[roles.action])
+    arms = table[roles.action].to_numpy()[assigned]
+    if roles.continuous:
+        dose = numbers(table[roles.action])[assigned]
+        arms = np.where(dose > np.median(dose), "higher doses", "lower doses")
+    lost = pd.Series(~complete[assigned]).groupby(arms, sort=False)
     dropped, sizes = lost.sum(), lost.size()
     parts = [
         f"{dropped.loc[label]:,} of {sizes.loc[label]:,} under {native(label)!r}"
@@ -189,11 +214,11 @@ def _attrition(table: pd.DataFrame, action: Hashable, complete: np.ndarray) -> l
 def _refuse_leak(trial: Trial, feature: Feature, values: np.ndarray) -> None:
     """Refuse a feature that restates the outcome or the action, under whatever name."""
     for role, name, target in (
-        ("outcome", trial.outcome, trial.y),
-        ("action", trial.action, trial.arm),
+        ("outcome", trial.roles.outcome, trial.y),
+        ("action", trial.roles.action, trial.dose if trial.roles.continuous else trial.arm),
     ):
-        ordered = role == "outcome" and feature.kind != "category"
-        if feature.name == name or _restates(values, target, ordered):
+        ordered = feature.kind in ("number", "date") and (role == "outcome" or trial.roles.continuous)
+        if feature.name == name or (feature.describes and _restates(values, target, ordered)):
             raise InputError(
                 f"Feature {feature.name!r} is the {role} {name!r} or a recoding of it. Features "
                 "must be known before the action is chosen: leave it out."

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-__all__ = ["supported_work"]
+__all__ = ["hiv_results", "supported_work"]
 
 
 def supported_work() -> pd.DataFrame:
@@ -14,5 +14,18 @@ def supported_work() -> pd.DataFrame:
     1978, in dollars. Known beforehand were ``age``, ``school`` (years), ``degree`` (finished high
     school), ``married``, ``ethnicity``, ``earnings_1974`` and ``earnings_1975``.
     """
-    with (files(__name__) / "supported_work.csv").open() as file:
+    return _read("supported_work.csv")
+
+
+def hiv_results() -> pd.DataFrame:
+    """Return Thornton's trial in Malawi of paying people to collect their HIV test results.
+
+    The ``incentive``, in dollars, was drawn at random, and ``came`` is 1 for those who collected.
+    Known beforehand were ``village``, ``distance`` to the centre (km) and ``age``.
+    """
+    return _read("hiv_results.csv")
+
+
+def _read(name: str) -> pd.DataFrame:
+    with (files(__name__) / name).open() as file:
         return pd.read_csv(file)

@@ -1,11 +1,16 @@
 """From evidence and a loss to a decision."""
 
+from numbers import Real
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from bayesdecide.core.actions import sort_labels
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.text import listing
-from bayesdecide.core.trial import sort_labels
+from bayesdecide.decision.misfit import misfit_of
 from bayesdecide.decision.policy import BayesPolicy
 from bayesdecide.decision.result import Decision
 from bayesdecide.decision.rivals import rival_choices
@@ -20,6 +25,7 @@ def decide(
     *,
     baseline: Any = None,
     plug_in: Any = None,
+    weights: Any = None,
     extrapolate: bool = False,
 ) -> Decision:
     """Choose each unit's Bayes action: the one with the least posterior expected loss.
@@ -38,6 +44,9 @@ def decide(
     plug_in : estimator or Draws, optional
         Replaces the regression behind the plug-in rule. An estimator has ``fit`` and ``predict``,
         as in scikit-learn, and is fitted once per action.
+    weights : str or Series, optional
+        How many people each unit stands for, in the gain and the regret. By default the fit's
+        sampling weights, if the units have that column.
     extrapolate : bool
         Whether an action may be chosen where the data do not support it.
 
@@ -58,12 +67,15 @@ def decide(
     loss = as_loss(loss)
     evidence = evidence.for_loss(loss.linear)
     frame, encoded = evidence.read_units(units)
-    applied = AppliedLoss(loss, evidence.actions, frame.copy(deep=False))
-    policy = BayesPolicy(evidence, loss, choose_baseline(baseline, applied), bool(extrapolate))
-    problem = policy.problem(applied, encoded)
-    problem.losses(slice(0, 1))  # a faulty loss is reported for the posterior, not for a rival
+    if evidence.continuous and baseline is not None:
+        evidence = _including(evidence, baseline)
+    baseline = choose_baseline(baseline, AppliedLoss.to(evidence, loss, frame))
+    policy = BayesPolicy(evidence, loss, baseline, bool(extrapolate))
+    problem = policy.problem(frame, encoded, fitted_weights(evidence, frame) if weights is None else weights)
+    problem.solve(slice(0, 1))  # a faulty loss is reported for the posterior, not for a rival
     rivals, description = rival_choices(problem, plug_in)
-    return Decision(policy, description, problem, tally(problem, rivals))
+    findings = () if problem.is_linear else misfit_of(evidence, loss)
+    return Decision(policy, description, problem, tally(problem, rivals), findings)
 
 
 def choose_baseline(given: Any, loss: AppliedLoss) -> Any:
@@ -74,3 +86,18 @@ def choose_baseline(given: Any, loss: AppliedLoss) -> Any:
     if given not in actions:
         raise InputError(f"The baseline {given!r} is not one of the actions {listing(actions, 30)}.")
     return actions[actions.index(given)]
+
+
+def fitted_weights(evidence: Evidence, frame: pd.DataFrame) -> str | None:
+    """Return the name of the fit's sampling weights, if these units have that column."""
+    name = evidence.trial and evidence.trial.roles.weights
+    return name if name and name in frame.columns else None
+
+
+def _including(evidence: Evidence, dose: Any) -> Evidence:
+    """Put a baseline dose on the grid."""
+    grid = np.array(evidence.actions)
+    if not isinstance(dose, Real) or not grid[0] <= float(dose) <= grid[-1]:
+        raise InputError(f"The baseline must be a dose from {grid[0]:g} to {grid[-1]:g}, not {dose!r}.")
+    apart = np.abs(grid - float(dose)) > 1e-6 * np.ptp(grid)
+    return evidence.at_doses(sorted([*grid[apart], float(dose)]))

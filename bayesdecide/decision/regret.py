@@ -21,9 +21,10 @@ def regret_table(problem: Problem, tally: Tally) -> pd.DataFrame:
     """Return a row per rule, with means per unit in the loss's units."""
     actions, chosen = problem.evidence.actions, tally.choices["bayes"]
     units, count = len(chosen), len(tally.choices)
-    shares = np.bincount(chosen, minlength=len(actions)) / units
+    weight = problem.weight
+    shares = np.bincount(chosen, weight, len(actions)) / units
     excess = np.insert(tally.excess, count, shares @ tally.excess[count:], axis=0) / units
-    unit, unsupported = np.arange(units), 1 - problem.supported.mean(axis=1)
+    unit, unsupported = np.arange(units), np.array([weight[~row].sum() for row in problem.supported]) / units
     # An action may be called "random", and must not be taken for that rule.
     fixed = [f"always {action}" if action in RULES else action for action in actions]
     table = pd.DataFrame(index=pd.Index([*tally.choices, "random", *fixed], name="rule", dtype=object))
@@ -34,8 +35,8 @@ def regret_table(problem: Problem, tally: Tally) -> pd.DataFrame:
     if problem.evidence.knows_parameters:
         table["excess_low"], table["excess_high"] = np.quantile(excess, INTERVAL, axis=1)
         table["chance_better"] = (excess < 0).mean(axis=1)
-    differ = [np.mean(rule != chosen) for rule in tally.choices.values()]
+    differ = [weight @ (rule != chosen) / units for rule in tally.choices.values()]
     table["share_differs"] = [*differ, 1 - shares @ shares, *(1 - shares)]
-    outside = [1 - problem.supported[rule, unit].mean() for rule in tally.choices.values()]
+    outside = [weight @ ~problem.supported[rule, unit] / units for rule in tally.choices.values()]
     table["share_unsupported"] = [*outside, shares @ unsupported, *unsupported]
     return table

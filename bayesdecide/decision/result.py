@@ -32,6 +32,7 @@ class Decision:
     plug_in: str | None
     _problem: Problem
     _tally: Tally
+    _findings: tuple[Diagnostic, ...]
 
     @property
     def baseline(self) -> Any:
@@ -46,11 +47,11 @@ class Decision:
     @property
     def actions(self) -> pd.Series:
         """Each unit's Bayes action, as the user's labels on the units' index."""
-        return self._problem.label(self._tally.choices["bayes"])
+        return self._problem.label(self._tally.choices["bayes"], self._tally.dose)
 
     @property
     def counts(self) -> pd.Series:
-        """How many units get each action."""
+        """How many units get each action, or have their dose nearest to each point of the grid."""
         labels = pd.Index(self.policy.evidence.actions, name="action")
         return pd.Series(np.bincount(self._tally.choices["bayes"], minlength=len(labels)), labels)
 
@@ -61,8 +62,8 @@ class Decision:
 
     @property
     def chance_best(self) -> xr.DataArray | None:
-        """The (unit, action) chance of having the least expected loss; None for predictive draws."""
-        known = self.policy.evidence.knows_parameters
+        """The (unit, action) chance of having the least expected loss; None for doses and predictive draws."""
+        known = self.policy.evidence.knows_parameters and not self.policy.evidence.continuous
         return self._by_unit_and_action(self._tally.chance_best, "chance_best") if known else None
 
     @property
@@ -84,20 +85,19 @@ class Decision:
     @property
     def regret_note(self) -> str:
         """What the regret table does and does not show."""
-        linear = self.policy.loss.linear or self.policy.evidence.binary
-        parts = [OPINION, LINEAR if linear else "", self.plug_in and f"The plug-in is {self.plug_in}."]
+        parts = [OPINION, LINEAR if self._problem.is_linear else "", self.plug_in and f"The plug-in is {self.plug_in}."]
         return " ".join(part for part in parts if part)
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """Findings about the data, the sampling and these units."""
-        problem, found = self._problem, list(self.policy.evidence.diagnostics)
+        problem, found = self._problem, [*self.policy.evidence.diagnostics, *self._findings]
         if any(note.code == "not_converged" for note in found):
             differ = count(int(self._tally.chains_differ.sum()), "unit")
             message = f"The chains disagree on the action for {differ}, marked as close calls."
             found.append(Diagnostic("chains_differ", message))
         for gap in problem.gaps:
-            if gap.action is None or self.policy.extrapolate:
+            if gap.actions is None or self.policy.extrapolate:
                 handling = "The action rests on the model's extrapolation."
             else:
                 handling = "It is not chosen there while another action is supported."
@@ -108,7 +108,7 @@ class Decision:
     @property
     def headline(self) -> str:
         """The gain in one sentence, which claims no more than the posterior shows."""
-        if (self._tally.choices["bayes"] == self._problem.baseline).all():
+        if (self.actions == self.baseline).all():
             return f"No unit is expected to do better than under the baseline, {self.baseline!r}."
         gain = f"{number(self.gain)} per unit over {self.baseline!r} for everyone"
         if self.interval is None:
@@ -129,9 +129,10 @@ class Decision:
         tally, problem = self._tally, self._problem
         chosen = tally.choices["bayes"]
         unit = np.arange(len(chosen))
-        columns = {"gain": tally.risk[problem.baseline] - tally.risk[chosen, unit]}
+        columns = {"gain": tally.risk[problem.baseline] - tally.own_risk}
         if problem.evidence.knows_parameters:
             columns["gain_low"], columns["gain_high"] = tally.gain_interval
+        if problem.evidence.knows_parameters and not problem.evidence.continuous:
             columns["chance_best"] = tally.chance_best[chosen, unit]
         reason = np.zeros(len(chosen), np.int32)
         for code, gap in reversed(list(enumerate(problem.gaps, 1))):
@@ -144,16 +145,20 @@ class Decision:
 
     def __repr__(self) -> str:
         counts, units = self.counts, len(self._problem.encoded)
-        given = counts if len(counts) <= 8 else counts[counts > 0].nlargest(8)
         shown = self._regret if len(counts) <= 8 else self._regret.iloc[: -len(counts)]
         shown = shown[shown.columns.intersection(["risk", "regret", "excess", "share_differs"])]
         formats = dict.fromkeys(shown.columns, number) | {"share_differs": percent}
+        given = counts if len(counts) <= 8 else counts[counts > 0].nlargest(8)
+        allocation = [
+            f"  {action!r}{' (baseline)' * (action == self.baseline)}: {n:,} ({percent(n / units)})"
+            for action, n in zip(given.index.tolist(), given, strict=True)
+        ]
+        if self.policy.evidence.continuous:
+            low, middle, high = map(number, self.actions.quantile([0.05, 0.5, 0.95]))
+            allocation = [f"  median dose {middle}; 90% of doses from {low} to {high}"]
         lines = [
             f"Decision for {count(units, 'unit')} under {self.policy.loss!r}",
-            *(
-                f"  {action!r}{' (baseline)' * (action == self.baseline)}: {n:,} ({percent(n / units)})"
-                for action, n in zip(given.index.tolist(), given, strict=True)
-            ),
+            *allocation,
             self.headline,
             f"Close calls: {int(self._tally.close_call.sum()):,}.",
             "",

@@ -46,15 +46,15 @@ def _risk(problem: Problem, forecast: Sequence[Distribution], tile: slice) -> np
 
 
 def _optimise(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
-    return problem.choose(_risk(problem, estimate.forecast(problem.encoded[tile]), tile), tile)
+    return problem.choose(_risk(problem, estimate.forecast(problem.encoded[tile], problem.evidence.actions), tile), tile)
 
 
 def _test(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
     """Leave the baseline only for an action whose risk is significantly lower."""
-    encoded, baseline = problem.encoded[tile], problem.baseline
-    risk = _risk(problem, estimate.forecast(encoded), tile)
-    moved = np.array([_risk(problem, forecast, tile) for forecast in estimate.perturbed(encoded)])
-    # The delta method. Each action has its own rows, so their estimates are independent.
+    encoded, baseline, actions = problem.encoded[tile], problem.baseline, problem.evidence.actions
+    risk = _risk(problem, estimate.forecast(encoded, actions), tile)
+    moved = np.array([_risk(problem, forecast, tile) for forecast in estimate.perturbed(encoded, actions, baseline)])
+    # The delta method.
     variance = (((moved[::2] - moved[1::2]) / 2) ** 2).sum(axis=0)
     passed = risk[baseline] - risk > _ONE_SIDED_5_PERCENT * np.sqrt(variance + variance[baseline])
     best = np.where(passed, risk, np.inf).argmin(axis=0)
@@ -62,6 +62,8 @@ def _test(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
 
 
 def _under(other: Evidence, problem: Problem) -> np.ndarray:
+    if other.continuous and problem.evidence.continuous:
+        other = other.at_doses(problem.evidence.actions)
     if other.actions != problem.evidence.actions:
         raise InputError(
             f"plug_in must have the actions {listing(problem.evidence.actions)} in that order, "

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdecide.core.distributions import Certain
 from bayesdecide.core.parallel import in_parallel
 from bayesdecide.decision.policy import Problem
 
@@ -21,6 +20,8 @@ class Tally:
     ----------
     choices : dict of (unit,)
         Each rule's actions, starting with "bayes".
+    dose, own_risk : (unit,)
+        The Bayes dose, where the action is one, and the Bayes action's risk.
     risk, chance_best : (action, unit)
     gain_interval : (2, unit)
     close_call, chains_differ : (unit,)
@@ -31,6 +32,8 @@ class Tally:
     """
 
     choices: dict[str, np.ndarray]
+    dose: np.ndarray
+    own_risk: np.ndarray
     risk: np.ndarray
     chance_best: np.ndarray
     gain_interval: np.ndarray
@@ -49,7 +52,7 @@ def tally(problem: Problem, rivals: dict[str, np.ndarray]) -> Tally:
     names = ("bayes", "plug_in", "plug_in_mean", "significance_test")
     choices = {name: (own | rivals)[name] for name in names if name in own | rivals}
     result = Tally(
-        choices, np.empty((actions, units)), np.empty((actions, units)), np.empty((2, units)),
+        choices, np.empty(units), np.empty(units), np.empty((actions, units)), np.empty((actions, units)), np.empty((2, units)),
         np.empty(units, bool), np.empty(units, bool), np.zeros((len(choices) + actions, draws)),
         np.zeros(draws), np.zeros(draws),
     )  # fmt: skip
@@ -61,35 +64,35 @@ def tally(problem: Problem, rivals: dict[str, np.ndarray]) -> Tally:
 
 
 def _tile(problem: Problem, result: Tally, tile: slice) -> tuple[np.ndarray, ...]:
-    evidence, baseline = problem.evidence, problem.baseline
-    forecast = evidence.forecast(problem.encoded[tile])
-    losses = problem.loss.table(forecast, tile)
-    risk = result.risk[:, tile] = losses.mean(axis=1)
-    chosen = result.choices["bayes"][tile] = problem.choose(risk, tile)
-    if problem.loss.loss.linear or evidence.binary:
-        result.choices["plug_in_mean"][tile] = chosen
-    else:
-        certain = [Certain(outcome.mean.mean(axis=0, keepdims=True)) for outcome in forecast]
-        at_mean = problem.loss.table(certain, tile)[:, 0]
-        result.choices["plug_in_mean"][tile] = problem.choose(at_mean, tile)
+    evidence, baseline, weight = problem.evidence, problem.baseline, problem.weight[tile]
+    forecast, losses, result.risk[:, tile], chosen, result.dose[tile], own = problem.solve(tile)
+    result.choices["bayes"][tile] = result.choices["plug_in_mean"][tile] = chosen
+    result.own_risk[tile] = own.mean(axis=0) if evidence.continuous else result.risk[:, tile][chosen, np.arange(len(chosen))]
+    is_bayes = ["bayes", "plug_in_mean"]
+    if not problem.is_linear:
+        at_mean = problem.loss.table([outcome.averaged() for outcome in forecast], tile)[:, 0]
+        result.choices[is_bayes.pop()][tile] = problem.choose(at_mean, tile)
     del forecast
 
     # From here on losses are relative to the chosen action's, which keeps a tie exactly zero.
-    own = losses[chosen, :, np.arange(len(chosen))].T.copy()
     losses -= own
     _find_close_calls(problem, result, tile, losses)
-    least = losses.min(axis=0)
+    least = np.minimum(losses.min(axis=0), 0) if evidence.continuous else losses.min(axis=0)
     if evidence.knows_parameters:
-        result.chance_best[:, tile] = _chance_best(losses, least, baseline)
-        moved = np.flatnonzero(chosen != baseline)
+        if not evidence.continuous:
+            result.chance_best[:, tile] = _chance_best(losses, least, baseline)
+        moved = np.flatnonzero((chosen != baseline) | evidence.continuous)
         interval = np.zeros((2, len(chosen)))
         interval[:, moved] = _interval(losses[baseline].T[moved])
         result.gain_interval[:, tile] = interval
-    rules = np.array([rule[tile] for rule in result.choices.values()])
-    picks = [*(rules[None] == np.arange(len(losses))[:, None, None]).swapaxes(0, 1), 1]
-    by_action = losses @ np.stack(np.broadcast_arrays(*picks), axis=-1).astype(float)
+    # The (action, unit, rule) weight of each loss in each rule's total; the last rule takes them all.
+    picks = np.empty((len(losses), len(chosen), len(result.choices) + 1))
+    for index, (name, rule) in enumerate(result.choices.items()):
+        picks[..., index] = (rule[tile] == np.arange(len(losses))[:, None]) * weight * (name not in is_bayes)
+    picks[..., -1] = weight
+    by_action = losses @ picks
     excess = np.concatenate([by_action[..., :-1].sum(axis=0).T, by_action[..., -1]])
-    return excess, own.sum(axis=1), least.sum(axis=1)
+    return excess, own @ weight, least @ weight
 
 
 def _chance_best(losses: np.ndarray, least: np.ndarray, baseline: int) -> np.ndarray:
@@ -115,8 +118,10 @@ def _find_close_calls(problem: Problem, result: Tally, tile: slice, losses: np.n
     chosen, allowed = result.choices["bayes"][tile], problem.allowed[:, tile]
     unit = np.arange(len(chosen))
     others = np.where(allowed, result.risk[:, tile], np.inf)
-    others[chosen, unit] = np.inf
-    runner_up, contested = others.argmin(axis=0), allowed.sum(axis=0) > 1
+    # Neighbouring doses always tie nearly, and it does not matter. A rival dose is a distant one.
+    reach = len(others) // 8 if problem.evidence.continuous else 0
+    others[np.abs(np.arange(len(others))[:, None] - chosen) <= reach] = np.inf
+    runner_up, contested = others.argmin(axis=0), np.isfinite(others).any(axis=0)
     batches = min(_BATCHES // min(chains, 2), draws)
     batch = np.arange(draws) * batches // draws
     member = batch == np.arange(batches)[:, None]
@@ -124,7 +129,7 @@ def _find_close_calls(problem: Problem, result: Tally, tile: slice, losses: np.n
     means = gaps @ (member / member.sum(axis=1, keepdims=True)).T
     spread = means.std(axis=(1, 2)) / np.sqrt(max(1, chains * batches - 1))
     differ = contested & (means @ member.sum(axis=1) < 0).any(axis=1)
-    margin = others[runner_up, unit] - result.risk[:, tile][chosen, unit]
+    margin = others[runner_up, unit] - result.own_risk[tile]
     result.chains_differ[tile] = differ
     result.close_call[tile] = contested & (margin <= _STANDARD_ERRORS * spread)
     if any(note.code == "not_converged" for note in problem.evidence.diagnostics):

@@ -8,6 +8,7 @@ Wherever a loss takes an *amount* (a cost, a target, a threshold), it may be
 - a function of the action.
 
 A cost must say which action it belongs to, and actions that it leaves out cost nothing.
+With several outcomes, ``value`` is a dict from each outcome's name to its amount.
 Any function ``loss(outcome, action, units)`` is a loss too.
 """
 

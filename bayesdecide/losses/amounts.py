@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.tables import align, column, numbers, rows_at_fault
+from bayesdecide.core.evidence import Units
+from bayesdecide.core.tables import per_row
 from bayesdecide.core.text import listing, number
 
 PerUnit: TypeAlias = float | str | pd.Series
 Amount: TypeAlias = PerUnit | Mapping[Any, PerUnit] | pd.DataFrame | Callable[[Any], float]
-Lookup: TypeAlias = Callable[[Any, slice], np.ndarray | float]
+Lookup: TypeAlias = Callable[[Any, Units], np.ndarray | float]
 
 
 def the_action(action: Any) -> Any:
@@ -56,7 +57,7 @@ def show(amount: Any) -> str:
     return getattr(amount, "__name__", repr(amount))
 
 
-def _part(values: np.ndarray | float, tile: slice) -> np.ndarray | float:
+def _part(values: np.ndarray | float, tile: Units) -> np.ndarray | float:
     return values[tile] if isinstance(values, np.ndarray) else values
 
 
@@ -65,19 +66,4 @@ def _per_unit(name: str, amount: Any, units: pd.DataFrame) -> np.ndarray | float
         if not np.isfinite(float(amount)):
             raise InputError(f"The {name} must be finite, not {number(float(amount))}.")
         return float(amount)
-    if isinstance(amount, str):
-        series = column(units, amount, name)
-    elif isinstance(amount, pd.Series):
-        series = amount.iloc[align(amount.index, units.index, f"The {name}")].rename(name)
-    else:
-        raise InputError(
-            f"The {name} must be a number, a column's name or a Series on the units' index, not "
-            f"{type(amount).__name__}: values without labels could be paired with the wrong units."
-        )
-    values = numbers(series)
-    if np.isnan(values).any():
-        raise InputError(
-            f"The {name} {series.name!r} is missing in {rows_at_fault(series, np.isnan(values))}. "
-            "Fill those cells, or leave those units out."
-        )
-    return values
+    return per_row(amount, units, name)

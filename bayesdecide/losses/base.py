@@ -1,7 +1,7 @@
 """What a loss is, and how one is applied to a table of units."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
@@ -9,13 +9,15 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.composites import Joint, WeightedSum
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.evidence import ALL, Evidence, Units
 from bayesdecide.core.tables import column
 from bayesdecide.core.text import listing
-from bayesdecide.losses.amounts import Amount, resolve, show
+from bayesdecide.losses.amounts import Amount, Lookup, resolve, show
 
-LossFunction = Callable[[np.ndarray, Any, Mapping[Any, np.ndarray]], np.ndarray]
+LossFunction = Callable[[Any, Any, Mapping[Any, np.ndarray]], np.ndarray]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -60,7 +62,7 @@ class Case:
 
     applied: "AppliedLoss"
     action: Any
-    tile: slice
+    tile: Units
 
     def __getitem__(self, name: str) -> np.ndarray | float:
         return self.applied.lookups[name](self.action, self.tile)
@@ -69,30 +71,65 @@ class Case:
 class AppliedLoss:
     """A loss with its amounts checked against some actions and units."""
 
-    def __init__(self, loss: Loss, actions: Sequence[Any], units: pd.DataFrame) -> None:
+    def __init__(
+        self, loss: Loss, actions: Sequence[Any], units: pd.DataFrame, outcomes: Sequence[Hashable] = (),
+        continuous: bool = False,
+    ) -> None:  # fmt: skip
         self.loss, self.actions, self.units = loss, actions, units
-        self.lookups = {
-            name: resolve(name, getattr(loss, name), actions, units) for name in loss.amounts
-        }
+        amounts = {name: getattr(loss, name) for name in loss.amounts}
+        self._values: dict[Hashable, Lookup] = {}
+        if outcomes and not isinstance(loss, FunctionLoss):
+            for name, value in _values_by_outcome(amounts.get("value"), outcomes).items():
+                self._values[name] = resolve("value", value, self.actions, units)
+            amounts["value"] = 1.0
+        for name, amount in amounts.items():
+            if continuous and isinstance(amount, Mapping | pd.DataFrame) and len(amount):
+                raise InputError(
+                    f"The action is a dose, so the {name} must be a function of it, as in "
+                    f"{name}=lambda dose: 2 * dose. To treat doses as labels, fit with continuous=False."
+                )
+        self.lookups = {k: resolve(k, amount, self.actions, units) for k, amount in amounts.items()}
         self.columns: dict[Any, np.ndarray] = {}
+
+    @classmethod
+    def to(cls, evidence: Evidence, loss: Loss, units: pd.DataFrame) -> "AppliedLoss":
+        """Apply a loss to some evidence's actions and outcomes."""
+        return cls(loss, evidence.actions, units, evidence.outcomes, evidence.continuous)
 
     def mean_cost(self, action: Any) -> float:
         """Return an action's cost, averaged over the units."""
-        return float(np.mean(self.lookups["cost"](action, slice(None))))
+        return float(np.mean(self.lookups["cost"](action, ALL)))
 
-    def table(self, forecast: Sequence[Distribution], tile: slice) -> np.ndarray:
+    def expected(self, outcome: Distribution, action: Any, tile: Units) -> np.ndarray:
+        """Return the (draw, unit) expected losses of one action."""
+        if self._values and isinstance(outcome, Joint):
+            outcome = WeightedSum(outcome, {k: v(action, tile) for k, v in self._values.items()})
+        losses = np.broadcast_to(self.loss.expected(outcome, Case(self, action, tile)), outcome.mean.shape)
+        faulty = ~np.isfinite(losses.sum(axis=0))
+        if faulty.any():
+            raise InputError(
+                f"The loss {self.loss!r} is not a finite number under action {action!r} and "
+                f"{outcome.name} outcomes, for the units {listing(self.units.index[tile][faulty], 5)}. "
+                "Check it for logarithms of negative outcomes and for division by zero."
+            )
+        return losses
+
+    def table(self, forecast: Sequence[Distribution], tile: Units) -> np.ndarray:
         """Return the (action, draw, unit) expected losses for a run of units."""
         table = np.empty((len(forecast), *forecast[0].mean.shape))
         for out, action, outcome in zip(table, self.actions, forecast, strict=True):
-            out[:] = self.loss.expected(outcome, Case(self, action, tile))
-            faulty = ~np.isfinite(out.sum(axis=0))
-            if faulty.any():
-                raise InputError(
-                    f"The loss {self.loss!r} is not a finite number under action {action!r} for the "
-                    f"units {listing(self.units.index[tile][faulty], 5)}. Check it for logarithms "
-                    "of negative outcomes, division by zero and missing values in its columns."
-                )
+            out[:] = self.expected(outcome, action, tile)
         return table
+
+
+def _values_by_outcome(value: Any, outcomes: Sequence[Hashable]) -> Mapping[Hashable, Amount]:
+    if not isinstance(value, Mapping) or set(value) != set(outcomes):
+        example = ", ".join(f"{name!r}: …" for name in outcomes)
+        raise InputError(
+            f"There are several outcomes, so the loss must give each its value, as in "
+            f"NetBenefit(value={{{example}}}), or be a function that takes a dict of them."
+        )
+    return value
 
 
 class _Columns(Mapping[Any, np.ndarray]):
@@ -133,25 +170,27 @@ class FunctionLoss(Loss):
         return f"function {show(self.function)}"
 
     def expected(self, outcome: Distribution, case: Case) -> np.ndarray:
-        columns, shape = _Columns(case), outcome.mean.shape
+        columns = _Columns(case)
 
-        def checked(values: np.ndarray) -> np.ndarray:
+        def checked(values: Any) -> np.ndarray:
+            # The function gets its own copies, since it may write to them.
+            own = {k: np.array(v) for k, v in values.items()} if isinstance(values, dict) else np.array(values)
+            first = next(iter(values.values())) if isinstance(values, dict) else values
             with np.errstate(all="ignore"):
-                result = self.function(np.array(np.broadcast_to(values, shape)), case.action, columns)
-            losses = np.asarray(result)
-            if losses.shape != shape or losses.dtype.kind not in "biuf":
+                losses = np.asarray(self.function(own, case.action, columns))
+            if losses.shape != first.shape or losses.dtype.kind not in "biuf":
                 raise InputError(
                     f"The loss function must return numbers in the outcome's shape (draw, unit), "
-                    f"here {shape}, but for action {case.action!r} it returned {losses.dtype} of "
-                    f"shape {losses.shape}. For a loss that ignores the outcome, add 0 * outcome."
+                    f"here {first.shape}, but for action {case.action!r} it returned {losses.dtype} "
+                    f"of shape {losses.shape}. For a loss that ignores the outcome, add 0 * outcome."
                 )
             if np.isnan(losses.sum()) and np.isnan(losses).any():
-                first = tuple(np.argwhere(np.isnan(losses))[0])
+                draw, unit = np.argwhere(np.isnan(losses))[0]
                 raise InputError(
                     f"The loss function returned NaN for action {case.action!r}, unit "
-                    f"{listing(case.applied.units.index[case.tile][[first[1]]])} and the outcome "
-                    f"{np.broadcast_to(values, shape)[first]:.4g}, which the {outcome.name} "
-                    "outcomes can reach. Define the loss there, and check its columns for gaps."
+                    f"{listing(case.applied.units.index[case.tile][[unit]])} and the outcome "
+                    f"{first[draw, unit]:.4g}, which {outcome.name} outcomes can reach. Define the "
+                    "loss there, and check its columns for gaps."
                 )
             return losses.astype(float, copy=False)
 

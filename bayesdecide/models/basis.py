@@ -47,10 +47,14 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """The basis of all features. `categories` pairs a feature's position with its level count."""
+    """The basis of all features. `categories` pairs a feature's position with its level count.
+
+    The cluster, if there is one, is the last of them.
+    """
 
     numeric: tuple[NumericBasis, ...]
     categories: tuple[tuple[int, int], ...]
+    cluster: int | None = None
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
@@ -62,7 +66,10 @@ class Basis:
             *(Block("linear", n.feature, 1, "slope") for n in numeric if n.spread),
             *(Block("linear", n.feature, 1, "missing") for n in numeric if n.missing_share),
             # Two more than the levels: one for unseen levels and one for missing cells.
-            *(Block("linear", feature, count + 2, "levels") for feature, count in self.categories),
+            *(
+                Block("cluster" if feature == self.cluster else "linear", feature, count + 2, "levels")
+                for feature, count in self.categories
+            ),
         )
 
     @cached_property
@@ -105,7 +112,7 @@ class Basis:
             if part.missing_share:
                 design[start[part.feature, "missing"]] = missing - part.missing_share
         for out, (feature, count) in zip(design[self.dense :], self.categories, strict=True):
-            out[:] = np.nan_to_num(x[:, feature], nan=count + 1)
+            out[:] = np.where(x[:, feature] >= 0, x[:, feature], count + 1)
         return design
 
     def combine(self, coefficients: np.ndarray, design: np.ndarray) -> np.ndarray:
@@ -130,7 +137,7 @@ def learn_basis(features: Sequence[Feature], x: np.ndarray) -> Basis:
     numeric, categories, seen = [], [], set()
     for position, (feature, values) in enumerate(zip(features, x.T, strict=True)):
         present = values[~np.isnan(values)]
-        if len(present) == 0 or (len(present) == len(values) and np.ptp(present) == 0):
+        if not feature.describes or len(present) == 0 or (len(present) == len(values) and np.ptp(present) == 0):
             continue
         spread = float(present.std()) if np.ptp(present) else 0.0
         standard = (values - present.mean()) / (spread or 1)
@@ -145,7 +152,11 @@ def learn_basis(features: Sequence[Feature], x: np.ndarray) -> Basis:
             missing = 1 - len(present) / len(values)
             centre = float(present.mean())
             numeric.append(NumericBasis(position, centre, spread, knots, curves, missing))
-    return Basis(tuple(numeric), tuple(sorted(categories, key=lambda category: category[1])))
+    categories.sort(key=lambda category: category[1])  # the sampler saves most work on the last
+    cluster = next((i for i, feature in enumerate(features) if feature.kind == "cluster"), None)
+    if cluster is not None:
+        categories.append((cluster, len(features[cluster].levels)))
+    return Basis(tuple(numeric), tuple(categories), cluster)
 
 
 def _curves(ordered: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,13 @@
 """Whether the chains agree on what decisions rest on: the units' effects."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdecide.models.model import ResponseModel, Samples
+from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.errors import ConvergenceWarning
+from bayesdecide.models.base import Model, Samples
 
 LEAST_ESS = 400
 MOST_RHAT = 1.05
@@ -38,17 +41,32 @@ class Convergence:
         """Tell whether to stop: with a margin for the units not probed, or with too few draws."""
         return self.ess >= min(1.05 * LEAST_ESS, 0.6 * total_draws) and self.rhat < MOST_RHAT - 0.01
 
+    def diagnostics(self) -> list[Diagnostic]:
+        """Return a finding if the chains have not converged, and warn of it."""
+        if self.converged:
+            return []
+        message = (
+            f"The units' effects have not converged after {self.sweeps:,} iterations: {self}, "
+            f"where {LEAST_ESS} and {MOST_RHAT} are wanted. Sample longer (patience= or draws=)."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return [Diagnostic("not_converged", message)]
+
     def __str__(self) -> str:
         return f"median ESS {self.ess:,.0f}, 95% of R-hats under {self.rhat:.3f}"
 
 
-def check(model: ResponseModel, samples: Samples, chains: int, sweeps: int) -> Convergence:
+def check(model: Model, samples: Samples, chains: int, sweeps: int) -> Convergence:
     """Measure convergence on units spread through the fitted rows."""
     from arviz_stats.base import array_stats
 
-    x, actions = model.trial.x, len(model.trial.actions)
+    x, labels = model.trial.x, model.trial.actions
+    if model.trial.roles.continuous:
+        labels = (labels[0], (labels[0] + labels[-1]) / 2, labels[-1])
+    actions = len(labels)
     probes = x[np.linspace(0, len(x) - 1, _PROBES).astype(int)]
-    means = np.stack([outcome.mean for outcome in model.replay(samples).forecast(probes)])
+    response = model.replay(samples)(probes)
+    means = np.stack([response(label).mean for label in labels])
     # Each probe compares one pair of actions, and the pairs take turns.
     unit = np.arange(_PROBES)
     first = unit % actions
@@ -62,6 +80,8 @@ def check(model: ResponseModel, samples: Samples, chains: int, sweeps: int) -> C
     # Ranking all probes at once gives arviz-stats' own default statistics, several times sooner.
     bulk = _normal_scores(effects)
     tail = _normal_scores(np.abs(effects - np.median(effects, axis=(1, 2), keepdims=True)))
+    if chains == 1:  # its halves must stand in for chains
+        bulk, tail = (each[..., : each.shape[2] // 2 * 2].reshape(len(each), 2, -1) for each in (bulk, tail))
     rhat = np.maximum(*(array_stats.rhat(scores, method="split") for scores in (bulk, tail)))
     ess = array_stats.ess(bulk[::3], method="mean")
     return Convergence(float(np.median(ess)), float(np.quantile(rhat, 0.95)), sweeps)

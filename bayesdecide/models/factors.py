@@ -74,7 +74,7 @@ def learn_catalogue(basis: Basis, x: np.ndarray) -> Catalogue:
     """List the factors for the fitted rows."""
     design = basis.design(x[:: 1 + len(x) // _MOST_ROWS])
     by_feature = [list(_numeric_runs(part, basis.start_of, design)) for part in basis.numeric]
-    for row in range(basis.dense, len(design)):
+    for row in range(basis.dense, len(design) - (basis.cluster is not None)):
         by_feature.append(list(_both_ways(1, row, np.unique(design[row]), 1.0, 1.0, -1.0)))
     pieces = [Catalogue(*(np.array([v]) for v in (0, [0, 1, 0, 0, 0], 0.0, -1, 0, 0, 0, False)))]
     size, places = 1, 1

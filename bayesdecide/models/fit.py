@@ -1,16 +1,18 @@
 """From a table to a posterior."""
 
-import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
 from typing import Any, Literal
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.errors import ConvergenceWarning, InputError
+from bayesdecide.core.errors import InputError
 from bayesdecide.core.parallel import single_threaded_blas
-from bayesdecide.core.text import count, listing
-from bayesdecide.core.trial import read_trial
-from bayesdecide.models.convergence import LEAST_ESS, MOST_RHAT
+from bayesdecide.core.text import count, listing, number
+from bayesdecide.core.trial import Trial, read_trial
+from bayesdecide.models.base import Model
+from bayesdecide.models.checks import overdispersion
+from bayesdecide.models.ensembles import JointPosterior
+from bayesdecide.models.exact.kernels import Kernel
+from bayesdecide.models.exact.model import KernelModel
 from bayesdecide.models.model import ResponseModel
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.priors import Priors
@@ -20,18 +22,23 @@ from bayesdecide.models.recognition import choose_family
 def fit(
     data: Any,
     *,
-    outcome: Hashable,
+    outcome: Hashable | list[Hashable],
     action: Hashable,
     features: Iterable[Hashable],
-    family: str | None = None,
+    family: str | Mapping[Hashable, str] | None = None,
+    trials: Hashable | None = None,
+    cluster: Hashable | None = None,
+    weights: Any = None,
+    continuous: bool | None = None,
     priors: Priors | None = None,
+    kernel: Kernel | None = None,
     sampler: Literal["gibbs", "nuts"] = "gibbs",
     chains: int = 2,
     draws: int = 500,
     patience: int = 3,
     seed: int = 0,
     progress: bool = True,
-) -> Posterior:
+) -> Any:
     """Learn how the outcome responds to each action, for units with any features.
 
     The result is causal if the action was assigned at random, or if the features hold everything
@@ -41,15 +48,29 @@ def fit(
     ----------
     data : DataFrame
         A pandas, polars or Arrow table with a row per unit.
-    outcome, action : str
-        Column names. Rows that lack either are left out of the fit.
+    outcome : str or list of str
+        The outcome's column, or several that one loss will weigh together.
+    action : str
+        The column of logged actions. Rows without an outcome or an action are left out of the fit.
     features : list of str
         Columns that were known before the action: numbers, categories or dates, with gaps or not.
-    family : str, optional
+    family : str, or dict by outcome, optional
         The outcome's distribution, such as "normal", "bernoulli" or "hurdle". By default it is
         recognised from the data.
+    trials : str, optional
+        The column with each row's number of trials, which makes the outcome binomial.
+    cluster : str, optional
+        The column of sites, schools or families. Each has its own baseline and effects, pooled
+        with the others'.
+    weights : str or Series, optional
+        Sampling weights. Only their ratios matter.
+    continuous : bool, optional
+        Whether the action is a dose. By default it is if it has too many values to be labels.
     priors : Priors, optional
         By default ``Priors()``, or ``Priors().additive()`` for NUTS.
+    kernel : Kernel, optional
+        From `bayesdecide.kernels`. Fits a Gaussian process with this kernel and normal noise in
+        place of the default model: exactly, up to 6,000 distinct rows.
     sampler : {"gibbs", "nuts"}
         The fast exact sampler, or NUTS on the PyMC model, which has no product terms.
     chains, draws : int
@@ -64,6 +85,7 @@ def fit(
     Returns
     -------
     Posterior
+        Or a `JointPosterior` for a list of outcomes.
 
     Raises
     ------
@@ -82,39 +104,63 @@ def fit(
         priors = Priors().additive() if sampler == "nuts" else Priors()
     elif not isinstance(priors, Priors):
         raise InputError(f"priors must be bayesdecide.Priors, not {type(priors).__name__}.")
-    trial = read_trial(data, outcome, action, features)
-    with single_threaded_blas():
-        model = ResponseModel.build(trial, choose_family(trial, family), priors)
-        if progress:
-            source = "" if family else " (recognised from the data)"
-            print(
-                f"Fitting {outcome!r} on {count(len(trial.y), 'row')}, with actions "
-                f"{listing(trial.actions)}.\nFamily: {model.family.description}{source}.",
-                *trial.diagnostics, sep="\n",
-            )  # fmt: skip
-        settings: dict[str, Any] = {
-            "chains": chains, "draws": draws, "patience": patience, "seed": int(seed),
-            "progress": progress,
-        }  # fmt: skip
-        if sampler == "nuts":
-            from bayesdecide.models.nuts import sample_nuts
+    outcomes = outcome if isinstance(outcome, list) else [outcome]
+    families = dict(family) if isinstance(family, Mapping) else dict.fromkeys(outcomes, family)
+    features = features if isinstance(features, str) or not isinstance(features, Iterable) else list(features)
+    if not outcomes or len(set(outcomes)) < len(outcomes) or set(families) - set(outcomes):
+        raise InputError(f"List each outcome once, and give families only for them: {outcomes}.")
+    design = {"weights": weights, "cluster": cluster, "trials": trials, "continuous": continuous}
+    read = [read_trial(data, name, action, features, **design) for name in outcomes]
+    run = {"chains": chains, "draws": draws, "patience": patience, "progress": progress}
+    fitted = [
+        _fit_one(trial, families.get(name), priors, kernel, sampler, run | {"seed": int(seed) + index})
+        for index, (name, trial) in enumerate(zip(outcomes, read, strict=True))
+    ]
+    return JointPosterior(fitted) if isinstance(outcome, list) else fitted[0]
 
-            samples, convergence, notes = sample_nuts(model, **settings)
-        else:
-            from bayesdecide.models.sampling import sample_gibbs
 
-            (samples, convergence), notes = sample_gibbs(model, **settings), []
-    if not convergence.converged:
-        message = (
-            f"The units' effects have not converged after {convergence.sweeps:,} iterations: "
-            f"{convergence}, where {LEAST_ESS} and {MOST_RHAT} are wanted. Raise patience or draws."
-        )
-        notes.append(Diagnostic("not_converged", message))
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+def _fit_one(
+    trial: Trial, family: str | None, priors: Priors, kernel: Kernel | None, sampler: str, run: dict[str, Any]
+) -> Posterior:
+    if kernel is not None:
+        if family not in (None, "normal") or sampler == "nuts":
+            raise InputError("A kernel is fitted exactly, with normal noise: leave out family and sampler.")
+        exact = KernelModel.build(trial, kernel, priors.learn_scales, run["seed"])
+        _announce(exact, False, run["progress"])
+        (samples, convergence), notes = exact.sample(run["chains"], run["draws"], run["seed"]), []
+        model: Model = exact
+    else:
+        with single_threaded_blas():
+            model = built = ResponseModel.build(trial, choose_family(trial, family), priors)
+            _announce(model, family is None, run["progress"])
+            if sampler == "nuts":
+                from bayesdecide.models.nuts import sample_nuts
+
+                samples, convergence, notes = sample_nuts(built, **run)
+            else:
+                from bayesdecide.models.sampling import sample_gibbs
+
+                (samples, convergence), notes = sample_gibbs(built, **run), []
+    if model.family.name in ("binomial", "poisson"):
+        notes += overdispersion(trial, model.replay(samples))
     return Posterior(
-        model, samples, chains=chains, convergence=convergence, sampler=sampler, seed=int(seed),
-        diagnostics=[*trial.diagnostics, *notes],
+        model, samples, chains=run["chains"], convergence=convergence, seed=run["seed"],
+        sampler="exact" if kernel else sampler,
+        diagnostics=[*trial.diagnostics, *notes, *convergence.diagnostics()],
     )  # fmt: skip
+
+
+def _announce(model: Model, recognised: bool, progress: bool) -> None:
+    trial = model.trial
+    actions = f"actions {listing(trial.actions)}"
+    if trial.roles.continuous:
+        actions = f"doses from {number(trial.dose.min())} to {number(trial.dose.max())}"
+    if progress:
+        print(
+            f"Fitting {trial.roles.outcome!r} on {count(len(trial.y), 'row')}, with {actions}.",
+            f"Family: {model.description}{' (recognised from the data)' * recognised}.",
+            *trial.diagnostics, sep="\n",
+        )  # fmt: skip
 
 
 def _require_whole(**limits: tuple[Any, int]) -> None:

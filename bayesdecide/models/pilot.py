@@ -1,5 +1,7 @@
 """A short normal fit to a sample of the rows, whose residuals show the shape of the noise."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -27,12 +29,12 @@ class Pilot:
 
         rows = np.arange(len(trial.y)) if chosen is None else np.flatnonzero(chosen)
         rows = rows[:: 1 + (len(rows) - 1) // _MOST_ROWS]
-        self.arm, self.y = trial.arm[rows], transform(trial.y[rows])
+        self.arm, self.y = trial.arm[rows] * (not trial.roles.continuous), transform(trial.y[rows])
         # Wild outcomes are tamed for the fit, which would otherwise spend its terms on them.
         low, high = np.quantile(self.y, [0.01, 0.99])
         tame = np.clip(self.y, low - (high - low) / 2, high + (high - low) / 2) if high > low else self.y
         family = Normal.learn(tame)
-        model = ResponseModel.build(trial.subset(rows, tame), family, Priors())
+        model = ResponseModel.build(replace(trial.subset(rows, tame), weight=np.ones(len(rows))), family, Priors())
         self._basis, self._design = model.basis, model.design(model.trial.x)
         chain = Chain(model, [self._design], np.random.SeedSequence(0))
         chain.warm_up(_SWEEPS, lambda: None)

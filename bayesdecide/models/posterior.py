@@ -1,5 +1,6 @@
 """A fitted model: its draws, and what they say about any units."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ import xarray as xr
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Evidence, PlugIn
+from bayesdecide.core.evidence import Evidence, PlugIn, Response
 from bayesdecide.core.features import encode
 from bayesdecide.core.labels import labelled
 from bayesdecide.core.noise import keyed_scores, unit_keys
@@ -19,16 +20,18 @@ from bayesdecide.core.parallel import in_parallel, single_threaded_blas
 from bayesdecide.core.support import Gap, Support
 from bayesdecide.core.tables import as_frame
 from bayesdecide.core.text import count, listing, number
+from bayesdecide.core.trial import Trial
+from bayesdecide.models.base import Model, Samples
+from bayesdecide.models.checks import PredictiveCheck, check_predictions, log_likelihood
 from bayesdecide.models.convergence import Convergence
-from bayesdecide.models.model import ResponseModel, Samples
 from bayesdecide.models.plugin import EstimatorPlugIn, RegressionPlugIn
 from bayesdecide.models.priors import Priors
-from bayesdecide.models.variables import variables_of
 
 if TYPE_CHECKING:
     import pymc
 
 _MOST_BYTES = 4e9
+_DOSE_GRID = 33
 
 
 class Posterior(Evidence):
@@ -37,28 +40,34 @@ class Posterior(Evidence):
     Attributes
     ----------
     actions : tuple
-        The user's labels, sorted.
+        The user's labels, sorted; for a dose, a grid over the doses tried.
     convergence : Convergence
         ESS and R-hat of the units' effects.
     diagnostics : tuple of Diagnostic
         Findings about the data and the sampling.
     """
 
+    trial: Trial
+
     def __init__(
-        self, model: ResponseModel, samples: Samples, *, chains: int, convergence: Convergence,
+        self, model: Model, samples: Samples, *, chains: int, convergence: Convergence,
         diagnostics: Sequence[Diagnostic], sampler: str, seed: int,
     ) -> None:  # fmt: skip
-        self.model, self.samples, self.convergence = model, samples, convergence
-        self.sampler, self.seed = sampler, seed
+        self.model, self.trial, self.samples = model, model.trial, samples
+        self.convergence, self.sampler, self.seed = convergence, sampler, seed
         self.actions, self.diagnostics = model.trial.actions, tuple(diagnostics)
         self.chains, self.draws = chains, len(next(iter(samples.values()))) // chains
-        self.binary = model.family.name == "bernoulli"
-        self._replay = model.replay(samples)
+        self.binary, self.continuous = model.family.name == "bernoulli", model.trial.roles.continuous
+        if self.continuous:
+            dose = model.trial.dose
+            self.actions = tuple(np.linspace(dose.min(), dose.max(), _DOSE_GRID).tolist())
+        self._replay = model.replay(samples, seed)
+        self._averages: dict[tuple[Any, ...], np.ndarray] = {}
 
     @property
     def outcome(self) -> Hashable:
         """The name of the outcome."""
-        return self.model.trial.outcome
+        return self.trial.roles.outcome
 
     @property
     def family(self) -> str:
@@ -66,9 +75,18 @@ class Posterior(Evidence):
         return self.model.family.name
 
     @property
-    def priors(self) -> Priors:
-        """The priors that were used. Change them with ``replace`` and fit again."""
-        return self.model.priors
+    def priors(self) -> Priors | None:
+        """The built-in model's priors. Change them with ``replace`` and fit again."""
+        return getattr(self.model, "priors", None)
+
+    def at_doses(self, doses: Sequence[float]) -> "Posterior":
+        """Return the same posterior with these doses as its actions. They must lie among those tried."""
+        if not self.continuous:
+            raise InputError("The actions are labels. Fit with continuous=True to treat them as doses.")
+        low, high = self.trial.dose.min(), self.trial.dose.max()
+        if len(doses) == 0 or min(doses) < low or max(doses) > high:
+            raise InputError(f"The doses must lie among those tried, from {low:g} to {high:g}.")
+        return super().at_doses(sorted(set(doses)))
 
     def expected_outcome(self, units: Any = None) -> xr.DataArray:
         """Return draws of each unit's mean outcome under each action.
@@ -113,104 +131,127 @@ class Posterior(Evidence):
         return self._gather(frame, encoded, "predictive", draw)
 
     def to_frame(self) -> pd.DataFrame:
-        """Return each action's rows and mean outcome over the fitted units, with a 95% interval."""
+        """Return each action's mean outcome over the fitted units, with a 95% interval."""
         low, high = np.quantile(self._average_outcome, [0.025, 0.975], axis=0)
-        columns = {"rows": self.model.trial.counts, "mean": self._average_outcome.mean(axis=0)}
-        return pd.DataFrame(columns | {"low": low, "high": high}, pd.Index(self.actions, name="action"))
+        columns = {"mean": self._average_outcome.mean(axis=0), "low": low, "high": high}
+        rows = {} if self.continuous else {"rows": self.trial.counts}
+        return pd.DataFrame(rows | columns, pd.Index(self.actions, name="action"))
+
+    def check(self, prior: bool = False) -> PredictiveCheck:
+        """Compare the fitted outcomes with replicates of them from the model.
+
+        Parameters
+        ----------
+        prior : bool
+            Whether to draw the replicates from the prior instead of the posterior.
+
+        Returns
+        -------
+        PredictiveCheck
+        """
+        samples = self.model.prior_samples(200, self.seed) if prior else self.samples
+        return check_predictions(self.trial, self.model.replay(samples, self.seed), prior, self.seed)
 
     def to_pymc(self) -> "pymc.Model":
-        """Return the model that was sampled as a PyMC model of the standardised outcome."""
+        """Return the model that was sampled. A built-in one is of the standardised outcome."""
         return self.model.to_pymc()
 
-    def to_datatree(self) -> xr.DataTree:
+    def to_datatree(self, pointwise: bool = False) -> xr.DataTree:
         """Return the draws in the form that ArviZ takes.
 
-        ``average_outcome`` is in the user's units. The other variables are on the standardised
-        scale, and have the same names in `to_pymc`.
+        ``average_outcome`` is in the user's units. The other variables have the same names and
+        scales in `to_pymc`.
+
+        Parameters
+        ----------
+        pointwise : bool
+            Whether to add each row's log-likelihood, which LOO needs.
+
+        Returns
+        -------
+        xarray.DataTree
         """
-        model, trial = self.model, self.model.trial
-        found = {"average_outcome": (("action",), self._average_outcome)}
-        coords: dict[str, Any] = {"action": [str(action) for action in self.actions]}
-        for response in model.layouts:
-            for variable in variables_of(model, response):
-                if variable.labels:
-                    values = self.samples[variable.name][:, variable.sampled]
-                    found[variable.name] = ((variable.dimension,), values)
-                    coords[variable.dimension] = variable.labels
-        posterior = {name: (("chain", "draw", *dims), v) for name, (dims, v) in found.items()}
-        for extra in (extra for part in model.parts for extra in part.likelihood.extras):
-            values = self.samples[extra.name]
-            if np.ptp(values) > 0:
-                shared = values.shape[1] == 1
-                dims = ("chain", "draw") if shared else ("chain", "draw", "action")
-                posterior[extra.name] = (dims, values[:, 0] if shared else values)
-        coords |= {"chain": np.arange(self.chains), "draw": np.arange(self.draws)}
-        shape, order = (self.chains, self.draws), np.argsort(trial.rows)
-        variables = {k: (dims, v.reshape(shape + v.shape[1:])) for k, (dims, v) in posterior.items()}
-        observed = xr.Dataset({"outcome": ("row", trial.y[order])}, {"row": trial.rows[order]})
-        return xr.DataTree.from_dict(
-            {"posterior": xr.Dataset(variables, coords), "observed_data": observed}
-        )
+        trial, (found, labels) = self.trial, self.model.variables(self.samples)
+        found = {"average_outcome": (("action",), self._average_outcome)} | found
+        index = {"chain": np.arange(self.chains), "draw": np.arange(self.draws)}
+        order, shape = np.argsort(trial.rows), (self.chains, self.draws)
+
+        def dataset(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
+            shaped = {k: ((*index, *dims), v.reshape(shape + v.shape[1:])) for k, (dims, v) in variables.items()}
+            return xr.Dataset(shaped, index | coords)
+
+        groups = {
+            "posterior": dataset(found, {"action": list(map(str, self.actions))} | labels),
+            "observed_data": xr.Dataset({"outcome": ("row", trial.y[order])}, {"row": trial.rows[order]}),
+        }
+        if pointwise:
+            _require_room(self.chains * self.draws * len(order), len(order))
+            values = log_likelihood(trial, self._replay)[0][:, order]
+            groups["log_likelihood"] = dataset({"outcome": (("row",), values)}, {"row": trial.rows[order]})
+        return xr.DataTree.from_dict(groups)
 
     def __repr__(self) -> str:
-        trial, table = self.model.trial, self.to_frame()
-        features = listing(feature.name for feature in trial.features) or "none"
+        table = (self.at_doses(self.actions[:: _DOSE_GRID // 4]) if self.continuous else self).to_frame()
+        features = listing(feature.name for feature in self.trial.described) or "none"
+        name = number if self.continuous else repr
         lines = [
-            f"Posterior for {trial.outcome!r}: {self.model.family.description}",
-            f"{count(len(trial.y), 'row')}; features: {features}",
+            f"Posterior for {self.outcome!r}: {self.model.description}",
+            f"{count(len(self.trial.y), 'row')}; features: {features}",
             f"{self.chains} chains of {self.draws:,} draws; units' effects: {self.convergence}",
             "Mean outcome if everyone had the action (95% interval):",
             *(
-                f"  {action!r}: {number(row.mean)} ({number(row.low)} to {number(row.high)})"
-                for action, row in zip(self.actions, table.itertuples(), strict=True)
+                f"  {name(action)}: {number(row.mean)} ({number(row.low)} to {number(row.high)})"
+                for action, row in zip(table.index.tolist(), table.itertuples(), strict=True)
             ),
         ]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
+    @property
+    def knows_parameters(self) -> bool:
+        return self.model.knows_parameters
+
     def read_units(self, units: Any) -> tuple[pd.DataFrame, np.ndarray]:
-        frame = self.model.trial.table if units is None else as_frame(units, "units")
-        return frame, encode(self.model.trial.features, frame)
+        frame = self.trial.table if units is None else as_frame(units, "units")
+        return frame, encode(self.trial.features, frame)
 
-    def forecast(self, encoded: np.ndarray) -> Sequence[Distribution]:
-        return self._replay.forecast(encoded)
+    def respond(self, encoded: np.ndarray) -> Response:
+        return self._replay(encoded)
 
-    def gaps(self, encoded: np.ndarray) -> list[Gap]:
-        return self._support.gaps(encoded)
+    def average_outcome(self, encoded: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        if hasattr(self._replay, "average"):  # a linear model can average before it multiplies
+            return self._replay.average(encoded, weight, self.actions)
+        return super().average_outcome(encoded, weight)
+
+    def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[Gap]:
+        return self._support.gaps(encoded, actions)
 
     def plug_in(self, estimator: Any) -> PlugIn:
         if estimator is None:
             return self._regression
-        return EstimatorPlugIn(self.model.trial, self.model.family, estimator)
+        return EstimatorPlugIn(self.trial, self.model.family, estimator)
 
     @cached_property
     def _support(self) -> Support:
-        return Support.of(self.model.trial)
+        return Support.of(self.trial)
 
     @cached_property
     def _regression(self) -> PlugIn:
         with single_threaded_blas():
-            return RegressionPlugIn(self.model.trial, self.model.family)
+            return RegressionPlugIn(self.trial, self.model.family)
 
-    @cached_property
+    @property
     def _average_outcome(self) -> np.ndarray:
         """The (draw, action) mean over the fitted rows."""
-        x = self.model.trial.x
-
-        def total(tile: slice) -> np.ndarray:
-            return np.column_stack([outcome.mean.sum(axis=1) for outcome in self.forecast(x[tile])])
-
-        return sum(in_parallel(total, self.tiles(len(x)))) / np.float64(len(x))
+        if self.actions not in self._averages:
+            self._averages[self.actions] = self.average_outcome(self.trial.x, self.trial.weight)
+        return self._averages[self.actions]
 
     def _gather(
         self, frame: pd.DataFrame, encoded: np.ndarray, name: str,
         values_of: Callable[[Distribution, slice], np.ndarray],
     ) -> xr.DataArray:  # fmt: skip
         shape = (len(self.actions), self.chains * self.draws, len(frame))
-        if 8 * np.prod(shape, dtype=float) > _MOST_BYTES:
-            raise InputError(
-                f"Draws for {len(frame):,} units would take {8 * np.prod(shape) / 1e9:.1f} GB, and the "
-                f"limit is {_MOST_BYTES / 1e9:.0f} GB. Ask for fewer units at a time; decide has no limit."
-            )
+        _require_room(math.prod(shape), len(frame))
         result = np.empty(shape)
 
         def fill(tile: slice) -> None:
@@ -220,3 +261,11 @@ class Posterior(Evidence):
         list(in_parallel(fill, self.tiles(len(frame))))
         values = np.moveaxis(result.reshape(shape[0], self.chains, self.draws, -1), 0, -1)
         return labelled(values, frame.index, self.actions, name)
+
+
+def _require_room(values: int, units: int) -> None:
+    if 8 * values > _MOST_BYTES:
+        raise InputError(
+            f"Draws for {units:,} units would take {8 * values / 1e9:.1f} GB, and the limit is "
+            f"{_MOST_BYTES / 1e9:.0f} GB. Ask for fewer units at a time; decide has no limit."
+        )

@@ -1,11 +1,13 @@
 """The built-in model in PyMC. It reads the same arrays of priors as the fast sampler."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from bayesdecide.models.base import Samples
 from bayesdecide.models.factors import CONSTANT_CHANCE, FEATURE_CONCENTRATION, Catalogue
 from bayesdecide.models.families.base import Part
 from bayesdecide.models.model import ResponseModel
@@ -20,7 +22,9 @@ def to_pymc(model: ResponseModel) -> pm.Model:
             arm = model.trial.arm[part.rows]
             values = {name: _response(model, name, rows, arm) for name in part.likelihood.responses}
             name = "outcome" if len(model.parts) == 1 else f"outcome_{part.likelihood.name}"
-            part.likelihood.observe(pm, name, part.y, values | _extras(model, part))
+            seen = part.likelihood.observe(pm, name, part.y, {**values, **_extras(model, part), **part.known})
+            if (part.weight != 1).any():
+                pm.Potential(f"{name}_weights", (part.weight - 1) * pm.logp(seen, result.rvs_to_values[seen]))
     return result
 
 
@@ -62,7 +66,7 @@ def _terms(
     # The last owner stands for an empty slot.
     chances = np.append(layout.term_chance, 1 - layout.term_chance.sum())
     owner = pm.Categorical(f"{name}_term_owner", chances, shape=MAX_TERMS, initval=np.full(MAX_TERMS, len(chances) - 1))
-    count = int(catalogue.feature.max()) + 1
+    count = max(1, int(catalogue.feature.max()) + 1)
     popularity = pt.ones(1)
     if count > 1:
         popularity = pm.Dirichlet(f"{name}_term_features", np.full(count, FEATURE_CONCENTRATION / count))
@@ -107,3 +111,36 @@ def _extras(model: ResponseModel, part: Part) -> dict[str, Any]:
     else:
         variance = pt.full(part.groups, priors.noise**2)
     return {"log_noise": pm.Deterministic("log_noise", pt.log(variance) / 2)[part.group]}
+
+
+def samples_from_pymc(model: ResponseModel, found: dict[str, np.ndarray]) -> Samples:
+    """Put PyMC's flat variables back into the arrays that the fast sampler keeps."""
+    count = len(next(iter(found.values())))
+    extras = [extra.name for part in model.parts for extra in part.likelihood.extras]
+    samples = {name: found[name] for name in (*extras, "typical_noise") if name in found}
+    for response in model.layouts:
+        for variable, fixed in zip(variables_of(model, response), (0.0, 1.0, 0.0), strict=True):
+            samples[variable.name] = np.full((count, *variable.sampled.shape), fixed)
+            if variable.labels:
+                samples[variable.name][:, variable.sampled] = found[variable.name]
+        if f"{response}_term_owner" in found:
+            owner = found[f"{response}_term_owner"]
+            samples |= {f"{response}_term_{k}": found[f"{response}_term_{k}"] for k in ("factors", "coefficient", "scale")}
+            samples[f"{response}_term_owner"] = np.where(owner < len(model.layouts[response].pool), owner, -1)
+    return samples
+
+
+def draw_prior(model: ResponseModel, count: int, seed: int) -> Samples:
+    """Draw the parameters from the PyMC model, rejecting product terms that are not allowed."""
+    few = model.trial.sample(50)
+    prior = to_pymc(replace(model, trial=replace(few, weight=np.ones(len(few.y)))))
+    rules = [potential for potential in prior.potentials if potential.name.endswith("_allowed")]
+    variables = [*prior.free_RVs, *prior.deterministics, *rules]
+    draw = pm.compile([], variables, random_seed=seed, mode="FAST_COMPILE")
+    kept: list[list[np.ndarray]] = []
+    while len(kept) < count:
+        values = draw()
+        if all(np.isfinite(value).all() for value in values[len(values) - len(rules) :]):
+            kept.append(values)
+    by_name = zip(variables, zip(*kept, strict=True), strict=True)
+    return samples_from_pymc(model, {variable.name: np.array(values) for variable, values in by_name})

@@ -12,7 +12,7 @@ from bayesdecide.core.tables import rows_at_fault
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.families import FAMILIES
 from bayesdecide.models.families.base import Family
-from bayesdecide.models.families.counts import counting_unit
+from bayesdecide.models.families.counts import Binomial, counting_unit
 from bayesdecide.models.pilot import Pilot, skewness
 
 _LEAST_ROWS = 30
@@ -25,16 +25,25 @@ def choose_family(trial: Trial, name: str | None) -> Family:
     """Return the named family after checking that it can hold the outcome, or recognise one."""
     if name is not None and name not in FAMILIES:
         raise InputError(f"There is no family {name!r}. Choose from {', '.join(FAMILIES)}.")
-    family = FAMILIES[name or _recognise(trial)]
-    faulty = family.cannot_hold(trial.y)
+    trials = trial.position("trials")
+    if name is not None and (name == "binomial") != (trials is not None):
+        raise InputError("The binomial family and trials=, the column of each row's trials, go together.")
+    y = trial.y
+    if trials is None:
+        family = FAMILIES[name or _recognise(trial)]
+        faulty = family.cannot_hold(y)
+    else:
+        family, faulty = Binomial, (y < 0) | (y % 1 != 0) | (y > trial.x[:, trials])
     if faulty.any():
         in_table = np.isin(np.arange(len(trial.table)), trial.rows[faulty])
         raise InputError(
-            f"The {family.name} family holds {family.holds}, but the outcome {trial.outcome!r} is "
-            f"something else in {rows_at_fault(trial.table[trial.outcome], in_table)}. Correct "
+            f"The {family.name} family holds {family.holds}, but the outcome {trial.roles.outcome!r} is "
+            f"something else in {rows_at_fault(trial.table[trial.roles.outcome], in_table)}. Correct "
             "those rows, or choose another family."
         )
-    return family.learn(trial.y)
+    if trials is None:
+        return family.learn(y)
+    return Binomial(float(np.log((y.sum() + 0.5) / ((trial.x[:, trials] - y).sum() + 0.5))))
 
 
 def _recognise(trial: Trial) -> str:
@@ -76,7 +85,7 @@ def _symmetric(pilot: Pilot) -> tuple[str, float]:
 
 def _counts(pilot: Pilot, unit: float) -> str | None:
     """Return a family for small whole numbers, or None where zeros come from elsewhere."""
-    counts, mean = pilot.y / unit, np.maximum(pilot.mean, 0.2 * pilot.y.mean()) / unit
+    counts, mean = np.round(pilot.y / unit), np.maximum(pilot.mean, 0.2 * pilot.y.mean()) / unit
     dispersion = np.sum(pilot.residual**2) / unit**2 / mean.sum()
     zeros, ones = np.mean(counts == 0), np.mean(counts == 1)
     if zeros > 0.05 and ones < 0.2 * min(zeros, np.mean(counts == np.median(counts[counts > 0]))):

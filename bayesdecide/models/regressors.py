@@ -15,7 +15,7 @@ class Regressors:
         self._levels: list[tuple[int, np.ndarray]] = []
         self._gaps: list[int] = []
         self.pools_levels = False
-        for index, (feature, values) in enumerate(zip(trial.features, trial.x.T, strict=True)):
+        for index, (feature, values) in enumerate(zip(trial.described, trial.x.T, strict=False)):
             known = values[~np.isnan(values)]
             if 0 < len(known) < len(values):
                 self._gaps.append(index)

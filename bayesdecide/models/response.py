@@ -84,7 +84,7 @@ def lay_out(priors: Priors, basis: Basis, coding: Coding) -> Layout:
     expected = np.zeros(len(roles))
     expected[0] = priors.baseline.interactions
     expected[1 : coding.varying + 1] = priors.effect.interactions / min(coding.varying, 2 + coding.varying / 4)
-    expected *= (term_size > 0) & (len(basis.blocks) > 1)
+    expected *= (term_size > 0) & (len(basis.blocks) > 1 + (basis.cluster is not None))
     return Layout(
         coding.codes, basis.starts, shape, pool, bounds,
         np.array([getattr(getattr(priors, role), kind) for role, kind in POOLS], dtype=float),

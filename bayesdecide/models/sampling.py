@@ -11,7 +11,8 @@ from rich.progress import Progress
 from bayesdecide.core.parallel import in_parallel
 from bayesdecide.models.convergence import Convergence, check
 from bayesdecide.models.gibbs.runner import Chain, Draw
-from bayesdecide.models.model import ResponseModel, Samples
+from bayesdecide.models.base import Samples
+from bayesdecide.models.model import ResponseModel
 
 WARM_UP = 200
 

@@ -1,11 +1,14 @@
 """The model's variables as ArviZ and PyMC see them: flat, labelled, and free of constants."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bayesdecide.models.model import ResponseModel
+from bayesdecide.models.base import Samples, Variables
 from bayesdecide.models.response import POOLS
+
+if TYPE_CHECKING:
+    from bayesdecide.models.model import ResponseModel
 
 
 class Variable(NamedTuple):
@@ -21,16 +24,17 @@ class Variable(NamedTuple):
         return f"{self.name}_of"
 
 
-def variables_of(model: ResponseModel, response: str) -> tuple[Variable, Variable, Variable]:
+def variables_of(model: "ResponseModel", response: str) -> tuple[Variable, Variable, Variable]:
     """Return a response's coefficients, its blocks' scales and its pools' scales."""
     layout, trial = model.layouts[response], model.trial
-    effects = trial.actions[len(trial.actions) + 1 - len(layout.pool) :]
+    curves = [f"dose curve {index}" for index in range(1, len(layout.pool) - 1)]
+    effects = ["dose line", *curves] if trial.roles.continuous else trial.actions
     functions = ["baseline", *(f"effect of {action}" for action in effects)]
     blocks, columns = [], []
     for block in model.basis.blocks:
         feature = model.features[block.feature] if block.feature >= 0 else None
         blocks.append(f"{feature.name} {block.name}" if feature else block.name)
-        if feature and feature.kind == "category":
+        if feature and feature.levels:
             levels = (*map(repr, feature.levels), "unseen", "missing")
             columns += [f"{feature.name} {level}" for level in levels]
         else:
@@ -47,3 +51,19 @@ def variables_of(model: ResponseModel, response: str) -> tuple[Variable, Variabl
         variable("scale", layout.pool >= 0, blocks),
         Variable(f"{response}_pool_scale", used, [' '.join(POOLS[pool]) for pool in np.flatnonzero(used)]),
     )
+
+
+def shown_variables(model: "ResponseModel", samples: Samples) -> tuple[Variables, dict[str, Any]]:
+    """Return the coefficients, scales and extras that vary, with their labels."""
+    found: Variables = {}
+    labels: dict[str, Any] = {}
+    for response in model.layouts:
+        for variable in variables_of(model, response):
+            if variable.labels:
+                found[variable.name] = (variable.dimension,), samples[variable.name][:, variable.sampled]
+                labels[variable.dimension] = variable.labels
+    for extra in (extra for part in model.parts for extra in part.likelihood.extras):
+        values = samples[extra.name]
+        if np.ptp(values) > 0:
+            found[extra.name] = ((), values[:, 0]) if values.shape[1] == 1 else (("action",), values)
+    return found, labels

@@ -14,22 +14,23 @@ from bayesdecide import __version__
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
 from bayesdecide.core.text import count, number, percent
+from bayesdecide.decision.level import LevelDecision
 from bayesdecide.decision.result import Decision
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.reporting.plots import colour_of, plot
 from bayesdecide.reporting.profiles import profiles
 from bayesdecide.reporting.summary import summarise_decision, summarise_posterior
-from bayesdecide.reporting.words import rule_names, shown_rules
+from bayesdecide.reporting.words import action_name, rule_names, shown_rules
 
 _SURE = 0.9
 
 
-def report(result: Decision | Posterior, path: str | PathLike[str]) -> Path:
+def report(result: Decision | LevelDecision | Posterior, path: str | PathLike[str]) -> Path:
     """Write a self-contained HTML report. It holds summaries, and no unit's own row.
 
     Parameters
     ----------
-    result : Decision or Posterior
+    result : Decision, LevelDecision or Posterior
     path : path
         Where to write. An existing file is replaced only once the new one is complete.
 
@@ -39,6 +40,9 @@ def report(result: Decision | Posterior, path: str | PathLike[str]) -> Path:
     """
     if isinstance(result, Decision):
         template, context = "decision.html", _decision_context(result)
+    elif isinstance(result, LevelDecision):
+        plots = {kind: _image(result, kind, 3.0) for kind in ("welfare", "outcome")}
+        template, context = "level.html", {"model": None, "level": result, "plots": plots}
     elif isinstance(result, Posterior):
         template, context = "posterior.html", _posterior_context(result)
     else:
@@ -46,7 +50,7 @@ def report(result: Decision | Posterior, path: str | PathLike[str]) -> Path:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined,
     )  # fmt: skip
-    environment.filters |= {"number": number, "percent": percent, "count_of": count}
+    environment.filters |= {"number": number, "percent": percent, "count_of": count, "name": action_name}
     page = environment.get_template(template).render(
         context, version=__version__, diagnostics=result.diagnostics
     )
@@ -79,15 +83,15 @@ def _decision_context(decision: Decision) -> dict[str, Any]:
 
 
 def _posterior_context(posterior: Posterior) -> dict[str, Any]:
-    table = posterior.to_frame()
+    table = posterior.to_frame().iloc[:: 8 if posterior.continuous else 1]
     return {
         "model": summarise_posterior(posterior),
         "outcomes": list(zip(table.index.tolist(), table.to_dict("records"), strict=True)),
-        "outcome_plot": _image(posterior, "outcome", 0.9 + 0.3 * len(table)),
+        "outcome_plot": _image(posterior, "outcome", 3.0 if posterior.continuous else 0.9 + 0.3 * len(table)),
     }
 
 
-def _image(result: Decision | Posterior, kind: str, height: float) -> str:
+def _image(result: Decision | LevelDecision | Posterior, kind: str, height: float) -> str:
     """Return a plot as a data address. An image cannot run anything, whatever its labels say."""
     figure, buffer = Figure(figsize=(6.4, height), layout="constrained"), io.BytesIO()
     plot(result, kind, ax=figure.subplots())

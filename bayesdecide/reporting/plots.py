@@ -1,6 +1,7 @@
 """Matplotlib plots of results."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import number
+from bayesdecide.decision.level import LevelDecision
 from bayesdecide.decision.result import Decision
+from bayesdecide.models.checks import PredictiveCheck
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.reporting.words import rule_names, shown_rules
 
@@ -19,16 +22,16 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#
 _INK = "#333333"
 
 
-def plot(result: Decision | Posterior, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
+def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Plot a decision or a posterior.
 
     Parameters
     ----------
-    result : Decision or Posterior
+    result : Decision, Posterior, LevelDecision or PredictiveCheck
     kind : str, optional
         For a decision, "gain" (the default) shows what leaving the baseline would gain for each
-        unit, and "regret" what simpler rules would lose. For a posterior, "outcome" shows the mean
-        outcome under each action.
+        unit (or, for doses, how many get each), and "regret" what simpler rules would lose. For a
+        level, "welfare" (the default) or "outcome". The other results have one plot each.
     ax : matplotlib.axes.Axes, optional
         By default, a new figure's.
 
@@ -38,7 +41,7 @@ def plot(result: Decision | Posterior, kind: str | None = None, *, ax: Axes | No
     """
     kinds = _KINDS.get(type(result))
     if kinds is None:
-        raise InputError(f"plot takes a decision or a posterior, not {type(result).__name__}.")
+        raise InputError(f"plot takes a decision, a posterior or a check, not {type(result).__name__}.")
     if kind is not None and kind not in kinds:
         raise InputError(f"There is no plot {kind!r} of this result. Choose from {list(kinds)}.")
     if ax is None:
@@ -60,6 +63,10 @@ def colour_of(action: Any, actions: Sequence[Any]) -> str:
 
 
 def _gain(decision: Decision, ax: Axes) -> None:
+    if decision.policy.evidence.continuous:
+        ax.hist(decision.actions, decision.policy.evidence.actions, color=_COLOURS[0], edgecolor="white")
+        ax.set(xlabel="Dose chosen", ylabel="Units")
+        return
     actions, risk = decision.policy.evidence.actions, decision.risk.to_numpy()
     baseline, chosen = actions.index(decision.baseline), decision.actions
     others = np.delete(risk, baseline, axis=1).min(axis=1) if len(actions) > 1 else risk[:, 0]
@@ -95,9 +102,35 @@ def _regret(decision: Decision, ax: Axes) -> None:
 
 def _outcome(posterior: Posterior, ax: Axes) -> None:
     table, actions = posterior.to_frame(), posterior.actions
+    if posterior.continuous:
+        _band(ax, table.index, table["mean"], table["low"], table["high"])
+        ax.set_xlabel(str(posterior.trial.roles.action), parse_math=False)
+        ax.set_ylabel(f"Mean {posterior.outcome}", parse_math=False)
+        return
     colours = [colour_of(action, actions) for action in actions]
     _intervals(ax, list(map(str, actions)), table["mean"], table["low"], table["high"], colours)
     ax.set_xlabel(f"Mean {posterior.outcome} if everyone had the action", parse_math=False)
+
+
+def _level(name: str, decision: LevelDecision, ax: Axes) -> None:
+    table = decision.to_frame()
+    _band(ax, table.index, table[name], table[f"{name}_low"], table[f"{name}_high"])
+    ax.axvline(decision.level, color=_INK, linewidth=1, linestyle=":")
+    ax.set(xlabel="Level for everyone (dotted: the best)", ylabel=f"Expected {name}")
+
+
+def _check(check: PredictiveCheck, ax: Axes) -> None:
+    levels = np.linspace(0.005, 0.995, 199)
+    low, high = np.quantile(np.quantile(check.replicated, levels, axis=1), [0.025, 0.975], axis=1)
+    ax.fill_betweenx(levels, low, high, color=_COLOURS[0], alpha=0.3, linewidth=0, label="95% of replicates")
+    ax.plot(np.quantile(check.observed, levels), levels, color=_INK, label="Observed")
+    ax.set(xlabel="Outcome", ylabel="Share of rows below")
+    ax.legend(frameon=False)
+
+
+def _band(ax: Axes, x: Any, middle: Any, low: Any, high: Any) -> None:
+    ax.fill_between(x, low, high, color=_COLOURS[0], alpha=0.2, linewidth=0)
+    ax.plot(x, middle, color=_COLOURS[0])
 
 
 def _intervals(ax: Axes, names: list[str], middle: Any, low: Any, high: Any, colours: list[str]) -> None:
@@ -110,5 +143,7 @@ def _intervals(ax: Axes, names: list[str], middle: Any, low: Any, high: Any, col
 
 _KINDS: dict[type, dict[str, Callable[[Any, Axes], None]]] = {
     Decision: {"gain": _gain, "regret": _regret},
+    LevelDecision: {name: partial(_level, name) for name in ("welfare", "outcome")},
+    PredictiveCheck: {"check": _check},
     Posterior: {"outcome": _outcome},
 }

@@ -6,7 +6,6 @@ import pandas as pd
 from bayesdecide.core.features import Feature
 from bayesdecide.core.text import percent
 from bayesdecide.decision.result import Decision
-from bayesdecide.models.posterior import Posterior
 
 _LEAST_GROUP = 10  # a summary of fewer would come close to showing people's own values
 _MOST_GROUPS, _MOST_FEATURES = 5, 8
@@ -16,13 +15,13 @@ def profiles(decision: Decision) -> pd.DataFrame:
     """Return the features that differ most between the actions' groups, as text by action."""
     posterior, counts = decision.policy.evidence, decision.counts
     groups = counts[counts >= _LEAST_GROUP].nlargest(_MOST_GROUPS).index.tolist()
-    if not isinstance(posterior, Posterior) or len(groups) < 2:
+    if posterior.trial is None or posterior.continuous or len(groups) < 2:
         return pd.DataFrame()
     groups = [action for action in posterior.actions if action in groups]
     members = [(decision.actions == action).to_numpy() for action in groups]
     rows = [
         _contrast(feature, feature.encode(decision.units[feature.name]), members)
-        for feature in posterior.model.trial.features
+        for feature in posterior.trial.described
     ]
     best = sorted((row for row in rows if row[0] > 0), key=lambda row: -row[0])[:_MOST_FEATURES]
     return pd.DataFrame([row[2] for row in best], [row[1] for row in best], groups)

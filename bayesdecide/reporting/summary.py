@@ -17,6 +17,7 @@ def summarise_decision(decision: Decision) -> dict[str, Any]:
         "headline": decision.headline,
         "units": len(units),
         "actions": {str(action): int(n) for action, n in decision.counts.items()},
+        "doses": decision.actions.describe().to_dict() if evidence.continuous else None,
         "baseline": decision.baseline,
         "loss": repr(decision.policy.loss),
         "gain": decision.gain,
@@ -34,13 +35,13 @@ def summarise_posterior(posterior: Posterior) -> dict[str, Any]:
     """Return what was fitted, and how."""
     trial = posterior.model.trial
     return {
-        "outcome": trial.outcome,
-        "action": trial.action,
-        "features": [feature.name for feature in trial.features],
+        "outcome": trial.roles.outcome,
+        "action": trial.roles.action,
+        "features": [feature.name for feature in trial.described],
         "rows": len(trial.y),
         "family": posterior.family,
-        "family_description": posterior.model.family.description,
-        "priors": asdict(posterior.priors),
+        "family_description": posterior.model.description,
+        "priors": posterior.priors and asdict(posterior.priors),
         "sampler": posterior.sampler,
         "chains": posterior.chains,
         "draws": posterior.draws,

@@ -29,7 +29,7 @@ def plain(text: Any) -> str:
     return " ".join(str(text).replace("_", " ").split()).casefold()
 
 
-def read_table(path: Path, named: Sequence[str]) -> pd.DataFrame:
+def read_table(path: Path, named: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
     """Read a CSV, TSV, Parquet, Excel or Stata file that has the named columns.
 
     The header is the first row that holds those names, and they are spelled as in `named`. Blank
@@ -48,7 +48,7 @@ def read_table(path: Path, named: Sequence[str]) -> pd.DataFrame:
         raise
     except Exception as error:  # each reader has its own exceptions for a damaged file
         raise InputError(f"{path} cannot be read as a table: {error}") from error
-    spelling = {plain(name): name for name in named if name not in table.columns}
+    spelling = {plain(name): name for name in (*named, *optional) if name not in table.columns}
     table.columns = [spelling.get(plain(name), str(name)) for name in table.columns]
     missing = pd.DataFrame({i: is_missing(table.iloc[:, i]) for i in range(table.shape[1])})
     unnamed = (table.columns == "") & missing.all().to_numpy()

@@ -4,14 +4,14 @@ from dataclasses import fields
 from typing import Any
 
 from bayesdecide.models.families.base import Family
-from bayesdecide.models.families.counts import Bernoulli, NegativeBinomial, Poisson
+from bayesdecide.models.families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
 from bayesdecide.models.families.positive import Gamma, Hurdle, HurdleLogNormal, LogNormal
 from bayesdecide.models.families.symmetric import Heteroscedastic, Normal, StudentT
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (
-        Normal, Heteroscedastic, StudentT, Bernoulli, Poisson, NegativeBinomial, Gamma, LogNormal,
+        Normal, Heteroscedastic, StudentT, Bernoulli, Binomial, Poisson, NegativeBinomial, Gamma, LogNormal,
         Hurdle, HurdleLogNormal,
     )
 }  # fmt: skip

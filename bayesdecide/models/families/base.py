@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bayesdecide.core.distributions import Distribution
+from bayesdecide.core.trial import Trial
 
 Values = Mapping[str, Any]  # responses and extra parameters by name, as arrays or PyTensor variables
 
@@ -90,7 +91,10 @@ class Likelihood(Family):
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A likelihood with its rows. `group` says which of the `groups` of extras each row uses."""
+    """A likelihood with its rows. `group` says which of the `groups` of extras each row uses.
+
+    `known` holds other values that the likelihood takes for each row.
+    """
 
     likelihood: Likelihood
     rows: np.ndarray | slice
@@ -98,10 +102,11 @@ class Part:
     weight: np.ndarray
     group: np.ndarray
     groups: int
+    known: Values
 
     def per_row(self, extras: Values) -> dict[str, np.ndarray]:
         """Spread the extras, which have a value per group or one for all, over the rows."""
-        return {name: _take(value, self.group) for name, value in extras.items()}
+        return {**self.known, **{name: _take(value, self.group) for name, value in extras.items()}}
 
     def log_density(self, responses: Values, extras: Values) -> np.ndarray:
         """Return the weighted log density of each group."""
@@ -146,6 +151,19 @@ class Part:
         key = self.group + (self.groups * self.y if self.likelihood.discrete else 0)
         _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
         return self.group[first], self.y[first], np.bincount(inverse, self.weight)
+
+
+def parts_of(family: Family, trial: Trial) -> list[Part]:
+    """Attach a trial's rows to each part of a family. All doses share their extras."""
+    group, groups = (0 * trial.arm, 1) if trial.roles.continuous else (trial.arm, len(trial.actions))
+    trials = trial.position("trials")
+    return [
+        Part(
+            likelihood, rows, y, trial.weight[rows], group[rows], groups,
+            {} if trials is None else {"trials": trial.x[rows, trials]},
+        )
+        for likelihood, rows, y in family.split(trial.y)
+    ]  # fmt: skip
 
 
 def _take(value: np.ndarray, group: np.ndarray) -> np.ndarray:

@@ -62,6 +62,31 @@ class Bernoulli(Likelihood):
         return distributions.Mixture(chance, self.low, high)
 
 
+@dataclass(frozen=True)
+class Binomial(Bernoulli):
+    """Successes out of each unit's known number of trials, with a logistic link."""
+
+    name = "binomial"
+    description = "binomial (successes out of a known number of trials)"
+    holds = "only whole numbers from zero to the row's trials"
+
+    def standardise(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+    def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+        return tuple(values["trials"] * each for each in super().evaluate(y / values["trials"], values))
+
+    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+        return (values["trials"] * super().curvature(y, values)[0],)
+
+    def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
+        log_odds, trials = self.centre + values["log_odds"], values["trials"].astype(int)
+        return pm.Binomial(name, trials, logit_p=log_odds, observed=y.astype(int))
+
+    def distribution(self, values: Values) -> distributions.Distribution:
+        return distributions.Count(values["trials"] * self.chance(values), -1 / values["trials"])
+
+
 def counting_unit(y: np.ndarray) -> float | None:
     """Return the size that every outcome is a whole multiple of, if there is one."""
     if (y < 0).any():
@@ -88,7 +113,9 @@ class Poisson(Likelihood):
 
     @staticmethod
     def cannot_hold(y: np.ndarray) -> np.ndarray:
-        return (y < 0) | (y % 1 != 0) if counting_unit(y) is None else y < 0
+        whole = y % 1 == 0
+        # Counts in another unit are fine, but a few fractions among whole numbers are mistakes.
+        return y < 0 if counting_unit(y) and not np.mean(whole[y > 0]) > 0.9 else (y < 0) | ~whole
 
     @classmethod
     def learn(cls, y: np.ndarray) -> Self:

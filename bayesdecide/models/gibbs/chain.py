@@ -77,7 +77,7 @@ class ResponseChain:
 
     def tune(self, share: float) -> None:
         """Set how hard a sweep works on product terms, as a share of the usual. For warm-up only."""
-        if self.layout.term_chance.any():
+        if self.layout.term_chance.any() and len(self._menu.leaders):
             terms = max(2, int((self.now.owner != EMPTY).sum()))
             # Measured for effective draws a second. With many rows each try costs more.
             share *= np.clip(3000 / len(self.rows.weight), 0.04, 1) ** 0.5

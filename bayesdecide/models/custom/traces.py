@@ -1,0 +1,85 @@
+"""Sampling a user's model, or checking that a trace belongs to it."""
+
+from typing import Any
+
+import numpy as np
+import nutpie
+import pymc as pm
+import xarray as xr
+from pytensor.compile import SharedVariable
+
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.text import listing
+
+
+class Sampler:
+    """Samples with nutpie, or with PyMC's own step methods if a variable is discrete."""
+
+    def __init__(self, model: pm.Model) -> None:
+        self._model = model
+        self._compiled = None if model.discrete_value_vars else nutpie.compile_pymc_model(model)
+
+    def __call__(self, chains: int, draws: int, seed: int, progress: bool, target_accept: float) -> Any:
+        """Return a trace."""
+        if self._compiled is None:
+            return pm.sample(
+                draws, chains=chains, cores=1, random_seed=seed, progressbar=progress,
+                model=self._model, nuts_sampler="pymc", compute_convergence_checks=False,
+            )  # fmt: skip
+        return nutpie.sample(
+            self._compiled, draws=draws, tune=600, chains=chains, seed=seed, progress_bar=progress,
+            target_accept=target_accept, save_warmup=False,
+        )  # fmt: skip
+
+
+def group_of(trace: Any, name: str) -> xr.Dataset:
+    """Return one group of a DataTree or an InferenceData, which is empty if there is none."""
+    group = getattr(trace, name, None)
+    return group.to_dataset() if isinstance(group, xr.DataTree) else xr.Dataset() if group is None else group
+
+
+def checked_draws(trace: Any, model: pm.Model, needed: list[Any]) -> xr.Dataset:
+    """Return the (chain, draw, ...) draws of the free variables, in the model's own order of labels."""
+    posterior = group_of(trace, "posterior")
+    if absent := [rv.name for rv in needed if rv.name not in posterior]:
+        raise InputError(
+            f"The trace has no posterior draws of {listing(absent)}, which the outcome depends on. "
+            "Pass the whole result of pm.sample: drawing them from the prior would be wrong."
+        )
+    _require_same_data(trace, model)
+    found = {}
+    for rv in needed:
+        draws = posterior[rv.name].transpose("chain", "draw", ...)
+        dims = [dim for dim in model.named_vars_to_dims.get(rv.name, ()) if dim in draws.dims]
+        for dim in (dim for dim in dims if model.coords[dim] is not None):
+            ours, theirs = list(model.coords[dim]), draws[dim].to_numpy().tolist()
+            if list(map(str, ours)) != list(map(str, theirs)):
+                if sorted(map(str, ours)) != sorted(map(str, theirs)):
+                    raise InputError(
+                        f"The coordinate {dim!r} is {listing(ours, 6)} in the model but "
+                        f"{listing(theirs, 6)} in the trace. Pass the model as it was sampled."
+                    )
+                draws = draws.isel({dim: [list(map(str, theirs)).index(str(label)) for label in ours]})
+        if len(dims) == draws.ndim - 2:
+            draws = draws.transpose("chain", "draw", *dims)
+        shape = tuple(rv.shape.eval(mode="FAST_COMPILE"))
+        if draws.shape[2:] != shape or not np.isfinite(draws).all():
+            raise InputError(
+                f"The trace's {rv.name!r} has shape {draws.shape[2:]} or gaps, where the model's has "
+                f"shape {shape}. Pass the model as it was sampled."
+            )
+        found[rv.name] = draws
+    return xr.Dataset(found)
+
+
+def _require_same_data(trace: Any, model: pm.Model) -> None:
+    current = {name: v.get_value() for name, v in model.named_vars.items() if isinstance(v, SharedVariable)}
+    current |= {rv.name: model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs}
+    for group in ("constant_data", "observed_data"):
+        for name, then in group_of(trace, group).data_vars.items():
+            now = np.atleast_1d(current.get(name, then))
+            if now.size != then.size or not np.allclose(now.ravel(), then.to_numpy().ravel(), equal_nan=True):
+                raise InputError(
+                    f"The model's {name!r} is not what the trace was sampled with. Undo any set_data, "
+                    "and pass new units to decide instead."
+                )

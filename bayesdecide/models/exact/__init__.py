@@ -1,0 +1,1 @@
+"""An exact Gaussian process with a kernel of the user's choice."""

@@ -1,0 +1,94 @@
+"""A posterior as plain data and arrays, and back."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.features import Feature
+from bayesdecide.core.trial import Roles, Trial, assemble_trial
+from bayesdecide.models.base import Model
+from bayesdecide.models.basis import Basis, NumericBasis
+from bayesdecide.models.coding import Coding
+from bayesdecide.models.convergence import Convergence
+from bayesdecide.models.exact.kernels import kernel_from_dict, kernel_to_dict
+from bayesdecide.models.exact.model import KernelModel
+from bayesdecide.models.factors import Catalogue
+from bayesdecide.models.families import family_from_dict, family_to_dict
+from bayesdecide.models.model import ResponseModel
+from bayesdecide.models.posterior import Posterior
+from bayesdecide.models.priors import FunctionPrior, Priors
+from bayesdecide.models.propensity import Scores
+from bayesdecide.models.regressors import Regressors
+from bayesdecide.storage.embedded import table_from_bytes, table_to_bytes
+
+Groups = dict[str, dict[str, np.ndarray]]
+_TABLES = ("knots", "curves")
+
+
+def to_record(posterior: Posterior) -> tuple[dict[str, Any], Groups]:
+    """Return what goes into JSON, and the arrays by group."""
+    model, trial = posterior.model, posterior.trial
+    if not isinstance(model, ResponseModel | KernelModel):
+        return {"model": "custom"}, {}
+    record = {
+        "roles": asdict(trial.roles),
+        "features": [asdict(feature) for feature in trial.features],
+        "columns": trial.columns,
+        "index_names": trial.table.index.names,
+        "family": family_to_dict(model.family),
+        "convergence": asdict(posterior.convergence),
+        "diagnostics": [asdict(note) for note in posterior.diagnostics],
+        "run": {"chains": posterior.chains, "sampler": posterior.sampler, "seed": posterior.seed},
+    }
+    groups = {"samples": dict(posterior.samples), "table": {"parquet": table_to_bytes(trial)}}
+    if isinstance(model, KernelModel):
+        own = {"model": "kernel", "kernel": kernel_to_dict(model.kernel), "learn_scales": model.learn_scales}
+        return record | own, groups | {"spectra": {f"leaf_{i}": v for i, v in enumerate(model.spectra)}}
+    numeric = [asdict(part) for part in model.basis.numeric]
+    groups |= {
+        "basis": {f"{k}_{i}": part.pop(k) for i, part in enumerate(numeric) for k in _TABLES},
+        "scores": {"weights": model.scores.weights, "mixes": model.scores.mixes},
+        "coding": asdict(model.coding),
+        "catalogue": model.catalogue._asdict(),
+    }
+    own = {"model": "response", "priors": asdict(model.priors), "numeric": numeric}
+    return record | own | {"categories": model.basis.categories}, groups
+
+
+def from_record(record: dict[str, Any], groups: Groups) -> Posterior:
+    """Undo `to_record`."""
+    if record["model"] == "custom":
+        raise InputError(
+            "This file holds the draws of your own PyMC model, but not its code. Build the model "
+            "again, and call from_pymc(model, data, ..., trace=xarray.open_datatree(path))."
+        )
+    features = [Feature(f["name"], f["kind"], tuple(f["levels"])) for f in record["features"]]
+    table = table_from_bytes(groups["table"]["parquet"], record["index_names"], record["columns"])
+    trial = assemble_trial(table, Roles(**record["roles"]), features, ())
+    return Posterior(
+        _model(record, groups, trial), groups["samples"], convergence=Convergence(**record["convergence"]),
+        diagnostics=[Diagnostic(**note) for note in record["diagnostics"]], **record["run"],
+    )  # fmt: skip
+
+
+def _model(record: dict[str, Any], groups: Groups, trial: Trial) -> Model:
+    family: Any = family_from_dict(record["family"])
+    if record["model"] == "kernel":
+        spectra = tuple(groups["spectra"][f"leaf_{i}"] for i in range(len(groups["spectra"])))
+        return KernelModel(trial, family, kernel_from_dict(record["kernel"]), record["learn_scales"], spectra)
+    numeric = tuple(
+        NumericBasis(**part, **{k: groups["basis"][f"{k}_{i}"] for k in _TABLES})
+        for i, part in enumerate(record["numeric"])
+    )
+    priors: Any = {k: FunctionPrior(**v) if isinstance(v, dict) else v for k, v in record["priors"].items()}
+    cluster = trial.position("cluster")
+    model = ResponseModel(
+        trial, family, Priors(**priors), Coding(**groups["coding"]),
+        Scores(Regressors(trial), cluster, **groups["scores"]),
+        Basis(numeric, tuple(map(tuple, record["categories"])), cluster), Catalogue(**groups["catalogue"]),
+    )  # fmt: skip
+    model.require_consistent(groups["samples"])
+    return model

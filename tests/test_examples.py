@@ -1,0 +1,40 @@
+"""The examples run, and reproduce the published figures that they claim to."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+FOLDER = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda name: runpy.run_path(FOLDER / f"{name}.py")
+
+
+def test_first_decision(run):
+    assert run("first_decision")["decision"].actions.nunique() == 2
+    assert Path("first_decision.html").exists()
+
+
+def test_thornton_incentives(run):
+    doses = run("thornton_incentives")["decision"].actions
+    assert 0.05 < doses.median() < 1.5
+
+
+def test_actg175_arms(run, public_data):
+    means = run("actg175_arms")["posterior"].to_frame()["mean"]
+    assert means[["ZDV", "ZDV+ddI", "ZDV+ddC", "ddI"]].values == pytest.approx([336.14, 403.17, 372.04, 374.32], abs=8)
+
+
+def test_kasy_insurance(run, public_data):
+    choice = run("kasy_insurance")["choice"]
+    published = pd.read_csv(public_data / "rand_hie" / "kasy_figure1_mhat.csv")
+    curve = choice.to_frame()["outcome"]
+    assert choice.level == pytest.approx(0.82, abs=0.02)
+    assert choice.excess(0.5) == pytest.approx(98, abs=4)
+    assert np.interp(published["t"], curve.index, curve) == pytest.approx(published["mhat"].values, rel=0.01)

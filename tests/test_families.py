@@ -1,0 +1,152 @@
+"""Each family is recognised, recovers a known truth, and refuses outcomes that it cannot hold."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+from simulations import codes, fit, trial
+
+import bayesdecide as bd
+
+ROWS = 2500
+TABLE = trial(ROWS).assign(n=np.arange(ROWS) % 12 + 1)
+
+
+def truth(family, treated, table=TABLE):
+    """Return a frozen distribution, and the chance of not being zero outright."""
+    signal = (0.5 * table["score"] + treated * (0.3 + 0.3 * (table["site"] == "east"))).to_numpy()
+    mean = np.exp(signal)
+    plain = {
+        "normal": stats.norm(signal),
+        "heteroscedastic": stats.norm(signal, np.exp((table["age"] - 44) / 25)),
+        "student_t": stats.t(3, signal),
+        "bernoulli": stats.bernoulli(special.expit(signal)),
+        "binomial": stats.binom(table["n"], special.expit(signal - 1)),
+        "poisson": stats.poisson(2 * mean),
+        "negative_binomial": stats.nbinom(2, 1 / (1 + 1.5 * mean)),
+        "gamma": stats.gamma(2, scale=50 * mean),
+        "lognormal": stats.lognorm(0.8, scale=100 * mean),
+    }
+    if family in plain:
+        return plain[family], 1.0
+    return plain["gamma" if family == "hurdle" else "lognormal"], special.expit(0.5 + signal)
+
+
+def simulate(family, seed=0):
+    amount, chance = truth(family, TABLE["arm"] == "treated")
+    rng = np.random.default_rng(seed)
+    return TABLE.assign(y=amount.rvs(random_state=rng) * (rng.random(ROWS) < chance))
+
+
+FAMILIES = "normal heteroscedastic student_t bernoulli binomial poisson negative_binomial gamma lognormal hurdle hurdle_lognormal"
+
+
+@pytest.mark.parametrize("family", FAMILIES.split())
+def test_a_family_is_recognised_and_recovers_means_and_tails(family):
+    posterior = fit(simulate(family, 1), trials="n" if family == "binomial" else None, patience=1)
+    assert posterior.family == family
+    units = TABLE.head(150)
+    means = posterior.expected_outcome(units).sel(action="treated").values
+    amount, chance = truth(family, True, units)
+    low, high = np.quantile(means, [0.005, 0.995], axis=(0, 1))
+    assert np.mean((low < chance * amount.mean()) & (chance * amount.mean() < high)) > 0.85
+    assert np.std(means.mean(axis=(0, 1)) - chance * amount.mean()) < 0.35 * np.std(chance * amount.mean())
+    point = np.median(amount.ppf(0.6)) + 0.01 - 0.5 * (family == "bernoulli")
+    tail = bd.decide(posterior, bd.losses.MissThreshold(point, miss="above"), units)
+    assert np.abs(tail.risk.sel(action="treated") - chance * amount.sf(point)).mean() < 0.04
+    assert "loss_misfit" not in codes(tail)
+    assert posterior.check().to_frame()["fits"].mean() > 0.9
+
+
+def test_rare_conversions_are_estimated_without_bias():
+    table, rng = trial(30_000), np.random.default_rng(0)
+    rate = special.expit(-5.5 + 0.6 * table["score"].to_numpy()[:, None] + [0, 0.6])
+    table["y"] = rng.random(30_000) < np.where(table["arm"] == "treated", rate[:, 1], rate[:, 0])
+    found = fit(table, features=["score"]).to_frame()
+    assert found["mean"].values == pytest.approx(table.groupby("arm")["y"].mean().values, rel=0.05)
+    assert ((found["low"] < rate.mean(axis=0)) & (rate.mean(axis=0) < found["high"])).all()
+
+
+SHAPES = {
+    "rare windfalls": lambda rng, treated: rng.normal(size=ROWS) + 12 * treated * (rng.random(ROWS) < 0.06),
+    "two kinds of earner": lambda rng, treated: np.exp(rng.normal(0, 0.5, ROWS) - 4 * (rng.random(ROWS) < 0.1 + 0.2 * treated)),
+    "a rating": lambda rng, treated: rng.binomial(4, 0.6 + 0.1 * treated),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
+def test_the_recognised_family_does_not_trade_the_mean_for_the_shape(shape):
+    table = TABLE.assign(y=shape(np.random.default_rng(0), (TABLE["arm"] == "treated").to_numpy()))
+    groups = table.groupby("arm")["y"]
+    assert np.abs((fit(table).to_frame()["mean"] - groups.mean()) / groups.sem()).max() < 1
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "hurdle"])
+def test_the_outcomes_units_change_no_family(family):
+    table = simulate(family).head(500)
+    one, other = (fit(table.assign(y=table["y"] * factor), patience=0) for factor in (1, 1e-9))
+    assert other.family == one.family
+    assert other.to_frame()["mean"].values * 1e9 == pytest.approx(one.to_frame()["mean"].values, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("family", "value"),
+    [("bernoulli", 2), ("poisson", -1), ("negative_binomial", 2.37), ("gamma", 0), ("lognormal", -3),
+     ("hurdle", -1), ("binomial", 13), ("poisson", 0.5)],
+)  # fmt: skip
+def test_an_outcome_that_a_family_cannot_hold_is_refused_by_row(family, value):
+    table = simulate(family).astype({"y": float})
+    table.loc[17, "y"] = value
+    with pytest.raises(bd.InputError, match=rf"{family} family holds.*1 row \(row 17: {value}"):
+        fit(table, family=family, trials="n" if family == "binomial" else None)
+
+
+def test_counts_that_vary_too_much_for_their_family_are_reported():
+    assert "overdispersed" in codes(fit(simulate("negative_binomial").head(600), family="poisson", priors=bd.Priors().additive()))
+
+
+@pytest.fixture(scope="module")
+def rivals():
+    table = simulate("lognormal").head(1200)
+    return {family: fit(table, family=family) for family in ("normal", "lognormal", "gamma")}
+
+
+def test_checks_and_decisions_notice_a_misfitted_tail(rivals):
+    wrong, right = rivals["normal"], rivals["lognormal"]
+    assert not wrong.check().to_frame().loc[("treated", "1st percentile"), "fits"]
+    loss = bd.losses.MissThreshold(10)
+    assert "loss_misfit" in codes(bd.decide(wrong, loss))
+    assert "loss_misfit" not in codes(bd.decide(right, loss))
+    assert len(bd.plot(wrong.check()).lines) == 1
+
+
+def test_the_prior_predictive_is_wider_and_covers_the_data(posterior):
+    before, after = posterior.check(prior=True).to_frame(), posterior.check().to_frame()
+    assert before["fits"].all()
+    assert (before["high"] - before["low"])["treated", "mean"] > 10 * (after["high"] - after["low"])["treated", "mean"]
+
+
+def test_leave_one_out_matches_arviz_and_prefers_the_truth(rivals):
+    import arviz_stats
+
+    table = bd.compare(rivals).to_frame()
+    assert table.index.tolist() == ["lognormal", "gamma", "normal"]
+    assert table.loc["lognormal", "weight"] > 0.8
+    theirs = arviz_stats.loo(rivals["gamma"].to_datatree(pointwise=True))
+    assert table.loc["gamma", "elpd"] == pytest.approx(theirs.elpd, abs=0.2)
+
+
+def test_a_stack_has_the_weighted_risk_of_its_models(rivals):
+    comparison = bd.compare({name: rivals[name] for name in ("normal", "gamma")})
+    stack, loss, units = comparison.stack(), bd.losses.Quadratic(100), TABLE.head(20)
+    assert len(stack.weights) == 2 or min(comparison.to_frame()["weight"]) < 0.001
+    even = type(stack)(comparison.posteriors, {"normal": 0.4, "gamma": 0.6})
+    each = [bd.decide(rivals[name], loss, units).risk.values for name in ("normal", "gamma")]
+    assert bd.decide(even, loss, units).risk.values == pytest.approx(0.4 * each[0] + 0.6 * each[1], rel=0.03)
+
+
+def test_likelihoods_of_different_kinds_or_rows_are_not_compared(rivals, posterior):
+    with pytest.raises(bd.InputError, match="same rows"):
+        bd.compare({"a": rivals["normal"], "b": posterior})
+    table = simulate("hurdle").head(300)
+    with pytest.raises(bd.InputError, match="probability where the other gives a density"):
+        bd.compare({name: fit(table, family=name) for name in ("normal", "hurdle")})

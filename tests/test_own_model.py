@@ -1,0 +1,146 @@
+"""Users' PyMC models. The traces are made by hand, so that the right answers are known exactly."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from scipy import special
+from simulations import LOSS, effects, trial
+
+import bayesdecide as bd
+
+TABLE = trial(120)
+Y, TREATED = TABLE["y"].to_numpy(), (TABLE["arm"] == "treated").to_numpy(float)
+SITES = ["west", "east", "north"]
+RNG = np.random.default_rng(0)
+DRAWN = {name: RNG.normal(1, 0.2, (2, 400)) for name in ("a", "b", "c", "s")}
+A, B, C, S = (values[..., None] for values in DRAWN.values())
+BY_SITE = RNG.normal(size=(2, 400, 3))
+
+
+def trace(sites=SITES, without=(), **groups):
+    posterior = xr.Dataset({k: (("chain", "draw"), v) for k, v in DRAWN.items()}, {"sites": SITES})
+    posterior["u"] = ("chain", "draw", "sites"), BY_SITE
+    posterior["mu"] = ("chain", "draw", "row"), np.full((2, 400, 120), 99.0)
+    posterior = posterior.sel(sites=sites).drop_vars(without)
+    return xr.DataTree.from_dict({"posterior": posterior, **groups})
+
+
+def model_of(finish):
+    with pm.Model(coords={"sites": SITES}) as model:
+        a, b, c = (pm.Normal(name) for name in "abc")
+        treated = pm.Data("treated", TREATED)
+        age = pm.Data("standard_age", ((TABLE["age"] - 40) / 10).to_numpy())
+        finish(a, b, c, pm.HalfNormal("s"), treated, age)
+    return model
+
+
+def linear(a, b, c, s, treated, age):
+    site = pm.Data("site_index", np.array([SITES.index(name) for name in TABLE["site"]]))
+    mu = pm.Deterministic("mu", pm.Normal("u", dims="sites")[site] + a * age + treated * (b + c * age))
+    pm.Normal("obs", mu, s, observed=Y)
+
+
+def wrap(finish, table=TABLE, **options):
+    return bd.from_pymc(model_of(finish), table, outcome="y", action="arm", trace=trace(**options))
+
+
+def test_new_units_are_coded_as_the_fitted_ones_were():
+    posterior = wrap(linear)
+    units = pd.DataFrame({"site": ["north", "west"], "age": [60, 25]})
+    age = np.array([2, -1.5])
+    means = posterior.expected_outcome(units)
+    assert means.sel(action="control").values == pytest.approx(BY_SITE[..., [2, 0]] + A * age)
+    assert effects(posterior, units) == pytest.approx(B + C * age)
+    risk = bd.decide(posterior, bd.losses.Quadratic(0), units).risk.values
+    assert risk == pytest.approx((means.values**2 + S[..., None] ** 2).mean(axis=(0, 1)))
+    assert {"plug_in", "significance_test"} <= set(bd.decide(posterior, LOSS).regret.index)
+    with pytest.raises(bd.InputError, match="new level in 'site'"):
+        posterior.expected_outcome(units.assign(site="south"))
+
+
+def test_reordered_coordinates_are_matched_by_label_and_changed_ones_refused():
+    assert wrap(linear, sites=sorted(SITES)).expected_outcome().equals(wrap(linear).expected_outcome())
+    with pytest.raises(bd.InputError, match="coordinate 'sites'"):
+        wrap(linear, sites=SITES[:2])
+
+
+def test_a_variable_missing_from_the_trace_is_never_drawn_from_the_prior():
+    with pytest.raises(bd.InputError, match="no posterior draws of 'c'"):
+        wrap(linear, without=["c"])
+
+
+def test_set_data_before_is_refused_and_after_changes_nothing():
+    model = model_of(linear)
+    recorded = trace(constant_data=xr.Dataset({"standard_age": ("row", model["standard_age"].get_value())}))
+    posterior = bd.from_pymc(model, TABLE, outcome="y", action="arm", trace=recorded)
+    before = effects(posterior)
+    pm.set_data({"standard_age": TABLE["age"].to_numpy(float)}, model=model)
+    assert np.array_equal(effects(posterior), before)
+    with pytest.raises(bd.InputError, match="set_data"):
+        bd.from_pymc(model, TABLE, outcome="y", action="arm", trace=recorded)
+
+
+@pytest.mark.parametrize("through_data", [False, True])
+def test_an_action_passes_through_its_mediators(through_data):
+    def mediated(a, b, c, s, treated, age):
+        seen = pm.Data("seen", TABLE["score"].to_numpy())
+        score = pm.Normal("score", a * treated, s, observed=seen)
+        happy = pm.Bernoulli("happy", logit_p=c * treated, observed=Y > 3)
+        pm.Normal("obs", b * (seen if through_data else score) ** 2 + 2 * happy + age, 1, observed=Y)
+
+    found, exact = effects(wrap(mediated), TABLE.head(3)), B * A**2 + 2 * special.expit(C) - 1
+    assert found.mean() == pytest.approx(exact.mean(), abs=0.01)
+    assert np.std(found - exact) < 0.1
+
+
+def test_a_distribution_without_closed_forms_is_simulated_with_shared_noise():
+    def laplace(a, b, c, s, treated, age):
+        pm.Laplace("obs", a * age + b * treated, s, observed=Y)
+
+    posterior = wrap(laplace)
+    assert effects(posterior, TABLE.head(4)) == pytest.approx(B + np.zeros(4))
+    decision = bd.decide(posterior, bd.losses.Quadratic(0), TABLE.head(50).assign(age=40))
+    assert decision.risk.sel(action="control").mean() == pytest.approx(2 * np.mean(S**2), rel=0.05)
+    assert decision.chance_best is None
+
+
+def latent_process(a, b, c, s, treated, age):
+    process = pm.gp.Latent(cov_func=pm.gp.cov.ExpQuad(2, 1.0))
+    pm.Normal("obs", process.prior("f", pm.math.stack([treated, age], axis=1)), s, observed=Y)
+
+
+UNUSABLE = {
+    "action as a plain array": (lambda a, b, c, s, t, age: pm.Normal("obs", a * TREATED + age, s, observed=Y), "pm.Data"),
+    "feature as a plain array": (lambda a, b, c, s, t, age: pm.Normal("obs", a * t + Y[::-1], s, observed=Y), "new units"),
+    "centred on the batch": (lambda a, b, c, s, t, age: pm.Normal("obs", a * t + age - age.mean(), s, observed=Y), "other rows"),
+    "centred, and simulated": (lambda a, b, c, s, t, age: pm.Laplace("obs", a * t + age - age.mean(), s, observed=Y), "other rows"),
+    "interaction made outside": (
+        lambda a, b, c, s, t, age: pm.Normal("obs", a * t + pm.Data("both", TREATED * TABLE["score"].to_numpy()), s, observed=Y),
+        "inside the model",
+    ),
+    "standardised outcome": (lambda a, b, c, s, t, age: pm.Normal("obs", a * t, s, observed=Y / 2), "its own units"),
+    "a value per row": (latent_process, "HSGP"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("finish", "message"), UNUSABLE.values(), ids=UNUSABLE)
+def test_a_model_that_would_be_misread_is_refused(finish, message):
+    with pytest.raises(bd.InputError, match=message):
+        bd.from_pymc(model_of(finish), TABLE, outcome="y", action="arm")
+
+
+def test_a_table_in_another_order_is_refused():
+    with pytest.raises(bd.InputError, match="row for row"):
+        wrap(linear, TABLE[::-1])
+
+
+def test_saved_draws_return_as_a_trace(tmp_path):
+    posterior = wrap(linear)
+    bd.save(posterior, tmp_path / "fit.nc")
+    with pytest.raises(bd.InputError, match="from_pymc"):
+        bd.load(tmp_path / "fit.nc")
+    with xr.open_datatree(tmp_path / "fit.nc") as tree:
+        again = bd.from_pymc(model_of(linear), TABLE, outcome="y", action="arm", trace=tree)
+    assert np.array_equal(effects(again), effects(posterior))
