@@ -41,9 +41,26 @@ _HOMES = {
     "save": "storage.fits",
 }
 __all__ = [
-    "ConvergenceWarning", "Decision", "Draws", "FunctionPrior", "InputError", "Posterior", "Priors",
-    "choose_level", "compare", "datasets", "decide", "fit", "from_pymc", "kernels", "load", "losses", "plot", "report", "save",
-]  # fmt: skip
+    "ConvergenceWarning",
+    "Decision",
+    "Draws",
+    "FunctionPrior",
+    "InputError",
+    "Posterior",
+    "Priors",
+    "choose_level",
+    "compare",
+    "datasets",
+    "decide",
+    "fit",
+    "from_pymc",
+    "kernels",
+    "load",
+    "losses",
+    "plot",
+    "report",
+    "save",
+]
 
 
 def __getattr__(name: str) -> Any:

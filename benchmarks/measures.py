@@ -24,12 +24,17 @@ def trial(rows, seed=0, actions=2, features=7, additive=False):
 
 
 def features_of(table):
-    return [name for name in table if name not in ("action", "outcome")]
+    return [name for name in table if name not in ("action", "outcome", "trials")]
 
 
 def fit(table, **options):
     return bd.fit(
-        table, outcome="outcome", action="action", features=features_of(table), progress=False, **options
+        table,
+        outcome="outcome",
+        action="action",
+        features=features_of(table),
+        progress=False,
+        **options,
     )
 
 
@@ -62,8 +67,11 @@ def causal_forest(table, units=None, threads=None):
     fresh = {} if units is None else {"X_test": coded[len(table) :], "Z_test": np.ones(len(units))}
     model = BCFModel()
     model.sample(
-        X_train=coded[: len(table)], Z_train=table["action"].to_numpy(dtype=float),
-        y_train=table["outcome"].to_numpy(dtype=float), num_mcmc=400, **fresh,
+        X_train=coded[: len(table)],
+        Z_train=table["action"].to_numpy(dtype=float),
+        y_train=table["outcome"].to_numpy(dtype=float),
+        num_mcmc=400,
+        **fresh,
         general_params={"random_seed": 1, "num_threads": threads or os.cpu_count()},
-    )  # fmt: skip
+    )
     return None if units is None else model.tau_hat_test.mean(axis=-1).ravel()

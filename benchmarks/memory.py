@@ -10,9 +10,13 @@ def decide_for_a_million():
     from benchmarks.measures import fit, timed, trial
 
     posterior, units = fit(trial(3000, actions=3)), trial(1_000_000, seed=1)
-    decision, seconds = timed(bd.decide, posterior, bd.losses.NetBenefit(1, cost={1: 0.3, 2: 0.8}), units)
+    decision, seconds = timed(
+        bd.decide, posterior, bd.losses.NetBenefit(1, cost={1: 0.3, 2: 0.8}), units
+    )
     results = decision.to_frame(), decision.regret, decision.risk
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
     print(f"{len(results[0]):,} units in {seconds:.1f} s, peak {peak / 1e9:.2f} GB")
 
 

@@ -22,7 +22,9 @@ def main():
         ours = np.array([np.median(ess(unit_effects(posterior, table))), np.median(ess(scales))])
         compiled, compiling = timed(nutpie.compile_pymc_model, posterior.to_pymc())
         start = time.perf_counter()
-        trace = nutpie.sample(compiled, tune=tune, draws=draws, chains=2, seed=1, progress_bar=False)
+        trace = nutpie.sample(
+            compiled, tune=tune, draws=draws, chains=2, seed=1, progress_bar=False
+        )
         sampling = time.perf_counter() - start
         # The peer is charged only for the draws it keeps; we are charged for the whole call.
         steps = [float(trace[g]["n_steps"].sum()) for g in ("sample_stats", "warmup_sample_stats")]
@@ -31,7 +33,9 @@ def main():
         replay = posterior.model.replay(samples_from_pymc(posterior.model, found))
         response = replay(posterior.read_units(table.head(500))[1])
         effects = (response(1).mean - response(0).mean).reshape(2, draws, -1)
-        theirs = np.array([np.median(ess(effects)), np.median(ess(trace["posterior"]["mean_scale"].to_numpy()))])
+        theirs = np.array(
+            [np.median(ess(effects)), np.median(ess(trace["posterior"]["mean_scale"].to_numpy()))]
+        )
         print(
             f"{rows:,} rows: {seconds:.2f} s in all, against {kept:.0f} s for nutpie's kept draws "
             f"(and {sampling - kept:.0f} s of warm-up, {compiling:.0f} s compiling, "
@@ -40,6 +44,7 @@ def main():
         for name, mine, other in zip(("units' effects", "scales"), ours, theirs, strict=True):
             print(
                 f"  {name}: median ESS {mine:.0f} against {other:.0f}; {mine / seconds:,.0f} against "
-                f"{other / kept:.2f} a second. Ratio {mine / seconds / (other / kept):,.0f}",
+                f"{other / kept:.2f} a second. Ratio {mine / seconds / (other / kept):,.0f}, or "
+                f"{mine / seconds / (other / sampling):,.0f} with its warm-up",
                 flush=True,
             )

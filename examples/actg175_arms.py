@@ -14,7 +14,18 @@ import bayesdecide as bd
 trial = pd.read_csv(Path(os.environ["BAYESDECIDE_DATA"], "actg175", "ACTG175.txt"), sep=" ")
 trial["regimen"] = trial["arms"].map({0: "ZDV", 1: "ZDV+ddI", 2: "ZDV+ddC", 3: "ddI"})
 # Only what was known at enrolment: the file also holds later counts and drop-out.
-features = ["age", "wtkg", "karnof", "preanti", "symptom", "hemo", "drugs", "gender", "cd40", "cd80"]
+features = [
+    "age",
+    "wtkg",
+    "karnof",
+    "preanti",
+    "symptom",
+    "hemo",
+    "drugs",
+    "gender",
+    "cd40",
+    "cd80",
+]
 posterior = bd.fit(trial, outcome="cd420", action="regimen", features=features, seed=1)
 print(posterior)
 print(bd.decide(posterior, bd.losses.NetBenefit(value=1), baseline="ZDV"))

@@ -28,9 +28,14 @@ trial = covariates.assign(share=raw["t"], spending=1.681 * raw["spending_infl"])
 start = time.perf_counter()
 kernel = Constant(100) + Linear("share", 50) + SquaredExponential(["share", *covariates], length=1)
 posterior = bd.fit(
-    trial, outcome="spending", action="share", features=list(covariates), continuous=True,
-    kernel=kernel, priors=bd.Priors(learn_scales=False),
-)  # fmt: skip
+    trial,
+    outcome="spending",
+    action="share",
+    features=list(covariates),
+    continuous=True,
+    kernel=kernel,
+    priors=bd.Priors(learn_scales=False),
+)
 choice = bd.choose_level(posterior, lambda curve: 1.5 * curve.integral - curve.dose * curve.mean)
 print(choice, f"The plug-in's 0.5 loses ${choice.excess(0.5):.0f} a head.", sep="\n")
 print(choice.to_frame()["outcome"].iloc[::250].round(1))

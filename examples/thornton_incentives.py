@@ -10,7 +10,12 @@ WORTH = 4.0  # of one person learning their result, in dollars: a judgement, not
 
 trial = bd.datasets.hiv_results()
 posterior = bd.fit(
-    trial, outcome="came", action="incentive", features=["distance", "age"], cluster="village", seed=1
+    trial,
+    outcome="came",
+    action="incentive",
+    features=["distance", "age"],
+    cluster="village",
+    seed=1,
 )
 print(posterior)
 

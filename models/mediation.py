@@ -24,9 +24,20 @@ def build(data, outcome, action, features):
     with pm.Model(coords={"arms": list(map(str, arms)), "feature": features}) as model:
         arm = pm.Data("arm", arm_codes)
         x = pm.Data("x", ((table - table.mean()) / table.std()).to_numpy())
-        moved = pm.Normal("moves", 0, 1, dims="arms")[arm] + x @ pm.Normal("m_slope", 0, 0.5, dims="feature")
-        mediator = pm.Normal("mediator", m.mean() + m.std() * moved, m.std() * pm.HalfNormal("m_noise", 1), observed=m)
-        mean = pm.Normal("direct", 0, 1, dims="arms")[arm] + x @ pm.Normal("slope", 0, 0.5, dims="feature")
+        moved = pm.Normal("moves", 0, 1, dims="arms")[arm] + x @ pm.Normal(
+            "m_slope", 0, 0.5, dims="feature"
+        )
+        mediator = pm.Normal(
+            "mediator",
+            m.mean() + m.std() * moved,
+            m.std() * pm.HalfNormal("m_noise", 1),
+            observed=m,
+        )
+        mean = pm.Normal("direct", 0, 1, dims="arms")[arm] + x @ pm.Normal(
+            "slope", 0, 0.5, dims="feature"
+        )
         mean += pm.Normal("through", 0, 1) * (mediator - m.mean()) / m.std()
-        pm.Normal("outcome", y.mean() + y.std() * mean, y.std() * pm.HalfNormal("noise", 1), observed=y)
+        pm.Normal(
+            "outcome", y.mean() + y.std() * mean, y.std() * pm.HalfNormal("noise", 1), observed=y
+        )
     return model

@@ -22,10 +22,18 @@ def build(data, outcome, action, features):
     with pm.Model(coords={"sites": list(map(str, sites)), "arms": list(map(str, arms))}) as model:
         site, arm = pm.Data("site", site_codes), pm.Data("arm", arm_codes)
         baseline = pm.HalfNormal("site_spread", 0.5) * pm.Normal("site_own", dims="sites")
-        own_effect = pm.HalfNormal("effect_spread", 0.3) * pm.Normal("effect_own", dims=("sites", "arms"))
-        mean = pm.Normal("arm_mean", 0, 1, dims="arms")[arm] + baseline[site] + own_effect[site, arm]
+        own_effect = pm.HalfNormal("effect_spread", 0.3) * pm.Normal(
+            "effect_own", dims=("sites", "arms")
+        )
+        mean = (
+            pm.Normal("arm_mean", 0, 1, dims="arms")[arm] + baseline[site] + own_effect[site, arm]
+        )
         for name, values in table.items():
-            standard = pm.Data(f"standard_{name}", ((values - values.mean()) / values.std()).to_numpy())
+            standard = pm.Data(
+                f"standard_{name}", ((values - values.mean()) / values.std()).to_numpy()
+            )
             mean += pm.Normal(f"slope_{name}", 0, 0.5) * standard
-        pm.Normal("outcome", y.mean() + y.std() * mean, y.std() * pm.HalfNormal("noise", 1), observed=y)
+        pm.Normal(
+            "outcome", y.mean() + y.std() * mean, y.std() * pm.HalfNormal("noise", 1), observed=y
+        )
     return model

@@ -26,11 +26,15 @@ def build(data, outcome, action, features):
     with pm.Model(coords={"feature": features}) as model:
         offer = pm.Data("offer", (data[action] == offered_label[0]).to_numpy(float))
         x = pm.Data("x", ((table - table.mean()) / table.std()).to_numpy())
-        complies = pm.math.sigmoid(pm.Normal("uptake", 0, 1.5) + x @ pm.Normal("uptake_slope", 0, 1, dims="feature"))
+        complies = pm.math.sigmoid(
+            pm.Normal("uptake", 0, 1.5) + x @ pm.Normal("uptake_slope", 0, 1, dims="feature")
+        )
         took_up = pm.Bernoulli("took_up", offer * complies, observed=data["took_up"].to_numpy(int))
         complier_share = pm.math.switch(offer, took_up, complies)
         mean = pm.Normal("level", 0, 2) + x @ pm.Normal("slope", 0, 0.5, dims="feature")
-        mean += pm.Normal("complier_gap", 0, 2) * complier_share + pm.Normal("effect", 0, 2) * took_up
+        mean += (
+            pm.Normal("complier_gap", 0, 2) * complier_share + pm.Normal("effect", 0, 2) * took_up
+        )
         noise = pm.HalfNormal("noise", 1, shape=3)[(offer + took_up).astype("int64")]
         pm.Normal("outcome", y.mean() + y.std() * mean, y.std() * noise, observed=y)
     return model

@@ -25,8 +25,12 @@ def build(data, outcome, action, features):
         x = pm.Data("x", ((table - table.mean()) / table.std()).to_numpy())
         process = pm.gp.HSGP(m=[8], L=[4.0], cov_func=pm.gp.cov.ExpQuad(1, ls=1.0))
         mean = pm.Normal("level", 0, 3) + pm.Normal("line", 0, 3) * share
-        mean += 3 * process.prior("curve", share[:, None]) + x @ pm.Normal("slope", 0, 0.5, dims="feature")
-        pm.Normal("outcome", y.mean() + y.std() * mean, y.std() * pm.HalfNormal("noise", 1), observed=y)
+        mean += 3 * process.prior("curve", share[:, None]) + x @ pm.Normal(
+            "slope", 0, 0.5, dims="feature"
+        )
+        pm.Normal(
+            "outcome", y.mean() + y.std() * mean, y.std() * pm.HalfNormal("noise", 1), observed=y
+        )
     return model
 
 

@@ -26,9 +26,14 @@ def build(data, outcome, action, features):
         def linear(name):
             shared = pm.Normal(f"{name}_slope", 0, 0.4, dims="feature")
             slopes = shared + pm.Normal(f"{name}_modifier", 0, 0.1, dims=("arms", "feature"))
-            return pm.Normal(f"{name}_level", 0, 1.5, dims="arms")[arm] + (x * slopes[arm]).sum(axis=1)
+            return pm.Normal(f"{name}_level", 0, 1.5, dims="arms")[arm] + (x * slopes[arm]).sum(
+                axis=1
+            )
 
-        chance, amount = pm.math.sigmoid(linear("earns")), np.mean(y[y > 0]) * pm.math.exp(linear("amount"))
+        chance, amount = (
+            pm.math.sigmoid(linear("earns")),
+            np.mean(y[y > 0]) * pm.math.exp(linear("amount")),
+        )
         shape = pm.LogNormal("shape", 0.5, 0.75)
         pm.HurdleGamma("outcome", psi=chance, alpha=shape, beta=shape / amount, observed=y)
     return model

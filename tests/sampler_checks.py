@@ -35,20 +35,34 @@ def agree(one, other):
 
 def unit_family(name) -> Family:
     """Return a family whose constants do not depend on data, as calibration needs."""
-    constants = {"bernoulli": (-0.5,), "binomial": (-0.5,), "poisson": (1.0, 0.5, 1.0), "gamma": (1.0, 0.5)}
+    constants = {
+        "bernoulli": (-0.5,),
+        "binomial": (-0.5,),
+        "poisson": (1.0, 0.5, 1.0),
+        "gamma": (1.0, 0.5),
+    }
     constants |= {"negative_binomial": constants["poisson"], "lognormal": (0.0, 0.5)}
     if name.startswith("hurdle"):
-        return FAMILIES[name](unit_family("bernoulli"), unit_family(FAMILIES[name].amount_family.name))
+        return FAMILIES[name](
+            unit_family("bernoulli"), unit_family(FAMILIES[name].amount_family.name)
+        )
     return FAMILIES[name](*constants.get(name, (0.0, 1.0)))
 
 
 def small_model(name, priors, rows=80):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(
-        {"x": rng.uniform(size=rows), "z": rng.integers(4, size=rows), "g": rng.choice(list("abc"), rows),
-         "a": np.arange(rows) % 2, "y": np.arange(rows) % 3 > 0}
-    )  # fmt: skip
-    trial = read_trial(table.assign(n=4), "y", "a", ["x", "z", "g"], trials="n" if name == "binomial" else None)
+        {
+            "x": rng.uniform(size=rows),
+            "z": rng.integers(4, size=rows),
+            "g": rng.choice(list("abc"), rows),
+            "a": np.arange(rows) % 2,
+            "y": np.arange(rows) % 3 > 0,
+        }
+    )
+    trial = read_trial(
+        table.assign(n=4), "y", "a", ["x", "z", "g"], trials="n" if name == "binomial" else None
+    )
     y = trial.y + (name in ("gamma", "lognormal"))
     return ResponseModel.build(replace(trial, y=y), unit_family(name), priors)
 
@@ -89,7 +103,9 @@ def _quantities(model, samples):
         found += [value[:, 0] for value in extras.values()]
         found.append(
             [
-                part.log_density(*({k: v[d] for k, v in each.items()} for each in (logged, extras))).sum()
+                part.log_density(
+                    *({k: v[d] for k, v in each.items()} for each in (logged, extras))
+                ).sum()
                 for d in range(len(next(iter(logged.values()))))
             ]
         )
@@ -97,5 +113,8 @@ def _quantities(model, samples):
         found += [(treated - control)[:, 0], (treated - control).mean(axis=1), control[:, 7]]
         found += [samples[f"{name}_scale"][:, 0, 1], samples[f"{name}_pool_scale"][:, 2]]
         if f"{name}_term_owner" in samples:
-            found += [(samples[f"{name}_term_owner"] >= 0).sum(axis=1), samples[f"{name}_term_scale"][:, 0]]
+            found += [
+                (samples[f"{name}_term_owner"] >= 0).sum(axis=1),
+                samples[f"{name}_term_scale"][:, 0],
+            ]
     return np.array(found, dtype=float)

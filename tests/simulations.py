@@ -24,7 +24,11 @@ def trial(rows=600, seed=0):
             "arm": rng.choice(["control", "treated"], rows),
         }
     )
-    mean = table["age"] / 20 + (table["site"] == "east") + (table["arm"] == "treated") * true_effect(table)
+    mean = (
+        table["age"] / 20
+        + (table["site"] == "east")
+        + (table["arm"] == "treated") * true_effect(table)
+    )
     return table.assign(y=(mean + rng.normal(size=rows)).round(4))
 
 

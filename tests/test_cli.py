@@ -9,7 +9,18 @@ from simulations import LOSS, fit
 import bayesdecide as bd
 from bayesdecide.cli import main
 
-OPTIONS = ["--outcome", "y", "--action", "arm", "--features", "age,score,site", "--value", "1", "--seed", "1"]
+OPTIONS = [
+    "--outcome",
+    "y",
+    "--action",
+    "arm",
+    "--features",
+    "age,score,site",
+    "--value",
+    "1",
+    "--seed",
+    "1",
+]
 
 
 def run(path, *more, cost="treated=0.5"):
@@ -35,9 +46,14 @@ def test_the_demo_writes_four_files_that_agree(tmp_path):
     result = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)])
     assert result.exit_code == 0
     assert "LaLonde" in result.output
-    actions, summary = pd.read_csv(tmp_path / "actions.csv"), json.loads((tmp_path / "summary.json").read_text())
+    actions, summary = (
+        pd.read_csv(tmp_path / "actions.csv"),
+        json.loads((tmp_path / "summary.json").read_text()),
+    )
     assert summary["actions"] == actions["action"].value_counts().to_dict()
-    again = bd.decide(bd.load(tmp_path / "fit.nc"), bd.losses.NetBenefit(1, cost={"training": 1500}))
+    again = bd.decide(
+        bd.load(tmp_path / "fit.nc"), bd.losses.NetBenefit(1, cost={"training": 1500})
+    )
     assert again.gain == summary["gain"]
     assert "Decision report" in (tmp_path / "report.html").read_text()
 
@@ -58,7 +74,9 @@ def test_jtpa(public_data, tmp_path):
 
 def varied(table):
     labels = table["arm"].where(table.index % 5 > 0, " " + table["arm"].str.upper())
-    return table.assign(arm=labels, site=table["site"].where(table.index % 7 > 0, table["site"].str.title()))
+    return table.assign(
+        arm=labels, site=table["site"].where(table.index % 7 > 0, table["site"].str.title())
+    )
 
 
 FILES = {
@@ -87,11 +105,17 @@ def test_a_file_as_people_save_it_gives_the_result_of_python(name, data, posteri
     expected = bd.decide(posterior, LOSS).to_frame()
     assert (written(path)["action"] == expected["action"]).mean() > 0.99
     # Another scale for a feature changes the order of the rows, and so the random numbers.
-    assert written(path)["gain"].values == pytest.approx(expected["gain"].values, abs=0.05 if "thousands" in name else 1e-9)
+    assert written(path)["gain"].values == pytest.approx(
+        expected["gain"].values, abs=0.05 if "thousands" in name else 1e-9
+    )
 
 
 def test_units_keep_their_order_ids_and_own_costs(path, data, posterior):
-    units = data.head(40).iloc[::-1].assign(id=[f"{i:05}" for i in range(40)], price=[0, 9] * 20, action="old")
+    units = (
+        data.head(40)
+        .iloc[::-1]
+        .assign(id=[f"{i:05}" for i in range(40)], price=[0, 9] * 20, action="old")
+    )
     units.assign(site=units["site"].str.upper()).to_csv(path.parent / "units.csv", index=False)
     assert run(path, "--units", path.parent / "units.csv", cost="Treated=price").exit_code == 0
     found = pd.read_csv(path.parent / "out" / "actions.csv", dtype={"id": str})
@@ -103,7 +127,9 @@ def test_units_keep_their_order_ids_and_own_costs(path, data, posterior):
 
 
 def test_none_and_na_are_labels_in_the_action_column_and_gaps_among_numbers(path, data):
-    table = data.replace({"control": "None", "treated": "NA"}).assign(age=data["age"].mask(data.index < 30))
+    table = data.replace({"control": "None", "treated": "NA"}).assign(
+        age=data["age"].mask(data.index < 30)
+    )
     path.write_text(text(table, na_rep="NA"))
     assert "'None' (baseline)" in run(path, cost="NA=0.5").output
     expected = bd.decide(fit(table), bd.losses.NetBenefit(1, cost={"NA": 0.5}))
@@ -120,14 +146,23 @@ def test_labels_are_not_run_as_formulas_or_read_as_markup(path, data):
 
 
 MISTAKES = {
-    "stray text": (lambda t: text(t.assign(age=t["age"].astype(object).mask(t.index == 4, "12k"))), "row 6: '12k'"),
+    "stray text": (
+        lambda t: text(t.assign(age=t["age"].astype(object).mask(t.index == 4, "12k"))),
+        "row 6: '12k'",
+    ),
     "absent column": (lambda t: text(t.drop(columns="age")), "no column 'age'"),
-    "ambiguous mark": (lambda t: text(t.assign(score=[f"{1 + i / 1000:.3f}" for i in t.index], y=t["y"].round().astype(int)), sep=";"), "--decimal"),
+    "ambiguous mark": (
+        lambda t: text(
+            t.assign(score=[f"{1 + i / 1000:.3f}" for i in t.index], y=t["y"].round().astype(int)),
+            sep=";",
+        ),
+        "--decimal",
+    ),
     "cut off": (lambda t: text(t)[:-20], "Row 601"),
     "unknown action": (lambda t: text(t.replace({"treated": "new"})), "'control', 'new'"),
     "empty": (lambda t: "", "empty"),
     "header alone": (lambda t: text(t.head(0)), "no rows"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("content", "message"), MISTAKES.values(), ids=MISTAKES)

@@ -40,8 +40,13 @@ def test_streamed_results_equal_the_whole_array(monkeypatch):
     assert frame["action"].tolist() == list(np.array(["b", "a", "c"])[chosen])
     assert decision.risk.values == pytest.approx(losses.mean(axis=0))
     assert frame["gain"].values == pytest.approx(gains.mean(axis=0))
-    assert frame[["gain_low", "gain_high"]].values.T == pytest.approx(np.quantile(gains, [0.025, 0.975], axis=0))
-    assert decision.chance_best.values == pytest.approx(np.eye(3)[losses.argmin(axis=2)].mean(axis=0))
+    assert (
+        pytest.approx(np.quantile(gains, [0.025, 0.975], axis=0))
+        == frame[["gain_low", "gain_high"]].values.T
+    )
+    assert decision.chance_best.values == pytest.approx(
+        np.eye(3)[losses.argmin(axis=2)].mean(axis=0)
+    )
     assert decision.interval == pytest.approx(np.quantile(gains.mean(axis=1), [0.025, 0.975]))
     shares = np.bincount(chosen) / 37
     rules = {"bayes": own, "random": losses @ shares, "c": losses[..., 2]}
@@ -49,14 +54,24 @@ def test_streamed_results_equal_the_whole_array(monkeypatch):
         row, excess = decision.regret.loc[rule], (lost - own).mean(axis=1)
         assert row["risk"] == pytest.approx(lost.mean())
         assert row["regret"] == pytest.approx((lost - losses.min(axis=2)).mean())
-        assert [row["excess_low"], row["excess_high"]] == pytest.approx(np.quantile(excess, [0.025, 0.975]))
+        assert [row["excess_low"], row["excess_high"]] == pytest.approx(
+            np.quantile(excess, [0.025, 0.975])
+        )
         assert row["chance_better"] == pytest.approx((excess < 0).mean())
     assert decision.regret.loc["c", "share_differs"] == pytest.approx(1 - shares[2])
 
 
 def test_the_regret_table_has_every_rule_and_says_what_it_is(decision):
     table = decision.regret
-    rules = ["bayes", "plug_in", "plug_in_mean", "significance_test", "random", "control", "treated"]
+    rules = [
+        "bayes",
+        "plug_in",
+        "plug_in_mean",
+        "significance_test",
+        "random",
+        "control",
+        "treated",
+    ]
     assert table.index.tolist() == rules
     assert table.loc["plug_in_mean", "excess"] == 0
     assert (table["excess"] >= 0).all()
@@ -73,7 +88,10 @@ def test_the_plug_in_rules_match_statsmodels(data, binary):
     fits = [model("y ~ age + score + site", rows).fit(disp=0) for _, rows in table.groupby("arm")]
     control, treated = (fitted.get_prediction(table) for fitted in fits)
     net = treated.predicted - control.predicted - cost
-    rules = {"plug_in": net > 0, "significance_test": net > 1.645 * np.hypot(treated.se, control.se)}
+    rules = {
+        "plug_in": net > 0,
+        "significance_test": net > 1.645 * np.hypot(treated.se, control.se),
+    }
     for rule, treat in rules.items():
         risk = decision.risk.values[np.arange(len(table)), 1 * treat].mean()
         differs = np.mean(treat != (decision.actions == "treated"))
@@ -85,7 +103,7 @@ def test_the_plug_in_rules_match_statsmodels(data, binary):
 def test_an_ill_posed_plug_in_is_regularised_and_says_so():
     table = trial(120)
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 70))).add_prefix("z")
-    wide = fit(table.join(noise), features=["score", *noise])
+    wide = fit(table.join(noise), features=["score", *noise], priors=bd.Priors().additive())
     decision, straw = bd.decide(wide, LOSS), bd.decide(wide, LOSS, plug_in=LinearRegression())
     assert "cross-validation" in decision.regret_note
     assert decision.regret.loc["plug_in", "excess"] < straw.regret.loc["plug_in", "excess"]
@@ -107,7 +125,9 @@ def test_any_loss_on_a_binary_outcome_makes_the_mean_plug_in_exact(data):
 
 def test_the_risk_is_the_mean_loss_of_predictive_draws(posterior, data):
     loss, units = bd.losses.Quadratic(3), data.head(50)
-    exact, drawn = (bd.decide(e, loss, units) for e in (posterior, bd.Draws(posterior.predictive(units))))
+    exact, drawn = (
+        bd.decide(e, loss, units) for e in (posterior, bd.Draws(posterior.predictive(units)))
+    )
     assert (drawn.risk / exact.risk).mean() == pytest.approx(1, abs=0.02)
     assert drawn.chance_best is None
     assert drawn.interval is None
@@ -123,7 +143,9 @@ def test_a_unit_gets_the_same_result_in_any_batch(posterior, data, loss):
     for units in (data.iloc[[7]], outlier):
         alone = bd.decide(posterior, loss, units)
         assert alone.actions[7] == together.actions[7]
-        assert alone.risk.sel(unit=7).values == pytest.approx(together.risk.sel(unit=7).values, rel=1e-12)
+        assert alone.risk.sel(unit=7).values == pytest.approx(
+            together.risk.sel(unit=7).values, rel=1e-12
+        )
     assert posterior.predictive(outlier).sel(unit=7).values == pytest.approx(
         posterior.predictive(data.head(300)).sel(unit=7).values
     )
@@ -146,7 +168,11 @@ def test_the_baseline_is_the_cheapest_action_and_takes_ties():
     assert bd.decide(draws, bd.losses.NetBenefit(1)).actions.item() == "a"
     assert bd.decide(draws, bd.losses.NetBenefit(1, cost={"a": 1})).baseline == "m"
     tied = bd.decide(draws, bd.losses.NetBenefit(1), baseline="z")
-    assert tied.to_frame().iloc[0][["action", "chance_best", "close_call"]].tolist() == ["z", 1, True]
+    assert tied.to_frame().iloc[0][["action", "chance_best", "close_call"]].tolist() == [
+        "z",
+        1,
+        True,
+    ]
     assert "'z' (baseline)" in str(tied)
     with pytest.raises(bd.InputError, match="'z', 'm', 'a'"):
         bd.decide(draws, bd.losses.NetBenefit(1), baseline="y")

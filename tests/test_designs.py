@@ -28,7 +28,9 @@ def test_sites_effects_are_partly_pooled_and_calibrated(schools):
     draws = effects(posterior)
     low, high = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
     assert 0.8 < np.mean((low < truth) & (truth < high)) < 0.98
-    assert np.std(draws.mean(axis=(0, 1)) - truth) < 0.7 * np.std(effects(fit(table)).mean(axis=(0, 1)) - truth)
+    assert np.std(draws.mean(axis=(0, 1)) - truth) < 0.7 * np.std(
+        effects(fit(table)).mean(axis=(0, 1)) - truth
+    )
 
 
 def test_each_new_cluster_gets_its_own_pooled_draws(schools, tmp_path):
@@ -52,7 +54,9 @@ def test_a_cluster_randomised_trial_has_the_clusters_precision(clusters):
     table = table.assign(village=village, arm=village % 2, age=rng.normal(size=clusters)[village])
     table["y"] = rng.normal(size=clusters)[village] + rng.normal(size=3000)
     posterior, means = fit(table, cluster="village"), table.groupby(["arm", "village"])["y"].mean()
-    assert effects(posterior).mean(axis=2).std() == pytest.approx(np.hypot(*means.groupby("arm").sem()), rel=0.25)
+    assert effects(posterior).mean(axis=2).std() == pytest.approx(
+        np.hypot(*means.groupby("arm").sem()), rel=0.25
+    )
     assert codes(bd.decide(posterior, bd.losses.NetBenefit(1))) == []
 
 
@@ -60,7 +64,9 @@ def test_clusters_that_confound_are_not_mistaken_for_an_effect():
     rng = np.random.default_rng(0)
     family = np.arange(3000) // 5
     wealth = rng.normal(size=600)[family]
-    table = pd.DataFrame({"family": family, "arm": 1 * (rng.random(3000) < special.expit(2 * wealth))})
+    table = pd.DataFrame(
+        {"family": family, "arm": 1 * (rng.random(3000) < special.expit(2 * wealth))}
+    )
     table["y"] = wealth + rng.normal(size=3000)
     assert abs(effects(fit(table, features=[], cluster="family"), table.head(500)).mean()) < 0.12
 
@@ -81,14 +87,19 @@ def survey():
     table = trial(2000)
     young = table["age"] < 45
     noise = np.random.default_rng(9).normal(size=2000)
-    return table.assign(y=noise + 2.0 * young * (table["arm"] == "treated"), w=np.where(young, 1, 4))
+    return table.assign(
+        y=noise + 2.0 * young * (table["arm"] == "treated"), w=np.where(young, 1, 4)
+    )
 
 
 def test_weights_give_the_populations_effect_and_its_effective_precision(survey):
     draws = effects(fit(survey, features=[], weights="w"), survey.head(1))
     arms = [rows for _, rows in survey.groupby("arm")]
     means = [np.average(rows["y"], weights=rows["w"]) for rows in arms]
-    errors = [np.linalg.norm(r["w"] * (r["y"] - m)) / r["w"].sum() for r, m in zip(arms, means, strict=True)]
+    errors = [
+        np.linalg.norm(r["w"] * (r["y"] - m)) / r["w"].sum()
+        for r, m in zip(arms, means, strict=True)
+    ]
     assert draws.mean() == pytest.approx(means[1] - means[0], abs=0.01)
     assert draws.std() == pytest.approx(np.hypot(*errors), rel=0.15)
 
@@ -125,7 +136,9 @@ def test_several_outcomes_feed_one_loss(several, tmp_path):
     def function(outcome, action, units):
         return 0.1 * (action == "treated") - outcome["y"] + outcome["spend"] + 3 * outcome["rash"]
 
-    assert bd.decide(joint, function, table.head(30)).risk.values == pytest.approx(decision.risk.values[:30], abs=2e-3)
+    assert bd.decide(joint, function, table.head(30)).risk.values == pytest.approx(
+        decision.risk.values[:30], abs=2e-3
+    )
     bd.save(joint, tmp_path / "fit.nc")
     assert bd.decide(bd.load(tmp_path / "fit.nc"), loss).regret.equals(decision.regret)
     with pytest.raises(bd.InputError, match="'y': …, 'spend': …"):
@@ -136,7 +149,15 @@ def test_correlated_noise_reaches_the_risk_and_the_interval(several):
     table, joint = several
     assert joint.correlation.loc["y", "spend"] == pytest.approx(0.8, abs=0.04)
     units = table.head(1).assign(score=0.0)
-    below = bd.decide(joint, lambda o, a, u: o["y"] < o["spend"], units).risk.sel(action="treated").item()
+    below = (
+        bd.decide(joint, lambda o, a, u: o["y"] < o["spend"], units)
+        .risk.sel(action="treated")
+        .item()
+    )
     assert below == pytest.approx(stats.norm.cdf(-0.6 / np.sqrt(0.4)), abs=0.03)
-    everyone = bd.decide(joint, bd.losses.NetBenefit({"y": 1, "spend": -1, "rash": 0}, cost={"control": 50}), baseline="control")
+    everyone = bd.decide(
+        joint,
+        bd.losses.NetBenefit({"y": 1, "spend": -1, "rash": 0}, cost={"control": 50}),
+        baseline="control",
+    )
     assert np.ptp(everyone.interval) / 3.92 == pytest.approx(np.sqrt(0.4 * 4 / 1500), rel=0.3)

@@ -28,7 +28,9 @@ def test_thornton_incentives(run):
 
 def test_actg175_arms(run, public_data):
     means = run("actg175_arms")["posterior"].to_frame()["mean"]
-    assert means[["ZDV", "ZDV+ddI", "ZDV+ddC", "ddI"]].values == pytest.approx([336.14, 403.17, 372.04, 374.32], abs=8)
+    assert means[["ZDV", "ZDV+ddI", "ZDV+ddC", "ddI"]].values == pytest.approx(
+        [336.14, 403.17, 372.04, 374.32], abs=8
+    )
 
 
 def test_kasy_insurance(run, public_data):
@@ -37,4 +39,6 @@ def test_kasy_insurance(run, public_data):
     curve = choice.to_frame()["outcome"]
     assert choice.level == pytest.approx(0.82, abs=0.02)
     assert choice.excess(0.5) == pytest.approx(98, abs=4)
-    assert np.interp(published["t"], curve.index, curve) == pytest.approx(published["mhat"].values, rel=0.01)
+    assert np.interp(published["t"], curve.index, curve) == pytest.approx(
+        published["mhat"].values, rel=0.01
+    )

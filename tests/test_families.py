@@ -49,7 +49,9 @@ def test_a_family_is_recognised_and_recovers_means_and_tails(family):
     amount, chance = truth(family, True, units)
     low, high = np.quantile(means, [0.005, 0.995], axis=(0, 1))
     assert np.mean((low < chance * amount.mean()) & (chance * amount.mean() < high)) > 0.85
-    assert np.std(means.mean(axis=(0, 1)) - chance * amount.mean()) < 0.35 * np.std(chance * amount.mean())
+    assert np.std(means.mean(axis=(0, 1)) - chance * amount.mean()) < 0.35 * np.std(
+        chance * amount.mean()
+    )
     point = np.median(amount.ppf(0.6)) + 0.01 - 0.5 * (family == "bernoulli")
     tail = bd.decide(posterior, bd.losses.MissThreshold(point, miss="above"), units)
     assert np.abs(tail.risk.sel(action="treated") - chance * amount.sf(point)).mean() < 0.04
@@ -67,8 +69,12 @@ def test_rare_conversions_are_estimated_without_bias():
 
 
 SHAPES = {
-    "rare windfalls": lambda rng, treated: rng.normal(size=ROWS) + 12 * treated * (rng.random(ROWS) < 0.06),
-    "two kinds of earner": lambda rng, treated: np.exp(rng.normal(0, 0.5, ROWS) - 4 * (rng.random(ROWS) < 0.1 + 0.2 * treated)),
+    "rare windfalls": lambda rng, treated: (
+        rng.normal(size=ROWS) + 12 * treated * (rng.random(ROWS) < 0.06)
+    ),
+    "two kinds of earner": lambda rng, treated: np.exp(
+        rng.normal(0, 0.5, ROWS) - 4 * (rng.random(ROWS) < 0.1 + 0.2 * treated)
+    ),
     "a rating": lambda rng, treated: rng.binomial(4, 0.6 + 0.1 * treated),
 }
 
@@ -85,14 +91,24 @@ def test_the_outcomes_units_change_no_family(family):
     table = simulate(family).head(500)
     one, other = (fit(table.assign(y=table["y"] * factor), patience=0) for factor in (1, 1e-9))
     assert other.family == one.family
-    assert other.to_frame()["mean"].values * 1e9 == pytest.approx(one.to_frame()["mean"].values, rel=0.01)
+    assert other.to_frame()["mean"].values * 1e9 == pytest.approx(
+        one.to_frame()["mean"].values, rel=0.01
+    )
 
 
 @pytest.mark.parametrize(
     ("family", "value"),
-    [("bernoulli", 2), ("poisson", -1), ("negative_binomial", 2.37), ("gamma", 0), ("lognormal", -3),
-     ("hurdle", -1), ("binomial", 13), ("poisson", 0.5)],
-)  # fmt: skip
+    [
+        ("bernoulli", 2),
+        ("poisson", -1),
+        ("negative_binomial", 2.37),
+        ("gamma", 0),
+        ("lognormal", -3),
+        ("hurdle", -1),
+        ("binomial", 13),
+        ("poisson", 0.5),
+    ],
+)
 def test_an_outcome_that_a_family_cannot_hold_is_refused_by_row(family, value):
     table = simulate(family).astype({"y": float})
     table.loc[17, "y"] = value
@@ -101,7 +117,11 @@ def test_an_outcome_that_a_family_cannot_hold_is_refused_by_row(family, value):
 
 
 def test_counts_that_vary_too_much_for_their_family_are_reported():
-    assert "overdispersed" in codes(fit(simulate("negative_binomial").head(600), family="poisson", priors=bd.Priors().additive()))
+    assert "overdispersed" in codes(
+        fit(
+            simulate("negative_binomial").head(600), family="poisson", priors=bd.Priors().additive()
+        )
+    )
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +142,9 @@ def test_checks_and_decisions_notice_a_misfitted_tail(rivals):
 def test_the_prior_predictive_is_wider_and_covers_the_data(posterior):
     before, after = posterior.check(prior=True).to_frame(), posterior.check().to_frame()
     assert before["fits"].all()
-    assert (before["high"] - before["low"])["treated", "mean"] > 10 * (after["high"] - after["low"])["treated", "mean"]
+    assert (before["high"] - before["low"])["treated", "mean"] > 10 * (
+        after["high"] - after["low"]
+    )["treated", "mean"]
 
 
 def test_leave_one_out_matches_arviz_and_prefers_the_truth(rivals):
@@ -141,7 +163,9 @@ def test_a_stack_has_the_weighted_risk_of_its_models(rivals):
     assert len(stack.weights) == 2 or min(comparison.to_frame()["weight"]) < 0.001
     even = type(stack)(comparison.posteriors, {"normal": 0.4, "gamma": 0.6})
     each = [bd.decide(rivals[name], loss, units).risk.values for name in ("normal", "gamma")]
-    assert bd.decide(even, loss, units).risk.values == pytest.approx(0.4 * each[0] + 0.6 * each[1], rel=0.03)
+    assert bd.decide(even, loss, units).risk.values == pytest.approx(
+        0.4 * each[0] + 0.6 * each[1], rel=0.03
+    )
 
 
 def test_likelihoods_of_different_kinds_or_rows_are_not_compared(rivals, posterior):

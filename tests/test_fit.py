@@ -40,9 +40,14 @@ def test_each_of_three_actions_gets_its_own_effect_and_noise():
     table, rng = trial(3000), np.random.default_rng(5)
     arm = rng.integers(3, size=3000)
     means = np.column_stack([0 * table["score"], table["score"], 1.0 * (table["age"] > 45) - 0.5])
-    table = table.assign(arm=arm, y=means[np.arange(3000), arm] + rng.normal(0, [0.5, 1, 2], (3000, 3))[np.arange(3000), arm])
+    table = table.assign(
+        arm=arm,
+        y=means[np.arange(3000), arm] + rng.normal(0, [0.5, 1, 2], (3000, 3))[np.arange(3000), arm],
+    )
     posterior, units = fit(table), table.head(500)
-    noise = (posterior.predictive(units) - posterior.expected_outcome(units)).std(["chain", "draw", "unit"])
+    noise = (posterior.predictive(units) - posterior.expected_outcome(units)).std(
+        ["chain", "draw", "unit"]
+    )
     assert noise.values == pytest.approx([0.5, 1, 2], rel=0.08)
     chosen = bd.decide(posterior, bd.losses.NetBenefit(1)).actions
     assert np.mean(means.max(axis=1) - means[np.arange(3000), chosen]) < 0.03
@@ -50,10 +55,14 @@ def test_each_of_three_actions_gets_its_own_effect_and_noise():
 
 @pytest.mark.parametrize(
     "effect",
-    [lambda t: 2.0 * ((t["age"] > 40) & (t["score"] < 0.5)), lambda t: (t["age"] - 44) / 15 * t["score"],
-     lambda t: 1.5 * np.sin(2 * t["score"]), lambda t: 2 * (t["site"] == "west") * t["score"]],
+    [
+        lambda t: 2.0 * ((t["age"] > 40) & (t["score"] < 0.5)),
+        lambda t: (t["age"] - 44) / 15 * t["score"],
+        lambda t: 1.5 * np.sin(2 * t["score"]),
+        lambda t: 2 * (t["site"] == "west") * t["score"],
+    ],
     ids=["box", "product", "wave", "by level"],
-)  # fmt: skip
+)
 def test_effects_of_many_shapes_are_learned(effect):
     table = trial(2000)
     truth = effect(table).to_numpy()

@@ -15,23 +15,31 @@ def cost(action):
 
 SPELLED_OUT = [
     (losses.NetBenefit(-2, cost=COST), lambda y, a, u: cost(a) + 2 * y),
-    (losses.NetBenefit("age", cost={"treated": "score"}),
-     lambda y, a, u: (a == "treated") * u["score"] - u.age * y),
+    (
+        losses.NetBenefit("age", cost={"treated": "score"}),
+        lambda y, a, u: (a == "treated") * u["score"] - u.age * y,
+    ),
     (losses.Quadratic(3, weight=2, cost=COST), lambda y, a, u: cost(a) + 2 * (y - 3) ** 2),
-    (losses.AsymmetricLinear(shortage=4, surplus=1, target="score"),
-     lambda y, a, u: np.maximum(4 * (y - u["score"]), u["score"] - y)),
+    (
+        losses.AsymmetricLinear(shortage=4, surplus=1, target="score"),
+        lambda y, a, u: np.maximum(4 * (y - u["score"]), u["score"] - y),
+    ),
     (losses.Linex(-0.5, target=2), lambda y, a, u: np.exp((y - 2) / 2) - (y - 2) / 2 - 1),
-    (losses.ExponentialUtility(value=2, risk_aversion=0.4, cost=COST),
-     lambda y, a, u: np.exp(-0.4 * (2 * y - cost(a))) / 0.4),
+    (
+        losses.ExponentialUtility(value=2, risk_aversion=0.4, cost=COST),
+        lambda y, a, u: np.exp(-0.4 * (2 * y - cost(a))) / 0.4,
+    ),
     (losses.MissThreshold(2.5, penalty=3, cost=COST), lambda y, a, u: cost(a) + 3 * (y < 2.5)),
     (losses.MissThreshold(2.5, miss="above"), lambda y, a, u: y > 2.5),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("loss", "function"), SPELLED_OUT, ids=[repr(p[0]) for p in SPELLED_OUT])
 def test_a_built_in_loss_equals_its_formula_as_a_function(posterior, data, loss, function):
     units = data.head(20)
-    exact, general = (bd.decide(posterior, each, units, baseline="control") for each in (loss, function))
+    exact, general = (
+        bd.decide(posterior, each, units, baseline="control") for each in (loss, function)
+    )
     assert general.risk.values == pytest.approx(exact.risk.values, abs=3e-3)
     assert general.chance_best.values == pytest.approx(exact.chance_best.values, abs=0.04)
 
@@ -71,7 +79,9 @@ def test_a_risk_that_does_not_exist_names_the_loss_and_the_family(posterior, ear
 
 def test_an_exponential_that_underflows_is_refused_instead_of_tying(posterior):
     with pytest.raises(bd.InputError, match="risk_aversion"):
-        bd.decide(posterior, losses.ExponentialUtility(value=1, risk_aversion=1, cost=lambda a: -1e4))
+        bd.decide(
+            posterior, losses.ExponentialUtility(value=1, risk_aversion=1, cost=lambda a: -1e4)
+        )
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,9 @@ def model_of(finish):
 
 def linear(a, b, c, s, treated, age):
     site = pm.Data("site_index", np.array([SITES.index(name) for name in TABLE["site"]]))
-    mu = pm.Deterministic("mu", pm.Normal("u", dims="sites")[site] + a * age + treated * (b + c * age))
+    mu = pm.Deterministic(
+        "mu", pm.Normal("u", dims="sites")[site] + a * age + treated * (b + c * age)
+    )
     pm.Normal("obs", mu, s, observed=Y)
 
 
@@ -61,7 +63,9 @@ def test_new_units_are_coded_as_the_fitted_ones_were():
 
 
 def test_reordered_coordinates_are_matched_by_label_and_changed_ones_refused():
-    assert wrap(linear, sites=sorted(SITES)).expected_outcome().equals(wrap(linear).expected_outcome())
+    assert (
+        wrap(linear, sites=sorted(SITES)).expected_outcome().equals(wrap(linear).expected_outcome())
+    )
     with pytest.raises(bd.InputError, match="coordinate 'sites'"):
         wrap(linear, sites=SITES[:2])
 
@@ -73,7 +77,9 @@ def test_a_variable_missing_from_the_trace_is_never_drawn_from_the_prior():
 
 def test_set_data_before_is_refused_and_after_changes_nothing():
     model = model_of(linear)
-    recorded = trace(constant_data=xr.Dataset({"standard_age": ("row", model["standard_age"].get_value())}))
+    recorded = trace(
+        constant_data=xr.Dataset({"standard_age": ("row", model["standard_age"].get_value())})
+    )
     posterior = bd.from_pymc(model, TABLE, outcome="y", action="arm", trace=recorded)
     before = effects(posterior)
     pm.set_data({"standard_age": TABLE["age"].to_numpy(float)}, model=model)
@@ -88,7 +94,9 @@ def test_an_action_passes_through_its_mediators(through_data):
         seen = pm.Data("seen", TABLE["score"].to_numpy())
         score = pm.Normal("score", a * treated, s, observed=seen)
         happy = pm.Bernoulli("happy", logit_p=c * treated, observed=Y > 3)
-        pm.Normal("obs", b * (seen if through_data else score) ** 2 + 2 * happy + age, 1, observed=Y)
+        pm.Normal(
+            "obs", b * (seen if through_data else score) ** 2 + 2 * happy + age, 1, observed=Y
+        )
 
     found, exact = effects(wrap(mediated), TABLE.head(3)), B * A**2 + 2 * special.expit(C) - 1
     assert found.mean() == pytest.approx(exact.mean(), abs=0.01)
@@ -112,17 +120,34 @@ def latent_process(a, b, c, s, treated, age):
 
 
 UNUSABLE = {
-    "action as a plain array": (lambda a, b, c, s, t, age: pm.Normal("obs", a * TREATED + age, s, observed=Y), "pm.Data"),
-    "feature as a plain array": (lambda a, b, c, s, t, age: pm.Normal("obs", a * t + Y[::-1], s, observed=Y), "new units"),
-    "centred on the batch": (lambda a, b, c, s, t, age: pm.Normal("obs", a * t + age - age.mean(), s, observed=Y), "other rows"),
-    "centred, and simulated": (lambda a, b, c, s, t, age: pm.Laplace("obs", a * t + age - age.mean(), s, observed=Y), "other rows"),
+    "action as a plain array": (
+        lambda a, b, c, s, t, age: pm.Normal("obs", a * TREATED + age, s, observed=Y),
+        "pm.Data",
+    ),
+    "feature as a plain array": (
+        lambda a, b, c, s, t, age: pm.Normal("obs", a * t + Y[::-1], s, observed=Y),
+        "new units",
+    ),
+    "centred on the batch": (
+        lambda a, b, c, s, t, age: pm.Normal("obs", a * t + age - age.mean(), s, observed=Y),
+        "other rows",
+    ),
+    "centred, and simulated": (
+        lambda a, b, c, s, t, age: pm.Laplace("obs", a * t + age - age.mean(), s, observed=Y),
+        "other rows",
+    ),
     "interaction made outside": (
-        lambda a, b, c, s, t, age: pm.Normal("obs", a * t + pm.Data("both", TREATED * TABLE["score"].to_numpy()), s, observed=Y),
+        lambda a, b, c, s, t, age: pm.Normal(
+            "obs", a * t + pm.Data("both", TREATED * TABLE["score"].to_numpy()), s, observed=Y
+        ),
         "inside the model",
     ),
-    "standardised outcome": (lambda a, b, c, s, t, age: pm.Normal("obs", a * t, s, observed=Y / 2), "its own units"),
+    "standardised outcome": (
+        lambda a, b, c, s, t, age: pm.Normal("obs", a * t, s, observed=Y / 2),
+        "its own units",
+    ),
     "a value per row": (latent_process, "HSGP"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("finish", "message"), UNUSABLE.values(), ids=UNUSABLE)

@@ -38,7 +38,10 @@ def test_users_text_stays_text(data, tmp_path):
 def test_the_report_holds_no_units_labels(posterior, data, tmp_path):
     units = data.set_axis([f"person-{i}" for i in data.index])
     loss = bd.losses.NetBenefit(1, cost={"treated": units["age"] / 100})
-    assert "person-" not in bd.report(bd.decide(posterior, loss, units), tmp_path / "r.html").read_text()
+    assert (
+        "person-"
+        not in bd.report(bd.decide(posterior, loss, units), tmp_path / "r.html").read_text()
+    )
 
 
 def test_a_report_on_bare_draws_with_many_actions_stays_short(tmp_path):

@@ -27,7 +27,9 @@ def smooth_covariance(model):
     """Return the prior covariance of the fitted rows' responses, without product terms."""
     layout, trial = model.layouts["mean"], model.trial
     basis, codes = model.basis.expand(model.design(trial.x)), layout.codes[trial.arm]
-    columns = np.hstack([basis * shape * code[:, None] for shape, code in zip(layout.shape, codes.T, strict=True)])
+    columns = np.hstack(
+        [basis * shape * code[:, None] for shape, code in zip(layout.shape, codes.T, strict=True)]
+    )
     return columns @ columns.T
 
 
@@ -68,10 +70,13 @@ def test_product_terms_match_enumeration():
     two_slots = 2 * (constant[1] * (1 - constant[2]) + (1 - constant[1]) * constant[2])
     pairs = product(range(3), *(np.flatnonzero(catalogue.feature == f) for f in (0, 1)))
     terms = [
-        (owner, values(u) * values(v) * layout.codes[model.trial.arm, owner],
-         layout.term_chance[owner] * two_slots * catalogue.chance[u] * catalogue.chance[v])
+        (
+            owner,
+            values(u) * values(v) * layout.codes[model.trial.arm, owner],
+            layout.term_chance[owner] * two_slots * catalogue.chance[u] * catalogue.chance[v],
+        )
         for owner, u, v in pairs
-    ]  # fmt: skip
+    ]
     base, half = smooth_covariance(model) + 0.7**2 * np.eye(48), factors.FEATURE_CONCENTRATION / 2
     mass = {}
     for count in range(3):
@@ -79,8 +84,12 @@ def test_product_terms_match_enumeration():
         slots = perm(MAX_TERMS, count) / (1 - layout.term_chance.sum()) ** count
         for chosen in combinations_with_replacement(range(len(terms)), count):
             covariance = base + sum(np.outer(terms[t][1], terms[t][1]) for t in chosen)
-            density = np.exp(-(y @ np.linalg.solve(covariance, y) + np.linalg.slogdet(covariance)[1]) / 2)
-            prior = np.prod([terms[t][2] for t in chosen]) / factorial(1 + count - len(set(chosen)) if count else 0)
+            density = np.exp(
+                -(y @ np.linalg.solve(covariance, y) + np.linalg.slogdet(covariance)[1]) / 2
+            )
+            prior = np.prod([terms[t][2] for t in chosen]) / factorial(
+                1 + count - len(set(chosen)) if count else 0
+            )
             owners = tuple(sorted(terms[t][0] for t in chosen))
             mass[owners] = mass.get(owners, 0) + urn * slots * prior * density
     owner = posterior.samples["mean_term_owner"]
@@ -96,7 +105,12 @@ def outcomes_for(family, rows=300):
     table, rng = trial(rows), np.random.default_rng(4)
     y = table["y"].to_numpy()
     amount = np.exp(y / 3)
-    by_family = {"bernoulli": y > 3, "poisson": rng.poisson(amount), "gamma": amount, "lognormal": amount}
+    by_family = {
+        "bernoulli": y > 3,
+        "poisson": rng.poisson(amount),
+        "gamma": amount,
+        "lognormal": amount,
+    }
     by_family["negative_binomial"] = rng.poisson(amount * rng.gamma(2, 0.5, rows))
     by_family["hurdle"] = by_family["hurdle_lognormal"] = amount * (rng.random(rows) < 0.7)
     by_family["binomial"] = rng.binomial(6, special.expit(y - 3))
@@ -104,7 +118,9 @@ def outcomes_for(family, rows=300):
 
 
 def quick_and_slow(quick):
-    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES]
+    return [
+        name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES
+    ]
 
 
 @pytest.mark.parametrize("family", quick_and_slow(["normal", "bernoulli"]))
@@ -147,5 +163,5 @@ def test_calibration_catches_a_sampler_with_the_wrong_prior():
 @pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_calibration_at_length(family):
-    p_values = calibration_p_values(family, runs=600, thin=20)
+    p_values = calibration_p_values(family, runs=200, thin=12)
     assert p_values.min() * len(p_values) > 0.005

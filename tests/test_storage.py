@@ -16,7 +16,9 @@ TABLES = {
     "dates and categories": lambda t: t.assign(
         age=pd.to_datetime(t["age"], unit="D", utc=True), site=pd.Categorical(t["age"] % 3)
     ),
-    "two-level index": lambda t: t.set_index([t.index % 5, pd.Index([f"00{i}" for i in t.index], name="é")]),
+    "two-level index": lambda t: t.set_index(
+        [t.index % 5, pd.Index([f"00{i}" for i in t.index], name="é")]
+    ),
     "mixed labels": lambda t: t.set_axis([i if i % 2 else f"p{i}" for i in t.index]).assign(
         arm=lambda t: t["arm"].astype(object).replace("control", 0)
     ),
@@ -54,9 +56,12 @@ def test_a_truncated_damaged_foreign_or_absent_file_is_refused(saved, tmp_path):
         start = file["bayesdecide/0/samples/mean_coefficient"].id.get_chunk_info(0).byte_offset
     xr.Dataset({"x": ("i", [1])}).to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
     for content in (
-        whole[: len(whole) // 2], whole[:start] + b"damaged!" + whole[start + 8 :], b"", b"a,b\n1,2",
+        whole[: len(whole) // 2],
+        whole[:start] + b"damaged!" + whole[start + 8 :],
+        b"",
+        b"a,b\n1,2",
         (tmp_path / "foreign.nc").read_bytes(),
-    ):  # fmt: skip
+    ):
         saved.write_bytes(content)
         with pytest.raises(bd.InputError, match="not a fit saved by bayesdecide"):
             bd.load(saved)

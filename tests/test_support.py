@@ -10,17 +10,27 @@ from bayesdecide.core.trial import read_trial
 
 def supported(table, features=("age", "score", "site")):
     read = read_trial(table, "y", "arm", features)
-    found = supported_actions(Support.of(read).gaps(read.x, read.actions), len(read.x), len(read.actions))
+    found = supported_actions(
+        Support.of(read).gaps(read.x, read.actions), len(read.x), len(read.actions)
+    )
     return found[:, np.argsort(read.rows)]
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [({"age": np.nan}, "age is missing"), ({"site": None}, "site is missing"),
-     ({"site": "south"}, "never saw"), ({"age": 200}, "fitted range of 18 to 69")],
-)  # fmt: skip
-def test_a_strange_unit_is_flagged_counted_described_and_keeps_its_bayes_action(posterior, data, change, words):
-    units = pd.concat([data.head(5), data.head(2).assign(score=[2, -2], **change)], ignore_index=True)
+    [
+        ({"age": np.nan}, "age is missing"),
+        ({"site": None}, "site is missing"),
+        ({"site": "south"}, "never saw"),
+        ({"age": 200}, "fitted range of 18 to 69"),
+    ],
+)
+def test_a_strange_unit_is_flagged_counted_described_and_keeps_its_bayes_action(
+    posterior, data, change, words
+):
+    units = pd.concat(
+        [data.head(5), data.head(2).assign(score=[2, -2], **change)], ignore_index=True
+    )
     decision = bd.decide(posterior, LOSS, units)
     frame = decision.to_frame()
     assert frame["supported"].tolist() == [True] * 5 + [False] * 2
@@ -40,11 +50,17 @@ def test_an_arm_with_two_rows_is_chosen_only_on_request(data):
     table = data.copy()
     table.loc[[0, 1], ["arm", "y"]] = "new", 30.0
     posterior = fit(table, family="normal")
-    careful, bold = (bd.decide(posterior, LOSS, baseline="control", extrapolate=e) for e in (False, True))
+    careful, bold = (
+        bd.decide(posterior, LOSS, baseline="control", extrapolate=e) for e in (False, True)
+    )
     assert careful.counts["new"] == 0
     assert bold.counts["new"] > 300
     assert all("'new' has only 2 rows" in str(decision) for decision in (careful, bold))
-    assert careful.regret.loc[["bayes", "plug_in", "new"], "share_unsupported"].tolist() == [0, 0, 1]
+    assert careful.regret.loc[["bayes", "plug_in", "new"], "share_unsupported"].tolist() == [
+        0,
+        0,
+        1,
+    ]
 
 
 def test_an_action_is_not_chosen_where_it_was_never_taken():
@@ -84,7 +100,9 @@ def test_holes_of_any_shape_are_found(hole):
 def test_a_randomised_trial_loses_no_action(rows, shares):
     for seed in range(10):
         rng = np.random.default_rng(seed)
-        arms = rng.permutation(np.repeat(np.arange(len(shares)), np.ceil(np.multiply(shares, rows)).astype(int)))
+        arms = rng.permutation(
+            np.repeat(np.arange(len(shares)), np.ceil(np.multiply(shares, rows)).astype(int))
+        )
         table = trial(rows, seed).assign(arm=arms[:rows], town=rng.integers(40, size=rows))
         table = table.astype({"town": "category"})
         assert supported(table, ["age", "score", "site", "town"]).all()

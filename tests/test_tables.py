@@ -37,10 +37,17 @@ def test_an_equivalent_table_gives_the_same_draws(data, posterior, change):
 
 @pytest.mark.parametrize(
     "extra",
-    [{"flat": 3}, {"flat": "x"}, {"copy": lambda t: t["age"]}, {"months": lambda t: 12 * t["age"]},
-     {"twin": lambda t: t["site"]}, {"person_id": np.arange(600) + 1000}, {"blank": np.nan}],
+    [
+        {"flat": 3},
+        {"flat": "x"},
+        {"copy": lambda t: t["age"]},
+        {"months": lambda t: 12 * t["age"]},
+        {"twin": lambda t: t["site"]},
+        {"person_id": np.arange(600) + 1000},
+        {"blank": np.nan},
+    ],
     ids=lambda extra: next(iter(extra)),
-)  # fmt: skip
+)
 def test_a_constant_repeated_or_id_column_changes_nothing(data, posterior, extra):
     widened = fit(data.assign(**extra), features=[*FEATURES, *extra])
     assert bd.decide(widened, LOSS).actions.equals(bd.decide(posterior, LOSS).actions)
@@ -49,7 +56,9 @@ def test_a_constant_repeated_or_id_column_changes_nothing(data, posterior, extra
 def test_dates_and_booleans_act_as_their_numbers(data):
     numbers = data.assign(site=1 * (data["site"] == "east"))
     dressed = numbers.assign(age=pd.to_datetime(data["age"], unit="D"), site=numbers["site"] == 1)
-    as_text = dressed.assign(age=dressed["age"].astype(str), site=np.where(dressed["site"], "yes", "no"))
+    as_text = dressed.assign(
+        age=dressed["age"].astype(str), site=np.where(dressed["site"], "yes", "no")
+    )
     for table in (dressed, as_text):
         assert effects(fit(table)) == pytest.approx(effects(fit(numbers)))
 
@@ -63,7 +72,9 @@ def test_the_outcomes_units_change_nothing(data, posterior, factor, shift):
     assert np.array(found.interval) / factor == pytest.approx(clean.interval, rel=1e-6)
 
 
-@pytest.mark.parametrize("labels", [(False, True), (1, 2), ("1000", "2000"), ("NA", "None"), (0.5, 1.5)])
+@pytest.mark.parametrize(
+    "labels", [(False, True), (1, 2), ("1000", "2000"), ("NA", "None"), (0.5, 1.5)]
+)
 def test_actions_keep_the_users_labels(data, posterior, labels):
     names = dict(zip(("control", "treated"), labels, strict=True))
     relabelled = fit(data.assign(arm=data["arm"].map(names)))
@@ -75,7 +86,9 @@ def test_actions_keep_the_users_labels(data, posterior, labels):
 def test_missingness_is_information():
     table, rng = trial(1500), np.random.default_rng(0)
     gap = rng.random(len(table)) < 0.3
-    table = table.assign(age=table["age"].mask(gap), y=table["y"] - 3 * gap * (table["arm"] == "treated"))
+    table = table.assign(
+        age=table["age"].mask(gap), y=table["y"] - 3 * gap * (table["arm"] == "treated")
+    )
     table["site"] = table["site"].mask(rng.random(len(table)) < 0.1)
     posterior = fit(table)
     mean = effects(posterior).mean(axis=(0, 1))

@@ -50,9 +50,13 @@ def test_mediation_from_the_command_line(tmp_path):
 def test_dose_response():
     rng, table = people()
     table["arm"] = rng.uniform(0, 10, ROWS)
-    table["y"] = table["x"] + (8 + table["x"]) * table["arm"] / (2 + table["arm"]) + rng.normal(size=ROWS)
+    table["y"] = (
+        table["x"] + (8 + table["x"]) * table["arm"] / (2 + table["arm"]) + rng.normal(size=ROWS)
+    )
     units = table.head(50)
-    decision = bd.decide(fitted("dose_response", table), bd.losses.NetBenefit(1, cost=lambda dose: dose / 2), units)
+    decision = bd.decide(
+        fitted("dose_response", table), bd.losses.NetBenefit(1, cost=lambda dose: dose / 2), units
+    )
     assert np.abs(decision.actions - (np.sqrt(4 * (8 + units["x"])) - 2)).max() < 0.25
 
 
@@ -73,7 +77,9 @@ def test_zero_heavy_earnings():
     rng, table = people()
     chance, amount = (f(0.3 * table[["x"]].to_numpy() + [0, 0.4]) for f in (special.expit, np.exp))
     logged = np.arange(ROWS), table["arm"]
-    table["y"] = (rng.random(ROWS) < chance[logged]) * 5000 * amount[logged] * rng.gamma(2, 0.5, ROWS)
+    table["y"] = (
+        (rng.random(ROWS) < chance[logged]) * 5000 * amount[logged] * rng.gamma(2, 0.5, ROWS)
+    )
     posterior = fitted("zero_heavy_earnings", table)
     assert posterior.knows_parameters
     assert covers(effects(posterior), np.diff(5000 * chance * amount)[:, 0]) > 0.9

@@ -29,13 +29,19 @@ def _names(ctx: click.Context, parameter: click.Parameter, text: str) -> list[st
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _out = click.option(
-    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
     help="Folder for actions.csv, summary.json, report.html and fit.nc.",
-)  # fmt: skip
+)
 _seed = click.option(
-    "--seed", default=0, type=click.IntRange(0), metavar="N",
+    "--seed",
+    default=0,
+    type=click.IntRange(0),
+    metavar="N",
     help="The same seed gives the same result.",
-)  # fmt: skip
+)
 
 
 @click.group(cls=_Commands)
@@ -64,35 +70,51 @@ Example:
 @click.option("--outcome", required=True, metavar="COL", help="The column with the outcome.")
 @click.option("--action", required=True, metavar="COL", help="The column with the action taken.")
 @click.option(
-    "--features", required=True, callback=_names, metavar="A,B",
+    "--features",
+    required=True,
+    callback=_names,
+    metavar="A,B",
     help="Columns known before the action was chosen.",
-)  # fmt: skip
+)
 @click.option(
-    "--value", required=True, type=float,
+    "--value",
+    required=True,
+    type=float,
     help="The worth of one unit of the outcome; negative for a harm.",
-)  # fmt: skip
+)
 @click.option(
-    "--cost", "costs", multiple=True, metavar="LABEL=COST",
+    "--cost",
+    "costs",
+    multiple=True,
+    metavar="LABEL=COST",
     help="An action's cost: a number, or a column of the units. Repeat for each action.",
-)  # fmt: skip
+)
 @click.option("--units", type=_FILE, help="Whom to decide for. By default, the trial's rows.")
-@click.option("--baseline", metavar="LABEL", help="The status quo. By default, the cheapest action.")
+@click.option(
+    "--baseline", metavar="LABEL", help="The status quo. By default, the cheapest action."
+)
 @click.option("--family", help="The outcome's distribution. By default it is recognised.")
 @click.option("--cluster", metavar="COL", help="The column of sites, schools or families.")
 @click.option("--weights", metavar="COL", help="The column of sampling weights.")
 @click.option("--trials", metavar="COL", help="The column of trials, for a binomial outcome.")
 @click.option(
-    "--continuous/--labels", default=None,
+    "--continuous/--labels",
+    default=None,
     help="Whether the action is a dose. Its cost per unit is then --cost COL=2, with the action's column.",
-)  # fmt: skip
+)
 @click.option(
-    "--model", type=_FILE, metavar="FILE",
+    "--model",
+    type=_FILE,
+    metavar="FILE",
     help="A Python file to run, whose build(data, outcome, action, features) returns a PyMC model.",
-)  # fmt: skip
+)
 @click.option(
-    "--categorical", default="", callback=_names, metavar="A,B",
+    "--categorical",
+    default="",
+    callback=_names,
+    metavar="A,B",
     help="Features whose numbers are labels.",
-)  # fmt: skip
+)
 @click.option(
     "--decimal", type=click.Choice([".", ","]), help="The decimal mark, where a file is ambiguous."
 )

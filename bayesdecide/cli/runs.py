@@ -75,7 +75,11 @@ def run_decide(request: Request) -> None:
     costs = [_split_cost(text) for text in request.costs]
     cost_columns = [cost for _, cost in costs if isinstance(cost, str)]
     cells, data = _read_data(request, [] if request.units else cost_columns)
-    roles: dict[str, Any] = {"outcome": request.outcome, "action": request.action, "continuous": request.continuous}
+    roles: dict[str, Any] = {
+        "outcome": request.outcome,
+        "action": request.action,
+        "continuous": request.continuous,
+    }
     design = {"cluster": request.cluster, "weights": request.weights, "trials": request.trials}
     trial, units = read_trial(data, features=request.features, **roles, **design), data
     if request.units:
@@ -90,12 +94,19 @@ def run_decide(request: Request) -> None:
     with warnings.catch_warnings(action="ignore", category=bd.ConvergenceWarning):  # printed below
         if request.model:
             if request.family or any(design.values()):
-                raise InputError("With --model, the file sets the family, clusters, weights and trials.")
+                raise InputError(
+                    "With --model, the file sets the family, clusters, weights and trials."
+                )
             data = data.iloc[np.sort(trial.rows)]
             posterior = bd.from_pymc(_build(request, data), data, seed=request.seed, **roles)
         else:
             posterior = bd.fit(
-                data, features=request.features, family=request.family, seed=request.seed, **roles, **design
+                data,
+                features=request.features,
+                family=request.family,
+                seed=request.seed,
+                **roles,
+                **design,
             )
     decision = bd.decide(posterior, loss, units, baseline=baseline, extrapolate=request.extrapolate)
     _finish(posterior, decision, cells, request.out)
@@ -111,17 +122,24 @@ def _read_data(request: Request, more: list[str]) -> tuple[pd.DataFrame, pd.Data
     labels = dict.fromkeys([*request.categorical, *filter(None, [request.cluster])], ())
     # A model file may use columns that the command does not name.
     data = typed(cells, list(cells.columns) if request.model else named, labels, request.decimal)
-    if not (request.continuous or looks_like_a_dose(data[request.action])) or request.continuous is False:
+    if (
+        not (request.continuous or looks_like_a_dose(data[request.action]))
+        or request.continuous is False
+    ):
         data[request.action] = typed(cells, [], {request.action: ()})[request.action]
     return cells, data.astype(dict.fromkeys(request.categorical, "category"))
 
 
-def _read_units(request: Request, trial: Trial, more: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _read_units(
+    request: Request, trial: Trial, more: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     needed = [*(str(f.name) for f in trial.features if f.kind != "cluster"), *more]
     optional = [name for name in (request.cluster, request.weights) if name]
     cells = read_table(request.units or request.trial, needed, optional)
     levels = {str(f.name): f.levels for f in trial.features if f.levels and f.name in cells}
-    units = typed(cells, [*needed, *(name for name in optional if name in cells)], levels, request.decimal)
+    units = typed(
+        cells, [*needed, *(name for name in optional if name in cells)], levels, request.decimal
+    )
     encode(trial.features, units)
     return cells, units
 
@@ -133,7 +151,11 @@ def _cost(costs: list[tuple[str, Any]], trial: Trial) -> Any:
             raise InputError("--cost is given twice for the same action.")
         return by_action
     (label, price), *others = costs
-    if others or same_label(label, [trial.roles.action]) != trial.roles.action or isinstance(price, str):
+    if (
+        others
+        or same_label(label, [trial.roles.action]) != trial.roles.action
+        or isinstance(price, str)
+    ):
         raise InputError(
             f"The action is a dose, so give its cost per unit as --cost {trial.roles.action}=NUMBER. "
             "To treat its values as labels, add --labels."
@@ -151,7 +173,9 @@ def _build(request: Request, data: pd.DataFrame) -> Any:
         build = runpy.run_path(str(request.model))["build"]
         return build(data, request.outcome, request.action, request.features)
     except Exception as error:  # the file is the user's, so any failure in it is their mistake
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(request.model)]
+        frames = [
+            f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(request.model)
+        ]
         where = f" at line {frames[-1].lineno}" if frames else ""
         raise InputError(
             f"{request.model} failed{where}: {type(error).__name__}: {error}. It must define "
@@ -167,7 +191,9 @@ def _split_cost(text: str) -> tuple[str, Any]:
         return label, float(cost)
     except ValueError:
         if not any(character.isalpha() for character in cost):
-            raise InputError(f"Write the cost in {text!r} as a plain number, like 1234.5.") from None
+            raise InputError(
+                f"Write the cost in {text!r} as a plain number, like 1234.5."
+            ) from None
         return label, cost.strip()
 
 
@@ -178,7 +204,9 @@ def _refuse_overwriting_inputs(request: Request) -> None:
                 raise InputError(f"The results would overwrite {given}. Choose another --out.")
 
 
-def _finish(posterior: "bd.Posterior", decision: "bd.Decision", cells: pd.DataFrame, out: Path) -> None:
+def _finish(
+    posterior: "bd.Posterior", decision: "bd.Decision", cells: pd.DataFrame, out: Path
+) -> None:
     results = decision.to_frame()
     given = cells.rename(columns=lambda name: f"{name}_input" if name in results else name)
     summary = json.dumps(summarise_decision(decision), indent=2, ensure_ascii=False)

@@ -68,7 +68,9 @@ class WeightedSum(Distribution):
 
     def limits(self) -> tuple[Array, Array]:
         ends = [
-            np.broadcast_arrays(*(v * np.where(v == 0, 0, end) for end in self.joint.parts[k].limits()))
+            np.broadcast_arrays(
+                *(v * np.where(v == 0, 0, end) for end in self.joint.parts[k].limits())
+            )
             for k, v in self.values.items()
         ]
         return sum(np.minimum(*pair) for pair in ends), sum(np.maximum(*pair) for pair in ends)

@@ -63,7 +63,9 @@ class Distribution(ABC):
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
         """Return the log density of each unit's outcome, or the log chance where `has_mass`."""
-        raise InputError(f"The likelihood of {self.name} outcomes is not known, so they cannot be scored.")
+        raise InputError(
+            f"The likelihood of {self.name} outcomes is not known, so they cannot be scored."
+        )
 
     def has_mass(self, outcome: np.ndarray) -> np.ndarray:
         """Tell which outcomes have a chance of their own instead of a density."""
@@ -116,7 +118,9 @@ class Normal(Distribution):
         return self.deviation**2
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
-        return -(((outcome - self.mean) / self.deviation) ** 2) / 2 - np.log(self.deviation * _ROOT_2_PI)
+        return -(((outcome - self.mean) / self.deviation) ** 2) / 2 - np.log(
+            self.deviation * _ROOT_2_PI
+        )
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return rate * self.mean + (rate * self.deviation) ** 2 / 2
@@ -143,7 +147,9 @@ class StudentT(Distribution):
         return self.mean + self.scale * _standard_quantile(special.stdtrit, self.df, score)
 
     def variance(self) -> Array:
-        return np.where(self.df > 2, self.scale**2 * self.df / np.maximum(self.df - 2, 1e-12), np.inf)
+        return np.where(
+            self.df > 2, self.scale**2 * self.df / np.maximum(self.df - 2, 1e-12), np.inf
+        )
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
         tail = (self.df + 1) / 2 * np.log1p(((outcome - self.mean) / self.scale) ** 2 / self.df)
@@ -212,7 +218,7 @@ class LogNormal(Distribution):
         return self.mean**2 * np.expm1(self.deviation**2)
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
-        return -self._score(outcome) ** 2 / 2 - np.log(outcome * self.deviation * _ROOT_2_PI)
+        return -(self._score(outcome) ** 2) / 2 - np.log(outcome * self.deviation * _ROOT_2_PI)
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         if np.any(np.asarray(rate) > 0):
@@ -262,7 +268,9 @@ class Mixture(Distribution):
         return np.where(beyond < 1, self.high.at_score(within), self.low)
 
     def expect(self, function: Function) -> np.ndarray:
-        return self._blend(function(np.full(self.chance.shape, self.low)), self.high.expect(function))
+        return self._blend(
+            function(np.full(self.chance.shape, self.low)), self.high.expect(function)
+        )
 
     def variance(self) -> Array:
         apart = (1 - self.chance) * (self.high.mean - self.low) ** 2
@@ -282,7 +290,9 @@ class Mixture(Distribution):
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
         at_low = outcome == self.low
         high = self.high.log_density(np.where(at_low, self.low + 1, outcome))
-        return np.where(at_low, np.log1p(-np.minimum(self.chance, 1 - 1e-16)), np.log(self.chance) + high)
+        return np.where(
+            at_low, np.log1p(-np.minimum(self.chance, 1 - 1e-16)), np.log(self.chance) + high
+        )
 
     def has_mass(self, outcome: np.ndarray) -> np.ndarray:
         return (outcome == self.low) | self.high.has_mass(outcome)
@@ -341,7 +351,9 @@ class Count(Distribution):
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
         count, density = np.round(outcome / self.unit), np.full(self.mean.shape, -np.inf)
-        for value, log_chance in zip(range(int(count.max()) + 1), self._log_chances(), strict=False):
+        for value, log_chance in zip(
+            range(int(count.max()) + 1), self._log_chances(), strict=False
+        ):
             np.copyto(density, log_chance, where=count == value)
         return density
 

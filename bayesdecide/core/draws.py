@@ -51,7 +51,9 @@ class Draws(Evidence):
         self.chains, self.draws = both[0].sizes["chain"], both[0].sizes["draw"]
         self.binary = outcomes is not None and _is_binary(both[0].to_numpy())
         if not all(both[0].get_index(n).equals(both[-1].get_index(n)) for n in ("unit", "action")):
-            raise InputError("outcomes and expected must have the same units and actions, in order.")
+            raise InputError(
+                "outcomes and expected must have the same units and actions, in order."
+            )
 
     def __repr__(self) -> str:
         kind = "expected outcome" if self.knows_parameters else "outcome"
@@ -93,18 +95,24 @@ def _checked(array: Any, role: str) -> xr.DataArray:
     if not isinstance(array, xr.DataArray) or not (
         {"draw", "action"} <= set(array.dims) <= set(_DIMENSIONS)
     ):
-        found = f"dimensions {array.dims}" if isinstance(array, xr.DataArray) else type(array).__name__
+        found = (
+            f"dimensions {array.dims}" if isinstance(array, xr.DataArray) else type(array).__name__
+        )
         raise InputError(
             f"{role} must be an xarray.DataArray with the dimensions draw, unit and action (and "
             f"chain if you like), not {found}. For a NumPy array use "
             "xarray.DataArray(values, {'action': labels}, ('draw', 'unit', 'action'))."
         )
     if array.size == 0 or array.dtype.kind not in "biuf":
-        raise InputError(f"{role} must hold numbers, not {array.size} values of type {array.dtype}.")
+        raise InputError(
+            f"{role} must hold numbers, not {array.size} values of type {array.dtype}."
+        )
     actions = array.get_index("action")
     if not actions.is_unique:
         raise InputError(f"{role} repeats the actions {listing(actions[actions.duplicated()])}.")
-    array = array.drop_vars([n for n in ("chain", "unit") if n in array.coords and n not in array.dims])
+    array = array.drop_vars(
+        [n for n in ("chain", "unit") if n in array.coords and n not in array.dims]
+    )
     array = array.expand_dims([name for name in ("chain", "unit") if name not in array.dims])
     array = array.transpose(*_DIMENSIONS).compute()
     faulty = ~np.isfinite(array.to_numpy().sum(axis=(0, 1, 2), dtype=float))

@@ -71,7 +71,9 @@ class Evidence(ABC):
         """Return the (draw, action) weighted mean of the units' expected outcomes."""
 
         def total(tile: slice) -> np.ndarray:
-            return np.column_stack([each.mean @ weight[tile] for each in self.forecast(encoded[tile])])
+            return np.column_stack(
+                [each.mean @ weight[tile] for each in self.forecast(encoded[tile])]
+            )
 
         return sum(in_parallel(total, self.tiles(len(encoded)))) / weight.sum()
 
@@ -101,7 +103,9 @@ class Evidence(ABC):
     def tiles(self, units: int) -> list[slice]:
         """Cut the units into runs whose draws fit in the processor's cache."""
         width = max(1, _TILE_CELLS // (self.chains * self.draws * min(len(self.actions), 4)))
-        width = min(width, max(1, 8 * _TILE_CELLS // (self.chains * self.draws * len(self.actions))))
+        width = min(
+            width, max(1, 8 * _TILE_CELLS // (self.chains * self.draws * len(self.actions)))
+        )
         return [slice(start, min(start + width, units)) for start in range(0, units, width)]
 
 

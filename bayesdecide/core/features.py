@@ -18,7 +18,9 @@ _AS_CATEGORIES = (
     " If the values are labels, give the column the category type"
     " (--categorical on the command line)."
 )
-_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})\b")
+_DATE = re.compile(
+    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})\b"
+)
 _DRESSED_NUMBER = r"[\s$€£¥(+−-]*\d[\d\s.,']*([eE][+-]?\d+)?[\s%)€kKM]*"
 ZERO_PADDED = re.compile(r"0\d+$")
 _EPOCH = pd.Timestamp(0, tz="UTC")
@@ -87,7 +89,9 @@ def recognise(values: pd.Series) -> Feature:
             f"looks like an identifier or free text (the limit is {MAX_LEVELS:,} levels, with some "
             "repeated). Leave it out of the features, or group its levels."
         )
-    return Feature(values.name, "category", tuple(sorted({level_name(value) for value in distinct})))
+    return Feature(
+        values.name, "category", tuple(sorted({level_name(value) for value in distinct}))
+    )
 
 
 def recognise_clusters(values: pd.Series) -> Feature:

@@ -9,7 +9,9 @@ def unit_keys(index: pd.Index, seed: int) -> np.ndarray:
     """Return a key for each label. Repeats of a label are different units, with different keys."""
     hashes = pd.util.hash_pandas_object(index.to_frame(index=False), index=False)
     repeat = hashes.groupby(hashes).cumcount().to_numpy(dtype=np.uint64)
-    return _mix(_mix(hashes.to_numpy() + repeat) + np.random.SeedSequence(seed).generate_state(1, np.uint64))
+    return _mix(
+        _mix(hashes.to_numpy() + repeat) + np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    )
 
 
 def keyed_scores(keys: np.ndarray, draws: int) -> np.ndarray:

@@ -17,7 +17,9 @@ _MOST_THREADS = 8  # each holds a tile of draws, and past this the interpreter l
 
 
 def in_parallel(
-    work: Callable[[Job], Result], jobs: Iterable[Job], on_failure: Callable[[], None] = lambda: None
+    work: Callable[[Job], Result],
+    jobs: Iterable[Job],
+    on_failure: Callable[[], None] = lambda: None,
 ) -> Iterator[Result]:
     """Yield ``work(job)`` in order, running only a few jobs ahead so that memory stays bounded.
 

@@ -63,7 +63,10 @@ def _smoothed(values: np.ndarray, quantile: Function) -> np.ndarray:
     """Regress each unit's values on its draws' centres and spreads, which determine the truth."""
     low, high = (quantile(np.full((len(values), 1), score)) for score in (-1.0, 1.0))
     centre, spread = (
-        ((each - each.mean(axis=0)) / (each.std(axis=0) + 1e-9 * np.abs(each).max(axis=0) + 1e-300)).T
+        (
+            (each - each.mean(axis=0))
+            / (each.std(axis=0) + 1e-9 * np.abs(each).max(axis=0) + 1e-300)
+        ).T
         for each in (high + low, high - low)
     )
     powers = [centre**power for power in range(5)]

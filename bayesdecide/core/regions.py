@@ -42,9 +42,11 @@ class Condition(NamedTuple):
     def show(self, feature: Feature) -> str:
         """Write the test in the user's terms."""
         words = {
-            "<": ("<", "≥"), ">": (">", "≤"),
-            "in": ("is", "is not"), "missing": ("is missing", "is known"),
-        }[self.test][self.negated]  # fmt: skip
+            "<": ("<", "≥"),
+            ">": (">", "≤"),
+            "in": ("is", "is not"),
+            "missing": ("is missing", "is known"),
+        }[self.test][self.negated]
         values = " or ".join(feature.show(value) for value in self.value[:6])
         return f"{feature.name} {words} {values}{' or …' * (len(self.value) > 6)}".strip()
 
@@ -126,7 +128,10 @@ def _empty_sides(
             most = min(4 * beyond, len(inside)) - 1
             nearby = inside[distance[inside] <= np.partition(distance[inside], most)[most]]
             edge = float(sign * (sign * values[taken]).max())
-            yield _surprise(beyond, taken[nearby]), Condition(index, ">" if sign > 0 else "<", (edge,))
+            yield (
+                _surprise(beyond, taken[nearby]),
+                Condition(index, ">" if sign > 0 else "<", (edge,)),
+            )
 
 
 def _best_split(features: Sequence[Feature], x: np.ndarray, taken: np.ndarray) -> Condition | None:

@@ -55,11 +55,17 @@ class Support:
             for region in empty_regions(features, x[rows], group[rows] == action)
         )
         low, high = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
-        return cls(features, names, borders, counts, low, high, np.isnan(x).any(axis=0), never_taken)
+        return cls(
+            features, names, borders, counts, low, high, np.isnan(x).any(axis=0), never_taken
+        )
 
     def gaps(self, x: np.ndarray, actions: Sequence[Any]) -> list[Gap]:
         """List the gaps that hold at least one of these encoded units."""
-        group = np.arange(len(actions)) if self.borders is None else np.searchsorted(self.borders, actions)
+        group = (
+            np.arange(len(actions))
+            if self.borders is None
+            else np.searchsorted(self.borders, actions)
+        )
         return [gap for gap in (*self._strangers(x), *self._untried(x, group)) if gap.units.any()]
 
     def _strangers(self, x: np.ndarray) -> Iterator[Gap]:

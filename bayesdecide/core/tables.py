@@ -33,7 +33,9 @@ def column(frame: pd.DataFrame, name: Hashable, role: str) -> pd.Series:
         )
     values = frame[name]
     if isinstance(values, pd.DataFrame):
-        raise InputError(f"The table has several columns named {name!r}. Rename or drop the extras.")
+        raise InputError(
+            f"The table has several columns named {name!r}. Rename or drop the extras."
+        )
     return values
 
 
@@ -125,5 +127,7 @@ def sampling_weights(given: Any, frame: pd.DataFrame) -> np.ndarray:
     weights = per_row(given, frame, "weight")
     if (weights < 0).any() or not weights.any():
         where = rows_at_fault(pd.Series(weights, frame.index), weights <= 0)
-        raise InputError(f"Weights must be positive, or zero for some rows, but are not in {where}.")
+        raise InputError(
+            f"Weights must be positive, or zero for some rows, but are not in {where}."
+        )
     return weights / weights.mean()

@@ -103,9 +103,16 @@ class Trial:
 
 
 def read_trial(
-    data: Any, outcome: Hashable, action: Hashable, features: Iterable[Any], *, weights: Any = None,
-    cluster: Hashable | None = None, trials: Hashable | None = None, continuous: bool | None = None,
-) -> Trial:  # fmt: skip
+    data: Any,
+    outcome: Hashable,
+    action: Hashable,
+    features: Iterable[Any],
+    *,
+    weights: Any = None,
+    cluster: Hashable | None = None,
+    trials: Hashable | None = None,
+    continuous: bool | None = None,
+) -> Trial:
     """Check a user's table, and learn how to read its features."""
     table = as_frame(data, "data").copy()
     if isinstance(features, str) or not isinstance(features, Iterable):
@@ -138,7 +145,10 @@ def read_trial(
 
 
 def assemble_trial(
-    table: pd.DataFrame, roles: Roles, features: Sequence[Feature], diagnostics: Sequence[Diagnostic]
+    table: pd.DataFrame,
+    roles: Roles,
+    features: Sequence[Feature],
+    diagnostics: Sequence[Diagnostic],
 ) -> Trial:
     """Build the arrays for features whose reading is already settled."""
     weight = sampling_weights(roles.weights, table)
@@ -153,9 +163,17 @@ def assemble_trial(
     content = pd.util.hash_pandas_object(pd.DataFrame(x), index=False) if x.size else y
     order = np.lexsort((y, np.asarray(content), arm))
     return Trial(
-        table, roles, tuple(features), actions, np.asfortranarray(x[order]), arm[order], y[order],
-        weight[order], rows[order], tuple(diagnostics),
-    )  # fmt: skip
+        table,
+        roles,
+        tuple(features),
+        actions,
+        np.asfortranarray(x[order]),
+        arm[order],
+        y[order],
+        weight[order],
+        rows[order],
+        tuple(diagnostics),
+    )
 
 
 def _complete(table: pd.DataFrame, roles: Roles) -> np.ndarray:
@@ -217,7 +235,9 @@ def _refuse_leak(trial: Trial, feature: Feature, values: np.ndarray) -> None:
         ("outcome", trial.roles.outcome, trial.y),
         ("action", trial.roles.action, trial.dose if trial.roles.continuous else trial.arm),
     ):
-        ordered = feature.kind in ("number", "date") and (role == "outcome" or trial.roles.continuous)
+        ordered = feature.kind in ("number", "date") and (
+            role == "outcome" or trial.roles.continuous
+        )
         if feature.name == name or (feature.describes and _restates(values, target, ordered)):
             raise InputError(
                 f"Feature {feature.name!r} is the {role} {name!r} or a recoding of it. Features "

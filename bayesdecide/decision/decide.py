@@ -71,7 +71,9 @@ def decide(
         evidence = _including(evidence, baseline)
     baseline = choose_baseline(baseline, AppliedLoss.to(evidence, loss, frame))
     policy = BayesPolicy(evidence, loss, baseline, bool(extrapolate))
-    problem = policy.problem(frame, encoded, fitted_weights(evidence, frame) if weights is None else weights)
+    problem = policy.problem(
+        frame, encoded, fitted_weights(evidence, frame) if weights is None else weights
+    )
     problem.solve(slice(0, 1))  # a faulty loss is reported for the posterior, not for a rival
     rivals, description = rival_choices(problem, plug_in)
     findings = () if problem.is_linear else misfit_of(evidence, loss)
@@ -84,7 +86,9 @@ def choose_baseline(given: Any, loss: AppliedLoss) -> Any:
     if given is None:
         return min(sort_labels(actions), key=loss.mean_cost)
     if given not in actions:
-        raise InputError(f"The baseline {given!r} is not one of the actions {listing(actions, 30)}.")
+        raise InputError(
+            f"The baseline {given!r} is not one of the actions {listing(actions, 30)}."
+        )
     return actions[actions.index(given)]
 
 
@@ -98,6 +102,8 @@ def _including(evidence: Evidence, dose: Any) -> Evidence:
     """Put a baseline dose on the grid."""
     grid = np.array(evidence.actions)
     if not isinstance(dose, Real) or not grid[0] <= float(dose) <= grid[-1]:
-        raise InputError(f"The baseline must be a dose from {grid[0]:g} to {grid[-1]:g}, not {dose!r}.")
+        raise InputError(
+            f"The baseline must be a dose from {grid[0]:g} to {grid[-1]:g}, not {dose!r}."
+        )
     apart = np.abs(grid - float(dose)) > 1e-6 * np.ptp(grid)
     return evidence.at_doses(sorted([*grid[apart], float(dose)]))

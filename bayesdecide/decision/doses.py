@@ -17,9 +17,14 @@ def vertex(points: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def refine(
-    loss: AppliedLoss, response: Response, risk: np.ndarray, allowed: np.ndarray, chosen: np.ndarray,
-    own: np.ndarray, tile: slice,
-) -> np.ndarray:  # fmt: skip
+    loss: AppliedLoss,
+    response: Response,
+    risk: np.ndarray,
+    allowed: np.ndarray,
+    chosen: np.ndarray,
+    own: np.ndarray,
+    tile: slice,
+) -> np.ndarray:
     """Return each unit's dose, and put its losses in `own`.
 
     A parabola through the best grid point and its neighbours proposes a dose, which is kept only

@@ -92,7 +92,11 @@ class LevelDecision:
 
 
 def choose_level(
-    posterior: Evidence, welfare: Callable[[Curve], np.ndarray], units: Any = None, *, weights: Any = None
+    posterior: Evidence,
+    welfare: Callable[[Curve], np.ndarray],
+    units: Any = None,
+    *,
+    weights: Any = None,
 ) -> LevelDecision:
     """Choose one dose for everyone, by its posterior expected welfare.
 
@@ -118,7 +122,9 @@ def choose_level(
             "For labelled actions, decision.regret has a row for each."
         )
     frame, encoded = posterior.read_units(units)
-    weight = sampling_weights(fitted_weights(posterior, frame) if weights is None else weights, frame)
+    weight = sampling_weights(
+        fitted_weights(posterior, frame) if weights is None else weights, frame
+    )
     coarse = posterior.at_doses(posterior.actions[::2])
     spline = CubicSpline(coarse.actions, coarse.average_outcome(encoded, weight), axis=1)
     dose = np.linspace(coarse.actions[0], coarse.actions[-1], _POINTS)

@@ -101,7 +101,9 @@ class BayesPolicy:
             solution = problem.solve(tile)
             return solution.chosen, solution.dose
 
-        chosen, doses = zip(*in_parallel(choose, self.evidence.tiles(len(problem.encoded))), strict=True)
+        chosen, doses = zip(
+            *in_parallel(choose, self.evidence.tiles(len(problem.encoded))), strict=True
+        )
         return problem.label(np.concatenate(chosen), np.concatenate(doses))
 
     def problem(self, frame: pd.DataFrame, encoded: np.ndarray, weights: Any = None) -> Problem:
@@ -111,10 +113,15 @@ class BayesPolicy:
         supported = supported_actions(gaps, len(encoded), len(evidence.actions))
         allowed = supported | ~supported.any(axis=0) | self.extrapolate
         return Problem(
-            evidence, AppliedLoss.to(evidence, self.loss, frame.copy(deep=False)), encoded,
-            sampling_weights(weights, frame), evidence.actions.index(self.baseline), gaps, supported,
+            evidence,
+            AppliedLoss.to(evidence, self.loss, frame.copy(deep=False)),
+            encoded,
+            sampling_weights(weights, frame),
+            evidence.actions.index(self.baseline),
+            gaps,
+            supported,
             allowed,
-        )  # fmt: skip
+        )
 
     def __repr__(self) -> str:
         scope = "" if self.extrapolate else ", among the actions that the data support for it"

@@ -24,10 +24,15 @@ def regret_table(problem: Problem, tally: Tally) -> pd.DataFrame:
     weight = problem.weight
     shares = np.bincount(chosen, weight, len(actions)) / units
     excess = np.insert(tally.excess, count, shares @ tally.excess[count:], axis=0) / units
-    unit, unsupported = np.arange(units), np.array([weight[~row].sum() for row in problem.supported]) / units
+    unit, unsupported = (
+        np.arange(units),
+        np.array([weight[~row].sum() for row in problem.supported]) / units,
+    )
     # An action may be called "random", and must not be taken for that rule.
     fixed = [f"always {action}" if action in RULES else action for action in actions]
-    table = pd.DataFrame(index=pd.Index([*tally.choices, "random", *fixed], name="rule", dtype=object))
+    table = pd.DataFrame(
+        index=pd.Index([*tally.choices, "random", *fixed], name="rule", dtype=object)
+    )
     table["risk"] = tally.total.mean() / units + excess.mean(axis=1)
     if problem.evidence.knows_parameters:
         table["regret"] = excess.mean(axis=1) - tally.oracle_excess.mean() / units

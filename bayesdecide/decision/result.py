@@ -85,7 +85,11 @@ class Decision:
     @property
     def regret_note(self) -> str:
         """What the regret table does and does not show."""
-        parts = [OPINION, LINEAR if self._problem.is_linear else "", self.plug_in and f"The plug-in is {self.plug_in}."]
+        parts = [
+            OPINION,
+            LINEAR if self._problem.is_linear else "",
+            self.plug_in and f"The plug-in is {self.plug_in}.",
+        ]
         return " ".join(part for part in parts if part)
 
     @cached_property
@@ -139,9 +143,11 @@ class Decision:
             reason[gap.units] = code
         notes = np.array(["", *(gap.description for gap in problem.gaps)], dtype=object)
         return self.actions.to_frame().assign(
-            **columns, close_call=tally.close_call.copy(), supported=reason == 0,
+            **columns,
+            close_call=tally.close_call.copy(),
+            supported=reason == 0,
             support_note=notes[reason],
-        )  # fmt: skip
+        )
 
     def __repr__(self) -> str:
         counts, units = self.counts, len(self._problem.encoded)

@@ -24,7 +24,10 @@ def rival_choices(problem: Problem, plug_in: Any) -> tuple[dict[str, np.ndarray]
         choices["plug_in"], description = _under(plug_in, problem), "the draws given as plug_in"
     elif regression is not None:
         estimate = evidence.plug_in(plug_in) or regression
-        choices["plug_in"], description = _by_tile(problem, _optimise, estimate), estimate.description
+        choices["plug_in"], description = (
+            _by_tile(problem, _optimise, estimate),
+            estimate.description,
+        )
     elif plug_in is not None:
         raise InputError(
             "Bare draws hold no data to fit a plug-in estimator to. Pass the point estimate's "
@@ -46,14 +49,22 @@ def _risk(problem: Problem, forecast: Sequence[Distribution], tile: slice) -> np
 
 
 def _optimise(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
-    return problem.choose(_risk(problem, estimate.forecast(problem.encoded[tile], problem.evidence.actions), tile), tile)
+    return problem.choose(
+        _risk(problem, estimate.forecast(problem.encoded[tile], problem.evidence.actions), tile),
+        tile,
+    )
 
 
 def _test(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
     """Leave the baseline only for an action whose risk is significantly lower."""
     encoded, baseline, actions = problem.encoded[tile], problem.baseline, problem.evidence.actions
     risk = _risk(problem, estimate.forecast(encoded, actions), tile)
-    moved = np.array([_risk(problem, forecast, tile) for forecast in estimate.perturbed(encoded, actions, baseline)])
+    moved = np.array(
+        [
+            _risk(problem, forecast, tile)
+            for forecast in estimate.perturbed(encoded, actions, baseline)
+        ]
+    )
     # The delta method.
     variance = (((moved[::2] - moved[1::2]) / 2) ** 2).sum(axis=0)
     passed = risk[baseline] - risk > _ONE_SIDED_5_PERCENT * np.sqrt(variance + variance[baseline])

@@ -52,13 +52,23 @@ def tally(problem: Problem, rivals: dict[str, np.ndarray]) -> Tally:
     names = ("bayes", "plug_in", "plug_in_mean", "significance_test")
     choices = {name: (own | rivals)[name] for name in names if name in own | rivals}
     result = Tally(
-        choices, np.empty(units), np.empty(units), np.empty((actions, units)), np.empty((actions, units)), np.empty((2, units)),
-        np.empty(units, bool), np.empty(units, bool), np.zeros((len(choices) + actions, draws)),
-        np.zeros(draws), np.zeros(draws),
-    )  # fmt: skip
+        choices,
+        np.empty(units),
+        np.empty(units),
+        np.empty((actions, units)),
+        np.empty((actions, units)),
+        np.empty((2, units)),
+        np.empty(units, bool),
+        np.empty(units, bool),
+        np.zeros((len(choices) + actions, draws)),
+        np.zeros(draws),
+        np.zeros(draws),
+    )
     # Totals are added in the tiles' order, so they do not depend on the number of cores.
     for totals in in_parallel(lambda tile: _tile(problem, result, tile), evidence.tiles(units)):
-        for kept, part in zip((result.excess, result.total, result.oracle_excess), totals, strict=True):
+        for kept, part in zip(
+            (result.excess, result.total, result.oracle_excess), totals, strict=True
+        ):
             kept += part
     return result
 
@@ -67,7 +77,11 @@ def _tile(problem: Problem, result: Tally, tile: slice) -> tuple[np.ndarray, ...
     evidence, baseline, weight = problem.evidence, problem.baseline, problem.weight[tile]
     forecast, losses, result.risk[:, tile], chosen, result.dose[tile], own = problem.solve(tile)
     result.choices["bayes"][tile] = result.choices["plug_in_mean"][tile] = chosen
-    result.own_risk[tile] = own.mean(axis=0) if evidence.continuous else result.risk[:, tile][chosen, np.arange(len(chosen))]
+    result.own_risk[tile] = (
+        own.mean(axis=0)
+        if evidence.continuous
+        else result.risk[:, tile][chosen, np.arange(len(chosen))]
+    )
     is_bayes = ["bayes", "plug_in_mean"]
     if not problem.is_linear:
         at_mean = problem.loss.table([outcome.averaged() for outcome in forecast], tile)[:, 0]
@@ -88,7 +102,9 @@ def _tile(problem: Problem, result: Tally, tile: slice) -> tuple[np.ndarray, ...
     # The (action, unit, rule) weight of each loss in each rule's total; the last rule takes them all.
     picks = np.empty((len(losses), len(chosen), len(result.choices) + 1))
     for index, (name, rule) in enumerate(result.choices.items()):
-        picks[..., index] = (rule[tile] == np.arange(len(losses))[:, None]) * weight * (name not in is_bayes)
+        picks[..., index] = (
+            (rule[tile] == np.arange(len(losses))[:, None]) * weight * (name not in is_bayes)
+        )
     picks[..., -1] = weight
     by_action = losses @ picks
     excess = np.concatenate([by_action[..., :-1].sum(axis=0).T, by_action[..., -1]])

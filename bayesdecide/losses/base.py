@@ -72,9 +72,13 @@ class AppliedLoss:
     """A loss with its amounts checked against some actions and units."""
 
     def __init__(
-        self, loss: Loss, actions: Sequence[Any], units: pd.DataFrame, outcomes: Sequence[Hashable] = (),
+        self,
+        loss: Loss,
+        actions: Sequence[Any],
+        units: pd.DataFrame,
+        outcomes: Sequence[Hashable] = (),
         continuous: bool = False,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.loss, self.actions, self.units = loss, actions, units
         amounts = {name: getattr(loss, name) for name in loss.amounts}
         self._values: dict[Hashable, Lookup] = {}
@@ -104,7 +108,9 @@ class AppliedLoss:
         """Return the (draw, unit) expected losses of one action."""
         if self._values and isinstance(outcome, Joint):
             outcome = WeightedSum(outcome, {k: v(action, tile) for k, v in self._values.items()})
-        losses = np.broadcast_to(self.loss.expected(outcome, Case(self, action, tile)), outcome.mean.shape)
+        losses = np.broadcast_to(
+            self.loss.expected(outcome, Case(self, action, tile)), outcome.mean.shape
+        )
         faulty = ~np.isfinite(losses.sum(axis=0))
         if faulty.any():
             raise InputError(
@@ -174,7 +180,11 @@ class FunctionLoss(Loss):
 
         def checked(values: Any) -> np.ndarray:
             # The function gets its own copies, since it may write to them.
-            own = {k: np.array(v) for k, v in values.items()} if isinstance(values, dict) else np.array(values)
+            own = (
+                {k: np.array(v) for k, v in values.items()}
+                if isinstance(values, dict)
+                else np.array(values)
+            )
             first = next(iter(values.values())) if isinstance(values, dict) else values
             with np.errstate(all="ignore"):
                 losses = np.asarray(self.function(own, case.action, columns))

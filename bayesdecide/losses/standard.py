@@ -230,7 +230,9 @@ class MissThreshold(Loss):
 
 def _require_positive(or_zero: Any = False, **values: Any) -> None:
     for name, value in values.items():
-        if not isinstance(value, Real) or not (0 < float(value) < np.inf or (or_zero and value == 0)):
+        if not isinstance(value, Real) or not (
+            0 < float(value) < np.inf or (or_zero and value == 0)
+        ):
             kind = "zero or more" if or_zero else "above zero"
             raise InputError(f"The {name} must be a finite number {kind}, not {value!r}.")
 

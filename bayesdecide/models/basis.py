@@ -67,7 +67,9 @@ class Basis:
             *(Block("linear", n.feature, 1, "missing") for n in numeric if n.missing_share),
             # Two more than the levels: one for unseen levels and one for missing cells.
             *(
-                Block("cluster" if feature == self.cluster else "linear", feature, count + 2, "levels")
+                Block(
+                    "cluster" if feature == self.cluster else "linear", feature, count + 2, "levels"
+                )
                 for feature, count in self.categories
             ),
         )
@@ -137,7 +139,11 @@ def learn_basis(features: Sequence[Feature], x: np.ndarray) -> Basis:
     numeric, categories, seen = [], [], set()
     for position, (feature, values) in enumerate(zip(features, x.T, strict=True)):
         present = values[~np.isnan(values)]
-        if not feature.describes or len(present) == 0 or (len(present) == len(values) and np.ptp(present) == 0):
+        if (
+            not feature.describes
+            or len(present) == 0
+            or (len(present) == len(values) and np.ptp(present) == 0)
+        ):
             continue
         spread = float(present.std()) if np.ptp(present) else 0.0
         standard = (values - present.mean()) / (spread or 1)

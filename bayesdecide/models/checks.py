@@ -82,7 +82,9 @@ class PredictiveCheck:
         for group in pd.unique(self.groups):
             for name, statistic in _STATISTICS.items():
                 seen = statistic(self.observed[self.groups == group])
-                low, high = np.quantile(statistic(self.replicated[:, self.groups == group]), [0.005, 0.995])
+                low, high = np.quantile(
+                    statistic(self.replicated[:, self.groups == group]), [0.005, 0.995]
+                )
                 rows[group, name] = (seen, low, high, bool(low <= seen <= high))
         index = pd.MultiIndex.from_tuples(rows, names=["action", "statistic"])
         return pd.DataFrame(list(rows.values()), index, ["observed", "low", "high", "fits"])
@@ -99,6 +101,10 @@ class PredictiveCheck:
 def check_predictions(trial: Trial, replay: Replay, prior: bool, seed: int) -> PredictiveCheck:
     """Replicate a sample of the fitted rows."""
     sample, rng = trial.sample(_MOST_ROWS), np.random.default_rng(seed)
-    replicated = [o.at_score(rng.standard_normal(o.mean.shape)) for _, o in logged_outcomes(sample, replay)]
+    replicated = [
+        o.at_score(rng.standard_normal(o.mean.shape)) for _, o in logged_outcomes(sample, replay)
+    ]
     labels = ["all doses"] * len(trial.actions) if trial.roles.continuous else trial.actions
-    return PredictiveCheck(sample.y, np.hstack(replicated), np.array(labels, object)[sample.arm], prior)
+    return PredictiveCheck(
+        sample.y, np.hstack(replicated), np.array(labels, object)[sample.arm], prior
+    )

@@ -63,6 +63,8 @@ def learn_coding(trial: Trial) -> Coding:
     sized = (curves - curves[:, :1]) * 0.8 * np.arange(1.0, _DOSE_CURVES + 1)[:, None] ** -1.5
     coding = Coding(np.empty(0), knots, np.vstack([np.ones(_KNOTS), 1.5 * line, sized]))
     # A cell's codes are the means of its rows', so grouping the doses adds no bias.
-    codes = [np.bincount(trial.arm, row, count) / np.maximum(trial.counts, 1) for row in coding.at(dose)]
+    codes = [
+        np.bincount(trial.arm, row, count) / np.maximum(trial.counts, 1) for row in coding.at(dose)
+    ]
     codes[0] = np.ones(count)
     return Coding(np.column_stack(codes), knots, coding.table)

@@ -60,12 +60,16 @@ def compare(posteriors: Mapping[Any, Posterior]) -> Comparison:
     """
     fits = dict(posteriors) if isinstance(posteriors, Mapping) else {}
     if len(fits) < 2 or not all(isinstance(each, Posterior) for each in fits.values()):
-        raise InputError("compare takes a dict of two or more posteriors, such as {'a': one, 'b': other}.")
+        raise InputError(
+            "compare takes a dict of two or more posteriors, such as {'a': one, 'b': other}."
+        )
     scored = {name: _score(posterior) for name, posterior in fits.items()}
     (first, reference), *_ = scored.items()
     for name, rows in scored.items():
         if not rows[["outcome", "weight"]].equals(reference[["outcome", "weight"]]):
-            raise InputError(f"{first!r} and {name!r} were not fitted to the same rows, outcomes and weights.")
+            raise InputError(
+                f"{first!r} and {name!r} were not fitted to the same rows, outcomes and weights."
+            )
         if not rows["has_mass"].equals(reference["has_mass"]):
             raise InputError(
                 f"{first!r} and {name!r} cannot be compared by likelihood: one gives some outcomes a "
@@ -91,20 +95,31 @@ def _score(posterior: Posterior) -> pd.DataFrame:
     import arviz_stats  # noqa: F401 (it adds the azstats accessor)
 
     trial = posterior.trial
-    sample = trial.subset(np.isin(trial.rows, np.sort(trial.rows)[:: 1 + len(trial.rows) // _MOST_ROWS]))
+    sample = trial.subset(
+        np.isin(trial.rows, np.sort(trial.rows)[:: 1 + len(trial.rows) // _MOST_ROWS])
+    )
     density, has_mass = log_likelihood(sample, posterior.respond)
     # psislw takes the log-likelihood, and itself negates it to leave a row out.
     ratios = xr.DataArray(density * sample.weight, dims=("draw", "row"))
     log_weights, k = ratios.azstats.psislw(dim="draw")
     log_weights = log_weights.transpose("draw", "row").to_numpy()
     elpd = special.logsumexp(log_weights + density, axis=0) - special.logsumexp(log_weights, axis=0)
-    columns = {"outcome": sample.y, "weight": sample.weight, "has_mass": has_mass, "elpd": elpd, "k": k}
+    columns = {
+        "outcome": sample.y,
+        "weight": sample.weight,
+        "has_mass": has_mass,
+        "elpd": elpd,
+        "k": k,
+    }
     return pd.DataFrame(columns, sample.rows).sort_index()
 
 
 def _stacking_weights(pointwise: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Maximise the mix's leave-one-out score (Yao et al. 2018), by expectation-maximisation."""
-    density, shares = np.exp(pointwise - pointwise.max(axis=0)), np.full(len(pointwise), 1 / len(pointwise))
+    density, shares = (
+        np.exp(pointwise - pointwise.max(axis=0)),
+        np.full(len(pointwise), 1 / len(pointwise)),
+    )
     for _ in range(5000):
         shares = shares * (density @ (weight / (shares @ density))) / weight.sum()
     return shares

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import ConvergenceWarning
@@ -39,7 +40,7 @@ class Convergence:
 
     def enough(self, total_draws: int) -> bool:
         """Tell whether to stop: with a margin for the units not probed, or with too few draws."""
-        return self.ess >= min(1.05 * LEAST_ESS, 0.6 * total_draws) and self.rhat < MOST_RHAT - 0.01
+        return self.ess >= min(1.1 * LEAST_ESS, 0.6 * total_draws) and self.rhat < MOST_RHAT - 0.01
 
     def diagnostics(self) -> list[Diagnostic]:
         """Return a finding if the chains have not converged, and warn of it."""
@@ -81,14 +82,17 @@ def check(model: Model, samples: Samples, chains: int, sweeps: int) -> Convergen
     bulk = _normal_scores(effects)
     tail = _normal_scores(np.abs(effects - np.median(effects, axis=(1, 2), keepdims=True)))
     if chains == 1:  # its halves must stand in for chains
-        bulk, tail = (each[..., : each.shape[2] // 2 * 2].reshape(len(each), 2, -1) for each in (bulk, tail))
+        bulk, tail = (
+            each[..., : each.shape[2] // 2 * 2].reshape(len(each), 2, -1) for each in (bulk, tail)
+        )
     rhat = np.maximum(*(array_stats.rhat(scores, method="split") for scores in (bulk, tail)))
     ess = array_stats.ess(bulk[::3], method="mean")
     return Convergence(float(np.median(ess)), float(np.quantile(rhat, 0.95)), sweeps)
 
 
 def _normal_scores(values: np.ndarray) -> np.ndarray:
-    from scipy import special, stats
-
-    ranks = stats.rankdata(values.reshape(len(values), -1), axis=1)
-    return special.ndtri((ranks - 0.375) / (ranks.shape[1] + 0.25)).reshape(values.shape)
+    flat = values.reshape(len(values), -1)
+    ranked = special.ndtri((np.arange(flat.shape[1]) + 0.625) / (flat.shape[1] + 0.25))
+    scores = np.empty(flat.shape)
+    np.put_along_axis(scores, flat.argsort(axis=1), ranked, axis=1)
+    return scores.reshape(values.shape)

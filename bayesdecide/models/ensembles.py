@@ -64,9 +64,14 @@ class _Ensemble(Evidence):
 def _with_draws(posterior: Posterior, chosen: np.ndarray) -> Posterior:
     samples: Samples = {name: values[chosen] for name, values in posterior.samples.items()}
     return Posterior(
-        posterior.model, samples, chains=posterior.chains, convergence=posterior.convergence,
-        diagnostics=posterior.diagnostics, sampler=posterior.sampler, seed=posterior.seed,
-    )  # fmt: skip
+        posterior.model,
+        samples,
+        chains=posterior.chains,
+        convergence=posterior.convergence,
+        diagnostics=posterior.diagnostics,
+        sampler=posterior.sampler,
+        seed=posterior.seed,
+    )
 
 
 class JointPosterior(_Ensemble):
@@ -83,14 +88,22 @@ class JointPosterior(_Ensemble):
 
     def __init__(self, members: Sequence[Posterior]) -> None:
         self._fits = {member.outcome: member for member in members}
-        self.outcomes, self.chains, self.draws = tuple(self._fits), members[0].chains, members[0].draws
+        self.outcomes, self.chains, self.draws = (
+            tuple(self._fits),
+            members[0].chains,
+            members[0].draws,
+        )
         residuals = pd.DataFrame({member.outcome: _residuals(member) for member in members})
         matrix = residuals.corr(min_periods=20).fillna(0).to_numpy(copy=True)
         # A discrete outcome shows only part of the score behind it, which weakens its correlations.
-        matrix = np.clip(matrix / np.outer(residuals.std(), residuals.std()).clip(0.05, 1), -0.99, 0.99)
+        matrix = np.clip(
+            matrix / np.outer(residuals.std(), residuals.std()).clip(0.05, 1), -0.99, 0.99
+        )
         self._root = _correlation_root(matrix)
         self.correlation = pd.DataFrame(self._root @ self._root.T, self.outcomes, self.outcomes)
-        super().__init__(_paired(members, _correlation_root(residuals.corr(min_periods=20).fillna(0).to_numpy())))
+        super().__init__(
+            _paired(members, _correlation_root(residuals.corr(min_periods=20).fillna(0).to_numpy()))
+        )
 
     def __getitem__(self, outcome: Hashable) -> Posterior:
         if outcome not in self._fits:
@@ -111,7 +124,9 @@ def _residuals(posterior: Posterior) -> pd.Series:
     """Return each row's expected normal score given its outcome, by its position in the table."""
     trial = posterior.trial
     sample = trial.subset(trial.rows % (1 + len(trial.table) // _MOST_ROWS) == 0)
-    few = _with_draws(posterior, np.linspace(0, posterior.chains * posterior.draws - 1, 20).astype(int))
+    few = _with_draws(
+        posterior, np.linspace(0, posterior.chains * posterior.draws - 1, 20).astype(int)
+    )
     scores = [np.empty(0)]
     for rows, outcome in logged_outcomes(sample, few.respond):
         chances = outcome.chance_below(sample.y[rows]), 1 - outcome.chance_above(sample.y[rows])
@@ -139,7 +154,9 @@ def _paired(members: Sequence[Posterior], root: np.ndarray) -> list[Posterior]:
         effects.append(effect.reshape(member.chains, -1))
     ranks = np.argsort(np.argsort(effects, kind="stable"), kind="stable")
     wanted = np.tensordot(root, special.ndtri((ranks + 0.5) / ranks.shape[2]), 1)
-    order = np.take_along_axis(np.argsort(effects, kind="stable"), np.argsort(np.argsort(wanted)), 2)
+    order = np.take_along_axis(
+        np.argsort(effects, kind="stable"), np.argsort(np.argsort(wanted)), 2
+    )
     order += ranks.shape[2] * np.arange(ranks.shape[1])[:, None]
     return [_with_draws(member, own.ravel()) for member, own in zip(members, order, strict=True)]
 
@@ -151,7 +168,10 @@ class _JointPlugIn(PlugIn):
 
     @property
     def description(self) -> str:  # type: ignore[override]
-        return "; ".join(f"for {n!r}, {p.description}" for n, p in zip(self.joint.outcomes, self.parts, strict=True))
+        return "; ".join(
+            f"for {n!r}, {p.description}"
+            for n, p in zip(self.joint.outcomes, self.parts, strict=True)
+        )
 
     def forecast(self, encoded: np.ndarray, actions: Sequence[Any]) -> Sequence[Distribution]:
         return self._joined(self._each(encoded, actions))
@@ -185,7 +205,9 @@ class Stack(_Ensemble):
         for name in sorted(self.weights, key=lambda name: -counts[name]):
             turns.append((np.arange(counts[name]) + 0.5) / counts[name])
             size = posteriors[name].chains * posteriors[name].draws
-            members.append(_with_draws(posteriors[name], np.linspace(0, size - 1, counts[name]).astype(int)))
+            members.append(
+                _with_draws(posteriors[name], np.linspace(0, size - 1, counts[name]).astype(int))
+            )
         self.chains, self.draws = 1, sum(counts.values())
         self.binary = all(member.binary for member in members)
         # Batch means take the draws for one chain, so they must not come model by model.
@@ -193,7 +215,9 @@ class Stack(_Ensemble):
         super().__init__(members)
 
     def __repr__(self) -> str:
-        return "Stack of " + ", ".join(f"{name!r} ({percent(w)})" for name, w in self.weights.items())
+        return "Stack of " + ", ".join(
+            f"{name!r} ({percent(w)})" for name, w in self.weights.items()
+        )
 
     def plug_in(self, estimator: Any) -> PlugIn:
         return self._members[0].plug_in(estimator)  # its columns come first

@@ -87,12 +87,16 @@ def learn_catalogue(basis: Basis, x: np.ndarray) -> Catalogue:
             same = np.ones(count, np.int64)
             pieces.append(
                 Catalogue(
-                    run.row * same, form, share / count * same, feature * same, len(pieces) * same,
+                    run.row * same,
+                    form,
+                    share / count * same,
+                    feature * same,
+                    len(pieces) * same,
                     places + np.searchsorted(borders, form[:, 0]),
                     size + np.arange(count) + run.mirror * count,
                     run.alone & (same > 0),
                 )
-            )  # fmt: skip
+            )
             size += count
         places += len(borders) + 1
     joined = Catalogue(*map(np.concatenate, zip(*pieces, strict=True)))
@@ -130,9 +134,14 @@ def _numeric_runs(
 
 
 def _both_ways(
-    weight: float, row: int, centre: np.ndarray | float, height: float, left: np.ndarray | float,
-    right: np.ndarray | float, alone: bool = False,
-) -> Iterator[_Run]:  # fmt: skip
+    weight: float,
+    row: int,
+    centre: np.ndarray | float,
+    height: float,
+    left: np.ndarray | float,
+    right: np.ndarray | float,
+    alone: bool = False,
+) -> Iterator[_Run]:
     """Yield a run of bounded factors, and the run of one minus each."""
     yield _Run(weight / 2, row, centre, height, left, right, True, 1, alone)
     yield _Run(weight / 2, row, centre, 1 - height, -left, -right, True, -1, alone)

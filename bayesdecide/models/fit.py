@@ -106,25 +106,38 @@ def fit(
         raise InputError(f"priors must be bayesdecide.Priors, not {type(priors).__name__}.")
     outcomes = outcome if isinstance(outcome, list) else [outcome]
     families = dict(family) if isinstance(family, Mapping) else dict.fromkeys(outcomes, family)
-    features = features if isinstance(features, str) or not isinstance(features, Iterable) else list(features)
+    features = (
+        features
+        if isinstance(features, str) or not isinstance(features, Iterable)
+        else list(features)
+    )
     if not outcomes or len(set(outcomes)) < len(outcomes) or set(families) - set(outcomes):
         raise InputError(f"List each outcome once, and give families only for them: {outcomes}.")
     design = {"weights": weights, "cluster": cluster, "trials": trials, "continuous": continuous}
     read = [read_trial(data, name, action, features, **design) for name in outcomes]
     run = {"chains": chains, "draws": draws, "patience": patience, "progress": progress}
     fitted = [
-        _fit_one(trial, families.get(name), priors, kernel, sampler, run | {"seed": int(seed) + index})
+        _fit_one(
+            trial, families.get(name), priors, kernel, sampler, run | {"seed": int(seed) + index}
+        )
         for index, (name, trial) in enumerate(zip(outcomes, read, strict=True))
     ]
     return JointPosterior(fitted) if isinstance(outcome, list) else fitted[0]
 
 
 def _fit_one(
-    trial: Trial, family: str | None, priors: Priors, kernel: Kernel | None, sampler: str, run: dict[str, Any]
+    trial: Trial,
+    family: str | None,
+    priors: Priors,
+    kernel: Kernel | None,
+    sampler: str,
+    run: dict[str, Any],
 ) -> Posterior:
     if kernel is not None:
         if family not in (None, "normal") or sampler == "nuts":
-            raise InputError("A kernel is fitted exactly, with normal noise: leave out family and sampler.")
+            raise InputError(
+                "A kernel is fitted exactly, with normal noise: leave out family and sampler."
+            )
         exact = KernelModel.build(trial, kernel, priors.learn_scales, run["seed"])
         _announce(exact, False, run["progress"])
         (samples, convergence), notes = exact.sample(run["chains"], run["draws"], run["seed"]), []
@@ -144,10 +157,14 @@ def _fit_one(
     if model.family.name in ("binomial", "poisson"):
         notes += overdispersion(trial, model.replay(samples))
     return Posterior(
-        model, samples, chains=run["chains"], convergence=convergence, seed=run["seed"],
+        model,
+        samples,
+        chains=run["chains"],
+        convergence=convergence,
+        seed=run["seed"],
         sampler="exact" if kernel else sampler,
         diagnostics=[*trial.diagnostics, *notes, *convergence.diagnostics()],
-    )  # fmt: skip
+    )
 
 
 def _announce(model: Model, recognised: bool, progress: bool) -> None:
@@ -159,8 +176,9 @@ def _announce(model: Model, recognised: bool, progress: bool) -> None:
         print(
             f"Fitting {trial.roles.outcome!r} on {count(len(trial.y), 'row')}, with {actions}.",
             f"Family: {model.description}{' (recognised from the data)' * recognised}.",
-            *trial.diagnostics, sep="\n",
-        )  # fmt: skip
+            *trial.diagnostics,
+            sep="\n",
+        )
 
 
 def _require_whole(**limits: tuple[Any, int]) -> None:

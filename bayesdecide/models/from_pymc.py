@@ -68,7 +68,9 @@ def from_pymc(
 
     def samples_of(trace: Any, thin: int) -> dict[str, Any]:
         found = checked_draws(trace, model, custom.parameters).isel(draw=slice(None, None, thin))
-        coords = {str(k): v.to_numpy() for k, v in found.coords.items() if k not in ("chain", "draw")}
+        coords = {
+            str(k): v.to_numpy() for k, v in found.coords.items() if k not in ("chain", "draw")
+        }
         custom.labels = {str(k): tuple(map(str, v.dims[2:])) for k, v in found.items()}, coords
         samples = {str(k): v.to_numpy().reshape(-1, *v.shape[2:]).copy() for k, v in found.items()}
         custom.require_separable(samples)
@@ -76,7 +78,13 @@ def from_pymc(
 
     if trace is None:
         custom.require_separable(custom.prior_samples(3, seed))
-        run = {"chains": chains, "draws": draws, "patience": patience, "seed": seed, "progress": progress}
+        run = {
+            "chains": chains,
+            "draws": draws,
+            "patience": patience,
+            "seed": seed,
+            "progress": progress,
+        }
         samples, convergence, notes = run_until_converged(custom, samples_of, 0.9, **run)
     else:
         sizes = checked_draws(trace, model, custom.parameters).sizes
@@ -84,6 +92,11 @@ def from_pymc(
         samples = samples_of(trace, max(1, chains * sizes["draw"] // _MOST_DRAWS))
         convergence, notes = check(custom, samples, chains, sizes["draw"]), divergences(trace)
     return Posterior(
-        custom, samples, chains=chains, convergence=convergence, sampler="PyMC", seed=seed,
+        custom,
+        samples,
+        chains=chains,
+        convergence=convergence,
+        sampler="PyMC",
+        seed=seed,
         diagnostics=[*custom.trial.diagnostics, *notes, *convergence.diagnostics()],
-    )  # fmt: skip
+    )

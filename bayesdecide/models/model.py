@@ -48,14 +48,17 @@ class ResponseModel(Model):
         x = scores.append_to(trial.x)
         basis = learn_basis((*trial.features, *scores.features), x)
         (actions, functions), columns = coding.codes.shape, int(basis.starts[-1])
-        needed = 4 * len(trial.y) * basis.dense + 16 * columns * (actions * columns + 1500 * functions)
+        needed = 4 * len(trial.y) * basis.dense + 16 * columns * (
+            actions * columns + 1500 * functions
+        )
         if needed > _MOST_BYTES:
             raise InputError(
                 f"{len(trial.y):,} rows, {actions} actions and {columns:,} basis functions would "
                 f"need about {needed / 1e9:.0f} GB, and the limit is {_MOST_BYTES / 1e9:.0f} GB. "
                 "Use fewer features, group rare levels or actions, or fit a sample of the rows."
             )
-        return cls(trial, family, priors, coding, scores, basis, learn_catalogue(basis, x))
+        catalogue = learn_catalogue(basis, x[:20] if priors == priors.additive() else x)
+        return cls(trial, family, priors, coding, scores, basis, catalogue)
 
     @property
     def features(self) -> tuple[Feature, ...]:

@@ -24,16 +24,25 @@ def sample_nuts(model: ResponseModel, **run: Any) -> Result:
 
     def samples_of(trace: Any, thin: int) -> Samples:
         thinned = group_of(trace, "posterior").isel(draw=slice(None, None, thin))
-        flat = {str(k): v.to_numpy().reshape(-1, *v.shape[2:]) for k, v in thinned.items() if v.size}
+        flat = {
+            str(k): v.to_numpy().reshape(-1, *v.shape[2:]) for k, v in thinned.items() if v.size
+        }
         return samples_from_pymc(model, flat)
 
     return run_until_converged(model, samples_of, 0.95, **run)
 
 
 def run_until_converged(
-    model: Model, samples_of: Callable[[Any, int], Samples], target_accept: float, *, chains: int,
-    draws: int, patience: int, seed: int, progress: bool,
-) -> Result:  # fmt: skip
+    model: Model,
+    samples_of: Callable[[Any, int], Samples],
+    target_accept: float,
+    *,
+    chains: int,
+    draws: int,
+    patience: int,
+    seed: int,
+    progress: bool,
+) -> Result:
     """Sample, and start again with twice the run up to `patience` times if it has not converged."""
     sampler = Sampler(model.to_pymc())
     for doubling in range(patience + 1):

@@ -32,9 +32,15 @@ class Pilot:
         self.arm, self.y = trial.arm[rows] * (not trial.roles.continuous), transform(trial.y[rows])
         # Wild outcomes are tamed for the fit, which would otherwise spend its terms on them.
         low, high = np.quantile(self.y, [0.01, 0.99])
-        tame = np.clip(self.y, low - (high - low) / 2, high + (high - low) / 2) if high > low else self.y
+        tame = (
+            np.clip(self.y, low - (high - low) / 2, high + (high - low) / 2)
+            if high > low
+            else self.y
+        )
         family = Normal.learn(tame)
-        model = ResponseModel.build(replace(trial.subset(rows, tame), weight=np.ones(len(rows))), family, Priors())
+        model = ResponseModel.build(
+            replace(trial.subset(rows, tame), weight=np.ones(len(rows))), family, Priors()
+        )
         self._basis, self._design = model.basis, model.design(model.trial.x)
         chain = Chain(model, [self._design], np.random.SeedSequence(0))
         chain.warm_up(_SWEEPS, lambda: None)
@@ -63,7 +69,9 @@ class Pilot:
             differs = np.abs(totals) > 3.5 * np.sqrt(counts) * size.std()
             fitted += (differs * totals / np.maximum(counts, 1))[codes]
         noise = np.exp(1.4 * fitted)  # undoing the flattening that the added 0.2 brings
-        return self.normal_score(noise * np.sqrt(self._by_arm((self.residual / noise) ** 2)) + 1e-300)
+        return self.normal_score(
+            noise * np.sqrt(self._by_arm((self.residual / noise) ** 2)) + 1e-300
+        )
 
     def student_score(self) -> float:
         """Score Student-t noise, at the best of a few degrees of freedom."""
@@ -91,10 +99,14 @@ class Pilot:
             own = self.residual[self.arm == action]
             centred = own - np.median(own)
             far = centred[np.abs(centred) >= np.quantile(np.abs(centred), 0.9)]
-            if abs(np.sign(far).sum()) > 3 * np.sqrt(len(far)) or abs(centred.mean()) > 3.5 * own.std() / np.sqrt(len(own)):
+            if abs(np.sign(far).sum()) > 3 * np.sqrt(len(far)) or abs(
+                centred.mean()
+            ) > 3.5 * own.std() / np.sqrt(len(own)):
                 return False
         return True
 
     def _by_arm(self, values: np.ndarray) -> np.ndarray:
         """Return each row's action's mean, with a few rows' worth of the overall one."""
-        return ((np.bincount(self.arm, values) + 5 * values.mean()) / (np.bincount(self.arm) + 5))[self.arm]
+        return ((np.bincount(self.arm, values) + 5 * values.mean()) / (np.bincount(self.arm) + 5))[
+            self.arm
+        ]

@@ -65,9 +65,12 @@ class RegressionPlugIn(PlugIn):
         return np.hstack([plain, standard * plain, standard**2])
 
     def _shifted(
-        self, encoded: np.ndarray, actions: Sequence[Any], baseline: int,
+        self,
+        encoded: np.ndarray,
+        actions: Sequence[Any],
+        baseline: int,
         shifts: Sequence[tuple[_FittedPart | None, int]],
-    ) -> list[Sequence[Distribution]]:  # fmt: skip
+    ) -> list[Sequence[Distribution]]:
         plain = self._regressors(encoded)
         known = {} if self._trials is None else {"trials": encoded[None, :, self._trials]}
         # One fit serves all doses, so their errors are those of their differences from the baseline.
@@ -79,7 +82,9 @@ class RegressionPlugIn(PlugIn):
                 values = dict(known)
                 for part in self._parts:
                     estimate = part.by_group[group]
-                    shift = sign * np.sqrt(estimate.variance(matrix - shared)) if part is moved else 0
+                    shift = (
+                        sign * np.sqrt(estimate.variance(matrix - shared)) if part is moved else 0
+                    )
                     values[part.response] = (matrix @ estimate.coefficients + shift)[None]
                     values |= {k: v[None, [group % len(v)]] for k, v in part.extras.items()}
                 forecasts.append(self._family.distribution(values))
@@ -136,7 +141,9 @@ class EstimatorPlugIn(PlugIn):
     """A user's estimator, fitted once per labelled action, or once with the dose as a column."""
 
     def __init__(self, trial: Trial, family: Family, estimator: Any) -> None:
-        if isinstance(estimator, type) or not all(hasattr(estimator, n) for n in ("fit", "predict")):
+        if isinstance(estimator, type) or not all(
+            hasattr(estimator, n) for n in ("fit", "predict")
+        ):
             raise InputError(
                 "plug_in must be an estimator with fit and predict, as in scikit-learn, or Draws "
                 f"from a point estimate, not {estimator!r}."
@@ -151,14 +158,18 @@ class EstimatorPlugIn(PlugIn):
             y = self._binary.standardise(rows.y) if self._binary else rows.y
             fitted = deepcopy(estimator)
             fitted.fit(matrix, y, **({"sample_weight": rows.weight} if trial.roles.weights else {}))
-            self._fits.append((fitted, (y - self._predict(fitted, matrix)).std() + 1e-6 * trial.y.std()))
+            self._fits.append(
+                (fitted, (y - self._predict(fitted, matrix)).std() + 1e-6 * trial.y.std())
+            )
 
     def forecast(self, encoded: np.ndarray, actions: Sequence[Any]) -> Sequence[Distribution]:
         forecast = []
         for action, (fitted, noise) in zip(actions, cycle(self._fits)):
             mean = self._predict(fitted, self._matrix(encoded, action))[None]
             normal = distributions.Normal(mean, np.full((1, 1), noise))
-            forecast.append(self._binary.with_chance(np.clip(mean, 0, 1)) if self._binary else normal)
+            forecast.append(
+                self._binary.with_chance(np.clip(mean, 0, 1)) if self._binary else normal
+            )
         return forecast
 
     def _matrix(self, x: np.ndarray, dose: Any) -> np.ndarray:

@@ -50,14 +50,24 @@ class Posterior(Evidence):
     trial: Trial
 
     def __init__(
-        self, model: Model, samples: Samples, *, chains: int, convergence: Convergence,
-        diagnostics: Sequence[Diagnostic], sampler: str, seed: int,
-    ) -> None:  # fmt: skip
+        self,
+        model: Model,
+        samples: Samples,
+        *,
+        chains: int,
+        convergence: Convergence,
+        diagnostics: Sequence[Diagnostic],
+        sampler: str,
+        seed: int,
+    ) -> None:
         self.model, self.trial, self.samples = model, model.trial, samples
         self.convergence, self.sampler, self.seed = convergence, sampler, seed
         self.actions, self.diagnostics = model.trial.actions, tuple(diagnostics)
         self.chains, self.draws = chains, len(next(iter(samples.values()))) // chains
-        self.binary, self.continuous = model.family.name == "bernoulli", model.trial.roles.continuous
+        self.binary, self.continuous = (
+            model.family.name == "bernoulli",
+            model.trial.roles.continuous,
+        )
         if self.continuous:
             dose = model.trial.dose
             self.actions = tuple(np.linspace(dose.min(), dose.max(), _DOSE_GRID).tolist())
@@ -82,7 +92,9 @@ class Posterior(Evidence):
     def at_doses(self, doses: Sequence[float]) -> "Posterior":
         """Return the same posterior with these doses as its actions. They must lie among those tried."""
         if not self.continuous:
-            raise InputError("The actions are labels. Fit with continuous=True to treat them as doses.")
+            raise InputError(
+                "The actions are labels. Fit with continuous=True to treat them as doses."
+            )
         low, high = self.trial.dose.min(), self.trial.dose.max()
         if len(doses) == 0 or min(doses) < low or max(doses) > high:
             raise InputError(f"The doses must lie among those tried, from {low:g} to {high:g}.")
@@ -150,7 +162,9 @@ class Posterior(Evidence):
         PredictiveCheck
         """
         samples = self.model.prior_samples(200, self.seed) if prior else self.samples
-        return check_predictions(self.trial, self.model.replay(samples, self.seed), prior, self.seed)
+        return check_predictions(
+            self.trial, self.model.replay(samples, self.seed), prior, self.seed
+        )
 
     def to_pymc(self) -> "pymc.Model":
         """Return the model that was sampled. A built-in one is of the standardised outcome."""
@@ -177,21 +191,30 @@ class Posterior(Evidence):
         order, shape = np.argsort(trial.rows), (self.chains, self.draws)
 
         def dataset(variables: dict[str, Any], coords: dict[str, Any]) -> xr.Dataset:
-            shaped = {k: ((*index, *dims), v.reshape(shape + v.shape[1:])) for k, (dims, v) in variables.items()}
+            shaped = {
+                k: ((*index, *dims), v.reshape(shape + v.shape[1:]))
+                for k, (dims, v) in variables.items()
+            }
             return xr.Dataset(shaped, index | coords)
 
         groups = {
             "posterior": dataset(found, {"action": list(map(str, self.actions))} | labels),
-            "observed_data": xr.Dataset({"outcome": ("row", trial.y[order])}, {"row": trial.rows[order]}),
+            "observed_data": xr.Dataset(
+                {"outcome": ("row", trial.y[order])}, {"row": trial.rows[order]}
+            ),
         }
         if pointwise:
             _require_room(self.chains * self.draws * len(order), len(order))
             values = log_likelihood(trial, self._replay)[0][:, order]
-            groups["log_likelihood"] = dataset({"outcome": (("row",), values)}, {"row": trial.rows[order]})
+            groups["log_likelihood"] = dataset(
+                {"outcome": (("row",), values)}, {"row": trial.rows[order]}
+            )
         return xr.DataTree.from_dict(groups)
 
     def __repr__(self) -> str:
-        table = (self.at_doses(self.actions[:: _DOSE_GRID // 4]) if self.continuous else self).to_frame()
+        table = (
+            self.at_doses(self.actions[:: _DOSE_GRID // 4]) if self.continuous else self
+        ).to_frame()
         features = listing(feature.name for feature in self.trial.described) or "none"
         name = number if self.continuous else repr
         lines = [
@@ -247,9 +270,12 @@ class Posterior(Evidence):
         return self._averages[self.actions]
 
     def _gather(
-        self, frame: pd.DataFrame, encoded: np.ndarray, name: str,
+        self,
+        frame: pd.DataFrame,
+        encoded: np.ndarray,
+        name: str,
         values_of: Callable[[Distribution, slice], np.ndarray],
-    ) -> xr.DataArray:  # fmt: skip
+    ) -> xr.DataArray:
         shape = (len(self.actions), self.chains * self.draws, len(frame))
         _require_room(math.prod(shape), len(frame))
         result = np.empty(shape)

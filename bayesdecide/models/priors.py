@@ -55,7 +55,9 @@ class FunctionPrior:
         for field in fields(self):
             _require_size(field.name, getattr(self, field.name))
         if self.interactions > 10:
-            raise InputError(f"The prior's interactions must be at most 10, not {self.interactions}.")
+            raise InputError(
+                f"The prior's interactions must be at most 10, not {self.interactions}."
+            )
 
 
 @dataclass(frozen=True)
@@ -87,15 +89,33 @@ class Priors:
     """
 
     baseline: FunctionPrior = FunctionPrior(
-        level=2.0, linear=0.2, curve=0.1, cluster=0.5, smoothness=1.5, interactions=3.0, interaction_size=0.5
+        level=2.0,
+        linear=0.2,
+        curve=0.1,
+        cluster=0.5,
+        smoothness=1.5,
+        interactions=3.0,
+        interaction_size=0.5,
     )
     effect: FunctionPrior = FunctionPrior(
-        level=1.0, linear=0.1, curve=0.03, cluster=0.25, smoothness=1.5, interactions=1.5, interaction_size=0.5
+        level=1.0,
+        linear=0.1,
+        curve=0.03,
+        cluster=0.25,
+        smoothness=1.5,
+        interactions=1.5,
+        interaction_size=0.5,
     )
     noise: float = 1.0
     noise_pooling: float = 6.0
     log_noise: FunctionPrior = FunctionPrior(
-        level=1.0, linear=0.1, curve=0.05, cluster=0.1, smoothness=2.0, interactions=0.0, interaction_size=0.5
+        level=1.0,
+        linear=0.1,
+        curve=0.05,
+        cluster=0.1,
+        smoothness=2.0,
+        interactions=0.0,
+        interaction_size=0.5,
     )
     dispersion: float = 1.5
     learn_scales: bool = True

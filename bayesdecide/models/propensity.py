@@ -47,7 +47,11 @@ class Scores:
 
 def learn_scores(trial: Trial) -> Scores:
     """Fit the scores. There are none if the action looks randomly assigned."""
-    regressors, cluster, sample = Regressors(trial), trial.position("cluster"), trial.sample(_MOST_ROWS)
+    regressors, cluster, sample = (
+        Regressors(trial),
+        trial.position("cluster"),
+        trial.sample(_MOST_ROWS),
+    )
     matrix, targets = regressors(sample.x), _targets(sample)
     centred = targets - targets.mean(axis=0)
     solution, _, rank, _ = np.linalg.lstsq(matrix.T @ matrix, matrix.T @ centred, rcond=1e-10)
@@ -57,7 +61,9 @@ def learn_scores(trial: Trial) -> Scores:
         y, extras = family.standardise(targets[:, index]), {"log_noise": 0.0}
         weights.append(Regression(family, matrix, y, np.ones(len(y)), extras).ridge().coefficients)
     mixes = np.empty((0, 0)) if cluster is None else _cluster_mixes(trial, cluster)
-    return Scores(regressors, cluster, np.reshape(weights, (len(weights), matrix.shape[1])).T, mixes)
+    return Scores(
+        regressors, cluster, np.reshape(weights, (len(weights), matrix.shape[1])).T, mixes
+    )
 
 
 def _targets(trial: Trial) -> np.ndarray:
@@ -78,7 +84,9 @@ def _cluster_mixes(trial: Trial, position: int) -> np.ndarray:
     count = len(trial.features[position].levels)
     sizes = np.bincount(cluster, minlength=count)[:, None]
     centred = targets - targets.mean(axis=0)
-    means = np.column_stack([np.bincount(cluster, each, count) for each in centred.T]) / np.maximum(sizes, 1)
+    means = np.column_stack([np.bincount(cluster, each, count) for each in centred.T]) / np.maximum(
+        sizes, 1
+    )
     between = (sizes * means**2).sum(axis=0)
     # Where whole clusters were assigned, the mix is the action itself.
     between *= between < 0.8 * (centred**2).sum(axis=0)

@@ -22,9 +22,13 @@ def to_pymc(model: ResponseModel) -> pm.Model:
             arm = model.trial.arm[part.rows]
             values = {name: _response(model, name, rows, arm) for name in part.likelihood.responses}
             name = "outcome" if len(model.parts) == 1 else f"outcome_{part.likelihood.name}"
-            seen = part.likelihood.observe(pm, name, part.y, {**values, **_extras(model, part), **part.known})
+            seen = part.likelihood.observe(
+                pm, name, part.y, {**values, **_extras(model, part), **part.known}
+            )
             if (part.weight != 1).any():
-                pm.Potential(f"{name}_weights", (part.weight - 1) * pm.logp(seen, result.rvs_to_values[seen]))
+                pm.Potential(
+                    f"{name}_weights", (part.weight - 1) * pm.logp(seen, result.rvs_to_values[seen])
+                )
     return result
 
 
@@ -65,24 +69,34 @@ def _terms(
 ) -> Any:
     # The last owner stands for an empty slot.
     chances = np.append(layout.term_chance, 1 - layout.term_chance.sum())
-    owner = pm.Categorical(f"{name}_term_owner", chances, shape=MAX_TERMS, initval=np.full(MAX_TERMS, len(chances) - 1))
+    owner = pm.Categorical(
+        f"{name}_term_owner", chances, shape=MAX_TERMS, initval=np.full(MAX_TERMS, len(chances) - 1)
+    )
     count = max(1, int(catalogue.feature.max()) + 1)
     popularity = pt.ones(1)
     if count > 1:
-        popularity = pm.Dirichlet(f"{name}_term_features", np.full(count, FEATURE_CONCENTRATION / count))
+        popularity = pm.Dirichlet(
+            f"{name}_term_features", np.full(count, FEATURE_CONCENTRATION / count)
+        )
     prior = popularity[catalogue.feature] * np.outer(1 - CONSTANT_CHANCE, catalogue.chance)
     factors = pm.Categorical(
-        f"{name}_term_factors", prior[:, 0].set(CONSTANT_CHANCE), shape=(MAX_TERMS, len(CONSTANT_CHANCE))
+        f"{name}_term_factors",
+        prior[:, 0].set(CONSTANT_CHANCE),
+        shape=(MAX_TERMS, len(CONSTANT_CHANCE)),
     )
     feature = pt.as_tensor(catalogue.feature)[factors]
     repeats = (pt.eq(feature, pt.roll(feature, 1, axis=1)) & (feature >= 0)).any(axis=1)
-    allowed = ~repeats & (((factors > 0).sum(axis=1) > 1) | pt.as_tensor(catalogue.alone)[factors].any(axis=1))
+    allowed = ~repeats & (
+        ((factors > 0).sum(axis=1) > 1) | pt.as_tensor(catalogue.alone)[factors].any(axis=1)
+    )
     empty = pt.eq(owner, len(layout.term_chance))
     pm.Potential(f"{name}_terms_allowed", pt.where(allowed | empty, 0.0, -np.inf))
     size = pt.as_tensor(layout.term_size)
     if np.isfinite(layout.term_df):
         half = layout.term_df / 2
-        size *= pt.sqrt(pm.InverseGamma(f"{name}_term_variance", half, half, shape=len(layout.term_size)))
+        size *= pt.sqrt(
+            pm.InverseGamma(f"{name}_term_variance", half, half, shape=len(layout.term_size))
+        )
     standard = pm.Normal(f"{name}_term_standard", shape=MAX_TERMS)
     size = pt.concatenate([pm.Deterministic(f"{name}_term_scale", size), pt.zeros(1)])
     weights = pm.Deterministic(f"{name}_term_coefficient", standard * size[owner])
@@ -93,7 +107,9 @@ def _terms(
     line = height + distance * pt.where(distance < 0, left, right)
     cut = pt.clip(line, 0, 1)
     product = pt.where(bounded > 0, cut**2 * (3 - 2 * cut), line).prod(axis=1)
-    return pt.dot(weights, product * pt.as_tensor(np.vstack([codes.T, np.zeros(len(codes))]))[owner])
+    return pt.dot(
+        weights, product * pt.as_tensor(np.vstack([codes.T, np.zeros(len(codes))]))[owner]
+    )
 
 
 def _extras(model: ResponseModel, part: Part) -> dict[str, Any]:
@@ -101,7 +117,10 @@ def _extras(model: ResponseModel, part: Part) -> dict[str, Any]:
     if not part.likelihood.conjugate:
         return {
             extra.name: pm.Normal(
-                extra.name, extra.centre, priors.dispersion, shape=part.groups if extra.by_action else 1
+                extra.name,
+                extra.centre,
+                priors.dispersion,
+                shape=part.groups if extra.by_action else 1,
             )[part.group * extra.by_action]
             for extra in part.likelihood.extras
         }
@@ -125,8 +144,13 @@ def samples_from_pymc(model: ResponseModel, found: dict[str, np.ndarray]) -> Sam
                 samples[variable.name][:, variable.sampled] = found[variable.name]
         if f"{response}_term_owner" in found:
             owner = found[f"{response}_term_owner"]
-            samples |= {f"{response}_term_{k}": found[f"{response}_term_{k}"] for k in ("factors", "coefficient", "scale")}
-            samples[f"{response}_term_owner"] = np.where(owner < len(model.layouts[response].pool), owner, -1)
+            samples |= {
+                f"{response}_term_{k}": found[f"{response}_term_{k}"]
+                for k in ("factors", "coefficient", "scale")
+            }
+            samples[f"{response}_term_owner"] = np.where(
+                owner < len(model.layouts[response].pool), owner, -1
+            )
     return samples
 
 
@@ -143,4 +167,6 @@ def draw_prior(model: ResponseModel, count: int, seed: int) -> Samples:
         if all(np.isfinite(value).all() for value in values[len(values) - len(rules) :]):
             kept.append(values)
     by_name = zip(variables, zip(*kept, strict=True), strict=True)
-    return samples_from_pymc(model, {variable.name: np.array(values) for variable, values in by_name})
+    return samples_from_pymc(
+        model, {variable.name: np.array(values) for variable, values in by_name}
+    )

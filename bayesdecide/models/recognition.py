@@ -27,7 +27,9 @@ def choose_family(trial: Trial, name: str | None) -> Family:
         raise InputError(f"There is no family {name!r}. Choose from {', '.join(FAMILIES)}.")
     trials = trial.position("trials")
     if name is not None and (name == "binomial") != (trials is not None):
-        raise InputError("The binomial family and trials=, the column of each row's trials, go together.")
+        raise InputError(
+            "The binomial family and trials=, the column of each row's trials, go together."
+        )
     y = trial.y
     if trials is None:
         family = FAMILIES[name or _recognise(trial)]
@@ -59,7 +61,11 @@ def _recognise(trial: Trial) -> str:
         return name
     if zeros >= max(5, 0.02 * len(y)):
         enough = len(y) - zeros >= _LEAST_ROWS
-        return "hurdle_lognormal" if enough and _is_lognormal(Pilot(trial, y > 0, np.log)) else "hurdle"
+        return (
+            "hurdle_lognormal"
+            if enough and _is_lognormal(Pilot(trial, y > 0, np.log))
+            else "hurdle"
+        )
     plain = Pilot(trial, y > 0)
     name, score = _symmetric(plain)
     if max(skewness(y), skewness(plain.standard)) > 0.3:

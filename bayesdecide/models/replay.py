@@ -23,7 +23,9 @@ class ResponseReplay:
         codes = model.coding.codes
         self._codes = np.eye(codes.shape[1]) if model.trial.roles.continuous else codes
         self._weights = {
-            name: np.einsum("af,dfc->adc", self._codes, samples[f"{name}_coefficient"], order="C", optimize=True)
+            name: np.einsum(
+                "af,dfc->adc", self._codes, samples[f"{name}_coefficient"], order="C", optimize=True
+            )
             for name in model.layouts
         }
         self._weights = {name: np.ascontiguousarray(w) for name, w in self._weights.items()}
@@ -33,13 +35,20 @@ class ResponseReplay:
 
     def __call__(self, x: np.ndarray) -> Response:
         """Return the response of encoded units."""
-        model, responses, trials = self._model, self.responses(x), self._model.trial.position("trials")
+        model, responses, trials = (
+            self._model,
+            self.responses(x),
+            self._model.trial.position("trials"),
+        )
         extras = [extra.name for part in model.parts for extra in part.likelihood.extras]
 
         def respond(action: Any, units: Units = ALL) -> Distribution:
             if model.trial.roles.continuous:
                 index, mix = 0, model.coding.at(action)
-                values = {name: np.tensordot(mix, each[:, :, units], 1) for name, each in responses.items()}
+                values = {
+                    name: np.tensordot(mix, each[:, :, units], 1)
+                    for name, each in responses.items()
+                }
             else:
                 index = model.trial.actions.index(action)
                 values = {name: each[index][:, units] for name, each in responses.items()}
@@ -70,8 +79,15 @@ class ResponseReplay:
     def _add_new_clusters(self, name: str, cluster: np.ndarray, out: np.ndarray) -> None:
         new = np.flatnonzero(cluster < 0)
         if len(new):
-            deviation = self._samples[f"{name}_scale"][..., -1] * self._model.layouts[name].shape[:, -1]
+            deviation = (
+                self._samples[f"{name}_scale"][..., -1] * self._model.layouts[name].shape[:, -1]
+            )
             salt = [self._seed, *name.encode()]
-            keys = (-cluster[new]).astype(np.uint64) + np.random.SeedSequence(salt).generate_state(1, np.uint64)
-            own = keyed_scores(keys, deviation.size).reshape(*deviation.shape, -1) * deviation[..., None]
+            keys = (-cluster[new]).astype(np.uint64) + np.random.SeedSequence(salt).generate_state(
+                1, np.uint64
+            )
+            own = (
+                keyed_scores(keys, deviation.size).reshape(*deviation.shape, -1)
+                * deviation[..., None]
+            )
             out[:, :, new] += np.einsum("af,dfu->adu", self._codes, own)

@@ -83,10 +83,18 @@ def lay_out(priors: Priors, basis: Basis, coding: Coding) -> Layout:
     term_size = np.array([getattr(priors, role).interaction_size for role in roles], dtype=float)
     expected = np.zeros(len(roles))
     expected[0] = priors.baseline.interactions
-    expected[1 : coding.varying + 1] = priors.effect.interactions / min(coding.varying, 2 + coding.varying / 4)
+    expected[1 : coding.varying + 1] = priors.effect.interactions / min(
+        coding.varying, 2 + coding.varying / 4
+    )
     expected *= (term_size > 0) & (len(basis.blocks) > 1 + (basis.cluster is not None))
     return Layout(
-        coding.codes, basis.starts, shape, pool, bounds,
+        coding.codes,
+        basis.starts,
+        shape,
+        pool,
+        bounds,
         np.array([getattr(getattr(priors, role), kind) for role, kind in POOLS], dtype=float),
-        expected / MAX_TERMS, np.maximum(term_size, 1e-12), TERM_DF if priors.learn_scales else np.inf,
-    )  # fmt: skip
+        expected / MAX_TERMS,
+        np.maximum(term_size, 1e-12),
+        TERM_DF if priors.learn_scales else np.inf,
+    )

@@ -9,12 +9,13 @@ import numpy as np
 from rich.progress import Progress
 
 from bayesdecide.core.parallel import in_parallel
-from bayesdecide.models.convergence import Convergence, check
-from bayesdecide.models.gibbs.runner import Chain, Draw
 from bayesdecide.models.base import Samples
+from bayesdecide.models.convergence import LEAST_ESS, Convergence, check
+from bayesdecide.models.gibbs.runner import Chain, Draw
 from bayesdecide.models.model import ResponseModel
 
 WARM_UP = 200
+_STILL_WARMING = 1.1  # an R-hat above which the oldest draws are dropped as more warm-up
 
 
 class _StoppedError(Exception):
@@ -24,7 +25,7 @@ class _StoppedError(Exception):
 def sample_gibbs(
     model: ResponseModel, *, chains: int, draws: int, patience: int, seed: int, progress: bool
 ) -> tuple[Samples, Convergence]:
-    """Sample, and double the run up to `patience` times while it has not converged."""
+    """Sample, and go on while that has not converged, to at most ``2 ** patience`` times as long."""
     seeds = np.random.SeedSequence(seed).spawn(chains)
     running = list(in_parallel(partial(Chain, model, model.designs()), seeds))
     kept: list[list[Draw]] = [[] for _ in running]
@@ -47,18 +48,26 @@ def sample_gibbs(
             return list(in_parallel(work, running, on_failure=stop.set))
 
         advance(partial(Chain.warm_up, sweeps=WARM_UP, tick=tick), WARM_UP)
-        for doubling in range(patience + 1):
-            # The older half of the run becomes warm-up, and the rest is thinned to the new spacing.
-            kept = [old[::-2][: draws // 4][::-1] for old in kept]
-            fresh, thin = draws - len(kept[0]), spacing * 2**doubling
+        fresh, thin, longest = draws, spacing, WARM_UP + spacing * draws * 2**patience
+        while True:
             new = advance(partial(Chain.sample, draws=fresh, thin=thin, tick=tick), fresh * thin)
             kept = [old + more for old, more in zip(kept, new, strict=True)]
-            samples = stacked([draw for chain in kept for draw in chain])
+            spread = np.linspace(0, len(kept[0]) - 1, draws).round().astype(int)
+            samples = stacked([chain[index] for chain in kept for index in spread])
             convergence = check(model, samples, chains, sweeps)
-            if convergence.enough(chains * draws):
-                break
+            if convergence.enough(chains * draws) or sweeps + 2 * thin > longest:
+                return samples, convergence
             bar.update(task, description=f"Sampling longer ({convergence})")
-    return samples, convergence
+            span = len(kept[0]) * thin
+            more = min(
+                span * float(np.clip(1.3 * LEAST_ESS / convergence.ess - 1, 0.5, 2)),
+                longest - sweeps,
+            )
+            if convergence.rhat > _STILL_WARMING:
+                kept = [chain[len(chain) // 3 :] for chain in kept]
+            while len(kept[0]) + more / thin > 2 * draws:
+                kept, thin = [chain[::-2][::-1] for chain in kept], 2 * thin
+            fresh = max(int(more / thin), draws - len(kept[0]), 1)
 
 
 def stacked(draws: list[Draw]) -> Samples:

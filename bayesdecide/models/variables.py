@@ -49,7 +49,9 @@ def variables_of(model: "ResponseModel", response: str) -> tuple[Variable, Varia
     return (
         variable("coefficient", layout.shape > 0, columns),
         variable("scale", layout.pool >= 0, blocks),
-        Variable(f"{response}_pool_scale", used, [' '.join(POOLS[pool]) for pool in np.flatnonzero(used)]),
+        Variable(
+            f"{response}_pool_scale", used, [" ".join(POOLS[pool]) for pool in np.flatnonzero(used)]
+        ),
     )
 
 
@@ -60,10 +62,15 @@ def shown_variables(model: "ResponseModel", samples: Samples) -> tuple[Variables
     for response in model.layouts:
         for variable in variables_of(model, response):
             if variable.labels:
-                found[variable.name] = (variable.dimension,), samples[variable.name][:, variable.sampled]
+                found[variable.name] = (
+                    (variable.dimension,),
+                    samples[variable.name][:, variable.sampled],
+                )
                 labels[variable.dimension] = variable.labels
     for extra in (extra for part in model.parts for extra in part.likelihood.extras):
         values = samples[extra.name]
         if np.ptp(values) > 0:
-            found[extra.name] = ((), values[:, 0]) if values.shape[1] == 1 else (("action",), values)
+            found[extra.name] = (
+                ((), values[:, 0]) if values.shape[1] == 1 else (("action",), values)
+            )
     return found, labels

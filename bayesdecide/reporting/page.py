@@ -48,9 +48,14 @@ def report(result: Decision | LevelDecision | Posterior, path: str | PathLike[st
     else:
         raise InputError(f"report takes a decision or a posterior, not {type(result).__name__}.")
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined,
-    )  # fmt: skip
-    environment.filters |= {"number": number, "percent": percent, "count_of": count, "name": action_name}
+        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters |= {
+        "number": number,
+        "percent": percent,
+        "count_of": count,
+        "name": action_name,
+    }
     page = environment.get_template(template).render(
         context, version=__version__, diagnostics=result.diagnostics
     )
@@ -87,7 +92,9 @@ def _posterior_context(posterior: Posterior) -> dict[str, Any]:
     return {
         "model": summarise_posterior(posterior),
         "outcomes": list(zip(table.index.tolist(), table.to_dict("records"), strict=True)),
-        "outcome_plot": _image(posterior, "outcome", 3.0 if posterior.continuous else 0.9 + 0.3 * len(table)),
+        "outcome_plot": _image(
+            posterior, "outcome", 3.0 if posterior.continuous else 0.9 + 0.3 * len(table)
+        ),
     }
 
 

@@ -41,7 +41,9 @@ def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axe
     """
     kinds = _KINDS.get(type(result))
     if kinds is None:
-        raise InputError(f"plot takes a decision, a posterior or a check, not {type(result).__name__}.")
+        raise InputError(
+            f"plot takes a decision, a posterior or a check, not {type(result).__name__}."
+        )
     if kind is not None and kind not in kinds:
         raise InputError(f"There is no plot {kind!r} of this result. Choose from {list(kinds)}.")
     if ax is None:
@@ -64,7 +66,9 @@ def colour_of(action: Any, actions: Sequence[Any]) -> str:
 
 def _gain(decision: Decision, ax: Axes) -> None:
     if decision.policy.evidence.continuous:
-        ax.hist(decision.actions, decision.policy.evidence.actions, color=_COLOURS[0], edgecolor="white")
+        ax.hist(
+            decision.actions, decision.policy.evidence.actions, color=_COLOURS[0], edgecolor="white"
+        )
         ax.set(xlabel="Dose chosen", ylabel="Units")
         return
     actions, risk = decision.policy.evidence.actions, decision.risk.to_numpy()
@@ -83,11 +87,16 @@ def _gain(decision: Decision, ax: Axes) -> None:
     ax.hist(groups, edges.tolist(), stacked=True, color=colours, edgecolor="white", linewidth=0.4)
     ax.axvline(0, color=_INK, linewidth=1)
     legend = ax.legend(
-        [Patch(color=colour) for colour in colours], ["" for _ in given], title="Action", frameon=False
+        [Patch(color=colour) for colour in colours],
+        ["" for _ in given],
+        title="Action",
+        frameon=False,
     )
     for text, action in zip(legend.get_texts(), given, strict=True):
         text.set(text=str(action), parse_math=False)
-    ax.set_xlabel(f"Expected gain from the best alternative to {decision.baseline!r}", parse_math=False)
+    ax.set_xlabel(
+        f"Expected gain from the best alternative to {decision.baseline!r}", parse_math=False
+    )
     ax.set_ylabel("Units")
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
 
@@ -122,7 +131,9 @@ def _level(name: str, decision: LevelDecision, ax: Axes) -> None:
 def _check(check: PredictiveCheck, ax: Axes) -> None:
     levels = np.linspace(0.005, 0.995, 199)
     low, high = np.quantile(np.quantile(check.replicated, levels, axis=1), [0.025, 0.975], axis=1)
-    ax.fill_betweenx(levels, low, high, color=_COLOURS[0], alpha=0.3, linewidth=0, label="95% of replicates")
+    ax.fill_betweenx(
+        levels, low, high, color=_COLOURS[0], alpha=0.3, linewidth=0, label="95% of replicates"
+    )
     ax.plot(np.quantile(check.observed, levels), levels, color=_INK, label="Observed")
     ax.set(xlabel="Outcome", ylabel="Share of rows below")
     ax.legend(frameon=False)
@@ -133,7 +144,9 @@ def _band(ax: Axes, x: Any, middle: Any, low: Any, high: Any) -> None:
     ax.plot(x, middle, color=_COLOURS[0])
 
 
-def _intervals(ax: Axes, names: list[str], middle: Any, low: Any, high: Any, colours: list[str]) -> None:
+def _intervals(
+    ax: Axes, names: list[str], middle: Any, low: Any, high: Any, colours: list[str]
+) -> None:
     rows = np.arange(len(names))
     ax.hlines(rows, low, high, colors=colours, linewidth=2, alpha=0.6)
     ax.scatter(middle, rows, c=colours, zorder=3)

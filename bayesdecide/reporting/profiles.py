@@ -27,14 +27,20 @@ def profiles(decision: Decision) -> pd.DataFrame:
     return pd.DataFrame([row[2] for row in best], [row[1] for row in best], groups)
 
 
-def _contrast(feature: Feature, values: np.ndarray, members: list[np.ndarray]) -> tuple[float, str, list[str]]:
+def _contrast(
+    feature: Feature, values: np.ndarray, members: list[np.ndarray]
+) -> tuple[float, str, list[str]]:
     """Return how far the groups differ in standard deviations, a row's name, and its cells."""
     groups = [values[inside & ~np.isnan(values)] for inside in members]
     if min(map(len, groups)) < _LEAST_GROUP or np.nanstd(values) == 0:
         return 0.0, "", []
     if feature.kind != "category":
         means = [group.mean() for group in groups]
-        return np.ptp(means) / np.nanstd(values), f"{feature.name} (mean)", list(map(feature.show, means))
+        return (
+            np.ptp(means) / np.nanstd(values),
+            f"{feature.name} (mean)",
+            list(map(feature.show, means)),
+        )
     size = len(feature.levels) + 1
     shares = np.array([np.bincount(g.astype(int), minlength=size)[:-1] / len(g) for g in groups])
     level = int(np.ptp(shares, axis=0).argmax())

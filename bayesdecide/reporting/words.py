@@ -33,4 +33,7 @@ def rule_names(decision: Decision, table: pd.DataFrame) -> list[str]:
     """Return a readable name for each row of a regret table."""
     actions = decision.policy.evidence.actions
     fixed = dict(zip(decision.regret.index[-len(actions) :], actions, strict=True))
-    return [f"Everyone: {action_name(fixed[rule])}" if rule in fixed else _NAMES[rule] for rule in table.index]
+    return [
+        f"Everyone: {action_name(fixed[rule])}" if rule in fixed else _NAMES[rule]
+        for rule in table.index
+    ]

@@ -46,11 +46,17 @@ def typed(
                 numeric[name] = text
             else:
                 result[name] = _labels(cells, ())
-    readings = {name: {mark: _read(text, mark) for mark in _STYLES} for name, text in numeric.items()}
+    readings = {
+        name: {mark: _read(text, mark) for mark in _STYLES} for name, text in numeric.items()
+    }
     decimal = decimal or _decimal_mark(readings, numeric, table.attrs.get("delimiter"))
     for name, text in numeric.items():
         # Cells that a workbook stores as numbers have no decimal mark to misread.
-        stored = pd.to_numeric(table[name].where(table[name].map(type) != str)) if table[name].dtype == object else np.nan
+        stored = (
+            pd.to_numeric(table[name].where([not isinstance(cell, str) for cell in table[name]]))
+            if table[name].dtype == object
+            else np.nan
+        )
         parsed = readings[name][decimal].mask(pd.notna(stored) & text.notna(), stored)
         unread = parsed.isna() & text.notna()
         # What cannot be read stays text, so that the check for stray text can quote it.
@@ -78,10 +84,15 @@ def _labels(cells: pd.Series, known: Iterable[Any]) -> pd.Series:
     cells = cells.astype(object)
     spelling = {_folded(label): label for label in known}
     counts = cells.value_counts()
-    mapping = {cell: spelling.setdefault(_folded(cell), " ".join(str(cell).split())) for cell in counts.index}
+    mapping = {
+        cell: spelling.setdefault(_folded(cell), " ".join(str(cell).split()))
+        for cell in counts.index
+    }
     mapping = {cell: label for cell, label in mapping.items() if label != ""}
     if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.0*)?", str(label)) for label in mapping.values()):
-        return cells.map({cell: int(float(label)) for cell, label in mapping.items()}).astype("Int64")
+        return cells.map({cell: int(float(label)) for cell, label in mapping.items()}).astype(
+            "Int64"
+        )
     return cells.map(mapping)
 
 

@@ -36,7 +36,11 @@ def save(posterior: Posterior | JointPosterior, path: str | PathLike[str]) -> No
             f"save takes the result of fit, not {type(posterior).__name__}. To keep a decision, "
             "save its posterior and write decision.to_frame() as you would any table."
         )
-    fits = [posterior] if isinstance(posterior, Posterior) else [posterior[n] for n in posterior.outcomes]
+    fits = (
+        [posterior]
+        if isinstance(posterior, Posterior)
+        else [posterior[n] for n in posterior.outcomes]
+    )
     tree, records, encoding = fits[0].to_datatree(), [], {}
     for index, fit in enumerate(fits):
         record, groups = to_record(fit)
@@ -48,7 +52,12 @@ def save(posterior: Posterior | JointPosterior, path: str | PathLike[str]) -> No
             )
             # Checksums make a damaged file fail to load, where it would otherwise give other draws.
             encoding[node] = {name: {"fletcher32": True} for name, v in arrays.items() if v.size}
-    description = {"format": FORMAT, "version": __version__, "joint": bool(posterior.outcomes), "fits": records}
+    description = {
+        "format": FORMAT,
+        "version": __version__,
+        "joint": bool(posterior.outcomes),
+        "fits": records,
+    }
     tree.attrs[_KEY] = json.dumps(description, default=lambda value: value.item())
     with replacing(path) as temporary:
         tree.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
@@ -82,12 +91,17 @@ def load(path: str | PathLike[str]) -> Any:
                     f"{path} was saved by a newer bayesdecide ({description['version']}). "
                     f"This is {__version__}: upgrade it to open the file."
                 )
-            fits = [from_record(record, _arrays(tree, i)) for i, record in enumerate(description["fits"])]
+            fits = [
+                from_record(record, _arrays(tree, i))
+                for i, record in enumerate(description["fits"])
+            ]
         return JointPosterior(fits) if description["joint"] else fits[0]
     except InputError:
         raise
     except Exception as error:  # HDF5, JSON and Parquet each fail in their own way
-        raise InputError(f"{path} is damaged, or is not a fit saved by bayesdecide: {error}") from error
+        raise InputError(
+            f"{path} is damaged, or is not a fit saved by bayesdecide: {error}"
+        ) from error
 
 
 def _arrays(tree: xr.DataTree, index: int) -> dict[str, dict[str, Any]]:

@@ -45,8 +45,14 @@ def to_record(posterior: Posterior) -> tuple[dict[str, Any], Groups]:
     }
     groups = {"samples": dict(posterior.samples), "table": {"parquet": table_to_bytes(trial)}}
     if isinstance(model, KernelModel):
-        own = {"model": "kernel", "kernel": kernel_to_dict(model.kernel), "learn_scales": model.learn_scales}
-        return record | own, groups | {"spectra": {f"leaf_{i}": v for i, v in enumerate(model.spectra)}}
+        own = {
+            "model": "kernel",
+            "kernel": kernel_to_dict(model.kernel),
+            "learn_scales": model.learn_scales,
+        }
+        return record | own, groups | {
+            "spectra": {f"leaf_{i}": v for i, v in enumerate(model.spectra)}
+        }
     numeric = [asdict(part) for part in model.basis.numeric]
     groups |= {
         "basis": {f"{k}_{i}": part.pop(k) for i, part in enumerate(numeric) for k in _TABLES},
@@ -69,26 +75,37 @@ def from_record(record: dict[str, Any], groups: Groups) -> Posterior:
     table = table_from_bytes(groups["table"]["parquet"], record["index_names"], record["columns"])
     trial = assemble_trial(table, Roles(**record["roles"]), features, ())
     return Posterior(
-        _model(record, groups, trial), groups["samples"], convergence=Convergence(**record["convergence"]),
-        diagnostics=[Diagnostic(**note) for note in record["diagnostics"]], **record["run"],
-    )  # fmt: skip
+        _model(record, groups, trial),
+        groups["samples"],
+        convergence=Convergence(**record["convergence"]),
+        diagnostics=[Diagnostic(**note) for note in record["diagnostics"]],
+        **record["run"],
+    )
 
 
 def _model(record: dict[str, Any], groups: Groups, trial: Trial) -> Model:
     family: Any = family_from_dict(record["family"])
     if record["model"] == "kernel":
         spectra = tuple(groups["spectra"][f"leaf_{i}"] for i in range(len(groups["spectra"])))
-        return KernelModel(trial, family, kernel_from_dict(record["kernel"]), record["learn_scales"], spectra)
+        return KernelModel(
+            trial, family, kernel_from_dict(record["kernel"]), record["learn_scales"], spectra
+        )
     numeric = tuple(
         NumericBasis(**part, **{k: groups["basis"][f"{k}_{i}"] for k in _TABLES})
         for i, part in enumerate(record["numeric"])
     )
-    priors: Any = {k: FunctionPrior(**v) if isinstance(v, dict) else v for k, v in record["priors"].items()}
+    priors: Any = {
+        k: FunctionPrior(**v) if isinstance(v, dict) else v for k, v in record["priors"].items()
+    }
     cluster = trial.position("cluster")
     model = ResponseModel(
-        trial, family, Priors(**priors), Coding(**groups["coding"]),
+        trial,
+        family,
+        Priors(**priors),
+        Coding(**groups["coding"]),
         Scores(Regressors(trial), cluster, **groups["scores"]),
-        Basis(numeric, tuple(map(tuple, record["categories"])), cluster), Catalogue(**groups["catalogue"]),
-    )  # fmt: skip
+        Basis(numeric, tuple(map(tuple, record["categories"])), cluster),
+        Catalogue(**groups["catalogue"]),
+    )
     model.require_consistent(groups["samples"])
     return model

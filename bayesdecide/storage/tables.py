@@ -132,11 +132,13 @@ def _body(text: str, delimiter: str, width: int, first_line: int, path: Path) ->
         io.BytesIO(text.encode()),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
         pyarrow.csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False,
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
             invalid_row_handler=refuse_unless_blank,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.string())),
-    ).to_pandas()  # fmt: skip
+    ).to_pandas()
     if uneven:
         raise InputError(
             f"Row {uneven[0].number + first_line - 1} of {path} has {uneven[0].actual_columns} cells "

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,42 @@ from pymc.distributions.shape_utils import change_dist_size
 from pytensor.compile import Mode, SharedVariable
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import Elemwise
 
 from bayesdecide.core import distributions as ours
 from bayesdecide.core.distributions import Distribution
 
 # Interpreting the graph starts at once, where compiling it would take longer than the whole job.
-_MODE = Mode(linker="py", optimizer="fast_compile")
+_MODE = Mode(linker="py", optimizer="fast_compile").excluding(
+    "local_mul_canonizer", "local_add_canonizer"
+)
 # For each PyMC distribution: the plug-in's family, and ours from its (draw, unit) mean parameters.
 _KNOWN: list[tuple[Any, str, Callable[..., Distribution]]] = [
     (pm.Normal, "normal", lambda full, mu, sd: ours.Normal(mu + full, sd)),
-    (pm.StudentT, "student_t", lambda full, nu, mu, sd: ours.StudentT(np.where(nu > 1, mu + full, np.nan), sd, nu)),
-    (pm.LogNormal, "lognormal", lambda full, mu, sd: ours.LogNormal(np.exp(mu + sd**2 / 2) + full, sd)),
+    (
+        pm.StudentT,
+        "student_t",
+        lambda full, nu, mu, sd: ours.StudentT(np.where(nu > 1, mu + full, np.nan), sd, nu),
+    ),
+    (
+        pm.LogNormal,
+        "lognormal",
+        lambda full, mu, sd: ours.LogNormal(np.exp(mu + sd**2 / 2) + full, sd),
+    ),
     (pm.Gamma, "gamma", lambda full, shape, scale: ours.Gamma(shape * scale + full, shape)),
-    (pm.Bernoulli, "bernoulli", lambda full, p: ours.Mixture(p + full, 0.0, ours.Certain(1 + full))),
+    (
+        pm.Bernoulli,
+        "bernoulli",
+        lambda full, p: ours.Mixture(p + full, 0.0, ours.Certain(1 + full)),
+    ),
     (pm.Poisson, "poisson", lambda full, mu: ours.Count(mu + full, np.zeros((1, 1)))),
-    (pm.NegativeBinomial, "negative_binomial", lambda full, n, p: ours.Count(n * (1 - p) / p + full, 1 / n)),
+    (
+        pm.NegativeBinomial,
+        "negative_binomial",
+        lambda full, n, p: ours.Count(n * (1 - p) / p + full, 1 / n),
+    ),
     (pm.Binomial, "normal", lambda full, n, p: ours.Count(n * p + full, -1 / np.maximum(n, 1))),
-]  # fmt: skip
+]
 
 
 def parents_of(variable: Any, stops: Sequence[Any]) -> list[Any]:
@@ -48,10 +68,19 @@ def _recipe(variable: Any) -> tuple[str, Callable[..., Distribution], list[Any]]
         *_, weights, _, amount = variable.owner.inputs
         if (inner := _recipe(amount)) and inner[0] in ("gamma", "lognormal"):
             return (
-                "hurdle", lambda full, p, *rest: ours.Mixture(p + full, 0.0, inner[1](full, *rest)),
+                "hurdle",
+                lambda full, p, *rest: ours.Mixture(p + full, 0.0, inner[1](full, *rest)),
                 [weights[..., 1], *inner[2]],
-            )  # fmt: skip
+            )
     return None
+
+
+def _loops_in_python(node: Any) -> bool:
+    """Tell whether interpreting a step would visit elements one by one, for want of a NumPy function."""
+    if not isinstance(node.op, Elemwise):
+        return False
+    spec = getattr(node.op.scalar_op, "nfunc_spec", None)
+    return spec is None or spec[1] != len(node.inputs)
 
 
 def _loose(variable: Any) -> tuple[int | None, ...]:
@@ -66,42 +95,75 @@ class Node:
     """
 
     def __init__(self, variable: Any, drawn: Sequence[Any], fixed: Sequence[Any]) -> None:
-        self._variable, self._drawn, self._fixed, self._lock = variable, drawn, fixed, threading.Lock()
+        self._variable, self._drawn, self._fixed, self._lock = (
+            variable,
+            drawn,
+            fixed,
+            threading.Lock(),
+        )
         recipe, size = _recipe(variable), pt.scalar(dtype="int64")
-        self.family, self._build, outputs = recipe or ("normal", None, [change_dist_size(variable, (size,))])
+        self.family, self._build, outputs = recipe or (
+            "normal",
+            None,
+            [change_dist_size(variable, (size,))],
+        )
         self.exact = recipe is not None
         # The model's other data are copied, so that a later set_data changes nothing here.
         stops = [*drawn, *fixed]
         shared = (v for v in ancestors(outputs, blockers=stops) if isinstance(v, SharedVariable))
-        frozen = {v: pt.constant(v.get_value()) for v in shared if v not in stops and hasattr(v, "ndim")}
+        frozen = {
+            v: pt.constant(v.get_value()) for v in shared if v not in stops and hasattr(v, "ndim")
+        }
         inputs = {
             v: pt.tensor(dtype=v.dtype, shape=(None,) * (self.exact and v in drawn) + _loose(v))
             for v in stops
         }
         if self.exact:
-            outputs = vectorize_graph([pt.atleast_1d(each) for each in outputs], {**frozen, **inputs})
-            self._function = pytensor.function(list(inputs.values()), outputs, _MODE, on_unused_input="ignore")
+            outputs = vectorize_graph(
+                [pt.atleast_1d(each) for each in outputs], {**frozen, **inputs}
+            )
+            make = partial(
+                pytensor.function, list(inputs.values()), outputs, on_unused_input="ignore"
+            )
+            self._function = make(mode=_MODE)
+            if any(map(_loops_in_python, self._function.maker.fgraph.apply_nodes)):
+                self._function = make(mode="NUMBA")
         else:
             outputs = graph_replace(outputs, {**frozen, **inputs}, strict=False)
-            self._function = pm.compile([*inputs.values(), size], outputs[0], mode=_MODE, on_unused_input="ignore")
+            self._function = pm.compile(
+                [*inputs.values(), size], outputs[0], mode=_MODE, on_unused_input="ignore"
+            )
 
-    def __call__(self, values: Mapping[Any, np.ndarray], shape: tuple[int, int], seed: int) -> Distribution:
+    def __call__(
+        self, values: Mapping[Any, np.ndarray], shape: tuple[int, int], seed: int
+    ) -> Distribution:
         """Return the (draw, unit) distribution."""
-        drawn, fixed = ([np.asarray(values[v], v.dtype) for v in each] for each in (self._drawn, self._fixed))
+        drawn, fixed = (
+            [np.asarray(values[v], v.dtype) for v in each] for each in (self._drawn, self._fixed)
+        )
         with self._lock:  # a PyTensor function keeps its own working storage
             if self._build is not None:
-                parameters = [np.atleast_2d(each).astype(float) for each in self._function(*drawn, *fixed)]
+                parameters = [
+                    np.atleast_2d(each).astype(float) for each in self._function(*drawn, *fixed)
+                ]
                 if any(np.broadcast_shapes(each.shape, shape) != shape for each in parameters):
                     raise ValueError("a parameter does not have one value for each unit")
                 return self._build(np.zeros(shape), *parameters)
             generators = [v for v in self._function.get_shared() if not hasattr(v, "ndim")]
             for index, generator in enumerate(generators):
                 generator.set_value(np.random.default_rng([seed, index]))
-            runs = (self._function(*(each[draw] for each in drawn), *fixed, shape[1]) for draw in range(shape[0]))
+            runs = (
+                self._function(*(each[draw] for each in drawn), *fixed, shape[1])
+                for draw in range(shape[0])
+            )
             return ours.Certain(np.array([np.array(run, dtype=float) for run in runs]))
 
     def fingerprint(self, values: Mapping[Any, np.ndarray], units: int) -> np.ndarray:
         """Return a (1, unit) function of the parameters under one draw: the log density of a point."""
-        inputs = {v: pt.constant(np.asarray(values[v], v.dtype)) for v in (*self._drawn, *self._fixed)}
-        density = pm.logp(change_dist_size(self._variable, (units,)), np.ones(units), warn_rvs=False)
+        inputs = {
+            v: pt.constant(np.asarray(values[v], v.dtype)) for v in (*self._drawn, *self._fixed)
+        }
+        density = pm.logp(
+            change_dist_size(self._variable, (units,)), np.ones(units), warn_rvs=False
+        )
         return np.atleast_2d(graph_replace(density, inputs, strict=False).eval(mode=_MODE))

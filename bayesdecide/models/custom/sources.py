@@ -27,20 +27,34 @@ class Source:
 
     def of_value(self, value: Any) -> Any:
         """Return the array's value for one label, or for numbers."""
-        return self.intercept + self.slope * value if self.lookup is None else self.lookup[level_name(value)]
+        return (
+            self.intercept + self.slope * value
+            if self.lookup is None
+            else self.lookup[level_name(value)]
+        )
 
 
-def find_source(name: str, values: np.ndarray, table: pd.DataFrame, action: Hashable, dose: bool) -> Source:
+def find_source(
+    name: str, values: np.ndarray, table: pd.DataFrame, action: Hashable, dose: bool
+) -> Source:
     """Match an array to the action if that determines it, and otherwise to the likeliest column."""
     if values.min() == values.max():
         return Source(None, intercept=float(values[0]))
     # Consecutive whole numbers may be used as positions, where a line would run off the end.
-    positions = values.dtype.kind in "iub" and len(np.unique(values)) == values.max() + 1 and values.min() == 0
+    positions = (
+        values.dtype.kind in "iub"
+        and len(np.unique(values)) == values.max() + 1
+        and values.min() == 0
+    )
     found = _line(action, table[action], values) if dose else _lookup(action, table[action], values)
     for column in sorted(table.columns.drop(action), key=lambda column: column != name):
         cells = table[column]
         line = _line(column, cells, values)
-        labels = not pd.api.types.is_numeric_dtype(cells) or column == name or cells.nunique() == len(np.unique(values))
+        labels = (
+            not pd.api.types.is_numeric_dtype(cells)
+            or column == name
+            or cells.nunique() == len(np.unique(values))
+        )
         lookup = _lookup(column, cells, values) if labels and (positions or line is None) else None
         found = found or lookup or line
     if found is None:
@@ -58,7 +72,11 @@ def _line(column: Hashable, cells: pd.Series, values: np.ndarray) -> Source | No
     low, high = numbers.argmin(), numbers.argmax()
     slope = (float(values[high]) - float(values[low])) / (numbers[high] - numbers[low])
     source = Source(column, None, slope, float(values[low]) - slope * numbers[low])
-    return source if np.abs(source.of_value(numbers) - values).max() < 1e-5 * np.ptp(values * 1.0) else None
+    return (
+        source
+        if np.abs(source.of_value(numbers) - values).max() < 1e-5 * np.ptp(values * 1.0)
+        else None
+    )
 
 
 def _lookup(column: Hashable, cells: pd.Series, values: np.ndarray) -> Source | None:
@@ -68,4 +86,8 @@ def _lookup(column: Hashable, cells: pd.Series, values: np.ndarray) -> Source | 
     table = np.zeros(len(distinct))
     table[codes] = values
     names = map(level_name, distinct)
-    return Source(column, dict(zip(names, table, strict=True))) if (table[codes] == values).all() else None
+    return (
+        Source(column, dict(zip(names, table, strict=True)))
+        if (table[codes] == values).all()
+        else None
+    )

@@ -19,23 +19,43 @@ class Sampler:
         self._model = model
         self._compiled = None if model.discrete_value_vars else nutpie.compile_pymc_model(model)
 
-    def __call__(self, chains: int, draws: int, seed: int, progress: bool, target_accept: float) -> Any:
+    def __call__(
+        self, chains: int, draws: int, seed: int, progress: bool, target_accept: float
+    ) -> Any:
         """Return a trace."""
         if self._compiled is None:
             return pm.sample(
-                draws, chains=chains, cores=1, random_seed=seed, progressbar=progress,
-                model=self._model, nuts_sampler="pymc", compute_convergence_checks=False,
-            )  # fmt: skip
+                draws,
+                chains=chains,
+                cores=1,
+                random_seed=seed,
+                progressbar=progress,
+                model=self._model,
+                nuts_sampler="pymc",
+                compute_convergence_checks=False,
+            )
         return nutpie.sample(
-            self._compiled, draws=draws, tune=600, chains=chains, seed=seed, progress_bar=progress,
-            target_accept=target_accept, save_warmup=False,
-        )  # fmt: skip
+            self._compiled,
+            draws=draws,
+            tune=600,
+            chains=chains,
+            seed=seed,
+            progress_bar=progress,
+            target_accept=target_accept,
+            save_warmup=False,
+        )
 
 
 def group_of(trace: Any, name: str) -> xr.Dataset:
     """Return one group of a DataTree or an InferenceData, which is empty if there is none."""
     group = getattr(trace, name, None)
-    return group.to_dataset() if isinstance(group, xr.DataTree) else xr.Dataset() if group is None else group
+    return (
+        group.to_dataset()
+        if isinstance(group, xr.DataTree)
+        else xr.Dataset()
+        if group is None
+        else group
+    )
 
 
 def checked_draws(trace: Any, model: pm.Model, needed: list[Any]) -> xr.Dataset:
@@ -59,7 +79,9 @@ def checked_draws(trace: Any, model: pm.Model, needed: list[Any]) -> xr.Dataset:
                         f"The coordinate {dim!r} is {listing(ours, 6)} in the model but "
                         f"{listing(theirs, 6)} in the trace. Pass the model as it was sampled."
                     )
-                draws = draws.isel({dim: [list(map(str, theirs)).index(str(label)) for label in ours]})
+                draws = draws.isel(
+                    {dim: [list(map(str, theirs)).index(str(label)) for label in ours]}
+                )
         if len(dims) == draws.ndim - 2:
             draws = draws.transpose("chain", "draw", *dims)
         shape = tuple(rv.shape.eval(mode="FAST_COMPILE"))
@@ -73,12 +95,18 @@ def checked_draws(trace: Any, model: pm.Model, needed: list[Any]) -> xr.Dataset:
 
 
 def _require_same_data(trace: Any, model: pm.Model) -> None:
-    current = {name: v.get_value() for name, v in model.named_vars.items() if isinstance(v, SharedVariable)}
-    current |= {rv.name: model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs}
+    current = {
+        name: v.get_value() for name, v in model.named_vars.items() if isinstance(v, SharedVariable)
+    }
+    current |= {
+        rv.name: model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs
+    }
     for group in ("constant_data", "observed_data"):
         for name, then in group_of(trace, group).data_vars.items():
             now = np.atleast_1d(current.get(name, then))
-            if now.size != then.size or not np.allclose(now.ravel(), then.to_numpy().ravel(), equal_nan=True):
+            if now.size != then.size or not np.allclose(
+                now.ravel(), then.to_numpy().ravel(), equal_nan=True
+            ):
                 raise InputError(
                     f"The model's {name!r} is not what the trace was sampled with. Undo any set_data, "
                     "and pass new units to decide instead."

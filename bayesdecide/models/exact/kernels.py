@@ -48,14 +48,18 @@ class Combined(Kernel):
     right: Kernel
 
     def fold(self, leaf: Callable[["Leaf"], np.ndarray]) -> np.ndarray:
-        return (np.add if self.sign == "+" else np.multiply)(self.left.fold(leaf), self.right.fold(leaf))
+        return (np.add if self.sign == "+" else np.multiply)(
+            self.left.fold(leaf), self.right.fold(leaf)
+        )
 
     def leaves(self) -> Iterator["Leaf"]:
         yield from (*self.left.leaves(), *self.right.leaves())
 
     def terms(self) -> list[list["Leaf"]]:
         left, right = self.left.terms(), self.right.terms()
-        return left + right if self.sign == "+" else [one + other for one in left for other in right]
+        return (
+            left + right if self.sign == "+" else [one + other for one in left for other in right]
+        )
 
     def __repr__(self) -> str:
         return f"({self.left!r} {self.sign} {self.right!r})"
@@ -72,9 +76,14 @@ class Leaf(Kernel):
         columns = [self.columns] if isinstance(self.columns, str) else self.columns
         object.__setattr__(self, "columns", tuple(columns))
         length = getattr(self, "length", None)
-        for value in (self.variance, *(length.values() if isinstance(length, Mapping) else [length or 1])):
+        for value in (
+            self.variance,
+            *(length.values() if isinstance(length, Mapping) else [length or 1]),
+        ):
             if not isinstance(value, Real) or not 0 < float(value) < np.inf or length == 0:
-                raise InputError(f"The variance and lengths of {self!r} must be finite and above zero.")
+                raise InputError(
+                    f"The variance and lengths of {self!r} must be finite and above zero."
+                )
 
     def fold(self, leaf: Callable[["Leaf"], np.ndarray]) -> np.ndarray:
         return leaf(self)
@@ -92,7 +101,9 @@ class Leaf(Kernel):
 
     def spectrum(self, rng: np.random.Generator, dimensions: int, count: int) -> np.ndarray:
         """Draw the (dimension + 1, count) directions and phases of random features."""
-        return np.vstack([rng.standard_normal((dimensions, count)), rng.uniform(0, 2 * np.pi, count)])
+        return np.vstack(
+            [rng.standard_normal((dimensions, count)), rng.uniform(0, 2 * np.pi, count)]
+        )
 
     def features(self, inputs: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
         """Return (unit, count) random functions with mean zero and this covariance."""
@@ -164,7 +175,9 @@ class SquaredExponential(Leaf):
         return profile
 
     def features(self, inputs: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
-        angle = inputs.astype(np.float32) @ spectrum[:-1].astype(np.float32) + spectrum[-1].astype(np.float32)
+        angle = inputs.astype(np.float32) @ spectrum[:-1].astype(np.float32) + spectrum[-1].astype(
+            np.float32
+        )
         return np.float32(np.sqrt(2 * self.variance)) * np.cos(angle)
 
     def _profile(self, minus_half_squared: np.ndarray) -> np.ndarray:
@@ -208,6 +221,8 @@ def kernel_to_dict(kernel: Any) -> dict[str, Any]:
 
 def kernel_from_dict(plain: dict[str, Any]) -> Kernel:
     """Undo `kernel_to_dict`."""
-    kinds = {kind.__name__: kind for kind in (Combined, Constant, Linear, SquaredExponential, Matern)}
+    kinds = {
+        kind.__name__: kind for kind in (Combined, Constant, Linear, SquaredExponential, Matern)
+    }
     values = {k: kernel_from_dict(v) if k in ("left", "right") else v for k, v in plain.items()}
     return kinds[values.pop("kernel")](**values)

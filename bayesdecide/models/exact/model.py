@@ -11,7 +11,6 @@ mean; only their spread depends on the number of features. Past `MOST_DIRECT` di
 uses inducing points, which errs on the wide side.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -20,16 +19,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import ALL, Response
-from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.base import Model, Samples, Variables
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.exact.inputs import Space, distinct
-from bayesdecide.models.exact.replay import KernelReplay
 from bayesdecide.models.exact.kernels import Kernel
+from bayesdecide.models.exact.replay import KernelReplay
 from bayesdecide.models.exact.solvers import MOST_DIRECT, Solver, solver_for
 from bayesdecide.models.families.symmetric import Normal
 
@@ -65,10 +61,14 @@ class KernelModel(Model):
     def build(cls, trial: Trial, kernel: Kernel, learn_scales: bool, seed: int) -> "KernelModel":
         """Check a kernel against a trial, or refuse too many rows."""
         if not isinstance(kernel, Kernel) or trial.position("trials") is not None:
-            raise InputError("kernel must come from bayesdecide.kernels, and cannot be used with trials.")
+            raise InputError(
+                "kernel must come from bayesdecide.kernels, and cannot be used with trials."
+            )
         space, rng = Space(trial, kernel), np.random.default_rng([seed, 1])
         sizes = [space.inputs(leaf, space.fitted[:1], 1).shape[1] for leaf in kernel.leaves()]
-        spectra = [leaf.spectrum(rng, n, _FEATURES) for leaf, n in zip(kernel.leaves(), sizes, strict=True)]
+        spectra = [
+            leaf.spectrum(rng, n, _FEATURES) for leaf, n in zip(kernel.leaves(), sizes, strict=True)
+        ]
         model = cls(trial, Normal.learn(trial.y), kernel, learn_scales, tuple(spectra))
         if (count := len(model.merged.points)) > MOST_POINTS:
             raise InputError(
@@ -105,19 +105,29 @@ class KernelModel(Model):
         groups = [self._draw(rng, node, n) for node, n in zip(heights, counts, strict=True) if n]
         order = rng.permutation(pairs)
         samples = {
-            name: np.concatenate([group[name] for group in groups])[order].reshape(2 * pairs, -1)[: chains * draws]
+            name: np.concatenate([group[name] for group in groups])[order].reshape(2 * pairs, -1)[
+                : chains * draws
+            ]
             for name in groups[0]
         }
         return samples, Convergence(float(chains * draws), 1.0, draws)
 
     def prior_samples(self, count: int, seed: int) -> Samples:
         rng, nodes = np.random.default_rng(seed), _LATTICE if self.learn_scales else [(0, 0)]
-        chosen = rng.choice(len(nodes), count, p=special.softmax([_log_prior(node) for node in nodes]))
+        chosen = rng.choice(
+            len(nodes), count, p=special.softmax([_log_prior(node) for node in nodes])
+        )
         gain, stretch = np.array([_scales(nodes[index]) for index in chosen]).T[..., None]
         noise = np.sqrt(_NOISE_RATE / rng.standard_gamma(_NOISE_SHAPE, (count, 1)))
         weights = noise * np.sqrt(gain / _FEATURES) * rng.standard_normal((count, _FEATURES))
         update = np.zeros((count, len(self.merged.points)))
-        return {"gain": gain, "stretch": stretch, "log_noise": np.log(noise), "prior": weights, "update": update}
+        return {
+            "gain": gain,
+            "stretch": stretch,
+            "log_noise": np.log(noise),
+            "prior": weights,
+            "update": update,
+        }
 
     def replay(self, samples: Samples, seed: int = 0) -> KernelReplay:
         return KernelReplay(self, samples)
@@ -133,13 +143,20 @@ class KernelModel(Model):
         trial, nodes = self.trial, _LATTICE if self.learn_scales else [(0, 0)]
         gains, stretches = np.array([_scales(node) for node in nodes]).T
         distinct, which = np.unique(stretches, return_inverse=True)
-        kernels = [self.space.covariance(self.space.fitted, self.space.fitted, each) for each in distinct]
+        kernels = [
+            self.space.covariance(self.space.fitted, self.space.fitted, each) for each in distinct
+        ]
         with pm.Model(model=None) as model:
             node = pm.Categorical("node", special.softmax([_log_prior(node) for node in nodes]))
             variance = pm.InverseGamma("noise_variance", _NOISE_SHAPE, _NOISE_RATE)
-            signal = pt.as_tensor(gains)[node] * pt.as_tensor(np.array(kernels))[pt.as_tensor(which)[node]]
+            signal = (
+                pt.as_tensor(gains)[node]
+                * pt.as_tensor(np.array(kernels))[pt.as_tensor(which)[node]]
+            )
             covariance = variance * (signal + np.diag(1 / trial.weight))
-            pm.MvNormal("outcome", 0 * trial.y, covariance, observed=self.family.standardise(trial.y))
+            pm.MvNormal(
+                "outcome", 0 * trial.y, covariance, observed=self.family.standardise(trial.y)
+            )
         return model
 
     def _factor(self, node: tuple[int, int]) -> tuple[Solver, float]:
@@ -147,8 +164,10 @@ class KernelModel(Model):
         (gain, stretch), merged = _scales(node), self.merged
         solver = solver_for(
             lambda left, right: gain * self.space.covariance(left, right, stretch),
-            merged.points, 1 / merged.weight, merged.mean,
-        )  # fmt: skip
+            merged.points,
+            1 / merged.weight,
+            merged.mean,
+        )
         return solver, _NOISE_RATE + (merged.within + solver.quadratic) / 2
 
     @property
@@ -164,7 +183,11 @@ class KernelModel(Model):
         while True:
             for node in waiting:
                 solver, rate = self._factor(node)
-                heights[node] = _log_prior(node) - solver.half_log_determinant - self._noise_shape * np.log(rate)
+                heights[node] = (
+                    _log_prior(node)
+                    - solver.half_log_determinant
+                    - self._noise_shape * np.log(rate)
+                )
             best = max(heights.keys() - opened, key=lambda node: heights[node], default=None)
             if best is None or heights[best] < max(heights.values()) - _NEGLIGIBLE:
                 return heights
@@ -172,7 +195,9 @@ class KernelModel(Model):
             near = ((best[0] + up, best[1] + right) for up, right in steps)
             waiting = [node for node in near if node in _LATTICE and node not in heights]
 
-    def _draw(self, rng: np.random.Generator, node: tuple[int, int], pairs: int) -> dict[str, np.ndarray]:
+    def _draw(
+        self, rng: np.random.Generator, node: tuple[int, int], pairs: int
+    ) -> dict[str, np.ndarray]:
         """Return (pair, 2, ...) draws at one node."""
         (gain, stretch), merged, (solver, rate) = _scales(node), self.merged, self._factor(node)
         noise = np.sqrt(rate / rng.standard_gamma(self._noise_shape, (pairs, 1)))
@@ -182,9 +207,12 @@ class KernelModel(Model):
         mean, spread = gain * solver.mean(), gain * solver.spread(simulated.T).T
         same, sign = np.ones((pairs, 2, 1)), np.array([[1.0], [-1.0]])
         return {
-            "gain": gain * same, "stretch": stretch * same, "log_noise": np.log(noise)[:, None] * same,
-            "prior": prior[:, None] * sign, "update": mean - spread[:, None] * sign,
-        }  # fmt: skip
+            "gain": gain * same,
+            "stretch": stretch * same,
+            "log_noise": np.log(noise)[:, None] * same,
+            "prior": prior[:, None] * sign,
+            "update": mean - spread[:, None] * sign,
+        }
 
 
 def _scales(node: tuple[int, int]) -> tuple[float, float]:

@@ -21,7 +21,11 @@ class KernelReplay:
     """Evaluates the draws, those with the same lengths together."""
 
     def __init__(self, model: "KernelModel", samples: Samples) -> None:
-        self._model, self._log_noise, stretch = model, samples["log_noise"], samples["stretch"][:, 0]
+        self._model, self._log_noise, stretch = (
+            model,
+            samples["log_noise"],
+            samples["stretch"][:, 0],
+        )
         self._groups = [
             (float(value), rows, samples["prior"][rows], samples["update"][rows])
             for value in np.unique(stretch)
@@ -37,7 +41,9 @@ class KernelReplay:
             values = np.empty((len(self._log_noise), len(points)))
             for stretch, rows, prior, update in self._groups:
                 values[rows] = prior @ model.space.features(points, stretch, model.spectra).T
-                values[rows] += update @ model.space.covariance(model.merged.points, points, stretch)
+                values[rows] += update @ model.space.covariance(
+                    model.merged.points, points, stretch
+                )
             return model.family.distribution({"mean": values, "log_noise": self._log_noise})
 
         return respond
@@ -52,8 +58,18 @@ class KernelReplay:
 
             def features(tile: slice, stretch: float = stretch) -> np.ndarray:
                 each = (space.points(points[tile, :-1], action) for action in actions)
-                return np.array([weight[tile].astype(np.float32) @ space.features(p, stretch, model.spectra) for p in each], float)
+                return np.array(
+                    [
+                        weight[tile].astype(np.float32) @ space.features(p, stretch, model.spectra)
+                        for p in each
+                    ],
+                    float,
+                )
 
-            cross = space.mean_covariance(model.merged.points, points[:, :-1], weight, actions, stretch)
-            values[rows] = prior @ np.sum(list(in_parallel(features, tiles)), axis=0).T + update @ cross
+            cross = space.mean_covariance(
+                model.merged.points, points[:, :-1], weight, actions, stretch
+            )
+            values[rows] = (
+                prior @ np.sum(list(in_parallel(features, tiles)), axis=0).T + update @ cross
+            )
         return model.family.centre + model.family.spread * values

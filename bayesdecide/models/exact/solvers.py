@@ -26,7 +26,9 @@ class Solver(NamedTuple):
     spread: Callable[[np.ndarray], np.ndarray]
 
 
-def solver_for(covariance: Covariance, points: np.ndarray, noise: np.ndarray, y: np.ndarray) -> Solver:
+def solver_for(
+    covariance: Covariance, points: np.ndarray, noise: np.ndarray, y: np.ndarray
+) -> Solver:
     """Factor the covariance of `y`: the kernel plus independent noise with these variances."""
     if len(points) > MOST_DIRECT:
         return _iterative(covariance, points, noise, y)
@@ -39,7 +41,9 @@ def solver_for(covariance: Covariance, points: np.ndarray, noise: np.ndarray, y:
     return Solver(np.log(root.diagonal()).sum(), whitened @ whitened, lambda: solve(y), solve)
 
 
-def _iterative(covariance: Covariance, points: np.ndarray, noise: np.ndarray, y: np.ndarray) -> Solver:
+def _iterative(
+    covariance: Covariance, points: np.ndarray, noise: np.ndarray, y: np.ndarray
+) -> Solver:
     """Approximate the kernel through inducing points (Snelson and Ghahramani 2006).
 
     That gives the likelihood and the spread. It then preconditions conjugate gradients, which give
@@ -68,7 +72,9 @@ def _iterative(covariance: Covariance, points: np.ndarray, noise: np.ndarray, y:
     def mean() -> np.ndarray:
         # Only the lower triangle is built, in strips.
         strips = [slice(start, start + 512) for start in range(0, len(points), 512)]
-        lower = list(in_parallel(lambda rows: covariance(points[rows], points[: rows.stop]), strips))
+        lower = list(
+            in_parallel(lambda rows: covariance(points[rows], points[: rows.stop]), strips)
+        )
 
         def times(vector: np.ndarray) -> np.ndarray:
             total = noise * vector
@@ -77,13 +83,19 @@ def _iterative(covariance: Covariance, points: np.ndarray, noise: np.ndarray, y:
                 total[: rows.start] += vector[rows] @ strip[:, : rows.start]
             return total
 
-        matrix, guess = (LinearOperator((len(y), len(y)), each, dtype=float) for each in (times, inverse))
+        matrix, guess = (
+            LinearOperator((len(y), len(y)), each, dtype=float) for each in (times, inverse)
+        )
         weights, failed = cg(matrix, y, rtol=1e-5, maxiter=1000, M=guess)
         if failed:
-            raise InputError("This kernel is too ill-conditioned for so many rows. Lower its variances.")
+            raise InputError(
+                "This kernel is too ill-conditioned for so many rows. Lower its variances."
+            )
         return weights
 
-    return Solver(np.log(inner.diagonal()).sum() - np.log(scale).sum(), y @ inverse(y), mean, spread)
+    return Solver(
+        np.log(inner.diagonal()).sum() - np.log(scale).sum(), y @ inverse(y), mean, spread
+    )
 
 
 def _cholesky(matrix: np.ndarray, added: np.ndarray | float) -> np.ndarray:

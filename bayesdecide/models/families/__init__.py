@@ -11,10 +11,19 @@ from bayesdecide.models.families.symmetric import Heteroscedastic, Normal, Stude
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (
-        Normal, Heteroscedastic, StudentT, Bernoulli, Binomial, Poisson, NegativeBinomial, Gamma, LogNormal,
-        Hurdle, HurdleLogNormal,
+        Normal,
+        Heteroscedastic,
+        StudentT,
+        Bernoulli,
+        Binomial,
+        Poisson,
+        NegativeBinomial,
+        Gamma,
+        LogNormal,
+        Hurdle,
+        HurdleLogNormal,
     )
-}  # fmt: skip
+}
 
 
 def family_to_dict(family: Family) -> dict[str, Any]:

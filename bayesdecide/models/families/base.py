@@ -11,7 +11,9 @@ import numpy as np
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.trial import Trial
 
-Values = Mapping[str, Any]  # responses and extra parameters by name, as arrays or PyTensor variables
+Values = Mapping[
+    str, Any
+]  # responses and extra parameters by name, as arrays or PyTensor variables
 
 
 class Extra(NamedTuple):
@@ -155,15 +157,22 @@ class Part:
 
 def parts_of(family: Family, trial: Trial) -> list[Part]:
     """Attach a trial's rows to each part of a family. All doses share their extras."""
-    group, groups = (0 * trial.arm, 1) if trial.roles.continuous else (trial.arm, len(trial.actions))
+    group, groups = (
+        (0 * trial.arm, 1) if trial.roles.continuous else (trial.arm, len(trial.actions))
+    )
     trials = trial.position("trials")
     return [
         Part(
-            likelihood, rows, y, trial.weight[rows], group[rows], groups,
+            likelihood,
+            rows,
+            y,
+            trial.weight[rows],
+            group[rows],
+            groups,
             {} if trials is None else {"trials": trial.x[rows, trials]},
         )
         for likelihood, rows, y in family.split(trial.y)
-    ]  # fmt: skip
+    ]
 
 
 def _take(value: np.ndarray, group: np.ndarray) -> np.ndarray:

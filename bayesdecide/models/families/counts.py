@@ -32,7 +32,9 @@ class Bernoulli(Likelihood):
     @classmethod
     def learn(cls, y: np.ndarray) -> Self:
         high = (y == y.max()).sum()
-        return cls(float(np.log((high + 0.5) / (len(y) - high + 0.5))), float(y.min()), float(y.max()))
+        return cls(
+            float(np.log((high + 0.5) / (len(y) - high + 0.5))), float(y.min()), float(y.max())
+        )
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return 1.0 * (y == self.high)
@@ -74,7 +76,9 @@ class Binomial(Bernoulli):
         return y
 
     def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        return tuple(values["trials"] * each for each in super().evaluate(y / values["trials"], values))
+        return tuple(
+            values["trials"] * each for each in super().evaluate(y / values["trials"], values)
+        )
 
     def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         return (values["trials"] * super().curvature(y, values)[0],)
@@ -121,7 +125,9 @@ class Poisson(Likelihood):
     def learn(cls, y: np.ndarray) -> Self:
         unit = counting_unit(y) or 1.0
         counts = np.round(y / unit)
-        return cls(float(np.log(counts.mean())), min(1.0, float(counts.std() / counts.mean())), unit)
+        return cls(
+            float(np.log(counts.mean())), min(1.0, float(counts.std() / counts.mean())), unit
+        )
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return np.round(y / self.unit)
@@ -139,7 +145,9 @@ class Poisson(Likelihood):
 
     def distribution(self, values: Values) -> distributions.Distribution:
         excess = np.exp(values["log_excess"]) if self.extras else np.zeros((1, 1))
-        return distributions.Count(self.unit * bounded_exp(self._log_mean(values)), excess, self.unit)
+        return distributions.Count(
+            self.unit * bounded_exp(self._log_mean(values)), excess, self.unit
+        )
 
     def _log_mean(self, values: Values) -> Any:
         return self.centre + self.spread * values["log_mean"]

@@ -103,10 +103,15 @@ class Hurdle(Family):
 
     def split(self, y: np.ndarray) -> list[tuple[Likelihood, np.ndarray | slice, np.ndarray]]:
         rows = np.flatnonzero(y > 0)
-        return [*self.occurs.split(1.0 * (y > 0)), (self.amount, rows, self.amount.standardise(y[rows]))]
+        return [
+            *self.occurs.split(1.0 * (y > 0)),
+            (self.amount, rows, self.amount.standardise(y[rows])),
+        ]
 
     def distribution(self, values: Values) -> distributions.Distribution:
-        return distributions.Mixture(self.occurs.chance(values), 0.0, self.amount.distribution(values))
+        return distributions.Mixture(
+            self.occurs.chance(values), 0.0, self.amount.distribution(values)
+        )
 
 
 @dataclass(frozen=True)

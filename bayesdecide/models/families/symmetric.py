@@ -39,7 +39,9 @@ class Normal(Likelihood):
         return (bounded_exp(-2 * values["log_noise"]) + 0 * y,)
 
     def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
-        return pm.Normal(name, values[self.responses[0]], pm.math.exp(values["log_noise"]), observed=y)
+        return pm.Normal(
+            name, values[self.responses[0]], pm.math.exp(values["log_noise"]), observed=y
+        )
 
     def distribution(self, values: Values) -> distributions.Distribution:
         mean = self.centre + self.spread * values["mean"]

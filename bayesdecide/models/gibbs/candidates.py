@@ -20,7 +20,9 @@ def fill_slot(
 ) -> None:
     """Compute a term's values on the rows that its function touches."""
     first, last = rows.bounds[moments.span[function, 0]], rows.bounds[moments.span[function, 1]]
-    fill_term(rows.design, menu.row, menu.form, now.factors[slot], first, rows.terms[slot, first:last])
+    fill_term(
+        rows.design, menu.row, menu.form, now.factors[slot], first, rows.terms[slot, first:last]
+    )
 
 
 @inner
@@ -90,9 +92,14 @@ def screen_member(moments: Moments, chosen: WorkingSet, row: int, log_odds: floa
 
 @inner
 def measure(
-    rows: Rows, moments: Moments, slot: int, function: int, wanted: np.ndarray, vector: np.ndarray,
+    rows: Rows,
+    moments: Moments,
+    slot: int,
+    function: int,
+    wanted: np.ndarray,
+    vector: np.ndarray,
     out: np.ndarray,
-) -> None:  # fmt: skip
+) -> None:
     """Enter a term's products with the wanted columns in the Gram matrix, and with a vector in `out`."""
     column, gram, products = rows.level_starts[-1] + slot, moments.gram, moments.work[0]
     project(rows, rows.terms[slot], wanted, moments.span[function], products)
@@ -101,7 +108,11 @@ def measure(
             if wanted[other]:
                 gram[action, column, other] = gram[action, other, column] = products[action, other]
         first, last = rows.bounds[action], rows.bounds[action + 1]
-        values, weight, part = rows.terms[slot, first:last], rows.weight[first:last], vector[first:last]
+        values, weight, part = (
+            rows.terms[slot, first:last],
+            rows.weight[first:last],
+            vector[first:last],
+        )
         total = 0.0
         for i in range(len(values)):
             total += np.float64(values[i]) * weight[i] * part[i]
@@ -110,9 +121,15 @@ def measure(
 
 @inner
 def judge(
-    rows: Rows, moments: Moments, chosen: WorkingSet, row: int, slot: int, function: int,
-    deviation: float, wanted: np.ndarray,
-) -> float:  # fmt: skip
+    rows: Rows,
+    moments: Moments,
+    chosen: WorkingSet,
+    row: int,
+    slot: int,
+    function: int,
+    deviation: float,
+    wanted: np.ndarray,
+) -> float:
     """Put a candidate in the factor's last row, and return its exact log Bayes factor."""
     starts = rows.level_starts
     place(chosen, row, function, starts[-1] + slot, deviation, np.int64(0))

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from bayesdecide.models.basis import Basis
 from bayesdecide.models.factors import FACTORS_PER_TERM, Catalogue
+from bayesdecide.models.gibbs.births import lean
 from bayesdecide.models.gibbs.joint import empty_set
 from bayesdecide.models.gibbs.proposals import menu_of
 from bayesdecide.models.gibbs.rows import project, subtract
@@ -17,24 +18,30 @@ from bayesdecide.models.gibbs.terms import idle_search
 from bayesdecide.models.response import MAX_TERMS, Layout
 
 
-
 class ResponseChain:
     """Samples a response given weights, a normal response for each row, and their precision."""
 
     def __init__(
-        self, rng: Generator, layout: Layout, basis: Basis, catalogue: Catalogue,
-        design: np.ndarray, arm: np.ndarray,
-    ) -> None:  # fmt: skip
+        self,
+        rng: Generator,
+        layout: Layout,
+        basis: Basis,
+        catalogue: Catalogue,
+        design: np.ndarray,
+        arm: np.ndarray,
+    ) -> None:
         (actions, functions), units = layout.codes.shape, len(arm)
         self.rng, self.layout, self.width = rng, layout, int(layout.starts[-1])
         columns, touched = self.width + SLOTS, layout.codes.T != 0
         self.rows = Rows._make(
             [
-                design, basis.level_starts, np.searchsorted(arm, np.arange(actions + 1)),
+                design,
+                basis.level_starts,
+                np.searchsorted(arm, np.arange(actions + 1)),
                 *(np.zeros((*shape, units), np.float32) for shape in ((), (), (SLOTS,), (), ())),
                 np.zeros(CHUNK),
             ]
-        )  # fmt: skip
+        )
         span = np.column_stack([touched.argmax(axis=1), actions - touched[:, ::-1].argmax(axis=1)])
         if not np.array_equal(touched.sum(axis=1), [actions] + [1] * (functions - 1)):
             span[:] = 0, actions  # a stretch takes the range of several functions from their ends
@@ -43,18 +50,28 @@ class ResponseChain:
             siblings[first:last] = first, last
         self.moments = Moments._make(
             [
-                layout.codes, span, siblings, np.ones(actions), np.zeros((actions, columns, columns)),
-                *np.zeros((3, actions, columns)), np.zeros((2, actions, columns)),
+                layout.codes,
+                span,
+                siblings,
+                np.ones(actions),
+                np.zeros((actions, columns, columns)),
+                *np.zeros((3, actions, columns)),
+                np.zeros((2, actions, columns)),
             ]
-        )  # fmt: skip
+        )
         # Chains start from different scales, so that their agreement means something.
         pool_scale = layout.pool_size * np.exp(rng.uniform(-1, 1, len(layout.pool_size)))
         scale = pool_scale[layout.pool] * np.exp(rng.uniform(-1, 1, layout.pool.shape))
         self.now = Parameters(
-            np.zeros((functions, columns)), np.where(layout.pool < 0, 1.0, scale), pool_scale,
-            layout.term_size.copy(), np.full(SLOTS, EMPTY), np.zeros((SLOTS, FACTORS_PER_TERM), np.int64),
-        )  # fmt: skip
-        self._menu, self._chosen, self._search = menu_of(catalogue), empty_set(layout), idle_search(layout)
+            np.zeros((functions, columns)),
+            np.where(layout.pool < 0, 1.0, scale),
+            pool_scale,
+            layout.term_size.copy(),
+            np.full(SLOTS, EMPTY),
+            np.zeros((SLOTS, FACTORS_PER_TERM), np.int64),
+        )
+        self._menu, self._chosen = menu_of(catalogue), empty_set(layout)
+        self._search = idle_search(layout, self._menu)
         # Where rows are many, passes that do not touch them are nearly free.
         self._passes = 2 if units > 4 * self.width else 1
 
@@ -78,19 +95,28 @@ class ResponseChain:
     def tune(self, share: float) -> None:
         """Set how hard a sweep works on product terms, as a share of the usual. For warm-up only."""
         if self.layout.term_chance.any() and len(self._menu.leaders):
+            lean(self._search.births, self.layout)
             terms = max(2, int((self.now.owner != EMPTY).sum()))
             # Measured for effective draws a second. With many rows each try costs more.
             share *= np.clip(3000 / len(self.rows.weight), 0.04, 1) ** 0.5
-            self._search.effort[:] = 20 + 130 * share, 2 + 2 * terms * share, 1 + 20 * terms * share
+            self._search.effort[:] = 20 + 130 * share, 3 + 4 * terms * share, 1 + 16 * terms * share
 
     def sweep(self, precision: np.ndarray | float, explain: bool = False) -> np.ndarray:
         """Update all parameters, and if asked return each action's explained sum of squares."""
         self.moments.precision[:] = precision
         explained = np.empty(len(self.moments.precision) * explain)
         sweep(
-            self.rng, self.layout, self._menu, self.rows, self.moments, self.now, self._chosen,
-            self._search, self._passes, explained,
-        )  # fmt: skip
+            self.rng,
+            self.layout,
+            self._menu,
+            self.rows,
+            self.moments,
+            self.now,
+            self._chosen,
+            self._search,
+            self._passes,
+            explained,
+        )
         return explained
 
     def fitted(self) -> np.ndarray:

@@ -25,7 +25,11 @@ def row_times(
     moments: Moments, action: int, column: int, vector: np.ndarray, first: int, last: int
 ) -> float:
     """Multiply a row of the Gram matrix by a vector, over a range that holds the row's block."""
-    row, low, high = moments.gram[action, column], moments.siblings[column, 0], moments.siblings[column, 1]
+    row, low, high = (
+        moments.gram[action, column],
+        moments.siblings[column, 0],
+        moments.siblings[column, 1],
+    )
     if low == high:
         return dot(row[first:last], vector[first:])
     outside = dot(row[first:low], vector[first:]) + dot(row[high:last], vector[high:])
@@ -45,7 +49,9 @@ def refresh(moments: Moments, first: int, last: int, live: int) -> None:
 def information(moments: Moments, function: int, column: int, other: int, its: int) -> float:
     """Return the likelihood's precision between two coefficients."""
     codes, span, total = moments.codes, moments.span, 0.0
-    for action in range(max(span[function, 0], span[other, 0]), min(span[function, 1], span[other, 1])):
+    for action in range(
+        max(span[function, 0], span[other, 0]), min(span[function, 1], span[other, 1])
+    ):
         weight = moments.precision[action] * codes[action, function] * codes[action, other]
         total += weight * moments.gram[action, column, its]
     return total

@@ -47,7 +47,11 @@ def empty_set(layout: Layout) -> WorkingSet:
     levels = min(_MOST_LEVELS, functions * int(layout.starts[-1] - layout.starts[-2]))
     size = levels + dense
     return WorkingSet._make(
-        [*np.zeros((4, size), np.int64), *np.zeros((3, size)), np.zeros(levels * functions + dense * size)]
+        [
+            *np.zeros((4, size), np.int64),
+            *np.zeros((3, size)),
+            np.zeros(levels * functions + dense * size),
+        ]
     )
 
 
@@ -57,7 +61,10 @@ def place(
 ) -> None:
     """Name the coefficient of the next row."""
     chosen.function[row], chosen.column[row], chosen.prior[row] = function, column, deviation**-2
-    chosen.first[row], chosen.offset[row] = first, (chosen.offset[row - 1] + row - first if row else 0)
+    chosen.first[row], chosen.offset[row] = (
+        first,
+        (chosen.offset[row - 1] + row - first if row else 0),
+    )
 
 
 @inner
@@ -119,19 +126,29 @@ def solve(rng: Generator, chosen: WorkingSet, size: int, noise: float) -> None:
 
 @inner
 def _enlist(
-    layout: Layout, moments: Moments, now: Parameters, chosen: WorkingSet, blocks: tuple[int, int],
-    start: int, most: int,
-) -> int:  # fmt: skip
+    layout: Layout,
+    moments: Moments,
+    now: Parameters,
+    chosen: WorkingSet,
+    blocks: tuple[int, int],
+    start: int,
+    most: int,
+) -> int:
     """Add the coefficients of some blocks that matter most, and return the set's new size."""
     least, size = _LEAST_SIGNAL, start + most + 1
     while size > start + most:
         size = start
         for block in range(blocks[0], blocks[1]):
             for column in range(layout.starts[block], layout.starts[block + 1]):
-                first = size if block == len(layout.starts) - 2 and moments.siblings[column, 1] else 0
+                first = (
+                    size if block == len(layout.starts) - 2 and moments.siblings[column, 1] else 0
+                )
                 for function in range(len(layout.shape)):
                     deviation = now.scale[function, block] * layout.shape[function, column]
-                    if deviation**2 * information(moments, function, column, function, column) > least:
+                    if (
+                        deviation**2 * information(moments, function, column, function, column)
+                        > least
+                    ):
                         if size < start + most:
                             place(chosen, size, function, column, deviation, first)
                         size += 1
@@ -147,7 +164,9 @@ def open_set(
     zero, blocks, width = np.int64(0), len(layout.starts) - 1, layout.starts[-1]
     dense = blocks - 1 if moments.siblings[width - 1, 1] else blocks
     levels = _enlist(layout, moments, now, chosen, (dense, blocks), zero, np.int64(_MOST_LEVELS))
-    smooth = size = _enlist(layout, moments, now, chosen, (zero, dense), levels, np.int64(_MOST_DENSE))
+    smooth = size = _enlist(
+        layout, moments, now, chosen, (zero, dense), levels, np.int64(_MOST_DENSE)
+    )
     for slot in range(live - width):
         owner = now.owner[slot]
         if owner != EMPTY:

@@ -33,7 +33,9 @@ class NormalSampler:
         explained = self._chain.sweep(self._precision, explain=True)
         if not self.priors.learn_scales:
             return
-        residual = np.maximum(self._squares - explained.reshape(self.part.groups, -1).sum(axis=1), 0)
+        residual = np.maximum(
+            self._squares - explained.reshape(self.part.groups, -1).sum(axis=1), 0
+        )
         rate = (residual + pooling * self._typical**2) / 2
         self._precision = rng.standard_gamma((self._counts + pooling) / 2) / rate
         rate = (self.priors.noise**-2 + pooling * self._precision.sum()) / 2

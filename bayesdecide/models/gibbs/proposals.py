@@ -18,7 +18,7 @@ from bayesdecide.models.factors import (
 from bayesdecide.models.gibbs.compiled import inner
 from bayesdecide.models.gibbs.state import EMPTY, SLOTS, Parameters
 
-_BY_FEATURE, _BY_PLACE, _BY_RUN = 0, 1, 2
+BY_FEATURE, _BY_PLACE, _BY_RUN = 0, 1, 2
 
 
 class Menu(NamedTuple):
@@ -49,7 +49,17 @@ def menu_of(catalogue: Catalogue) -> Menu:
     )
     leaders = np.flatnonzero(np.diff(catalogue.feature)) + 1
     cumulative = np.cumsum(catalogue.chance[order], axis=1)
-    return Menu(catalogue.row, catalogue.form, catalogue.mirror, catalogue.feature, catalogue.alone, order, cumulative, group, leaders)
+    return Menu(
+        catalogue.row,
+        catalogue.form,
+        catalogue.mirror,
+        catalogue.feature,
+        catalogue.alone,
+        order,
+        cumulative,
+        group,
+        leaders,
+    )
 
 
 @inner
@@ -70,7 +80,7 @@ def pick(rng: Generator, cumulative: np.ndarray, first: int, last: int) -> int:
 
 
 @inner
-def _like(rng: Generator, menu: Menu, factor: int, grouping: int) -> int:
+def like(rng: Generator, menu: Menu, factor: int, grouping: int) -> int:
     """Draw from the prior within a factor's group."""
     first, last = menu.group[grouping, 0, factor], menu.group[grouping, 1, factor]
     return menu.order[grouping, pick(rng, menu.cumulative[grouping], first, last)]
@@ -101,7 +111,7 @@ def redraw(
         count += urn[count] > 0
     ball = int(rng.random() * (count + FEATURE_CONCENTRATION))
     model = urn[ball] if ball < count else menu.leaders[below(rng, len(menu.leaders))]
-    factors[position] = _like(rng, menu, model, np.int64(_BY_FEATURE))
+    factors[position] = like(rng, menu, model, np.int64(BY_FEATURE))
 
 
 @inner
@@ -140,7 +150,7 @@ def alter(rng: Generator, menu: Menu, factors: np.ndarray, urn: np.ndarray, coun
     elif old == 0:
         return False
     elif kind < 0.55:
-        factors[position] = _like(rng, menu, old, _BY_FEATURE if kind < 0.35 else _BY_PLACE)
+        factors[position] = like(rng, menu, old, BY_FEATURE if kind < 0.35 else _BY_PLACE)
     elif kind < 0.62:
         factors[position] = menu.mirror[old]
     else:

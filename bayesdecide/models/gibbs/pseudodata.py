@@ -8,9 +8,13 @@ from bayesdecide.models.gibbs.compiled import kernel
 
 @kernel
 def draw_pseudodata(
-    rng: Generator, response: np.ndarray, slope: np.ndarray, weight: np.ndarray, tension: float,
+    rng: Generator,
+    response: np.ndarray,
+    slope: np.ndarray,
+    weight: np.ndarray,
+    tension: float,
     out: np.ndarray,
-) -> None:  # fmt: skip
+) -> None:
     """Draw each row's pseudo-data around a Newton step from its response."""
     for i in range(len(out)):
         out[i] = rng.standard_normal()

@@ -20,9 +20,13 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
 
 @inner
 def fill_term(
-    design: np.ndarray, row: np.ndarray, form: np.ndarray, factors: np.ndarray, first: int,
+    design: np.ndarray,
+    row: np.ndarray,
+    form: np.ndarray,
+    factors: np.ndarray,
+    first: int,
     out: np.ndarray,
-) -> None:  # fmt: skip
+) -> None:
     """Write the product of a term's factors for the units from `first` on."""
     for i in range(len(out)):
         out[i] = _ONE
@@ -96,9 +100,16 @@ def subtract(rows: Rows, weights: np.ndarray, start: np.ndarray, out: np.ndarray
 
 @kernel
 def add_terms(
-    design: np.ndarray, row: np.ndarray, form: np.ndarray, owner: np.ndarray, factors: np.ndarray,
-    coefficient: np.ndarray, codes: np.ndarray, values: np.ndarray, out: np.ndarray,
-) -> None:  # fmt: skip
+    design: np.ndarray,
+    row: np.ndarray,
+    form: np.ndarray,
+    owner: np.ndarray,
+    factors: np.ndarray,
+    coefficient: np.ndarray,
+    codes: np.ndarray,
+    values: np.ndarray,
+    out: np.ndarray,
+) -> None:
     """Add each draw's product terms to ``out[action, draw, unit]``. `values` is scratch space."""
     for draw in range(len(owner)):
         for slot in range(owner.shape[1]):

@@ -23,7 +23,9 @@ class Chain:
         for part, design in zip(model.parts, designs, strict=True):
             likelihood, arm = part.likelihood, model.trial.arm[part.rows]
             chains = {
-                name: ResponseChain(rng, model.layouts[name], model.basis, model.catalogue, design, arm)
+                name: ResponseChain(
+                    rng, model.layouts[name], model.basis, model.catalogue, design, arm
+                )
                 for name in likelihood.responses
             }
             sampler = NormalSampler if likelihood.conjugate else TetherSampler

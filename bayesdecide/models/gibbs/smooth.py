@@ -21,11 +21,20 @@ def _gamma(rng: Generator, shape: float, rate: float) -> float:
 
 @inner
 def _draw_coefficient(
-    rng: Generator, moments: Moments, coefficient: np.ndarray, function: int, column: int,
-    deviation: float, first: int, last: int,
-) -> None:  # fmt: skip
+    rng: Generator,
+    moments: Moments,
+    coefficient: np.ndarray,
+    function: int,
+    column: int,
+    deviation: float,
+    first: int,
+    last: int,
+) -> None:
     """Draw one coefficient given all the others, and keep its block's scores fresh."""
-    known, old = information(moments, function, column, function, column), coefficient[function, column]
+    known, old = (
+        information(moments, function, column, function, column),
+        coefficient[function, column],
+    )
     variance = 1 / (known + 1 / deviation**2)
     mean = variance * (pull(moments, function, column) + known * old)
     new = coefficient[function, column] = mean + np.sqrt(variance) * rng.standard_normal()
@@ -56,9 +65,14 @@ def _relative_precision(rng: Generator, scale: float, size: float, df: float) ->
 
 @inner
 def _stretch(
-    rng: Generator, moments: Moments, coefficient: np.ndarray, functions: tuple[int, int],
-    first: int, last: int, prior_precision: float,
-) -> float:  # fmt: skip
+    rng: Generator,
+    moments: Moments,
+    coefficient: np.ndarray,
+    functions: tuple[int, int],
+    first: int,
+    last: int,
+    prior_precision: float,
+) -> float:
     """Multiply some functions' coefficients in a range by one random ratio, and return its size."""
     actions = range(moments.span[functions[0], 0], moments.span[functions[1] - 1, 1])
     direction, image = moments.work[0], moments.work[1]
@@ -71,7 +85,9 @@ def _stretch(
             for column in range(first, last if code else first):
                 direction[action, column] += code * coefficient[function, column]
         for column in range(first, last):
-            image[action, column] = row_times(moments, action, column, direction[action], first, last)
+            image[action, column] = row_times(
+                moments, action, column, direction[action], first, last
+            )
             weight = moments.precision[action] * direction[action, column]
             curvature += weight * image[action, column]
             slope += weight * moments.score[action, column]
@@ -89,9 +105,14 @@ def _stretch(
 
 @inner
 def update_block(
-    rng: Generator, layout: Layout, moments: Moments, now: Parameters, block: int, backward: bool,
+    rng: Generator,
+    layout: Layout,
+    moments: Moments,
+    now: Parameters,
+    block: int,
+    backward: bool,
     live: int,
-) -> None:  # fmt: skip
+) -> None:
     """In each function, update a block's coefficients and then its scale; or all in reverse."""
     first, last = layout.starts[block], layout.starts[block + 1]
     shape, coefficient, steps = layout.shape, now.coefficient, last - first + 2
@@ -114,7 +135,9 @@ def update_block(
         else:
             prior = _relative_precision(rng, scale, now.pool_scale[pool], BLOCK_DF)
             own = (function, function + 1)
-            now.scale[function, block] *= _stretch(rng, moments, coefficient, own, first, last, prior)
+            now.scale[function, block] *= _stretch(
+                rng, moments, coefficient, own, first, last, prior
+            )
 
 
 @inner

@@ -27,9 +27,17 @@ def _live_columns(now: Parameters) -> int:
 
 @kernel
 def sweep(
-    rng: Generator, layout: Layout, menu: Menu, rows: Rows, moments: Moments, now: Parameters,
-    chosen: WorkingSet, search: Search, passes: int, explained: np.ndarray,
-) -> None:  # fmt: skip
+    rng: Generator,
+    layout: Layout,
+    menu: Menu,
+    rows: Rows,
+    moments: Moments,
+    now: Parameters,
+    chosen: WorkingSet,
+    search: Search,
+    passes: int,
+    explained: np.ndarray,
+) -> None:
     """Update the scales and coefficients `passes` times and the product terms once.
 
     Every step is reversible, and a coin decides whether they run forward or backward, which makes
@@ -56,4 +64,6 @@ def sweep(
     refresh(moments, np.int64(0), live if len(explained) else 0, live)
     for action in range(len(explained)):
         weights = moments.combined[action, :live]
-        explained[action] = dot(weights, moments.target[action]) + dot(weights, moments.score[action])
+        explained[action] = dot(weights, moments.target[action]) + dot(
+            weights, moments.score[action]
+        )

@@ -57,7 +57,9 @@ class TetherSampler:
             self._current = None
         if iteration <= _REWEIGH[-1]:
             values = {**self._responses, **part.per_row(self._extras)}
-            for name, curvature in zip(self.chains, part.likelihood.curvature(part.y, values), strict=True):
+            for name, curvature in zip(
+                self.chains, part.likelihood.curvature(part.y, values), strict=True
+            ):
                 self._learn_weights(name, curvature, reweigh)
         for name, chance in zip(self.chains, self.step(climbing), strict=True):
             rate = 1.0 if climbing else 2 / np.sqrt(iteration - _CLIMB + 4)
@@ -117,7 +119,9 @@ class TetherSampler:
         if climbing:
             log_ratio = new_density - density + 20 + math.sqrt(chain.width)
         else:
-            log_ratio = new_density + mismatch(data, moved[name], new_slopes[index], weight, tension)
+            log_ratio = new_density + mismatch(
+                data, moved[name], new_slopes[index], weight, tension
+            )
             log_ratio -= density + mismatch(data, old, slopes[index], weight, tension)
         chance = math.exp(min(log_ratio, 0)) if math.isfinite(log_ratio) else 0.0
         if rng.random() < chance:
