@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bayesdecide.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from bayesdecide import datasets, kernels, losses
     from bayesdecide.core.draws import Draws
@@ -18,8 +20,6 @@ if TYPE_CHECKING:
     from bayesdecide.reporting.page import report
     from bayesdecide.reporting.plots import plot
     from bayesdecide.storage.fits import load, save
-
-__version__ = "0.1.0"
 
 # Names load on first use, so that importing the package costs next to nothing.
 _HOMES = {

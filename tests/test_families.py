@@ -6,6 +6,7 @@ from scipy import special, stats
 from simulations import codes, fit, trial
 
 import bayesdecide as bd
+from bayesdecide.models.families import FAMILIES
 
 ROWS = 2500
 TABLE = trial(ROWS).assign(n=np.arange(ROWS) % 12 + 1)
@@ -37,10 +38,7 @@ def simulate(family, seed=0):
     return TABLE.assign(y=amount.rvs(random_state=rng) * (rng.random(ROWS) < chance))
 
 
-FAMILIES = "normal heteroscedastic student_t bernoulli binomial poisson negative_binomial gamma lognormal hurdle hurdle_lognormal"
-
-
-@pytest.mark.parametrize("family", FAMILIES.split())
+@pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_is_recognised_and_recovers_means_and_tails(family):
     posterior = fit(simulate(family, 1), trials="n" if family == "binomial" else None, patience=1)
     assert posterior.family == family

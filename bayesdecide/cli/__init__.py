@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from bayesdecide import __version__
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.version import __version__
 
 
 class _Mistake(click.ClickException):

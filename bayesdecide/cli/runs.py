@@ -80,7 +80,11 @@ def run_decide(request: Request) -> None:
         "action": request.action,
         "continuous": request.continuous,
     }
-    design = {"cluster": request.cluster, "weights": request.weights, "trials": request.trials}
+    design: dict[str, Any] = {
+        "cluster": request.cluster,
+        "weights": request.weights,
+        "trials": request.trials,
+    }
     trial, units = read_trial(data, features=request.features, **roles, **design), data
     if request.units:
         cells, units = _read_units(request, trial, cost_columns)

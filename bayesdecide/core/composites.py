@@ -37,7 +37,7 @@ class Joint(Distribution):
     def expect(self, function: Callable[[Any], np.ndarray]) -> np.ndarray:
         certain = all(isinstance(part, Certain) for part in self.parts.values())
         points = spread_scores(1 if certain else _JOINT_POINTS, len(self.parts), len(self.mean))
-        return sum(function(self.at_score(score)) for score in points) / np.float64(len(points))
+        return np.asarray(sum(function(self.at_score(score)) for score in points)) / len(points)
 
     def averaged(self) -> Distribution:
         return Joint({name: part.averaged() for name, part in self.parts.items()}, self.root)
@@ -120,7 +120,7 @@ class Blend(_Several):
     """Any one of the parts, with equal chances: an outcome over the values of its mediators."""
 
     def _join(self, ask: Callable[[Distribution], Array]) -> np.ndarray:
-        return sum(ask(part) for part in self.parts) / np.float64(len(self.parts))
+        return np.asarray(sum(ask(part) for part in self.parts)) / len(self.parts)
 
     def at_score(self, score: np.ndarray) -> np.ndarray:
         """Return draws, not quantiles: a score picks a part, and its remainder a value."""

@@ -81,6 +81,10 @@ class Evidence(ABC):
         """Return the evidence that suits a loss, or refuse the loss."""
         return self
 
+    def thinned(self, count: int) -> "Evidence":
+        """Return about this many of the draws, for checks that need no more."""
+        return self
+
     def at_doses(self, doses: Sequence[float]) -> Self:
         """Return the same evidence with another grid of doses."""
         other = copy(self)

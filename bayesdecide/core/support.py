@@ -86,7 +86,7 @@ class Support:
                 yield Gap(f"{feature.name} is far outside its fitted range of {fitted}", far, None)
 
     def _untried(self, x: np.ndarray, group: np.ndarray) -> Iterator[Gap]:
-        for action in np.flatnonzero(self.counts < min(_FEW_ROWS, self.counts.mean() / 2)):
+        for action in np.flatnonzero(self.counts < min(_FEW_ROWS, self.counts.mean() / 2)).tolist():
             message = f"{self.names[action]} has only {count(self.counts[action], 'row')}"
             yield Gap(message, np.ones(len(x), dtype=bool), group == action)
         for action, region in self.never_taken:

@@ -62,7 +62,7 @@ class Decision:
 
     @property
     def chance_best(self) -> xr.DataArray | None:
-        """The (unit, action) chance of having the least expected loss; None for doses and predictive draws."""
+        """The (unit, action) chance of least expected loss; None for doses and predictive draws."""
         known = self.policy.evidence.knows_parameters and not self.policy.evidence.continuous
         return self._by_unit_and_action(self._tally.chance_best, "chance_best") if known else None
 

@@ -63,8 +63,7 @@ def learn_coding(trial: Trial) -> Coding:
     sized = (curves - curves[:, :1]) * 0.8 * np.arange(1.0, _DOSE_CURVES + 1)[:, None] ** -1.5
     coding = Coding(np.empty(0), knots, np.vstack([np.ones(_KNOTS), 1.5 * line, sized]))
     # A cell's codes are the means of its rows', so grouping the doses adds no bias.
-    codes = [
+    means = [
         np.bincount(trial.arm, row, count) / np.maximum(trial.counts, 1) for row in coding.at(dose)
     ]
-    codes[0] = np.ones(count)
-    return Coding(np.column_stack(codes), knots, coding.table)
+    return Coding(np.column_stack([np.ones(count), *means[1:]]), knots, coding.table)

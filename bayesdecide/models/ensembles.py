@@ -15,7 +15,6 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL, Evidence, PlugIn, Response
 from bayesdecide.core.support import Gap
 from bayesdecide.core.text import listing, percent
-from bayesdecide.models.base import Samples
 from bayesdecide.models.checks import logged_outcomes
 from bayesdecide.models.posterior import Posterior
 
@@ -59,19 +58,6 @@ class _Ensemble(Evidence):
 
     def _split(self, encoded: np.ndarray) -> list[tuple[Posterior, np.ndarray]]:
         return list(zip(self._members, np.hsplit(encoded, self._ends), strict=True))
-
-
-def _with_draws(posterior: Posterior, chosen: np.ndarray) -> Posterior:
-    samples: Samples = {name: values[chosen] for name, values in posterior.samples.items()}
-    return Posterior(
-        posterior.model,
-        samples,
-        chains=posterior.chains,
-        convergence=posterior.convergence,
-        diagnostics=posterior.diagnostics,
-        sampler=posterior.sampler,
-        seed=posterior.seed,
-    )
 
 
 class JointPosterior(_Ensemble):
@@ -124,9 +110,7 @@ def _residuals(posterior: Posterior) -> pd.Series:
     """Return each row's expected normal score given its outcome, by its position in the table."""
     trial = posterior.trial
     sample = trial.subset(trial.rows % (1 + len(trial.table) // _MOST_ROWS) == 0)
-    few = _with_draws(
-        posterior, np.linspace(0, posterior.chains * posterior.draws - 1, 20).astype(int)
-    )
+    few = posterior.thinned(20)
     scores = [np.empty(0)]
     for rows, outcome in logged_outcomes(sample, few.respond):
         chances = outcome.chance_below(sample.y[rows]), 1 - outcome.chance_above(sample.y[rows])
@@ -158,7 +142,7 @@ def _paired(members: Sequence[Posterior], root: np.ndarray) -> list[Posterior]:
         np.argsort(effects, kind="stable"), np.argsort(np.argsort(wanted)), 2
     )
     order += ranks.shape[2] * np.arange(ranks.shape[1])[:, None]
-    return [_with_draws(member, own.ravel()) for member, own in zip(members, order, strict=True)]
+    return [member.with_draws(own) for member, own in zip(members, order, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,10 +188,7 @@ class Stack(_Ensemble):
         members, turns = [], []
         for name in sorted(self.weights, key=lambda name: -counts[name]):
             turns.append((np.arange(counts[name]) + 0.5) / counts[name])
-            size = posteriors[name].chains * posteriors[name].draws
-            members.append(
-                _with_draws(posteriors[name], np.linspace(0, size - 1, counts[name]).astype(int))
-            )
+            members.append(posteriors[name].thinned(counts[name]))
         self.chains, self.draws = 1, sum(counts.values())
         self.binary = all(member.binary for member in members)
         # Batch means take the draws for one chain, so they must not come model by model.

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral
 from typing import Any, Literal
 
+from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.parallel import single_threaded_blas
 from bayesdecide.core.text import count, listing, number
@@ -133,6 +134,7 @@ def _fit_one(
     sampler: str,
     run: dict[str, Any],
 ) -> Posterior:
+    notes: list[Diagnostic] = []
     if kernel is not None:
         if family not in (None, "normal") or sampler == "nuts":
             raise InputError(
@@ -140,7 +142,7 @@ def _fit_one(
             )
         exact = KernelModel.build(trial, kernel, priors.learn_scales, run["seed"])
         _announce(exact, False, run["progress"])
-        (samples, convergence), notes = exact.sample(run["chains"], run["draws"], run["seed"]), []
+        samples, convergence = exact.sample(run["chains"], run["draws"], run["seed"])
         model: Model = exact
     else:
         with single_threaded_blas():
@@ -153,7 +155,7 @@ def _fit_one(
             else:
                 from bayesdecide.models.sampling import sample_gibbs
 
-                (samples, convergence), notes = sample_gibbs(built, **run), []
+                samples, convergence = sample_gibbs(built, **run)
     if model.family.name in ("binomial", "poisson"):
         notes += overdispersion(trial, model.replay(samples))
     return Posterior(

@@ -78,7 +78,7 @@ def from_pymc(
 
     if trace is None:
         custom.require_separable(custom.prior_samples(3, seed))
-        run = {
+        run: dict[str, Any] = {
             "chains": chains,
             "draws": draws,
             "patience": patience,

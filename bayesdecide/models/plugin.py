@@ -48,7 +48,8 @@ class RegressionPlugIn(PlugIn):
         if self._regressors.pools_levels:
             method += f", pooling all but a feature's {MOST_LEVELS} commonest levels"
         terms = "a quadratic in the dose and dose" if self._dose else "action"
-        self.description = f"a {self._family.name.replace('_', ' ')} regression with {terms} × feature terms, {method}"
+        name = self._family.name.replace("_", " ")
+        self.description = f"a {name} regression with {terms} × feature terms, {method}"
 
     def forecast(self, encoded: np.ndarray, actions: Sequence[Any]) -> Sequence[Distribution]:
         return self._shifted(encoded, actions, 0, [(None, 0)])[0]

@@ -229,6 +229,23 @@ class Posterior(Evidence):
         ]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
+    def with_draws(self, chosen: np.ndarray) -> "Posterior":
+        """Return the posterior made of a (chain, draw) array of positions among all the draws."""
+        samples = {name: values[chosen.ravel()] for name, values in self.samples.items()}
+        return Posterior(
+            self.model,
+            samples,
+            chains=len(chosen),
+            convergence=self.convergence,
+            diagnostics=self.diagnostics,
+            sampler=self.sampler,
+            seed=self.seed,
+        )
+
+    def thinned(self, count: int) -> "Posterior":
+        total = self.chains * self.draws
+        return self.with_draws(np.linspace(0, total - 1, min(count, total)).astype(int)[None])
+
     @property
     def knows_parameters(self) -> bool:
         return self.model.knows_parameters

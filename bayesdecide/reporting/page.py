@@ -10,10 +10,10 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from bayesdecide import __version__
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
 from bayesdecide.core.text import count, number, percent
+from bayesdecide.core.version import __version__
 from bayesdecide.decision.level import LevelDecision
 from bayesdecide.decision.result import Decision
 from bayesdecide.models.posterior import Posterior

@@ -103,8 +103,8 @@ def _gain(decision: Decision, ax: Axes) -> None:
 
 def _regret(decision: Decision, ax: Axes) -> None:
     table = shown_rules(decision).iloc[1:]
-    ends = [table.get(name, table["excess"]) for name in ("excess_low", "excess_high")]
-    _intervals(ax, rule_names(decision, table), table["excess"], *ends, [_INK] * len(table))
+    low, high = [table.get(name, table["excess"]) for name in ("excess_low", "excess_high")]
+    _intervals(ax, rule_names(decision, table), table["excess"], low, high, [_INK] * len(table))
     ax.axvline(0, color=_INK, linewidth=0.8, linestyle=":")
     ax.set_xlabel("Extra loss per unit, against the Bayes rule")
 

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from bayesdecide import __version__
+from bayesdecide.core.version import __version__
 from bayesdecide.decision.result import Decision
 from bayesdecide.models.posterior import Posterior
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import xarray as xr
 
-from bayesdecide import __version__
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
+from bayesdecide.core.version import __version__
 from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.storage.records import from_record, to_record

@@ -90,8 +90,9 @@ def _model(record: dict[str, Any], groups: Groups, trial: Trial) -> Model:
         return KernelModel(
             trial, family, kernel_from_dict(record["kernel"]), record["learn_scales"], spectra
         )
+    tables: dict[str, Any] = groups["basis"]
     numeric = tuple(
-        NumericBasis(**part, **{k: groups["basis"][f"{k}_{i}"] for k in _TABLES})
+        NumericBasis(**part, **{k: tables[f"{k}_{i}"] for k in _TABLES})
         for i, part in enumerate(record["numeric"])
     )
     priors: Any = {

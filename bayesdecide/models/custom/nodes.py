@@ -102,6 +102,7 @@ class Node:
             threading.Lock(),
         )
         recipe, size = _recipe(variable), pt.scalar(dtype="int64")
+        self._build: Callable[..., Distribution] | None
         self.family, self._build, outputs = recipe or (
             "normal",
             None,
@@ -111,10 +112,10 @@ class Node:
         # The model's other data are copied, so that a later set_data changes nothing here.
         stops = [*drawn, *fixed]
         shared = (v for v in ancestors(outputs, blockers=stops) if isinstance(v, SharedVariable))
-        frozen = {
+        frozen: dict[Any, Any] = {
             v: pt.constant(v.get_value()) for v in shared if v not in stops and hasattr(v, "ndim")
         }
-        inputs = {
+        inputs: dict[Any, Any] = {
             v: pt.tensor(dtype=v.dtype, shape=(None,) * (self.exact and v in drawn) + _loose(v))
             for v in stops
         }
@@ -160,7 +161,7 @@ class Node:
 
     def fingerprint(self, values: Mapping[Any, np.ndarray], units: int) -> np.ndarray:
         """Return a (1, unit) function of the parameters under one draw: the log density of a point."""
-        inputs = {
+        inputs: dict[Any, Any] = {
             v: pt.constant(np.asarray(values[v], v.dtype)) for v in (*self._drawn, *self._fixed)
         }
         density = pm.logp(

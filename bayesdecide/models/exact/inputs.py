@@ -19,11 +19,10 @@ class Space:
 
     def __init__(self, trial: Trial, kernel: Kernel) -> None:
         self.kernel, self._trial = kernel, trial
-        kind = "number" if trial.roles.continuous else "category"
-        levels = () if trial.roles.continuous else tuple(map(str, trial.actions))
-        self._features = {
-            f.name: f for f in (*trial.features, Feature(trial.roles.action, kind, levels))
-        }  # type: ignore[arg-type]
+        action = Feature(trial.roles.action, "number")
+        if not trial.roles.continuous:
+            action = Feature(trial.roles.action, "category", tuple(map(str, trial.actions)))
+        self._features = {feature.name: feature for feature in (*trial.features, action)}
         self.fitted = np.column_stack(
             [trial.x, trial.dose if trial.roles.continuous else trial.arm]
         )

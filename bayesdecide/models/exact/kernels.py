@@ -224,5 +224,7 @@ def kernel_from_dict(plain: dict[str, Any]) -> Kernel:
     kinds = {
         kind.__name__: kind for kind in (Combined, Constant, Linear, SquaredExponential, Matern)
     }
-    values = {k: kernel_from_dict(v) if k in ("left", "right") else v for k, v in plain.items()}
+    values: Any = {
+        k: kernel_from_dict(v) if k in ("left", "right") else v for k, v in plain.items()
+    }
     return kinds[values.pop("kernel")](**values)

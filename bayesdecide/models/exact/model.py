@@ -179,7 +179,8 @@ class KernelModel(Model):
         heights: dict[tuple[int, int], float] = {}
         stretches = any(leaf.stationary for leaf in self.kernel.leaves())
         steps = [(1, 0), (-1, 0), *[(0, 1), (0, -1), (1, 1), (-1, -1)] * stretches]
-        waiting, opened = [(0, 0)], set()
+        waiting = [(0, 0)]
+        opened: set[tuple[int, int]] = set()
         while True:
             for node in waiting:
                 solver, rate = self._factor(node)

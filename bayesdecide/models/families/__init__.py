@@ -35,5 +35,5 @@ def family_to_dict(family: Family) -> dict[str, Any]:
 
 def family_from_dict(plain: dict[str, Any]) -> Family:
     """Undo `family_to_dict`."""
-    values = {k: family_from_dict(v) if isinstance(v, dict) else v for k, v in plain.items()}
+    values: Any = {k: family_from_dict(v) if isinstance(v, dict) else v for k, v in plain.items()}
     return FAMILIES[values.pop("name")](**values)

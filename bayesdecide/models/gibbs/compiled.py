@@ -14,7 +14,7 @@ _FILES = [*sorted(_HERE.glob("*.py")), *(_HERE.parent / f"{n}.py" for n in ("fac
 _SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in _FILES)).hexdigest()[:8]
 # Kernels allocate nothing, so they can do without numba's reference counting (_nrt), which would
 # take most of the time of the short ones.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
@@ -30,4 +30,5 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, which is quicker than compiling a kernel."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)

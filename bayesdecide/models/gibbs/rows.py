@@ -6,7 +6,7 @@ from bayesdecide.models.factors import FACTORS_PER_TERM
 from bayesdecide.models.gibbs.compiled import inner, kernel
 from bayesdecide.models.gibbs.state import CHUNK, EMPTY, Rows
 
-_ZERO, _ONE, _THREE = np.float32([0, 1, 3])  # plain numbers would widen the arithmetic
+_ZERO, _ONE, _THREE = np.array([0, 1, 3], np.float32)  # plain numbers would widen the arithmetic
 
 
 @inner

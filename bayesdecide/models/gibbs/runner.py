@@ -57,7 +57,7 @@ class Chain:
         return next(s.chains[response] for s in self._samplers if response in s.chains).fitted()
 
     def _draw(self) -> Draw:
-        draw = {}
+        draw: Draw = {}
         for sampler in self._samplers:
             draw |= sampler.extras()
             for name, chain in sampler.chains.items():

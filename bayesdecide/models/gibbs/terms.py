@@ -49,6 +49,14 @@ def idle_search(layout: Layout, menu: Menu) -> Search:
 
 
 @inner
+def _free_slot(kept: np.ndarray, owner: np.ndarray) -> int:
+    slot = 0
+    while kept[slot] or owner[slot] != EMPTY:
+        slot += 1
+    return slot
+
+
+@inner
 def _note(menu: Menu, search: Search, owner: int, factors: np.ndarray, promise: float) -> None:
     pair = pair_of(menu, owner, factors)
     if pair >= 0:
@@ -153,9 +161,7 @@ def move_terms(
     subtract(rows, moments.combined, rows.response, rows.partial)
     moves, stale, balls = effort[0] + effort[1] + effort[2], True, 0
     for _ in range(moves):
-        move, count, slot = below(rng, moves), size - smooth, np.int64(0)
-        while kept[slot] or owner[slot] != EMPTY:
-            slot += 1
+        move, count, slot = below(rng, moves), size - smooth, _free_slot(kept, owner)
         if move < effort[0] and count < MAX_TERMS:
             if stale:
                 refresh_residual(rng, rows, moments, chosen, size)
@@ -175,7 +181,7 @@ def move_terms(
             odds = _birth_odds(search, count - 1) - np.log(favoured)
             screen = screen_member(moments, chosen, last, odds)
             if np.log(rng.random()) < screen - odds - evidence(chosen, last):
-                owner[old], size, stale = EMPTY, last, True
+                owner[old], size, stale = EMPTY, size - 1, True
         elif move >= effort[0] and count:
             member = smooth + below(rng, count)
             stale |= _try_change(rng, menu, rows, moments, now, chosen, search, size, slot, member)
