@@ -73,7 +73,9 @@ def test_jtpa(public_data, tmp_path):
 
 
 def varied(table):
-    labels = table["arm"].where(table.index % 5 > 0, " " + table["arm"].str.upper())
+    labels = table["arm"].where(
+        table.index % 5 > 0, " " + table["arm"].str.upper().replace("TREATED", "ｔｒｅａｔｅｄ.")
+    )
     return table.assign(
         arm=labels, site=table["site"].where(table.index % 7 > 0, table["site"].str.title())
     )

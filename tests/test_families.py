@@ -172,3 +172,10 @@ def test_likelihoods_of_different_kinds_or_rows_are_not_compared(rivals, posteri
     table = simulate("hurdle").head(300)
     with pytest.raises(bd.InputError, match="probability where the other gives a density"):
         bd.compare({name: fit(table, family=name) for name in ("normal", "hurdle")})
+
+
+@pytest.mark.parametrize("family", [None, "hurdle_lognormal"])
+def test_one_wild_draw_does_not_decide_where_a_log_link_has_no_data(family):
+    table = simulate("lognormal").head(400)
+    posterior = fit(table.assign(y=table["y"] * (table["arm"] == "treated")), family=family)
+    assert (bd.decide(posterior, bd.losses.NetBenefit(1)).actions == "treated").all()

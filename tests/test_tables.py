@@ -59,7 +59,7 @@ def test_dates_and_booleans_act_as_their_numbers(data):
     as_text = dressed.assign(
         age=dressed["age"].astype(str), site=np.where(dressed["site"], "yes", "no")
     )
-    for table in (dressed, as_text):
+    for table in (dressed, as_text, numbers.assign(age=pd.to_timedelta(data["age"], unit="D"))):
         assert effects(fit(table)) == pytest.approx(effects(fit(numbers)))
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import numbers
-from bayesdecide.core.text import listing, native
+from bayesdecide.core.text import folded, listing, native
 
 MAX_ACTIONS = 100
 _MOST_CELLS = 32
@@ -44,7 +44,7 @@ def read_labels(logged: pd.Series) -> tuple[tuple[Any, ...], np.ndarray]:
                 f"Column {logged.name!r} holds the action {label!r}. "
                 "Label actions with text, finite numbers or booleans."
             )
-        twin = spellings.setdefault(str(label).strip().casefold(), label)
+        twin = spellings.setdefault(folded(label), label)
         if twin is not label:
             raise InputError(
                 f"Column {logged.name!r} holds both {twin!r} and {label!r}. "

@@ -73,7 +73,7 @@ class Feature:
 
 def recognise(values: pd.Series) -> Feature:
     """Decide whether a column holds numbers, dates or categories."""
-    if pd.api.types.is_numeric_dtype(values):
+    if pd.api.types.is_numeric_dtype(values) or pd.api.types.is_timedelta64_dtype(values):
         return Feature(values.name, "number")
     present = values[~is_missing(values)]
     distinct = present.unique()

@@ -59,6 +59,8 @@ def parse_numbers(values: pd.Series) -> np.ndarray:
     """Read a column of any type as floats, with NaN wherever a cell is no number."""
     if pd.api.types.is_numeric_dtype(values):
         return values.to_numpy(dtype=float, na_value=np.nan)
+    if pd.api.types.is_timedelta64_dtype(values):
+        return (values / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
     codes, distinct = pd.factorize(values)
     words = pd.Series(np.asarray(distinct, dtype=object)).astype(str).str.strip().str.lower()
     parsed = pd.to_numeric(words, errors="coerce").fillna(words.map(_TRUTH))

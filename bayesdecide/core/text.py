@@ -1,6 +1,7 @@
 """Numbers, shares and lists as they appear in messages and reports."""
 
 import math
+import unicodedata
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
@@ -43,3 +44,9 @@ def listing(items: Iterable[Any], most: int = 12) -> str:
 def native(value: Any) -> Any:
     """Turn a NumPy scalar into its Python equivalent, and leave anything else alone."""
     return value.item() if isinstance(value, np.generic) else value
+
+
+def folded(label: Any) -> str:
+    """Return a label without the spaces, letter case, Unicode forms and full stop that people vary."""
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
+    return text.removesuffix(".") or text

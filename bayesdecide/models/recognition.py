@@ -81,6 +81,8 @@ def _symmetric(pilot: Pilot) -> tuple[str, float]:
     normal = pilot.normal_score()
     if np.median(np.abs(pilot.residual)) < 0.02 * np.median(np.abs(pilot.y - np.median(pilot.y))):
         return "normal", normal  # what is left is the pilot's own error, and not noise
+    if np.unique(pilot.y, return_counts=True)[1].max() > 0.2 * len(pilot.y):
+        return "normal", normal  # the other two would shrink their noise onto a repeated value
     margin = max(_CLEARLY, _WORTHWHILE * len(pilot.y))
     scores = {"normal": normal + margin, "heteroscedastic": pilot.heteroscedastic_score()}
     if pilot.is_symmetric():
@@ -102,6 +104,8 @@ def _counts(pilot: Pilot, unit: float) -> str | None:
 
 
 def _is_lognormal(logged: Pilot) -> bool:
+    if logged.fewest < _LEAST_ROWS:
+        return False  # its mean rests on each action's noise, which few rows leave too open
     ratio = np.exp(logged.residual - logged.noise**2 / 2)
     error = (ratio - logged.residual).std() / np.sqrt(len(ratio))
     return bool(logged.normal_score() > logged.gamma_score() and abs(ratio.mean() - 1) < 3 * error)

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import ZERO_PADDED
 from bayesdecide.core.tables import column, rows_at_fault
+from bayesdecide.core.text import folded
 
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a", ".", "-", "–", "—", "?"}
 _GROUPED = r"[+-]?([1-9]\d{{0,2}}([{0} ']\d{{2,3}})*[{0} ']\d{{3}}|\d*)([{1}]\d*)?([eE][+-]?\d+)?"
@@ -68,13 +69,9 @@ def same_label(text: str, labels: Iterable[Any]) -> Any:
     """Return the label that some typed text means, or the text if it means none."""
     for label in labels:
         equal = not isinstance(label, str) and pd.to_numeric(text, errors="coerce") == label
-        if equal or _folded(label) == _folded(text):
+        if equal or folded(label) == folded(text):
             return label
     return text
-
-
-def _folded(label: Any) -> str:
-    return " ".join(str(label).split()).casefold()
 
 
 def _labels(cells: pd.Series, known: Iterable[Any]) -> pd.Series:
@@ -82,10 +79,10 @@ def _labels(cells: pd.Series, known: Iterable[Any]) -> pd.Series:
     if pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_datetime64_any_dtype(cells):
         return cells
     cells = cells.astype(object)
-    spelling = {_folded(label): label for label in known}
+    spelling = {folded(label): label for label in known}
     counts = cells.value_counts()
     mapping = {
-        cell: spelling.setdefault(_folded(cell), " ".join(str(cell).split()))
+        cell: spelling.setdefault(folded(cell), " ".join(str(cell).split()))
         for cell in counts.index
     }
     mapping = {cell: label for cell, label in mapping.items() if label != ""}

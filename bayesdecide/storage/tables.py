@@ -17,7 +17,7 @@ import pyarrow.csv
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import is_missing
-from bayesdecide.core.text import listing
+from bayesdecide.core.text import folded, listing
 
 _HEADER_WITHIN = 50  # rows
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
@@ -25,8 +25,8 @@ _TYPED = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".dta": pd.read_s
 
 
 def plain(text: Any) -> str:
-    """Return a header or a label without the spaces and letter case that people vary."""
-    return " ".join(str(text).replace("_", " ").split()).casefold()
+    """Return a header as `folded` does, with underscores as spaces."""
+    return folded(str(text).replace("_", " "))
 
 
 def read_table(path: Path, named: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:

@@ -187,3 +187,12 @@ def rounded(standard: np.ndarray) -> np.ndarray:
 def bounded_exp(exponent: np.ndarray) -> np.ndarray:
     """Return the exponential, short of overflow: a unit far outside the data still gets a number."""
     return np.exp(np.clip(exponent, -50, 50))
+
+
+def ceiling_for(y: np.ndarray) -> float:
+    """Return the greatest mean that a log link may predict.
+
+    The exponential of a heavy-tailed prior has no mean, so where the data say little (a new level,
+    an arm of zeros), one draw would otherwise decide the action.
+    """
+    return 10 * float(y.max())

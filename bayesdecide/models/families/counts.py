@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesdecide.core import distributions
-from bayesdecide.models.families.base import Extra, Likelihood, Values, bounded_exp
+from bayesdecide.models.families.base import Extra, Likelihood, Values, bounded_exp, ceiling_for
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,7 @@ class Poisson(Likelihood):
     centre: float
     spread: float
     unit: float
+    ceiling: float = np.inf
 
     @staticmethod
     def cannot_hold(y: np.ndarray) -> np.ndarray:
@@ -126,7 +127,10 @@ class Poisson(Likelihood):
         unit = counting_unit(y) or 1.0
         counts = np.round(y / unit)
         return cls(
-            float(np.log(counts.mean())), min(1.0, float(counts.std() / counts.mean())), unit
+            float(np.log(counts.mean())),
+            min(1.0, float(counts.std() / counts.mean())),
+            unit,
+            ceiling_for(y),
         )
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
@@ -146,7 +150,9 @@ class Poisson(Likelihood):
     def distribution(self, values: Values) -> distributions.Distribution:
         excess = np.exp(values["log_excess"]) if self.extras else np.zeros((1, 1))
         return distributions.Count(
-            self.unit * bounded_exp(self._log_mean(values)), excess, self.unit
+            np.minimum(self.unit * bounded_exp(self._log_mean(values)), self.ceiling),
+            excess,
+            self.unit,
         )
 
     def _log_mean(self, values: Values) -> Any:

@@ -1,13 +1,21 @@
 """Families for money and other skewed amounts that cannot be negative."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import gammaln
 
 from bayesdecide.core import distributions
-from bayesdecide.models.families.base import Extra, Family, Likelihood, Values, bounded_exp, rounded
+from bayesdecide.models.families.base import (
+    Extra,
+    Family,
+    Likelihood,
+    Values,
+    bounded_exp,
+    ceiling_for,
+    rounded,
+)
 from bayesdecide.models.families.counts import Bernoulli
 from bayesdecide.models.families.symmetric import Normal
 
@@ -24,6 +32,7 @@ class Gamma(Likelihood):
 
     size: float
     spread: float
+    ceiling: float = np.inf
 
     @staticmethod
     def cannot_hold(y: np.ndarray) -> np.ndarray:
@@ -31,7 +40,9 @@ class Gamma(Likelihood):
 
     @classmethod
     def learn(cls, y: np.ndarray) -> Self:
-        return cls(float(y.mean()), float(np.clip(np.log(y).std(), 0.01, 1).round(6)))
+        return cls(
+            float(y.mean()), float(np.clip(np.log(y).std(), 0.01, 1).round(6)), ceiling_for(y)
+        )
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return rounded(np.log(y / self.size))
@@ -55,7 +66,7 @@ class Gamma(Likelihood):
 
     def distribution(self, values: Values) -> distributions.Distribution:
         mean = self.size * bounded_exp(self.spread * values["log_mean"])
-        return distributions.Gamma(mean, np.exp(values["log_shape"]))
+        return distributions.Gamma(np.minimum(mean, self.ceiling), np.exp(values["log_shape"]))
 
 
 @dataclass(frozen=True)
@@ -68,9 +79,11 @@ class LogNormal(Normal):
     responses = ("log_median",)
     cannot_hold = staticmethod(Gamma.cannot_hold)
 
+    ceiling: float = np.inf
+
     @classmethod
     def learn(cls, y: np.ndarray) -> Self:
-        return super().learn(np.log(y))
+        return replace(super().learn(np.log(y)), ceiling=ceiling_for(y))
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return super().standardise(np.log(y))
@@ -78,7 +91,9 @@ class LogNormal(Normal):
     def distribution(self, values: Values) -> distributions.Distribution:
         deviation = self.spread * np.exp(values["log_noise"])
         relative = bounded_exp(self.spread * values["log_median"] + deviation**2 / 2)
-        return distributions.LogNormal(np.exp(self.centre) * relative, deviation)
+        return distributions.LogNormal(
+            np.minimum(np.exp(self.centre) * relative, self.ceiling), deviation
+        )
 
 
 @dataclass(frozen=True)
