@@ -154,7 +154,10 @@ def test_correlated_noise_reaches_the_risk_and_the_interval(several):
         .risk.sel(action="treated")
         .item()
     )
-    assert below == pytest.approx(stats.norm.cdf(-0.6 / np.sqrt(0.4)), abs=0.03)
+    y, spend = (
+        joint[name].expected_outcome(units).sel(action="treated").mean() for name in ("y", "spend")
+    )
+    assert below == pytest.approx(stats.norm.cdf((spend - y) / np.sqrt(0.4)), abs=0.02)
     everyone = bd.decide(
         joint,
         bd.losses.NetBenefit({"y": 1, "spend": -1, "rash": 0}, cost={"control": 50}),
