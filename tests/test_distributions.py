@@ -84,3 +84,14 @@ def test_a_hurdle_mixes_zero_with_its_amount():
     )
     assert hurdle.at_score(tile(stats.norm.ppf(0.39))).max() == 0
     assert hurdle.at_score(tile(stats.norm.ppf(0.7))).mean() == pytest.approx(exact.median())
+
+
+@pytest.mark.parametrize(
+    ("excess", "theirs"),
+    [(0, stats.poisson(300)), (0.5, stats.nbinom(2, 2 / 302)), (-0.001, stats.binom(1000, 0.3))],
+)
+def test_quantiles_of_large_counts(excess, theirs):
+    scores = np.linspace(-3, 3, 800).reshape(400, 2)
+    assert d.Count(tile(300), column(excess)).at_score(scores) == pytest.approx(
+        theirs.ppf(stats.norm.cdf(scores))
+    )

@@ -18,7 +18,7 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.quadrature import Function, integrate
 
 Array = np.ndarray | float
-_MOST_COUNT = 20_000
+_FEW_COUNTS, _MOST_COUNT = 100, 20_000
 _ROOT_2_PI = np.sqrt(2 * np.pi)
 
 
@@ -319,6 +319,13 @@ class Count(Distribution):
 
     def at_score(self, score: np.ndarray) -> np.ndarray:
         remaining = special.ndtr(score) + np.zeros(self.mean.shape)
+        if self.mean.max() > _FEW_COUNTS * self.unit:  # past this, searching beats summing
+            from scipy import stats
+
+            mean, size = self.mean / self.unit, 1 / np.abs(self._excess()).clip(1e-9)
+            if (self.excess < 0).all():
+                return self.unit * stats.binom.ppf(remaining, size.round(), mean / size)
+            return self.unit * stats.nbinom.ppf(remaining, size, size / (size + mean))
         counts = np.zeros(self.mean.shape)
         for value, chance in self._atoms():
             np.copyto(counts, value, where=remaining > 0)

@@ -95,7 +95,9 @@ class TetherSampler:
         if reweigh:
             # The root mean square, unlike the mean, keeps rows whose curvature varies from vetoing.
             mean = np.sqrt(tether.squares / tether.summed)
-            self.chains[name].set_weights(self.part.weight * np.maximum(mean, 1e-2 * mean.mean()))
+            self.chains[name].set_weights(
+                self.part.weight * np.maximum(mean, 1e-2 * mean.sum() / max(1, len(mean)))
+            )
             tether.squares, tether.summed = np.zeros(len(mean)), 0
 
     def _evaluate(self, responses: dict[str, np.ndarray]) -> tuple[float, list[np.ndarray]]:
