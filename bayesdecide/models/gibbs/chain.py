@@ -98,7 +98,7 @@ class ResponseChain:
             lean(self._search.births, self.layout)
             terms = max(2, int((self.now.owner != EMPTY).sum()))
             # Measured for effective draws a second. With many rows each try costs more.
-            share *= np.clip(3000 / len(self.rows.weight), 0.04, 1) ** 0.5
+            share *= np.clip(3000 / max(1, len(self.rows.weight)), 0.04, 1) ** 0.5
             self._search.effort[:] = 20 + 130 * share, 3 + 4 * terms * share, 1 + 16 * terms * share
 
     def sweep(self, precision: np.ndarray | float, explain: bool = False) -> np.ndarray:
