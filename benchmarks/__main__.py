@@ -10,7 +10,8 @@ import warnings
 from importlib import import_module
 from importlib.metadata import version
 
-NAMES = ("forest", "nuts", "memory", "startup", "quality", "families")
+# Memory comes first, because a child process inherits its parent's peak.
+NAMES = ("memory", "forest", "nuts", "startup", "quality", "families")
 
 chosen = sys.argv[1:] or NAMES
 if set(chosen) - set(NAMES):
@@ -18,7 +19,7 @@ if set(chosen) - set(NAMES):
 warnings.simplefilter("ignore")
 packages = ", ".join(f"{name} {version(name)}" for name in ("pymc", "nutpie", "numba", "stochtree"))
 print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {packages}")
-for name in chosen:
+for name in sorted(chosen, key=NAMES.index):
     module = import_module(f"benchmarks.{name}")
     print(f"\n## {module.__doc__.splitlines()[0]}", flush=True)
     module.main()

@@ -87,6 +87,8 @@ def check(model: Model, samples: Samples, chains: int, sweeps: int) -> Convergen
         )
     rhat = np.maximum(*(array_stats.rhat(scores, method="split") for scores in (bulk, tail)))
     ess = array_stats.ess(bulk[::3], method="mean")
+    if np.quantile(ess, 0.25) < 1.25 * LEAST_ESS and np.median(ess) > 0.75 * LEAST_ESS:
+        ess = array_stats.ess(bulk, method="mean")  # too close to call on a third of the probes
     return Convergence(float(np.median(ess)), float(np.quantile(rhat, 0.95)), sweeps)
 
 
