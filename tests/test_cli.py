@@ -191,9 +191,22 @@ def test_a_failure_while_writing_keeps_every_earlier_file(path, monkeypatch):
 
 def test_a_dose_with_clusters_and_weights(path, data):
     dose = (data.index % 60) / 20
-    table = data.assign(arm=dose, y=data["y"] / 10 + 4 * dose - dose**2, school=data.index % 7, w=1 + data.index % 2)
+    table = data.assign(
+        arm=dose, y=data["y"] / 10 + 4 * dose - dose**2, school=data.index % 7, w=1 + data.index % 2
+    )
     path.write_text(text(table, sep=";", decimal=","))
-    result = run(path, "--cluster", "school", "--weights", "w", "--units", path, "--baseline", "1", cost="arm=1")
+    result = run(
+        path,
+        "--cluster",
+        "school",
+        "--weights",
+        "w",
+        "--units",
+        path,
+        "--baseline",
+        "1",
+        cost="arm=1",
+    )
     assert result.exit_code == 0, result.output
     assert written(path)["action"].values == pytest.approx(1.5, abs=0.1)
     assert "--cost arm=NUMBER" in run(path, cost="1=3").output
