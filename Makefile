@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow lint benchmarks
+.PHONY: demo test test-long test-slow lint benchmarks
 
 demo: $(VENV)/.core
 	$(BIN)/bayesdecide demo --out demo
@@ -12,6 +12,9 @@ demo: $(VENV)/.core
 test: $(VENV)/.test
 	$(BIN)/pytest -q tests/test_fit.py -k test_the_default_fit
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-long: $(VENV)/.test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m long
 
 test-slow: $(VENV)/.test
 	$(BIN)/pytest -q -n auto -m slow

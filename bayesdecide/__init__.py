@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 from bayesdecide.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from bayesdecide import datasets, kernels, losses
+    from bayesdecide import datasets, kernels, losses, studies
     from bayesdecide.core.draws import Draws
     from bayesdecide.core.errors import ConvergenceWarning, InputError
     from bayesdecide.decision.decide import decide
     from bayesdecide.decision.level import choose_level
     from bayesdecide.decision.result import Decision
     from bayesdecide.models.comparison import compare
+    from bayesdecide.models.effect_prior import EffectPrior
     from bayesdecide.models.fit import fit
     from bayesdecide.models.from_pymc import from_pymc
     from bayesdecide.models.posterior import Posterior
@@ -26,6 +27,7 @@ _HOMES = {
     "ConvergenceWarning": "core.errors",
     "Decision": "decision.result",
     "Draws": "core.draws",
+    "EffectPrior": "models.effect_prior",
     "FunctionPrior": "models.priors",
     "InputError": "core.errors",
     "Posterior": "models.posterior",
@@ -44,6 +46,7 @@ __all__ = [
     "ConvergenceWarning",
     "Decision",
     "Draws",
+    "EffectPrior",
     "FunctionPrior",
     "InputError",
     "Posterior",
@@ -60,6 +63,7 @@ __all__ = [
     "plot",
     "report",
     "save",
+    "studies",
 ]
 
 

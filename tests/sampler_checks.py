@@ -1,4 +1,4 @@
-"""Independent references for the sampler: prior simulation by PyMC, and Monte Carlo tolerances."""
+"""Independent references for the sampler: simulation from the prior, and Monte Carlo tolerances."""
 
 from dataclasses import replace
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import ndtri
 
 import bayesdecide as bd
 
@@ -51,3 +52,9 @@ def one_unit(values, actions):
     """Label (draw, action) values, or (draw,) values that every action shares."""
     values = np.broadcast_to(values.reshape(len(values), -1), (len(values), len(actions)))
     return xr.DataArray(values, {"action": actions}, ("draw", "action"))
+
+
+def normal_draws(mean, deviation, count, seed=0):
+    """Return evenly spaced quantiles in a random order, whose means are nearly exact."""
+    scores = ndtri((np.arange(count) + 0.5) / count)
+    return mean + deviation * np.random.default_rng(seed).permutation(scores)

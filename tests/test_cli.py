@@ -1,4 +1,5 @@
 import csv
+import html
 import json
 
 import pandas as pd
@@ -23,8 +24,8 @@ OPTIONS = [
 ]
 
 
-def run(path, *more, cost="treated=0.5"):
-    arguments = ["decide", path, *OPTIONS, "--cost", cost, "--out", path.parent / "out", *more]
+def run(path, *more, cost="treated=0.5", command="decide"):
+    arguments = [command, path, *OPTIONS, "--cost", cost, "--out", path.parent / "out", *more]
     return CliRunner().invoke(main, list(map(str, arguments)))
 
 
@@ -210,3 +211,37 @@ def test_a_dose_with_clusters_and_weights(path, data):
     assert result.exit_code == 0, result.output
     assert written(path)["action"].values == pytest.approx(1.5, abs=0.1)
     assert "--cost arm=NUMBER" in run(path, cost="1=3").output
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "table", "row"),
+    [
+        (
+            "sensitivity",
+            "--prior effect.level=0.3 --belief Treated=-1,1",
+            "prior_sensitivity",
+            "Treated=-1,1",
+        ),
+        (
+            "information",
+            "--sizes 50 --population 1e4 --enrol age=:30",
+            "value_of_information",
+            "trial of 50 units from age=:30",
+        ),
+        ("simulate", "--sizes 60 --repeats 1", "sampling_regret", "plug_in"),
+    ],
+)
+def test_a_study_adds_its_table_and_its_section(path, command, options, table, row):
+    result, out = run(path, *options.split(), command=command), path.parent / "out"
+    assert result.exit_code == 0, result.output
+    assert row in pd.read_csv(out / f"{table}.csv").iloc[:, 0].tolist()
+    headline = json.loads((out / "summary.json").read_text())[table]
+    assert headline in result.output
+    assert headline in html.unescape((out / "report.html").read_text())
+    assert not list(out.glob(".*"))
+
+
+def test_an_unknown_prior_on_the_command_line_lists_the_known_ones(path):
+    result = run(path, "--prior", "effect.size=1", command="sensitivity")
+    assert result.exit_code == 2
+    assert "'effect.level'" in result.output

@@ -7,14 +7,17 @@ from pathlib import Path
 import pytest
 
 from bayesdecide.core import draws
+from bayesdecide.datasets import worlds
 from bayesdecide.losses import standard
-from bayesdecide.models import priors
+from bayesdecide.models import effect_prior, priors
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README", "docs/fitting", "docs/deciding", "docs/doses", "docs/own-model"]
+PAGES = ["README", "docs/fitting", "docs/deciding", "docs/doses", "docs/own-model", "docs/studies"]
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize(
+    "page", [PAGES[0], *(pytest.param(p, marks=pytest.mark.long) for p in PAGES[1:])]
+)
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"{page}.md").read_text("utf-8"), re.DOTALL)
@@ -23,7 +26,7 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     assert names["posterior"].convergence.converged
 
 
-@pytest.mark.parametrize("module", [draws, standard, priors])
+@pytest.mark.parametrize("module", [draws, standard, priors, effect_prior, worlds])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0

@@ -21,11 +21,13 @@ def test_first_decision(run):
     assert Path("first_decision.html").exists()
 
 
+@pytest.mark.long
 def test_thornton_incentives(run):
     doses = run("thornton_incentives")["decision"].actions
     assert 0.05 < doses.median() < 1.5
 
 
+@pytest.mark.long
 def test_actg175_arms(run, public_data):
     means = run("actg175_arms")["posterior"].to_frame()["mean"]
     assert means[["ZDV", "ZDV+ddI", "ZDV+ddC", "ddI"]].values == pytest.approx(
@@ -33,6 +35,7 @@ def test_actg175_arms(run, public_data):
     )
 
 
+@pytest.mark.long
 def test_kasy_insurance(run, public_data):
     choice = run("kasy_insurance")["choice"]
     published = pd.read_csv(public_data / "rand_hie" / "kasy_figure1_mhat.csv")
@@ -42,3 +45,11 @@ def test_kasy_insurance(run, public_data):
     assert np.interp(published["t"], curve.index, curve) == pytest.approx(
         published["mhat"].values, rel=0.01
     )
+
+
+@pytest.mark.long
+def test_jtpa_sensitivity(run, public_data):
+    studies = run("jtpa_sensitivity")["studies"]
+    assert studies["priors"].largest(1).index[0] == "sceptical"
+    assert 1100 < studies["costs"].break_even.loc["cost of 'training'", "break_even"] < 1600
+    assert Path("jtpa_sensitivity.html").exists()

@@ -1,14 +1,16 @@
 """Users' PyMC models. The traces are made by hand, so that the right answers are known exactly."""
 
+import loky
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
 from scipy import special
-from simulations import LOSS, effects, trial
+from simulations import LOSS, effects, normal_draws, trial
 
 import bayesdecide as bd
+from bayesdecide.models.custom.changes import settings_of
 
 TABLE = trial(120)
 Y, TREATED = TABLE["y"].to_numpy(), (TABLE["arm"] == "treated").to_numpy(float)
@@ -169,3 +171,72 @@ def test_saved_draws_return_as_a_trace(tmp_path):
     with xr.open_datatree(tmp_path / "fit.nc") as tree:
         again = bd.from_pymc(model_of(linear), TABLE, outcome="y", action="arm", trace=tree)
     assert np.array_equal(effects(again), effects(posterior))
+
+
+def shrunk_effect(a, b, c, s, treated, age):
+    """Only b is left open, so its posterior is normal and known."""
+    pm.Normal("obs", 2.0 + b * treated + 0 * (a + c + s), 4.0, observed=Y)
+
+
+def exact_posterior(width=1.0, power=1.0):
+    precision = width**-2 + power * TREATED.sum() / 16
+    return power * TREATED @ (Y - 2) / 16 / precision, precision**-0.5
+
+
+@pytest.fixture(scope="module")
+def conjugate():
+    drawn = {name: normal_draws(0, 1, 2000, seed) for seed, name in enumerate("ac")}
+    drawn |= {"b": normal_draws(*exact_posterior(), 2000, 5), "s": np.abs(drawn["a"][::-1])}
+    draws = xr.Dataset({k: (("chain", "draw"), v.reshape(2, -1)) for k, v in drawn.items()})
+    options = {
+        "outcome": "y",
+        "action": "arm",
+        "trace": xr.DataTree.from_dict({"posterior": draws}),
+    }
+    posterior = bd.from_pymc(model_of(shrunk_effect), TABLE, **options)
+    return bd.decide(posterior, bd.losses.NetBenefit(1))
+
+
+def test_an_own_models_priors_are_reweighted_exactly(conjugate):
+    study = bd.studies.prior_sensitivity(conjugate, ["b", "likelihood"], progress=False).to_frame()
+    exact = [
+        exact_posterior(0.5),
+        exact_posterior(2),
+        exact_posterior(1, 0.8),
+        exact_posterior(1, 1.25),
+    ]
+    assert (study["method"] == "reweighted").all()
+    assert study["gain"].to_numpy() == pytest.approx([mean for mean, _ in exact], abs=0.01)
+    with pytest.raises(bd.InputError, match=r"no prior named 'tau'.*'a', 'b', 'c', 's'"):
+        bd.studies.prior_sensitivity(conjugate, ["tau"])
+    implied = bd.studies.prior_implications(conjugate).to_frame().loc["treated"]
+    assert implied["effect_high"] == pytest.approx(1.645, abs=0.2)
+
+
+@pytest.mark.long
+def test_an_own_model_is_refitted_in_another_process_where_reweighting_fails(conjugate):
+    with loky.ProcessPoolExecutor(1) as pool:
+        study = bd.studies.prior_sensitivity(conjugate, {"b": 0.02}, executor=pool, progress=False)
+    row = study.to_frame().iloc[0]
+    assert row["method"] == "refitted"
+    assert row["gain"] == pytest.approx(exact_posterior(0.02)[0], abs=0.003)
+    simulated = bd.studies.sampling_regret(
+        ["bayes"],
+        bd.studies.fitted_worlds.worlds_of(conjugate)["no effect"],
+        decision=conjugate,
+        repeats=1,
+    )
+    assert simulated.to_frame()[["regret", "failed"]].iloc[0].tolist() == [0, 0]
+
+
+def test_a_sweep_skips_the_standard_parts_of_a_hierarchy():
+    with pm.Model() as model:
+        spread, centre = pm.HalfNormal("spread"), pm.Normal("centre")
+        pooled = centre + spread * pm.Normal("standard", shape=3)
+        pm.Normal(
+            "obs",
+            pooled + pm.Normal("own", centre, shape=3) + pm.Normal("slope", shape=3),
+            observed=[1, 2, 3],
+        )
+    swept = [name for name, setting in settings_of(model).items() if setting.step != 1]
+    assert swept == ["spread", "centre", "slope"]

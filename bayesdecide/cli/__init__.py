@@ -1,10 +1,13 @@
 """The command line. Heavy imports wait until a command runs, so that --help is instant."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
+from bayesdecide.cli import options
+from bayesdecide.cli.request import Request
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.version import __version__
 
@@ -23,25 +26,17 @@ class _Commands(click.Group):
             raise _Mistake(str(error)) from error
 
 
-def _names(ctx: click.Context, parameter: click.Parameter, text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+def _example(command: str, more: str = "") -> str:
+    return (
+        f"\b\nExample:\n  bayesdecide {command} trial.csv --outcome earnings --action arm \\\n"
+        f"      --features age,school --value 1 --cost training=774 --out results"
+        + (f" \\\n      {more}" if more else "")
+    )
 
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_out = click.option(
-    "--out",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Folder for actions.csv, summary.json, report.html and fit.nc.",
-)
-_seed = click.option(
-    "--seed",
-    default=0,
-    type=click.IntRange(0),
-    metavar="N",
-    help="The same seed gives the same result.",
-)
+def _request(given: dict[str, Any]) -> Request:
+    """Take the shared options out of those given."""
+    return Request(**{field.name: given.pop(field.name) for field in fields(Request)})
 
 
 @click.group(cls=_Commands)
@@ -51,8 +46,8 @@ def main() -> None:
 
 
 @main.command()
-@_out
-@_seed
+@options.out
+@options.seed
 def demo(out: Path, seed: int) -> None:
     """Decide whom to train, from a real job-training trial."""
     from bayesdecide.cli.runs import run_demo
@@ -60,69 +55,76 @@ def demo(out: Path, seed: int) -> None:
     run_demo(out, seed)
 
 
-@main.command(
-    epilog="""\b
-Example:
-  bayesdecide decide trial.csv --outcome earnings --action arm \\
-      --features age,school --value 1 --cost training=774 --out results"""
-)
-@click.argument("trial", type=_FILE)
-@click.option("--outcome", required=True, metavar="COL", help="The column with the outcome.")
-@click.option("--action", required=True, metavar="COL", help="The column with the action taken.")
-@click.option(
-    "--features",
-    required=True,
-    callback=_names,
-    metavar="A,B",
-    help="Columns known before the action was chosen.",
-)
-@click.option(
-    "--value",
-    required=True,
-    type=float,
-    help="The worth of one unit of the outcome; negative for a harm.",
-)
-@click.option(
-    "--cost",
-    "costs",
-    multiple=True,
-    metavar="LABEL=COST",
-    help="An action's cost: a number, or a column of the units. Repeat for each action.",
-)
-@click.option("--units", type=_FILE, help="Whom to decide for. By default, the trial's rows.")
-@click.option(
-    "--baseline", metavar="LABEL", help="The status quo. By default, the cheapest action."
-)
-@click.option("--family", help="The outcome's distribution. By default it is recognised.")
-@click.option("--cluster", metavar="COL", help="The column of sites, schools or families.")
-@click.option("--weights", metavar="COL", help="The column of sampling weights.")
-@click.option("--trials", metavar="COL", help="The column of trials, for a binomial outcome.")
-@click.option(
-    "--continuous/--labels",
-    default=None,
-    help="Whether the action is a dose. Its cost per unit is then --cost COL=2, with the action's column.",
-)
-@click.option(
-    "--model",
-    type=_FILE,
-    metavar="FILE",
-    help="A Python file to run, whose build(data, outcome, action, features) returns a PyMC model.",
-)
-@click.option(
-    "--categorical",
-    default="",
-    callback=_names,
-    metavar="A,B",
-    help="Features whose numbers are labels.",
-)
-@click.option(
-    "--decimal", type=click.Choice([".", ","]), help="The decimal mark, where a file is ambiguous."
-)
-@click.option("--extrapolate", is_flag=True, help="Allow actions that the data do not support.")
-@_seed
-@_out
-def decide(**options: Any) -> None:
+@main.command(epilog=_example("decide"))
+@options.deciding
+def decide(**given: Any) -> None:
     """Fit TRIAL (CSV, TSV, Parquet, Excel or Stata) and choose each unit's action."""
-    from bayesdecide.cli.runs import Request, run_decide
+    from bayesdecide.cli.runs import run_decide
 
-    run_decide(Request(**options))
+    run_decide(_request(given))
+
+
+@main.command(
+    epilog=_example("sensitivity", "--prior effect.linear=0.01,1 --belief training=-500,500")
+)
+@options.deciding
+@click.option(
+    "--prior", "priors", multiple=True, metavar="NAME=A,B", help="Values to try for a prior."
+)
+@click.option(
+    "--belief", "beliefs", multiple=True, metavar="LABEL=LOW,HIGH", help="An effect prior to try."
+)
+@click.option("--other-family", "families", multiple=True, metavar="NAME", help="A family to try.")
+@options.dask
+def sensitivity(**given: Any) -> None:
+    """Decide, and find whether other priors or costs would change it.
+
+    With no alternatives named, every top-level prior is swept. An interrupted run resumes.
+    """
+    from bayesdecide.cli.studies import run_sensitivity
+
+    run_sensitivity(_request(given), **given)
+
+
+@main.command(epilog=_example("information", "--population 100000 --cost-per-participant 200"))
+@options.deciding
+@click.option("--population", type=click.FloatRange(0), help="How many people the decision is for.")
+@click.option(
+    "--cost-per-participant", type=click.FloatRange(0), default=0.0, help="Of a new trial."
+)
+@click.option("--fixed-cost", type=click.FloatRange(0), default=0.0, help="Of a new trial.")
+@click.option("--sizes", callback=options.whole_numbers, metavar="N,M", help="Trials to value.")
+@click.option(
+    "--subgroup",
+    "subgroups",
+    multiple=True,
+    metavar="COL=VALUE",
+    help="A group to learn about; or COL=LOW:HIGH.",
+)
+@click.option(
+    "--enrol", multiple=True, metavar="COL=VALUE", help="A group that a trial could draw from."
+)
+def information(**given: Any) -> None:
+    """Decide, and find whether more data would be worth their cost."""
+    from bayesdecide.cli.studies import run_information
+
+    run_information(_request(given), **given)
+
+
+@main.command(epilog=_example("simulate", "--sizes 500,2000 --repeats 50"))
+@options.deciding
+@click.option(
+    "--sizes", callback=options.whole_numbers, metavar="N,M", help="By default, the trial's own."
+)
+@click.option(
+    "--repeats", type=click.IntRange(1), default=20, help="Trials for each truth and size."
+)
+@options.dask
+def simulate(**given: Any) -> None:
+    """Decide, and score the procedure on simulated trials with known truths.
+
+    An interrupted run resumes.
+    """
+    from bayesdecide.cli.studies import run_simulate
+
+    run_simulate(_request(given), **given)

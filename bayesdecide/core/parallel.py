@@ -1,10 +1,11 @@
 """Running independent jobs on the machine's cores."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,6 +15,8 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8  # each holds a tile of draws, and past this the interpreter lock is the limit
+_LOCK = threading.Lock()
+_holders: list[Any] = []
 
 
 def in_parallel(
@@ -27,8 +30,7 @@ def in_parallel(
     processes they need no ``__main__`` guard and copy no data. They cannot be killed, so after an
     error or an interrupt `on_failure` is called to ask long jobs to stop.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MOST_THREADS)
+    threads = min(cores(), _MOST_THREADS)
     with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
         try:
@@ -43,9 +45,26 @@ def in_parallel(
             raise
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Keep BLAS to one thread: its sums, and so the chains, then do not depend on the cores."""
-    return _controller().limit(limits=1, user_api="blas")
+def cores() -> int:
+    """Return how many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS to one thread: its sums, and so the chains, then do not depend on the cores.
+
+    The setting belongs to the process, so only the last thread to leave restores it.
+    """
+    with _LOCK:
+        _holders.append(_holders[0] if _holders else _controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _LOCK:
+            limiter = _holders.pop()
+            if not _holders:
+                limiter.restore_original_limits()
 
 
 @cache

@@ -14,11 +14,13 @@ import numpy as np
 from scipy.special import xlogy
 
 from bayesdecide.core.features import Feature
+from bayesdecide.core.text import percent
 
 _SURPRISE = 22.0  # minus the log chance of so many rows without the action: 32 rows at one half
 _SPLIT_GAIN = 10.0  # in log-likelihood
 _DEPTH = 6
 _CELLS = 64
+_FEWEST_DESCRIBED = 10  # describing fewer would come close to showing people's own values
 
 
 class Condition(NamedTuple):
@@ -86,6 +88,26 @@ def empty_regions(
         for side in (split, split._replace(negated=True)):
             inside = side.holds(x[:, side.feature])
             yield from empty_regions(features, x[inside], taken[inside], (*path, side))
+
+
+def where_mostly(features: Sequence[Feature], x: np.ndarray, marked: np.ndarray) -> str:
+    """Describe the marked units by a few conditions, or return "" if nothing sets them apart."""
+    path: tuple[Condition, ...] = ()
+    inside = np.ones(len(x), dtype=bool)
+    while len(path) < 3 and (split := _best_split(features, x[inside], marked[inside])):
+        sides = [split, split._replace(negated=True)]
+        kept = [inside & side.holds(x[:, side.feature]) for side in sides]
+        richer = int(marked[kept[1]].mean() > marked[kept[0]].mean())
+        if marked[kept[richer]].sum() < max(marked.sum() / 2, _FEWEST_DESCRIBED):
+            break
+        side, inside = sides[richer], kept[richer]
+        # A tighter bound on the same side replaces the looser one.
+        looser = [c for c in path if c.test == "<" and c._replace(value=side.value) == side]
+        path = (*(c for c in path if c not in looser), side)
+    if not path:
+        return ""
+    share = percent(marked[inside].sum() / marked.sum())
+    return f"{share} have {Region(path).show(features)}"
 
 
 def _surprise(empty: int, nearby: np.ndarray) -> float:

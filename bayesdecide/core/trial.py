@@ -97,6 +97,10 @@ class Trial:
         arrays = {name: getattr(self, name)[chosen] for name in ("x", "arm", "y", "weight", "rows")}
         return replace(self, **arrays if y is None else arrays | {"y": y})
 
+    def tempered(self, power: float) -> "Trial":
+        """Return the trial with each row counted this many times."""
+        return self if power == 1 else replace(self, weight=power * self.weight)
+
     def sample(self, most: int) -> "Trial":
         """Return at most this many of the rows, evenly spread."""
         return self.subset(np.arange(0, len(self.y), 1 + (len(self.y) - 1) // most))

@@ -1,10 +1,19 @@
-"""Real data that ships with the package. SOURCES.md, beside this file, has the credits."""
+"""Real data, credited in SOURCES.md beside this file, and simulated worlds with a known truth."""
 
 from importlib.resources import files
 
 import pandas as pd
 
-__all__ = ["hiv_results", "supported_work"]
+from bayesdecide.datasets.worlds import BinaryTrial, NormalEstimate, World, targeting_world
+
+__all__ = [
+    "BinaryTrial",
+    "NormalEstimate",
+    "World",
+    "hiv_results",
+    "supported_work",
+    "targeting_world",
+]
 
 
 def supported_work() -> pd.DataFrame:

@@ -9,9 +9,11 @@ import pandas as pd
 from bayesdecide.core.actions import sort_labels
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
+from bayesdecide.core.tables import as_frame
 from bayesdecide.core.text import listing
 from bayesdecide.decision.misfit import misfit_of
 from bayesdecide.decision.policy import BayesPolicy
+from bayesdecide.decision.problem import Request
 from bayesdecide.decision.result import Decision
 from bayesdecide.decision.rivals import rival_choices
 from bayesdecide.decision.tally import tally
@@ -65,19 +67,23 @@ def decide(
             "Wrap draws from another sampler in bayesdecide.Draws."
         )
     loss = as_loss(loss)
-    evidence = evidence.for_loss(loss.linear)
-    frame, encoded = evidence.read_units(units)
+    frame = (
+        evidence.read_units(None)[0] if units is None else as_frame(units, "units").copy(deep=False)
+    )
     if evidence.continuous and baseline is not None:
         evidence = _including(evidence, baseline)
     baseline = choose_baseline(baseline, AppliedLoss.to(evidence, loss, frame))
-    policy = BayesPolicy(evidence, loss, baseline, bool(extrapolate))
-    problem = policy.problem(
-        frame, encoded, fitted_weights(evidence, frame) if weights is None else weights
-    )
+    weights = fitted_weights(evidence, frame) if weights is None else weights
+    return carry_out(Request(evidence, loss, frame, baseline, weights, bool(extrapolate), plug_in))
+
+
+def carry_out(request: Request) -> Decision:
+    """Make the decision that a request specifies."""
+    problem = request.problem()
     problem.solve(slice(0, 1))  # a faulty loss is reported for the posterior, not for a rival
-    rivals, description = rival_choices(problem, plug_in)
-    findings = () if problem.is_linear else misfit_of(evidence, loss)
-    return Decision(policy, description, problem, tally(problem, rivals), findings)
+    rivals, description = rival_choices(problem, request.plug_in)
+    findings = () if problem.is_linear else misfit_of(problem.evidence, request.loss)
+    return Decision(BayesPolicy(request), description, problem, tally(problem, rivals), findings)
 
 
 def choose_baseline(given: Any, loss: AppliedLoss) -> Any:

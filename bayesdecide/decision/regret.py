@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesdecide.decision.policy import Problem
+from bayesdecide.decision.problem import Problem
 from bayesdecide.decision.tally import INTERVAL, Tally
 
 OPINION = (

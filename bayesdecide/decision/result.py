@@ -9,11 +9,15 @@ import pandas as pd
 import xarray as xr
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.labels import labelled
 from bayesdecide.core.text import count, number, percent
-from bayesdecide.decision.policy import BayesPolicy, Problem
+from bayesdecide.decision.outlook import Outlook, as_probabilities, evenly
+from bayesdecide.decision.policy import BayesPolicy
+from bayesdecide.decision.problem import Problem
 from bayesdecide.decision.regret import LINEAR, OPINION, regret_table
 from bayesdecide.decision.tally import INTERVAL, Tally
+from bayesdecide.losses.base import Loss
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +41,17 @@ class Decision:
     @property
     def baseline(self) -> Any:
         """The status quo, which gains are measured against and ties go to."""
-        return self.policy.baseline
+        return self._problem.request.baseline
+
+    @property
+    def evidence(self) -> Evidence:
+        """The posterior or the draws that were decided from."""
+        return self._problem.evidence
+
+    @property
+    def loss(self) -> Loss:
+        """The loss that was minimised."""
+        return self._problem.request.loss
 
     @property
     def units(self) -> pd.DataFrame:
@@ -52,7 +66,7 @@ class Decision:
     @property
     def counts(self) -> pd.Series:
         """How many units get each action, or have their dose nearest to each point of the grid."""
-        labels = pd.Index(self.policy.evidence.actions, name="action")
+        labels = pd.Index(self.evidence.actions, name="action")
         return pd.Series(np.bincount(self._tally.choices["bayes"], minlength=len(labels)), labels)
 
     @property
@@ -63,7 +77,7 @@ class Decision:
     @property
     def chance_best(self) -> xr.DataArray | None:
         """The (unit, action) chance of least expected loss; None for doses and predictive draws."""
-        known = self.policy.evidence.knows_parameters and not self.policy.evidence.continuous
+        known = self.evidence.knows_parameters and not self.evidence.continuous
         return self._by_unit_and_action(self._tally.chance_best, "chance_best") if known else None
 
     @property
@@ -75,7 +89,7 @@ class Decision:
     def interval(self) -> tuple[float, float] | None:
         """The 95% posterior interval of `gain`; None for predictive draws."""
         low, high = np.quantile(self._gains, INTERVAL)
-        return (float(low), float(high)) if self.policy.evidence.knows_parameters else None
+        return (float(low), float(high)) if self.evidence.knows_parameters else None
 
     @property
     def regret(self) -> pd.DataFrame:
@@ -95,13 +109,13 @@ class Decision:
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """Findings about the data, the sampling and these units."""
-        problem, found = self._problem, [*self.policy.evidence.diagnostics, *self._findings]
+        problem, found = self._problem, [*self.evidence.diagnostics, *self._findings]
         if any(note.code == "not_converged" for note in found):
             differ = count(int(self._tally.chains_differ.sum()), "unit")
             message = f"The chains disagree on the action for {differ}, marked as close calls."
             found.append(Diagnostic("chains_differ", message))
         for gap in problem.gaps:
-            if gap.actions is None or self.policy.extrapolate:
+            if gap.actions is None or problem.request.extrapolate:
                 handling = "The action rests on the model's extrapolation."
             else:
                 handling = "It is not chosen there while another action is supported."
@@ -159,11 +173,11 @@ class Decision:
             f"  {action!r}{' (baseline)' * (action == self.baseline)}: {n:,} ({percent(n / units)})"
             for action, n in zip(given.index.tolist(), given, strict=True)
         ]
-        if self.policy.evidence.continuous:
+        if self.evidence.continuous:
             low, middle, high = map(number, self.actions.quantile([0.05, 0.5, 0.95]))
             allocation = [f"  median dose {middle}; 90% of doses from {low} to {high}"]
         lines = [
-            f"Decision for {count(units, 'unit')} under {self.policy.loss!r}",
+            f"Decision for {count(units, 'unit')} under {self.loss!r}",
             *allocation,
             self.headline,
             f"Close calls: {int(self._tally.close_call.sum()):,}.",
@@ -172,6 +186,11 @@ class Decision:
             self.regret_note,
         ]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
+
+    def _outlook_and_choice(self, rule: str = "bayes") -> tuple[Outlook, np.ndarray]:
+        """Return the risks and one rule's choice, in the form that studies work with."""
+        outlook = Outlook(self._tally.risk, (evenly(self._problem),))
+        return outlook, as_probabilities(self._tally.choices[rule], len(outlook.risk))
 
     @cached_property
     def _regret(self) -> pd.DataFrame:
@@ -183,4 +202,4 @@ class Decision:
         return self._tally.excess[row] / len(self._problem.encoded)
 
     def _by_unit_and_action(self, values: np.ndarray, name: str) -> xr.DataArray:
-        return labelled(values.T.copy(), self.units.index, self.policy.evidence.actions, name)
+        return labelled(values.T.copy(), self.units.index, self.evidence.actions, name)

@@ -10,9 +10,9 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence, PlugIn
 from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.text import listing
-from bayesdecide.decision.policy import Problem
+from bayesdecide.decision.problem import Problem
 
-_ONE_SIDED_5_PERCENT = 1.6448536269514722
+ONE_SIDED_5_PERCENT = 1.6448536269514722
 _CELLS = 2**16
 
 
@@ -67,7 +67,7 @@ def _test(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
     )
     # The delta method.
     variance = (((moved[::2] - moved[1::2]) / 2) ** 2).sum(axis=0)
-    passed = risk[baseline] - risk > _ONE_SIDED_5_PERCENT * np.sqrt(variance + variance[baseline])
+    passed = risk[baseline] - risk > ONE_SIDED_5_PERCENT * np.sqrt(variance + variance[baseline])
     best = np.where(passed, risk, np.inf).argmin(axis=0)
     return np.where(passed.any(axis=0), best, baseline)
 

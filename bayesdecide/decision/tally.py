@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdecide.core.parallel import in_parallel
-from bayesdecide.decision.policy import Problem
+from bayesdecide.decision.problem import Problem
 
 INTERVAL = (0.025, 0.975)
 _BATCHES = 32

@@ -1,6 +1,7 @@
 """Costs, targets and other amounts that may vary by action and by unit."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -15,6 +16,17 @@ from bayesdecide.core.text import listing, number
 PerUnit: TypeAlias = float | str | pd.Series
 Amount: TypeAlias = PerUnit | Mapping[Any, PerUnit] | pd.DataFrame | Callable[[Any], float]
 Lookup: TypeAlias = Callable[[Any, Units], np.ndarray | float]
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    """A column or a Series times a factor, which is how a study varies it."""
+
+    amount: Any
+    factor: float
+
+    def __repr__(self) -> str:
+        return f"{self.factor:g} × {show(self.amount)}"
 
 
 def the_action(action: Any) -> Any:
@@ -62,6 +74,8 @@ def _part(values: np.ndarray | float, tile: Units) -> np.ndarray | float:
 
 
 def _per_unit(name: str, amount: Any, units: pd.DataFrame) -> np.ndarray | float:
+    if isinstance(amount, Scaled):
+        return amount.factor * _per_unit(name, amount.amount, units)
     if isinstance(amount, Real):
         if not np.isfinite(float(amount)):
             raise InputError(f"The {name} must be finite, not {number(float(amount))}.")

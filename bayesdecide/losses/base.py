@@ -100,6 +100,17 @@ class AppliedLoss:
         """Apply a loss to some evidence's actions and outcomes."""
         return cls(loss, evidence.actions, units, evidence.outcomes, evidence.continuous)
 
+    def subset(self, units: np.ndarray) -> "AppliedLoss":
+        """Return the loss for some of the units. Amounts are not matched again, as labels may repeat."""
+
+        def narrowed(lookups: dict[Any, Lookup]) -> dict[Any, Lookup]:
+            return {k: lambda a, tile, own=own: own(a, units[tile]) for k, own in lookups.items()}  # type: ignore[misc]
+
+        other = copy(self)
+        other.units, other.columns = self.units.iloc[units], {}
+        other.lookups, other._values = narrowed(self.lookups), narrowed(self._values)
+        return other
+
     def mean_cost(self, action: Any) -> float:
         """Return an action's cost, averaged over the units."""
         return float(np.mean(self.lookups["cost"](action, ALL)))

@@ -1,11 +1,12 @@
 """What a posterior needs from its model, whichever kind that is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.evidence import Response
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.families.base import Family
@@ -13,9 +14,29 @@ from bayesdecide.models.families.base import Family
 if TYPE_CHECKING:
     import pymc
 
+    from bayesdecide.models.convergence import Convergence
+
 Samples = Mapping[str, np.ndarray]  # draws by name, chain after chain on the first axis
 Replay = Callable[[np.ndarray], Response]
 Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+
+
+class Run(NamedTuple):
+    """How to sample. The fields are as in `fit`."""
+
+    chains: int = 2
+    draws: int = 500
+    patience: int = 3
+    seed: int = 0
+    progress: bool = False
+    nuts: bool = False
+
+
+class Setting(NamedTuple):
+    """A number in a prior, and the factor by which a sweep moves it each way (one: not at all)."""
+
+    value: float
+    step: float
 
 
 class Model(ABC):
@@ -31,6 +52,7 @@ class Model(ABC):
     trial: Trial
     family: Family
     knows_parameters: bool = True
+    sampler: ClassVar[str]
 
     @property
     def description(self) -> str:
@@ -40,6 +62,35 @@ class Model(ABC):
     @abstractmethod
     def replay(self, samples: Samples, seed: int = 0) -> Replay:
         """Return a function from encoded units to their response. A draw is the same in every call."""
+
+    def average(
+        self, replay: Any, x: np.ndarray, weight: np.ndarray, actions: Sequence[Any]
+    ) -> np.ndarray | None:
+        """Return the (draw, action) mean over units, if there is a quicker way than unit by unit."""
+        return None
+
+    @abstractmethod
+    def sample(self, run: Run) -> "tuple[Samples, Convergence, list[Diagnostic]]":
+        """Draw from the posterior."""
+
+    @abstractmethod
+    def settings(self) -> dict[str, Setting]:
+        """Return the numbers in the prior that a study may change, by name."""
+
+    @abstractmethod
+    def changed(self, settings: Mapping[str, float]) -> "Model":
+        """Return the model with some of those changed. "likelihood" is a power to raise it to."""
+
+    @abstractmethod
+    def log_ratio(self, other: Any, samples: Samples) -> np.ndarray | None:
+        """Return each draw's log density under a changed model less that under this one.
+
+        The result is None if the two do not have the same parameters.
+        """
+
+    @abstractmethod
+    def on(self, trial: Trial) -> "Model":
+        """Return the same model of another trial."""
 
     @abstractmethod
     def variables(self, samples: Samples) -> tuple[Variables, dict[str, Any]]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.distributions import Distribution
+from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.text import number
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.base import Replay
@@ -41,6 +42,22 @@ def log_likelihood(trial: Trial, replay: Replay) -> tuple[np.ndarray, np.ndarray
     ]
     densities, masses = zip(*found, strict=True)
     return np.hstack(densities), np.hstack(masses)
+
+
+def total_log_likelihood(trial: Trial, replay: Replay) -> np.ndarray:
+    """Return each draw's weighted sum of the rows' log densities."""
+
+    def total(start: int) -> np.ndarray:
+        tile = trial.subset(np.arange(start, min(start + _TILE, len(trial.y))))
+        return log_likelihood(tile, replay)[0] @ tile.weight
+
+    return np.sum(list(in_parallel(total, range(0, len(trial.y), _TILE))), axis=0)
+
+
+def tempering(trial: Trial, tempered: Trial, replay: Callable[[], Replay]) -> np.ndarray | float:
+    """Return what counting the rows more or less adds to each draw's log density."""
+    power = tempered.weight[0] / trial.weight[0]
+    return 0.0 if power == 1 else (power - 1) * total_log_likelihood(trial, replay())
 
 
 def overdispersion(trial: Trial, replay: Replay) -> list[Diagnostic]:

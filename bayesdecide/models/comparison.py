@@ -13,10 +13,10 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import number
 from bayesdecide.models.checks import log_likelihood
 from bayesdecide.models.ensembles import Stack
+from bayesdecide.models.importance import HIGH_K
 from bayesdecide.models.posterior import Posterior
 
 _MOST_ROWS = 10_000
-_HIGH_K = 0.7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,7 +84,7 @@ def compare(posteriors: Mapping[Any, Posterior]) -> Comparison:
             "elpd_behind": behind.sum(axis=1),
             "standard_error": behind.std(axis=1) * np.sqrt(len(weight)),
             "weight": _stacking_weights(pointwise, weight),
-            "high_k": [(rows["k"] > _HIGH_K).sum() for rows in scored.values()],
+            "high_k": [(rows["k"] > HIGH_K).sum() for rows in scored.values()],
         },
         pd.Index(list(fits), name="model"),
     )

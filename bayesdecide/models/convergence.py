@@ -43,15 +43,19 @@ class Convergence:
         return self.ess >= min(1.1 * LEAST_ESS, 0.6 * total_draws) and self.rhat < MOST_RHAT - 0.01
 
     def diagnostics(self) -> list[Diagnostic]:
-        """Return a finding if the chains have not converged, and warn of it."""
+        """Return a finding if the chains have not converged."""
         if self.converged:
             return []
         message = (
             f"The units' effects have not converged after {self.sweeps:,} iterations: {self}, "
             f"where {LEAST_ESS} and {MOST_RHAT} are wanted. Sample longer (patience= or draws=)."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return [Diagnostic("not_converged", message)]
+
+    def warn(self) -> None:
+        """Warn the caller's caller of that finding."""
+        for note in self.diagnostics():
+            warnings.warn(note.message, ConvergenceWarning, stacklevel=3)
 
     def __str__(self) -> str:
         return f"median ESS {self.ess:,.0f}, 95% of R-hats under {self.rhat:.3f}"

@@ -36,6 +36,11 @@ class _Ensemble(Evidence):
         self.diagnostics = tuple(dict.fromkeys(note for m in members for note in m.diagnostics))
         self._ends = np.cumsum([len(member.trial.features) for member in members])[:-1]
 
+    @property
+    def members(self) -> tuple[Posterior, ...]:
+        """The posteriors, with their draws in the order in which they are used."""
+        return self._members
+
     @abstractmethod
     def _join(self, parts: Sequence[Distribution]) -> Distribution:
         """Return one distribution from one for each member."""

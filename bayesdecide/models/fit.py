@@ -1,21 +1,20 @@
 """From a table to a posterior."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Literal
 
-from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.parallel import single_threaded_blas
 from bayesdecide.core.text import count, listing, number
 from bayesdecide.core.trial import Trial, read_trial
-from bayesdecide.models.base import Model
-from bayesdecide.models.checks import overdispersion
+from bayesdecide.models.base import Model, Run
+from bayesdecide.models.beliefs import sample_with
+from bayesdecide.models.effect_prior import EffectPrior, settled
 from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.exact.kernels import Kernel
 from bayesdecide.models.exact.model import KernelModel
 from bayesdecide.models.model import ResponseModel
-from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.priors import Priors
 from bayesdecide.models.recognition import choose_family
 
@@ -32,6 +31,7 @@ def fit(
     weights: Any = None,
     continuous: bool | None = None,
     priors: Priors | None = None,
+    effect_prior: EffectPrior | Sequence[EffectPrior] | None = None,
     kernel: Kernel | None = None,
     sampler: Literal["gibbs", "nuts"] = "gibbs",
     chains: int = 2,
@@ -69,6 +69,8 @@ def fit(
         Whether the action is a dose. By default it is if it has too many values to be labels.
     priors : Priors, optional
         By default ``Priors()``, or ``Priors().additive()`` for NUTS.
+    effect_prior : EffectPrior or list of them, optional
+        What you believe about an action's average effect, in the outcome's own units.
     kernel : Kernel, optional
         From `bayesdecide.kernels`. Fits a Gaussian process with this kernel and normal noise in
         place of the default model: exactly, up to 6,000 distinct rows.
@@ -116,57 +118,32 @@ def fit(
         raise InputError(f"List each outcome once, and give families only for them: {outcomes}.")
     design = {"weights": weights, "cluster": cluster, "trials": trials, "continuous": continuous}
     read = [read_trial(data, name, action, features, **design) for name in outcomes]
-    run = {"chains": chains, "draws": draws, "patience": patience, "progress": progress}
-    fitted = [
-        _fit_one(
-            trial, families.get(name), priors, kernel, sampler, run | {"seed": int(seed) + index}
-        )
-        for index, (name, trial) in enumerate(zip(outcomes, read, strict=True))
-    ]
+    beliefs = [effect_prior] if isinstance(effect_prior, EffectPrior) else list(effect_prior or ())
+    if beliefs and isinstance(outcome, list):
+        raise InputError("effect_prior is about one outcome, so fit that outcome alone.")
+    beliefs = [settled(belief, read[0]) for belief in beliefs]
+    fitted = []
+    for index, (name, trial) in enumerate(zip(outcomes, read, strict=True)):
+        run = Run(chains, draws, patience, int(seed) + index, progress, sampler == "nuts")
+        model = build_model(trial, families.get(name), priors, kernel, run)
+        _announce(model, families.get(name) is None and kernel is None, progress)
+        fitted.append(sample_with(model, run, beliefs))
+        fitted[-1].convergence.warn()
     return JointPosterior(fitted) if isinstance(outcome, list) else fitted[0]
 
 
-def _fit_one(
-    trial: Trial,
-    family: str | None,
-    priors: Priors,
-    kernel: Kernel | None,
-    sampler: str,
-    run: dict[str, Any],
-) -> Posterior:
-    notes: list[Diagnostic] = []
-    if kernel is not None:
-        if family not in (None, "normal") or sampler == "nuts":
-            raise InputError(
-                "A kernel is fitted exactly, with normal noise: leave out family and sampler."
-            )
-        exact = KernelModel.build(trial, kernel, priors.learn_scales, run["seed"])
-        _announce(exact, False, run["progress"])
-        samples, convergence = exact.sample(run["chains"], run["draws"], run["seed"])
-        model: Model = exact
-    else:
+def build_model(
+    trial: Trial, family: str | None, priors: Priors, kernel: Kernel | None, run: Run
+) -> Model:
+    """Return the built-in model, or the Gaussian process with a kernel."""
+    if kernel is None:
         with single_threaded_blas():
-            model = built = ResponseModel.build(trial, choose_family(trial, family), priors)
-            _announce(model, family is None, run["progress"])
-            if sampler == "nuts":
-                from bayesdecide.models.nuts import sample_nuts
-
-                samples, convergence, notes = sample_nuts(built, **run)
-            else:
-                from bayesdecide.models.sampling import sample_gibbs
-
-                samples, convergence = sample_gibbs(built, **run)
-    if model.family.name in ("binomial", "poisson"):
-        notes += overdispersion(trial, model.replay(samples))
-    return Posterior(
-        model,
-        samples,
-        chains=run["chains"],
-        convergence=convergence,
-        seed=run["seed"],
-        sampler="exact" if kernel else sampler,
-        diagnostics=[*trial.diagnostics, *notes, *convergence.diagnostics()],
-    )
+            return ResponseModel.build(trial, choose_family(trial, family), priors)
+    if family not in (None, "normal") or run.nuts:
+        raise InputError(
+            "A kernel is fitted exactly, with normal noise: leave out family and sampler."
+        )
+    return KernelModel.build(trial, kernel, priors.learn_scales, run.seed)
 
 
 def _announce(model: Model, recognised: bool, progress: bool) -> None:

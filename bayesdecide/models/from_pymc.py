@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import as_frame
+from bayesdecide.models.base import Run
 from bayesdecide.models.convergence import check
 from bayesdecide.models.posterior import Posterior
 
@@ -60,43 +61,30 @@ def from_pymc(
 
     from bayesdecide.models.custom.model import CustomModel
     from bayesdecide.models.custom.traces import checked_draws
-    from bayesdecide.models.nuts import divergences, run_until_converged
+    from bayesdecide.models.nuts import divergences
 
     if not isinstance(model, pymc.Model):
         raise InputError(f"from_pymc takes a pymc.Model, not {type(model).__name__}.")
     custom = CustomModel(model, as_frame(data, "data"), outcome, action, continuous)
-
-    def samples_of(trace: Any, thin: int) -> dict[str, Any]:
-        found = checked_draws(trace, model, custom.parameters).isel(draw=slice(None, None, thin))
-        coords = {
-            str(k): v.to_numpy() for k, v in found.coords.items() if k not in ("chain", "draw")
-        }
-        custom.labels = {str(k): tuple(map(str, v.dims[2:])) for k, v in found.items()}, coords
-        samples = {str(k): v.to_numpy().reshape(-1, *v.shape[2:]).copy() for k, v in found.items()}
-        custom.require_separable(samples)
-        return samples
-
     if trace is None:
         custom.require_separable(custom.prior_samples(3, seed))
-        run: dict[str, Any] = {
-            "chains": chains,
-            "draws": draws,
-            "patience": patience,
-            "seed": seed,
-            "progress": progress,
-        }
-        samples, convergence, notes = run_until_converged(custom, samples_of, 0.9, **run)
+        posterior = Posterior.sampled(custom, Run(chains, draws, patience, seed, progress))
     else:
         sizes = checked_draws(trace, model, custom.parameters).sizes
-        chains = sizes["chain"]
-        samples = samples_of(trace, max(1, chains * sizes["draw"] // _MOST_DRAWS))
-        convergence, notes = check(custom, samples, chains, sizes["draw"]), divergences(trace)
-    return Posterior(
-        custom,
-        samples,
-        chains=chains,
-        convergence=convergence,
-        sampler="PyMC",
-        seed=seed,
-        diagnostics=[*custom.trial.diagnostics, *notes, *convergence.diagnostics()],
-    )
+        samples = custom.samples_of(trace, max(1, sizes["chain"] * sizes["draw"] // _MOST_DRAWS))
+        convergence = check(custom, samples, sizes["chain"], sizes["draw"])
+        posterior = Posterior(
+            custom,
+            samples,
+            chains=sizes["chain"],
+            convergence=convergence,
+            sampler=custom.sampler,
+            seed=seed,
+            diagnostics=[
+                *custom.trial.diagnostics,
+                *divergences(trace),
+                *convergence.diagnostics(),
+            ],
+        )
+    posterior.convergence.warn()
+    return posterior

@@ -1,19 +1,25 @@
 """The built-in model for one table: its family, its basis and its priors."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import Feature
 from bayesdecide.core.trial import Trial
-from bayesdecide.models.base import Model, Samples, Variables
+from bayesdecide.models.base import Model, Run, Samples, Setting, Variables
 from bayesdecide.models.basis import Basis, learn_basis
+from bayesdecide.models.checks import overdispersion, tempering
 from bayesdecide.models.coding import Coding, learn_coding
+from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.factors import FACTORS_PER_TERM, Catalogue, learn_catalogue
 from bayesdecide.models.families.base import Family, Part, parts_of
+from bayesdecide.models.prior_density import log_prior, same_parameters, settings_of
+from bayesdecide.models.prior_draws import draw_prior
 from bayesdecide.models.priors import Priors
 from bayesdecide.models.propensity import Scores, learn_scores
 from bayesdecide.models.replay import TERM_ARRAYS, ResponseReplay
@@ -32,6 +38,8 @@ class ResponseModel(Model):
 
     A response's draws are named after it: "mean_coefficient", "mean_term_owner" and so on.
     """
+
+    sampler = "gibbs"
 
     trial: Trial
     family: Family
@@ -91,12 +99,51 @@ class ResponseModel(Model):
     def replay(self, samples: Samples, seed: int = 0) -> ResponseReplay:
         return ResponseReplay(self, samples, seed)
 
+    def sample(self, run: Run) -> tuple[Samples, Convergence, list[Diagnostic]]:
+        if run.nuts:
+            from bayesdecide.models.nuts import sample_nuts
+
+            samples, convergence, notes = sample_nuts(self, run)
+        else:
+            from bayesdecide.models.sampling import sample_gibbs
+
+            (samples, convergence), notes = sample_gibbs(self, run), []
+        if self.family.name in ("binomial", "poisson"):
+            notes += overdispersion(self.trial, self.replay(samples))
+        return samples, convergence, notes
+
+    def settings(self) -> dict[str, Setting]:
+        return settings_of(self)
+
+    def changed(self, settings: Mapping[str, float]) -> "ResponseModel":
+        priors, trial = self.priors, self.trial.tempered(settings.get("likelihood", 1.0))
+        for name, value in settings.items():
+            function, _, part = name.partition(".")
+            if name != "likelihood":
+                priors = priors.replace(**{function: {part: value} if part else value})
+        return self.with_priors(priors, trial)
+
+    def with_priors(self, priors: Priors, trial: Trial) -> "ResponseModel":
+        """Return the model with other priors, of these rows perhaps with other weights."""
+        if self.priors == self.priors.additive() and priors != priors.additive():
+            return ResponseModel.build(trial, self.family, priors)  # product terms need a catalogue
+        return replace(self, priors=priors, trial=trial)
+
+    def log_ratio(self, other: Any, samples: Samples) -> np.ndarray | None:
+        if not isinstance(other, ResponseModel) or not same_parameters(self, other):
+            return None
+        ratio = log_prior(other, samples) - log_prior(self, samples)
+        return ratio + tempering(self.trial, other.trial, lambda: self.replay(samples))
+
+    def on(self, trial: Trial) -> "ResponseModel":
+        from bayesdecide.models.recognition import choose_family
+
+        return ResponseModel.build(trial, choose_family(trial, self.family.name), self.priors)
+
     def variables(self, samples: Samples) -> tuple[Variables, dict[str, Any]]:
         return shown_variables(self, samples)
 
     def prior_samples(self, count: int, seed: int) -> Samples:
-        from bayesdecide.models.pymc_model import draw_prior
-
         return draw_prior(self, count, seed)
 
     def to_pymc(self) -> "pymc.Model":

@@ -5,7 +5,7 @@ from typing import Any
 
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
-from bayesdecide.models.base import Model, Samples
+from bayesdecide.models.base import Model, Run, Samples
 from bayesdecide.models.convergence import Convergence, check
 from bayesdecide.models.custom.traces import Sampler, group_of
 from bayesdecide.models.model import ResponseModel
@@ -14,7 +14,7 @@ from bayesdecide.models.pymc_model import samples_from_pymc
 Result = tuple[Samples, Convergence, list[Diagnostic]]
 
 
-def sample_nuts(model: ResponseModel, **run: Any) -> Result:
+def sample_nuts(model: ResponseModel, run: Run) -> Result:
     """Sample the built-in model's smooth form."""
     if any(layout.term_chance.any() for layout in model.layouts.values()):
         raise InputError(
@@ -29,21 +29,14 @@ def sample_nuts(model: ResponseModel, **run: Any) -> Result:
         }
         return samples_from_pymc(model, flat)
 
-    return run_until_converged(model, samples_of, 0.95, **run)
+    return run_until_converged(model, samples_of, 0.95, run)
 
 
 def run_until_converged(
-    model: Model,
-    samples_of: Callable[[Any, int], Samples],
-    target_accept: float,
-    *,
-    chains: int,
-    draws: int,
-    patience: int,
-    seed: int,
-    progress: bool,
+    model: Model, samples_of: Callable[[Any, int], Samples], target_accept: float, run: Run
 ) -> Result:
     """Sample, and start again with twice the run up to `patience` times if it has not converged."""
+    chains, draws, patience, seed, progress, _ = run
     sampler = Sampler(model.to_pymc())
     for doubling in range(patience + 1):
         trace = sampler(chains, draws * 2**doubling, seed, progress, target_accept)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +23,10 @@ from bayesdecide.core.support import Gap, Support
 from bayesdecide.core.tables import as_frame
 from bayesdecide.core.text import count, listing, number
 from bayesdecide.core.trial import Trial
-from bayesdecide.models.base import Model, Samples
+from bayesdecide.models.base import Model, Replay, Run, Samples
 from bayesdecide.models.checks import PredictiveCheck, check_predictions, log_likelihood
 from bayesdecide.models.convergence import Convergence
+from bayesdecide.models.effect_prior import EffectPrior
 from bayesdecide.models.plugin import EstimatorPlugIn, RegressionPlugIn
 from bayesdecide.models.priors import Priors
 
@@ -43,6 +46,7 @@ class Posterior(Evidence):
         The user's labels, sorted; for a dose, a grid over the doses tried.
     convergence : Convergence
         ESS and R-hat of the units' effects.
+    effect_priors : tuple of EffectPrior
     diagnostics : tuple of Diagnostic
         Findings about the data and the sampling.
     """
@@ -59,7 +63,9 @@ class Posterior(Evidence):
         diagnostics: Sequence[Diagnostic],
         sampler: str,
         seed: int,
+        effect_priors: Sequence[EffectPrior] = (),
     ) -> None:
+        self.effect_priors = tuple(effect_priors)
         self.model, self.trial, self.samples = model, model.trial, samples
         self.convergence, self.sampler, self.seed = convergence, sampler, seed
         self.actions, self.diagnostics = model.trial.actions, tuple(diagnostics)
@@ -71,8 +77,26 @@ class Posterior(Evidence):
         if self.continuous:
             dose = model.trial.dose
             self.actions = tuple(np.linspace(dose.min(), dose.max(), _DOSE_GRID).tolist())
-        self._replay = model.replay(samples, seed)
-        self._averages: dict[tuple[Any, ...], np.ndarray] = {}
+
+    @classmethod
+    def sampled(cls, model: Model, run: Run) -> "Posterior":
+        """Sample a model."""
+        # A kernel's one large factorisation gains from BLAS's threads, where chains have their own.
+        with nullcontext() if model.sampler == "exact" else single_threaded_blas():
+            samples, convergence, notes = model.sample(run)
+        return cls(
+            model,
+            samples,
+            chains=run.chains,
+            convergence=convergence,
+            diagnostics=[*model.trial.diagnostics, *notes, *convergence.diagnostics()],
+            sampler="nuts" if run.nuts else model.sampler,
+            seed=run.seed,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is worked out on demand, when sent to another process."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @property
     def outcome(self) -> Hashable:
@@ -98,7 +122,9 @@ class Posterior(Evidence):
         low, high = self.trial.dose.min(), self.trial.dose.max()
         if len(doses) == 0 or min(doses) < low or max(doses) > high:
             raise InputError(f"The doses must lie among those tried, from {low:g} to {high:g}.")
-        return super().at_doses(sorted(set(doses)))
+        return self._lend(
+            super().at_doses(sorted(set(doses))), "_replay", "_support", "_regression"
+        )
 
     def expected_outcome(self, units: Any = None) -> xr.DataArray:
         """Return draws of each unit's mean outcome under each action.
@@ -161,13 +187,18 @@ class Posterior(Evidence):
         -------
         PredictiveCheck
         """
-        samples = self.model.prior_samples(200, self.seed) if prior else self.samples
-        return check_predictions(
-            self.trial, self.model.replay(samples, self.seed), prior, self.seed
-        )
+        from bayesdecide.models.beliefs import before_data
+
+        source = before_data(self, 200) if prior else self
+        return check_predictions(self.trial, source.respond, prior, self.seed)
 
     def to_pymc(self) -> "pymc.Model":
         """Return the model that was sampled. A built-in one is of the standardised outcome."""
+        if self.effect_priors:
+            raise InputError(
+                "A prior on the average effect is not a part of the PyMC model. Fit without "
+                "effect_prior to export the rest."
+            )
         return self.model.to_pymc()
 
     def to_datatree(self, pointwise: bool = False) -> xr.DataTree:
@@ -220,6 +251,7 @@ class Posterior(Evidence):
         lines = [
             f"Posterior for {self.outcome!r}: {self.model.description}",
             f"{count(len(self.trial.y), 'row')}; features: {features}",
+            *(f"Prior: {belief}" for belief in self.effect_priors),
             f"{self.chains} chains of {self.draws:,} draws; units' effects: {self.convergence}",
             "Mean outcome if everyone had the action (95% interval):",
             *(
@@ -232,15 +264,14 @@ class Posterior(Evidence):
     def with_draws(self, chosen: np.ndarray) -> "Posterior":
         """Return the posterior made of a (chain, draw) array of positions among all the draws."""
         samples = {name: values[chosen.ravel()] for name, values in self.samples.items()}
-        return Posterior(
-            self.model,
-            samples,
-            chains=len(chosen),
-            convergence=self.convergence,
-            diagnostics=self.diagnostics,
-            sampler=self.sampler,
-            seed=self.seed,
-        )
+        return self.with_samples(samples, len(chosen))
+
+    def with_samples(self, samples: Samples, chains: int) -> "Posterior":
+        """Return a copy that holds other draws of the same parameters."""
+        other = copy(self)
+        other.samples, other.chains = samples, chains
+        other.draws = len(next(iter(samples.values()))) // chains
+        return self._lend(other, "_support", "_regression")
 
     def thinned(self, count: int) -> "Posterior":
         total = self.chains * self.draws
@@ -258,9 +289,13 @@ class Posterior(Evidence):
         return self._replay(encoded)
 
     def average_outcome(self, encoded: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        if hasattr(self._replay, "average"):  # a linear model can average before it multiplies
-            return self._replay.average(encoded, weight, self.actions)
-        return super().average_outcome(encoded, weight)
+        quick = self.model.average(self._replay, encoded, weight, self.actions)
+        return super().average_outcome(encoded, weight) if quick is None else quick
+
+    def average_outcomes(self, *actions: Any) -> list[np.ndarray]:
+        """Return draws of the mean outcome over the fitted rows under each of some actions."""
+        source = self if set(actions) <= set(self.actions) else self.at_doses(actions)
+        return [source._average_outcome[:, source.actions.index(action)] for action in actions]
 
     def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[Gap]:
         return self._support.gaps(encoded, actions)
@@ -271,6 +306,10 @@ class Posterior(Evidence):
         return EstimatorPlugIn(self.trial, self.model.family, estimator)
 
     @cached_property
+    def _replay(self) -> Replay:
+        return self.model.replay(self.samples, self.seed)
+
+    @cached_property
     def _support(self) -> Support:
         return Support.of(self.trial)
 
@@ -279,12 +318,15 @@ class Posterior(Evidence):
         with single_threaded_blas():
             return RegressionPlugIn(self.trial, self.model.family)
 
-    @property
+    @cached_property
     def _average_outcome(self) -> np.ndarray:
         """The (draw, action) mean over the fitted rows."""
-        if self.actions not in self._averages:
-            self._averages[self.actions] = self.average_outcome(self.trial.x, self.trial.weight)
-        return self._averages[self.actions]
+        return self.average_outcome(self.trial.x, self.trial.weight)
+
+    def _lend(self, other: "Posterior", *names: str) -> "Posterior":
+        """Give a copy what has been worked out already and holds for it too."""
+        vars(other).update({name: vars(self)[name] for name in names if name in vars(self)})
+        return other
 
     def _gather(
         self,

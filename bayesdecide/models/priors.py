@@ -1,12 +1,13 @@
 """The priors of the built-in model, as plain data."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from bayesdecide.core.errors import InputError
 
 _FUNCTIONS = ("baseline", "effect", "log_noise")
+_NUMBERS = ("noise", "noise_pooling", "dispersion")
 
 
 def _require_size(name: str, value: Any, least: float = 0.0) -> None:
@@ -127,7 +128,7 @@ class Priors:
                     f"The {name} prior must be a FunctionPrior. To change some of its values, "
                     f"use Priors().replace({name}={{'linear': 0.05}})."
                 )
-        for name in ("noise", "noise_pooling", "dispersion"):
+        for name in _NUMBERS:
             _require_size(name, getattr(self, name), least=1e-6)
 
     def replace(self, **changes: Any) -> "Priors":
@@ -136,6 +137,11 @@ class Priors:
             if isinstance(change, dict) and name in _FUNCTIONS:
                 changes[name] = _changed(getattr(self, name), change)
         return _changed(self, changes)
+
+    def numbers(self) -> dict[str, float]:
+        """Return every number by its full name, such as "effect.level"."""
+        found = {f"{n}.{k}": v for n in _FUNCTIONS for k, v in asdict(getattr(self, n)).items()}
+        return found | {name: getattr(self, name) for name in _NUMBERS}
 
     def additive(self) -> "Priors":
         """Return a copy without product terms: the smooth additive Gaussian process."""

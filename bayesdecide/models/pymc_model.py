@@ -1,6 +1,5 @@
 """The built-in model in PyMC. It reads the same arrays of priors as the fast sampler."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -142,31 +141,4 @@ def samples_from_pymc(model: ResponseModel, found: dict[str, np.ndarray]) -> Sam
             samples[variable.name] = np.full((count, *variable.sampled.shape), fixed)
             if variable.labels:
                 samples[variable.name][:, variable.sampled] = found[variable.name]
-        if f"{response}_term_owner" in found:
-            owner = found[f"{response}_term_owner"]
-            samples |= {
-                f"{response}_term_{k}": found[f"{response}_term_{k}"]
-                for k in ("factors", "coefficient", "scale")
-            }
-            samples[f"{response}_term_owner"] = np.where(
-                owner < len(model.layouts[response].pool), owner, -1
-            )
     return samples
-
-
-def draw_prior(model: ResponseModel, count: int, seed: int) -> Samples:
-    """Draw the parameters from the PyMC model, rejecting product terms that are not allowed."""
-    few = model.trial.sample(50)
-    prior = to_pymc(replace(model, trial=replace(few, weight=np.ones(len(few.y)))))
-    rules = [potential for potential in prior.potentials if potential.name.endswith("_allowed")]
-    variables = [*prior.free_RVs, *prior.deterministics, *rules]
-    draw = pm.compile([], variables, random_seed=seed, mode="FAST_COMPILE")
-    kept: list[list[np.ndarray]] = []
-    while len(kept) < count:
-        values = draw()
-        if all(np.isfinite(value).all() for value in values[len(values) - len(rules) :]):
-            kept.append(values)
-    by_name = zip(variables, zip(*kept, strict=True), strict=True)
-    return samples_from_pymc(
-        model, {variable.name: np.array(values) for variable, values in by_name}
-    )

@@ -9,7 +9,7 @@ import numpy as np
 from rich.progress import Progress
 
 from bayesdecide.core.parallel import in_parallel
-from bayesdecide.models.base import Samples
+from bayesdecide.models.base import Run, Samples
 from bayesdecide.models.convergence import LEAST_ESS, Convergence, check
 from bayesdecide.models.gibbs.runner import Chain, Draw
 from bayesdecide.models.model import ResponseModel
@@ -22,10 +22,9 @@ class _StoppedError(Exception):
     """Unwinds a chain's thread after an interrupt."""
 
 
-def sample_gibbs(
-    model: ResponseModel, *, chains: int, draws: int, patience: int, seed: int, progress: bool
-) -> tuple[Samples, Convergence]:
+def sample_gibbs(model: ResponseModel, run: Run) -> tuple[Samples, Convergence]:
     """Sample, and go on while that has not converged, to at most ``2 ** patience`` times as long."""
+    chains, draws, patience, seed, progress, _ = run
     seeds = np.random.SeedSequence(seed).spawn(chains)
     running = list(in_parallel(partial(Chain, model, model.designs()), seeds))
     kept: list[list[Draw]] = [[] for _ in running]

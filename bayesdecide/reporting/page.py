@@ -1,38 +1,39 @@
 """The report: one HTML file that needs nothing else to open."""
 
-import base64
-import io
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib
-from matplotlib.figure import Figure
 
-from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.core.version import __version__
 from bayesdecide.decision.level import LevelDecision
 from bayesdecide.decision.result import Decision
 from bayesdecide.models.posterior import Posterior
-from bayesdecide.reporting.plots import colour_of, plot
+from bayesdecide.reporting.parts import Image
+from bayesdecide.reporting.plots.style import colour_of
 from bayesdecide.reporting.profiles import profiles
+from bayesdecide.reporting.sections import section_of
 from bayesdecide.reporting.summary import summarise_decision, summarise_posterior
 from bayesdecide.reporting.words import action_name, rule_names, shown_rules
 
 _SURE = 0.9
 
 
-def report(result: Decision | LevelDecision | Posterior, path: str | PathLike[str]) -> Path:
+def report(result: Any, path: str | PathLike[str], *, studies: Iterable[Any] = ()) -> Path:
     """Write a self-contained HTML report. It holds summaries, and no unit's own row.
 
     Parameters
     ----------
-    result : Decision, LevelDecision or Posterior
+    result
+        A decision, a posterior or a study.
     path : path
         Where to write. An existing file is replaced only once the new one is complete.
+    studies : list, optional
+        Results from `bayesdecide.studies`, each of which adds a section.
 
     Returns
     -------
@@ -46,7 +47,8 @@ def report(result: Decision | LevelDecision | Posterior, path: str | PathLike[st
     elif isinstance(result, Posterior):
         template, context = "posterior.html", _posterior_context(result)
     else:
-        raise InputError(f"report takes a decision or a posterior, not {type(result).__name__}.")
+        template, context = "study.html", {"model": None, "main": section_of(result)}
+    context["sections"] = [section_of(study) for study in studies]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -65,7 +67,7 @@ def report(result: Decision | LevelDecision | Posterior, path: str | PathLike[st
 
 
 def _decision_context(decision: Decision) -> dict[str, Any]:
-    evidence, rules, units = decision.policy.evidence, shown_rules(decision), decision.to_frame()
+    evidence, rules, units = decision.evidence, shown_rules(decision), decision.to_frame()
     counts = decision.counts
     given = counts[counts > 0].sort_values(ascending=False, kind="stable").head(12)
     fixed = decision.regret.iloc[-len(counts) :]
@@ -98,10 +100,5 @@ def _posterior_context(posterior: Posterior) -> dict[str, Any]:
     }
 
 
-def _image(result: Decision | LevelDecision | Posterior, kind: str, height: float) -> str:
-    """Return a plot as a data address. An image cannot run anything, whatever its labels say."""
-    figure, buffer = Figure(figsize=(6.4, height), layout="constrained"), io.BytesIO()
-    plot(result, kind, ax=figure.subplots())
-    with matplotlib.rc_context({"svg.hashsalt": "bayesdecide", "svg.fonttype": "none"}):
-        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+def _image(result: Any, kind: str, height: float) -> str:
+    return Image.of(result, kind, "", height).source

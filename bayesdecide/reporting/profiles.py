@@ -13,7 +13,7 @@ _MOST_GROUPS, _MOST_FEATURES = 5, 8
 
 def profiles(decision: Decision) -> pd.DataFrame:
     """Return the features that differ most between the actions' groups, as text by action."""
-    posterior, counts = decision.policy.evidence, decision.counts
+    posterior, counts = decision.evidence, decision.counts
     groups = counts[counts >= _LEAST_GROUP].nlargest(_MOST_GROUPS).index.tolist()
     if posterior.trial is None or posterior.continuous or len(groups) < 2:
         return pd.DataFrame()

@@ -10,7 +10,7 @@ from bayesdecide.models.posterior import Posterior
 
 def summarise_decision(decision: Decision) -> dict[str, Any]:
     """Return a decision's totals, regret table and diagnostics."""
-    units, evidence = decision.to_frame(), decision.policy.evidence
+    units, evidence = decision.to_frame(), decision.evidence
     regret = zip(decision.regret.index, decision.regret.to_dict("records"), strict=True)
     return {
         "version": __version__,
@@ -19,7 +19,7 @@ def summarise_decision(decision: Decision) -> dict[str, Any]:
         "actions": {str(action): int(n) for action, n in decision.counts.items()},
         "doses": decision.actions.describe().to_dict() if evidence.continuous else None,
         "baseline": decision.baseline,
-        "loss": repr(decision.policy.loss),
+        "loss": repr(decision.loss),
         "gain": decision.gain,
         "interval": decision.interval,
         "close_calls": int(units["close_call"].sum()),
@@ -42,6 +42,7 @@ def summarise_posterior(posterior: Posterior) -> dict[str, Any]:
         "family": posterior.family,
         "family_description": posterior.model.description,
         "priors": posterior.priors and asdict(posterior.priors),
+        "effect_priors": [str(belief) for belief in posterior.effect_priors],
         "sampler": posterior.sampler,
         "chains": posterior.chains,
         "draws": posterior.draws,

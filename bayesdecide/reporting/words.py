@@ -19,7 +19,7 @@ def shown_rules(decision: Decision) -> pd.DataFrame:
     table = decision.regret
     fixed = ~table.index.isin(list(_NAMES))
     rank = table["excess"].where(fixed).rank(method="first")
-    if decision.policy.evidence.continuous:  # neighbouring doses would repeat one row
+    if decision.evidence.continuous:  # neighbouring doses would repeat one row
         return table[~fixed | (rank == 1).to_numpy() | table.index.isin([decision.baseline])]
     return table[~fixed | (rank <= _MOST_FIXED).to_numpy()]
 
@@ -31,7 +31,7 @@ def action_name(action: object) -> str:
 
 def rule_names(decision: Decision, table: pd.DataFrame) -> list[str]:
     """Return a readable name for each row of a regret table."""
-    actions = decision.policy.evidence.actions
+    actions = decision.evidence.actions
     fixed = dict(zip(decision.regret.index[-len(actions) :], actions, strict=True))
     return [
         f"Everyone: {action_name(fixed[rule])}" if rule in fixed else _NAMES[rule]

@@ -18,7 +18,7 @@ FORMAT = 1
 _KEY = "bayesdecide"
 
 
-def save(posterior: Posterior | JointPosterior, path: str | PathLike[str]) -> None:
+def save(posterior: Any, path: str | PathLike[str]) -> None:
     """Save a fit as a netCDF file, which ArviZ and xarray can also open.
 
     The file holds the fitted rows' index and the columns that the fit used, and no others. For

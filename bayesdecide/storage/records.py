@@ -13,6 +13,7 @@ from bayesdecide.models.base import Model
 from bayesdecide.models.basis import Basis, NumericBasis
 from bayesdecide.models.coding import Coding
 from bayesdecide.models.convergence import Convergence
+from bayesdecide.models.effect_prior import EffectPrior
 from bayesdecide.models.exact.kernels import kernel_from_dict, kernel_to_dict
 from bayesdecide.models.exact.model import KernelModel
 from bayesdecide.models.factors import Catalogue
@@ -41,6 +42,7 @@ def to_record(posterior: Posterior) -> tuple[dict[str, Any], Groups]:
         "family": family_to_dict(model.family),
         "convergence": asdict(posterior.convergence),
         "diagnostics": [asdict(note) for note in posterior.diagnostics],
+        "effect_priors": [asdict(belief) for belief in posterior.effect_priors],
         "run": {"chains": posterior.chains, "sampler": posterior.sampler, "seed": posterior.seed},
     }
     groups = {"samples": dict(posterior.samples), "table": {"parquet": table_to_bytes(trial)}}
@@ -79,6 +81,7 @@ def from_record(record: dict[str, Any], groups: Groups) -> Posterior:
         groups["samples"],
         convergence=Convergence(**record["convergence"]),
         diagnostics=[Diagnostic(**note) for note in record["diagnostics"]],
+        effect_priors=[EffectPrior(**belief) for belief in record["effect_priors"]],
         **record["run"],
     )
 

@@ -1,31 +1,40 @@
 """A user's PyMC model as a causal model: set the action, and follow it through to the outcome."""
 
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 
 from bayesdecide.core.actions import looks_like_a_dose
 from bayesdecide.core.composites import Blend
+from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL
 from bayesdecide.core.quadrature import spread_scores
 from bayesdecide.core.tables import column
 from bayesdecide.core.text import listing
-from bayesdecide.core.trial import read_trial
-from bayesdecide.models.base import Model, Replay, Samples, Variables
+from bayesdecide.core.trial import Trial, read_trial
+from bayesdecide.models.base import Model, Replay, Run, Samples, Setting, Variables
+from bayesdecide.models.convergence import Convergence
+from bayesdecide.models.custom.changes import log_change, settings_of, with_change
 from bayesdecide.models.custom.graph import CausalGraph
 from bayesdecide.models.custom.sources import Source
+from bayesdecide.models.custom.traces import checked_draws, group_of
 from bayesdecide.models.families import FAMILIES
+from bayesdecide.models.nuts import run_until_converged
 
 _MEDIATOR_POINTS = 32
 
 
 class CustomModel(Model):
     """Only the free variables' draws are used, so nothing stale in a trace can be read."""
+
+    sampler = "PyMC"
 
     def __init__(
         self,
@@ -48,6 +57,7 @@ class CustomModel(Model):
         )
         self.knows_parameters = all(node.exact for node in self._nodes.values())
         self.family = FAMILIES[self._nodes[self._outcome].family].learn(self.trial.y)
+        self._table, self._changes = table, dict[str, float]()
         self.labels: tuple[dict[str, tuple[str, ...]], dict[str, Any]] = ({}, {})
 
     @property
@@ -104,6 +114,70 @@ class CustomModel(Model):
             "per row (for gp.Latent, use gp.HSGP)."
         )
 
+    def samples_of(self, trace: Any, thin: int) -> Samples:
+        """Check a trace against the model, and keep every so many of its draws."""
+        held = group_of(trace, "posterior")
+        others = [
+            rv for rv in self._model.free_RVs if rv.name in held and rv not in self.parameters
+        ]
+        found = checked_draws(trace, self._model, [*self.parameters, *others])
+        found = found.isel(draw=slice(None, None, thin))
+        coords = {
+            str(k): v.to_numpy() for k, v in found.coords.items() if k not in ("chain", "draw")
+        }
+        self.labels = {str(k): tuple(map(str, v.dims[2:])) for k, v in found.items()}, coords
+        samples = {str(k): v.to_numpy().reshape(-1, *v.shape[2:]).copy() for k, v in found.items()}
+        self.require_separable(samples)
+        return samples
+
+    def sample(self, run: Run) -> tuple[Samples, Convergence, list[Diagnostic]]:
+        return run_until_converged(self, self.samples_of, 0.9, run)
+
+    def settings(self) -> dict[str, Setting]:
+        return settings_of(self._model)
+
+    def changed(self, settings: Mapping[str, float]) -> "CustomModel":
+        if min(settings.values(), default=1) <= 0:
+            raise InputError(
+                "A prior in your model is changed by a factor above zero on its width."
+            )
+        other = object.__new__(CustomModel)
+        vars(other).update(vars(self), _changes=dict(settings))
+        return other
+
+    def log_ratio(self, other: Any, samples: Samples) -> np.ndarray | None:
+        if not isinstance(other, CustomModel) or other._model is not self._model:
+            return None
+        return log_change(self._model, other._changes, samples)
+
+    def on(self, trial: Trial) -> "CustomModel":
+        self.require_same_design(len(trial.table))
+        outcome = self.trial.roles.outcome
+        observed = trial.table[outcome].to_numpy().astype(self._outcome.dtype)
+        model = pm.observe(self._model, {self._outcome: observed})
+        return CustomModel(model, trial.table, outcome, self._action, trial.roles.continuous)
+
+    def require_same_design(self, rows: int) -> None:
+        """Refuse to refit to more than new outcomes, since the rest is written into the model."""
+        if self._mediators or rows != len(self.trial.table):
+            raise InputError(
+                "Your own PyMC model can be refitted to new outcomes for the same rows, if it has no "
+                "mediators. Otherwise pass a function that builds it from the data and decides."
+            )
+
+    def identity(self) -> list[Any]:
+        """Return what tells this model from another, without its compiled parts."""
+        graph = pytensor.dprint(
+            [*self._model.basic_RVs, *self._model.potentials], file="str", id_type=""
+        )
+        return [self.trial, self._changes, re.sub("0x[0-9A-Fa-f]+", "", str(graph))]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Rebuild the compiled functions on the other side, since they do not travel."""
+        roles = self.trial.roles
+        arguments = (self._model, self._table, roles.outcome, roles.action, roles.continuous)
+        return CustomModel, arguments, {"labels": self.labels, "_changes": self._changes}
+
     def variables(self, samples: Samples) -> tuple[Variables, dict[str, Any]]:
         dims, coords = self.labels
         return {name: (dims[name], values) for name, values in samples.items()}, coords
@@ -113,7 +187,7 @@ class CustomModel(Model):
         return {rv.name: each for rv, each in zip(self.parameters, values, strict=True)}
 
     def to_pymc(self) -> pm.Model:
-        return self._model
+        return with_change(self._model, self._changes) if self._changes else self._model
 
     def _parameters_at(self, samples: Samples, x: np.ndarray, action: Any) -> np.ndarray:
         values = {rv: samples[rv.name][0] for rv in self.parameters} | self._data(x, action)

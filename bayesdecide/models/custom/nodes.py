@@ -19,7 +19,7 @@ from bayesdecide.core import distributions as ours
 from bayesdecide.core.distributions import Distribution
 
 # Interpreting the graph starts at once, where compiling it would take longer than the whole job.
-_MODE = Mode(linker="py", optimizer="fast_compile").excluding(
+INTERPRETED = Mode(linker="py", optimizer="fast_compile").excluding(
     "local_mul_canonizer", "local_add_canonizer"
 )
 # For each PyMC distribution: the plug-in's family, and ours from its (draw, unit) mean parameters.
@@ -126,13 +126,13 @@ class Node:
             make = partial(
                 pytensor.function, list(inputs.values()), outputs, on_unused_input="ignore"
             )
-            self._function = make(mode=_MODE)
+            self._function = make(mode=INTERPRETED)
             if any(map(_loops_in_python, self._function.maker.fgraph.apply_nodes)):
                 self._function = make(mode="NUMBA")
         else:
             outputs = graph_replace(outputs, {**frozen, **inputs}, strict=False)
             self._function = pm.compile(
-                [*inputs.values(), size], outputs[0], mode=_MODE, on_unused_input="ignore"
+                [*inputs.values(), size], outputs[0], mode=INTERPRETED, on_unused_input="ignore"
             )
 
     def __call__(
@@ -167,4 +167,4 @@ class Node:
         density = pm.logp(
             change_dist_size(self._variable, (units,)), np.ones(units), warn_rvs=False
         )
-        return np.atleast_2d(graph_replace(density, inputs, strict=False).eval(mode=_MODE))
+        return np.atleast_2d(graph_replace(density, inputs, strict=False).eval(mode=INTERPRETED))

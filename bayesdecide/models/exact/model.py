@@ -11,7 +11,8 @@ mean; only their spread depends on the number of features. Past `MOST_DIRECT` di
 uses inducing points, which errs on the wide side.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -19,9 +20,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.trial import Trial
-from bayesdecide.models.base import Model, Samples, Variables
+from bayesdecide.models.base import Model, Run, Samples, Setting, Variables
+from bayesdecide.models.checks import tempering
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.exact.inputs import Space, distinct
 from bayesdecide.models.exact.kernels import Kernel
@@ -35,9 +38,10 @@ if TYPE_CHECKING:
 MOST_POINTS = 25_000
 _FEATURES = 2048
 _NOISE_SHAPE, _NOISE_RATE = 1.0, 1e-3
-_GAIN_STEP, _STRETCH_STEP = np.e, 1.6
+_GAIN_STEP, _STRETCH_STEP = float(np.exp(1)), 1.6
 _LATTICE = list(product(range(-8, 15), range(-5, 6)))
 _NEGLIGIBLE = 5.0  # in log posterior
+Node = tuple[float, float]
 
 
 class _Merged(NamedTuple):
@@ -49,13 +53,19 @@ class _Merged(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class KernelModel(Model):
-    """A Gaussian process with a user's kernel. `spectra` fix each simple kernel's random features."""
+    """A Gaussian process with a user's kernel. `spectra` fix each simple kernel's random features.
+
+    `centre` is the node of the lattice on which the priors of the gain and the stretch are centred.
+    """
+
+    sampler = "exact"
 
     trial: Trial
     family: Normal
     kernel: Kernel
     learn_scales: bool
     spectra: tuple[np.ndarray, ...]
+    centre: tuple[float, float] = (0, 0)
 
     @classmethod
     def build(cls, trial: Trial, kernel: Kernel, learn_scales: bool, seed: int) -> "KernelModel":
@@ -97,10 +107,10 @@ class KernelModel(Model):
         mean = np.bincount(position, self.trial.weight * y) / weight
         return _Merged(points, weight, mean, float(self.trial.weight @ (y - mean[position]) ** 2))
 
-    def sample(self, chains: int, draws: int, seed: int) -> tuple[Samples, Convergence]:
-        """Draw independently from the posterior."""
-        rng, pairs = np.random.default_rng(seed), (chains * draws + 1) // 2
-        heights = self._explore() if self.learn_scales else {(0, 0): 0.0}
+    def sample(self, run: Run) -> tuple[Samples, Convergence, list[Diagnostic]]:
+        chains, draws = run.chains, run.draws
+        rng, pairs = np.random.default_rng(run.seed), (chains * draws + 1) // 2
+        heights = self._explore() if self.learn_scales else {self.centre: 0.0}
         counts = rng.multinomial(pairs, special.softmax(list(heights.values())))
         groups = [self._draw(rng, node, n) for node, n in zip(heights, counts, strict=True) if n]
         order = rng.permutation(pairs)
@@ -110,12 +120,42 @@ class KernelModel(Model):
             ]
             for name in groups[0]
         }
-        return samples, Convergence(float(chains * draws), 1.0, draws)
+        return samples, Convergence(float(chains * draws), 1.0, draws), []
+
+    def settings(self) -> dict[str, Setting]:
+        variance, length = _scales(self.centre)
+        lengths = any(leaf.stationary for leaf in self.kernel.leaves())
+        return {"variance": Setting(variance, 4), "length": Setting(length, 2 if lengths else 1)}
+
+    def changed(self, settings: Mapping[str, float]) -> "KernelModel":
+        values = {name: each.value for name, each in self.settings().items()} | dict(settings)
+        if min(values.values()) <= 0:
+            raise InputError("A kernel's variance and length are factors, and must be above zero.")
+        centre = np.log([values["variance"], values["length"]]) / np.log(_scales((1, 1)))
+        trial = self.trial.tempered(values.get("likelihood", 1.0))
+        return replace(self, trial=trial, centre=tuple(centre.round(12).tolist()))
+
+    def log_ratio(self, other: Any, samples: Samples) -> np.ndarray | None:
+        if not isinstance(other, KernelModel) or other.spectra is not self.spectra:
+            return None
+        if not self.learn_scales and other.centre != self.centre:
+            return None
+        node = np.log([samples["gain"][:, 0], samples["stretch"][:, 0]]).T / np.log(_scales((1, 1)))
+        ratio = other._log_prior(node.T) - self._log_prior(node.T)
+        return ratio + tempering(self.trial, other.trial, lambda: self.replay(samples))
+
+    def on(self, trial: Trial) -> "KernelModel":
+        return replace(self, trial=trial, family=Normal.learn(trial.y))
+
+    def average(
+        self, replay: Any, x: np.ndarray, weight: np.ndarray, actions: Sequence[Any]
+    ) -> np.ndarray:
+        return replay.average(x, weight, actions)
 
     def prior_samples(self, count: int, seed: int) -> Samples:
-        rng, nodes = np.random.default_rng(seed), _LATTICE if self.learn_scales else [(0, 0)]
+        rng, nodes = np.random.default_rng(seed), _LATTICE if self.learn_scales else [self.centre]
         chosen = rng.choice(
-            len(nodes), count, p=special.softmax([_log_prior(node) for node in nodes])
+            len(nodes), count, p=special.softmax([self._log_prior(node) for node in nodes])
         )
         gain, stretch = np.array([_scales(nodes[index]) for index in chosen]).T[..., None]
         noise = np.sqrt(_NOISE_RATE / rng.standard_gamma(_NOISE_SHAPE, (count, 1)))
@@ -140,14 +180,16 @@ class KernelModel(Model):
         import pymc as pm
         import pytensor.tensor as pt
 
-        trial, nodes = self.trial, _LATTICE if self.learn_scales else [(0, 0)]
+        trial, nodes = self.trial, _LATTICE if self.learn_scales else [self.centre]
         gains, stretches = np.array([_scales(node) for node in nodes]).T
         distinct, which = np.unique(stretches, return_inverse=True)
         kernels = [
             self.space.covariance(self.space.fitted, self.space.fitted, each) for each in distinct
         ]
         with pm.Model(model=None) as model:
-            node = pm.Categorical("node", special.softmax([_log_prior(node) for node in nodes]))
+            node = pm.Categorical(
+                "node", special.softmax([self._log_prior(node) for node in nodes])
+            )
             variance = pm.InverseGamma("noise_variance", _NOISE_SHAPE, _NOISE_RATE)
             signal = (
                 pt.as_tensor(gains)[node]
@@ -157,9 +199,14 @@ class KernelModel(Model):
             pm.MvNormal(
                 "outcome", 0 * trial.y, covariance, observed=self.family.standardise(trial.y)
             )
+            # A weight counts a row more or less often, which is not quite to change its noise.
+            pm.Potential("weights", (len(trial.y) - trial.weight.sum()) / 2 * pt.log(variance))
         return model
 
-    def _factor(self, node: tuple[int, int]) -> tuple[Solver, float]:
+    def _log_prior(self, node: Any) -> Any:
+        return -(((node[0] - self.centre[0]) / 3) ** 2 + ((node[1] - self.centre[1]) / 2) ** 2) / 2
+
+    def _factor(self, node: Node) -> tuple[Solver, float]:
         """Return the solver for the merged means, and the noise's posterior rate."""
         (gain, stretch), merged = _scales(node), self.merged
         solver = solver_for(
@@ -172,20 +219,20 @@ class KernelModel(Model):
 
     @property
     def _noise_shape(self) -> float:
-        return _NOISE_SHAPE + len(self.trial.y) / 2
+        return _NOISE_SHAPE + self.trial.weight.sum() / 2
 
-    def _explore(self) -> dict[tuple[int, int], float]:
+    def _explore(self) -> dict[Node, float]:
         """Return the log posterior of every node next to one that matters."""
-        heights: dict[tuple[int, int], float] = {}
+        heights: dict[Node, float] = {}
         stretches = any(leaf.stationary for leaf in self.kernel.leaves())
         steps = [(1, 0), (-1, 0), *[(0, 1), (0, -1), (1, 1), (-1, -1)] * stretches]
-        waiting = [(0, 0)]
-        opened: set[tuple[int, int]] = set()
+        waiting: list[Node] = [(0, 0)]
+        opened: set[Node] = set()
         while True:
             for node in waiting:
                 solver, rate = self._factor(node)
                 heights[node] = (
-                    _log_prior(node)
+                    self._log_prior(node)
                     - solver.half_log_determinant
                     - self._noise_shape * np.log(rate)
                 )
@@ -196,9 +243,7 @@ class KernelModel(Model):
             near = ((best[0] + up, best[1] + right) for up, right in steps)
             waiting = [node for node in near if node in _LATTICE and node not in heights]
 
-    def _draw(
-        self, rng: np.random.Generator, node: tuple[int, int], pairs: int
-    ) -> dict[str, np.ndarray]:
+    def _draw(self, rng: np.random.Generator, node: Node, pairs: int) -> dict[str, np.ndarray]:
         """Return (pair, 2, ...) draws at one node."""
         (gain, stretch), merged, (solver, rate) = _scales(node), self.merged, self._factor(node)
         noise = np.sqrt(rate / rng.standard_gamma(self._noise_shape, (pairs, 1)))
@@ -216,9 +261,5 @@ class KernelModel(Model):
         }
 
 
-def _scales(node: tuple[int, int]) -> tuple[float, float]:
+def _scales(node: Node) -> tuple[float, float]:
     return _GAIN_STEP ** node[0], _STRETCH_STEP ** node[1]
-
-
-def _log_prior(node: tuple[int, int]) -> float:
-    return -((node[0] / 3) ** 2 + (node[1] / 2) ** 2) / 2

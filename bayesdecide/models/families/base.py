@@ -31,6 +31,7 @@ class Family(ABC):
     name: ClassVar[str]
     description: ClassVar[str]
     holds: ClassVar[str] = "any number"
+    additive: ClassVar[bool] = False  # the mean is linear in the response
 
     @staticmethod
     def cannot_hold(y: np.ndarray) -> np.ndarray:

@@ -77,6 +77,7 @@ class LogNormal(Normal):
     description = "log-normal (positive and skewed)"
     holds = Gamma.holds
     responses = ("log_median",)
+    additive = False
     cannot_hold = staticmethod(Gamma.cannot_hold)
 
     ceiling: float = np.inf

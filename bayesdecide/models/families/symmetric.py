@@ -19,6 +19,7 @@ class Normal(Likelihood):
     responses: ClassVar[tuple[str, ...]] = ("mean",)
     extras: ClassVar[tuple[Extra, ...]] = (Extra("log_noise", -0.5),)
     conjugate = True
+    additive: ClassVar[bool] = True
 
     centre: float
     spread: float
@@ -78,6 +79,7 @@ class StudentT(Likelihood):
     description = "Student-t (symmetric, with heavy tails)"
     responses = ("mean",)
     extras = (Extra("log_noise", -0.5), Extra("log_extra_df", 1.0, by_action=False))
+    additive = True
 
     centre: float
     spread: float

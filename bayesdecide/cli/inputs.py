@@ -1,0 +1,64 @@
+"""Reading the files that a command names."""
+
+import runpy
+import traceback
+from typing import Any
+
+import pandas as pd
+
+from bayesdecide.cli.request import Request
+from bayesdecide.core.actions import looks_like_a_dose
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.features import encode
+from bayesdecide.core.trial import Trial
+from bayesdecide.storage.cells import typed
+from bayesdecide.storage.tables import read_table
+
+
+def read_data(request: Request, more: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the trial's cells as written, and the columns that are used with their types."""
+    if stray := set(request.categorical) - set(request.features):
+        raise InputError(f"--categorical names {sorted(stray)}, which --features does not.")
+    design = [name for name in (request.cluster, request.weights, request.trials) if name]
+    named = [request.outcome, request.action, *request.features, *design, *more]
+    cells = read_table(request.trial, named)
+    labels = dict.fromkeys([*request.categorical, *filter(None, [request.cluster])], ())
+    # A model file may use columns that the command does not name.
+    data = typed(cells, list(cells.columns) if request.model else named, labels, request.decimal)
+    if (
+        not (request.continuous or looks_like_a_dose(data[request.action]))
+        or request.continuous is False
+    ):
+        data[request.action] = typed(cells, [], {request.action: ()})[request.action]
+    return cells, data.astype(dict.fromkeys(request.categorical, "category"))
+
+
+def read_units(
+    request: Request, trial: Trial, more: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the same for the units, read as the trial's columns were."""
+    needed = [*(str(f.name) for f in trial.features if f.kind != "cluster"), *more]
+    optional = [name for name in (request.cluster, request.weights) if name]
+    cells = read_table(request.units or request.trial, needed, optional)
+    levels = {str(f.name): f.levels for f in trial.features if f.levels and f.name in cells}
+    units = typed(
+        cells, [*needed, *(name for name in optional if name in cells)], levels, request.decimal
+    )
+    encode(trial.features, units)
+    return cells, units
+
+
+def build_model(request: Request, data: pd.DataFrame) -> Any:
+    """Run the user's model file."""
+    try:
+        build = runpy.run_path(str(request.model))["build"]
+        return build(data, request.outcome, request.action, request.features)
+    except Exception as error:  # the file is the user's, so any failure in it is their mistake
+        frames = [
+            f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(request.model)
+        ]
+        where = f" at line {frames[-1].lineno}" if frames else ""
+        raise InputError(
+            f"{request.model} failed{where}: {type(error).__name__}: {error}. It must define "
+            "build(data, outcome, action, features), which returns a PyMC model."
+        ) from error

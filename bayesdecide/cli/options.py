@@ -1,0 +1,119 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def _names(ctx: click.Context, parameter: click.Parameter, text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def whole_numbers(
+    ctx: click.Context, parameter: click.Parameter, text: str | None
+) -> list[int] | None:
+    """Read whole numbers with commas between them."""
+    return None if text is None else [click.IntRange(1)(n, parameter, ctx) for n in text.split(",")]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """Apply several options as one, keeping their order in the help."""
+
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+out = click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Folder for the results.",
+)
+seed = click.option(
+    "--seed",
+    default=0,
+    type=click.IntRange(0),
+    metavar="N",
+    help="The same seed gives the same result.",
+)
+dask = click.option(
+    "--dask", metavar="ADDRESS", help="A Dask scheduler to run on, instead of this machine."
+)
+deciding = together(
+    click.argument("trial", type=FILE),
+    click.option("--outcome", required=True, metavar="COL", help="The column with the outcome."),
+    click.option(
+        "--action", required=True, metavar="COL", help="The column with the action taken."
+    ),
+    click.option(
+        "--features",
+        required=True,
+        callback=_names,
+        metavar="A,B",
+        help="Columns known before the action was chosen.",
+    ),
+    click.option(
+        "--value",
+        required=True,
+        type=float,
+        help="The worth of one unit of the outcome; negative for a harm.",
+    ),
+    click.option(
+        "--cost",
+        "costs",
+        multiple=True,
+        metavar="LABEL=COST",
+        help="An action's cost: a number, or a column of the units. Repeat for each action.",
+    ),
+    click.option("--units", type=FILE, help="Whom to decide for. By default, the trial's rows."),
+    click.option(
+        "--baseline", metavar="LABEL", help="The status quo. By default, the cheapest action."
+    ),
+    click.option("--family", help="The outcome's distribution. By default it is recognised."),
+    click.option("--cluster", metavar="COL", help="The column of sites, schools or families."),
+    click.option("--weights", metavar="COL", help="The column of sampling weights."),
+    click.option("--trials", metavar="COL", help="The column of trials, for a binomial outcome."),
+    click.option(
+        "--continuous/--labels",
+        default=None,
+        help="Whether the action is a dose. Its cost per unit is then --cost COL=2, with its column.",
+    ),
+    click.option(
+        "--model",
+        type=FILE,
+        metavar="FILE",
+        help="A Python file to run, whose build(data, outcome, action, features) returns a PyMC model.",
+    ),
+    click.option(
+        "--categorical",
+        default="",
+        callback=_names,
+        metavar="A,B",
+        help="Features whose numbers are labels.",
+    ),
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark, where a file is ambiguous.",
+    ),
+    click.option(
+        "--effect-prior",
+        "effect_priors",
+        multiple=True,
+        metavar="LABEL=LOW,HIGH",
+        help="An action's average effect is 90% likely to lie in this range.",
+    ),
+    click.option("--extrapolate", is_flag=True, help="Allow actions that the data do not support."),
+    seed,
+    out,
+)

@@ -1,0 +1,84 @@
+"""What a decision is made from: losses under weighted draws. Studies rerun decisions through this.
+
+A choice here is an (action, unit) table of probabilities, whether or not the rule is randomised.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdecide.core.parallel import in_parallel
+from bayesdecide.decision.problem import Problem
+
+_MOST_CELLS = 2**25
+Weighted = tuple[Problem, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """The (action, unit) risk, and the problems whose draws, so weighted, it is the mean of."""
+
+    risk: np.ndarray
+    parts: tuple[Weighted, ...]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Outlook":
+        """Give every draw the same weight."""
+        return next(outlooks([evenly(problem)]))
+
+    def toward(self, other: "Outlook", share: float) -> "Outlook":
+        """Put a share of one's belief on another outlook."""
+        parts = [(problem, (1 - share) * weights) for problem, weights in self.parts]
+        parts += [(problem, share * weights) for problem, weights in other.parts]
+        return Outlook(self.risk + share * (other.risk - self.risk), tuple(parts))
+
+    def choice(self) -> np.ndarray:
+        """Decide as the last problem specifies."""
+        problem = self.parts[-1][0]
+        return as_probabilities(problem.choose(self.risk, slice(None)), len(self.risk))
+
+    def mean(self, choice: np.ndarray) -> float:
+        """Return the mean risk per unit of a choice, or of a difference between two."""
+        return float(np.mean((choice * self.risk).sum(axis=0) * self.parts[-1][0].weight))
+
+
+def evenly(problem: Problem) -> Weighted:
+    """Pair a problem with equal weights on its draws."""
+    draws = problem.evidence.chains * problem.evidence.draws
+    return problem, np.full(draws, 1 / draws)
+
+
+def as_probabilities(chosen: np.ndarray, actions: int) -> np.ndarray:
+    """Return the choice that gives each unit one action for certain."""
+    return 1.0 * (chosen == np.arange(actions)[:, None])
+
+
+def outlooks(cases: Sequence[Weighted]) -> Iterator[Outlook]:
+    """Yield an outlook for each case. All share their evidence and units, so one replay serves many."""
+    if cases:
+        step = max(1, _MOST_CELLS // cases[0][0].allowed.size)
+        for start in range(0, len(cases), step):
+            batch = cases[start : start + step]
+            yield from (Outlook(r, (case,)) for r, case in zip(_risks(batch), batch, strict=True))
+
+
+def _risks(cases: Sequence[Weighted]) -> np.ndarray:
+    first = cases[0][0]
+    risks, weights = np.empty((len(cases), *first.allowed.shape)), np.array([w for _, w in cases])
+    by_problem: dict[Problem, list[int]] = {}
+    for index, (problem, _) in enumerate(cases):
+        by_problem.setdefault(problem, []).append(index)
+
+    def fill(tile: slice) -> None:
+        forecast, means = first.evidence.forecast(first.encoded[tile]), None
+        for problem, own in by_problem.items():
+            if problem.loss.loss.linear and np.ptp(weights[own]) == 0:
+                means = means or [outcome.averaged() for outcome in forecast]
+                risks[own, :, tile] = problem.loss.table(means, tile)[:, 0]
+            else:
+                losses = problem.loss.table(forecast, tile)
+                risks[own, :, tile] = (weights[own] @ losses).swapaxes(0, 1)
+
+    list(in_parallel(fill, first.evidence.tiles(len(first.encoded))))
+    return risks

@@ -1,0 +1,44 @@
+"""Matplotlib plots of results."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from bayesdecide.core.errors import InputError
+from bayesdecide.reporting.plots import decisions, fits, studies
+from bayesdecide.reporting.plots.style import tidy
+
+_KINDS = decisions.KINDS | fits.KINDS | studies.KINDS
+
+
+def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Plot any result.
+
+    Parameters
+    ----------
+    result
+        A decision, a posterior, a check or a study.
+    kind : str, optional
+        Which of the result's plots, such as "regret" for a decision. The manual lists them, and so
+        does the error for an unknown one.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure's.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    kinds = next((_KINDS[base] for base in type(result).__mro__ if base in _KINDS), None)
+    if kinds is None:
+        raise InputError(
+            f"plot takes a decision, a posterior, a check or a study, not {type(result).__name__}."
+        )
+    if kind is not None and kind not in kinds:
+        raise InputError(f"There is no plot {kind!r} of this result. Choose from {list(kinds)}.")
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=(7, 3.6), layout="constrained")
+    kinds[kind or next(iter(kinds))](result, ax)
+    tidy(ax)
+    return ax

@@ -1,0 +1,214 @@
+"""Procedures that turn one trial's data into actions, and what each believes that they risk."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.core.distributions import Certain
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.evidence import ALL, Evidence
+from bayesdecide.core.tables import align
+from bayesdecide.core.text import listing
+from bayesdecide.core.trial import assemble_trial, read_trial
+from bayesdecide.datasets.worlds import Estimate, Truth
+from bayesdecide.decision.decide import carry_out
+from bayesdecide.decision.outlook import Outlook, as_probabilities
+from bayesdecide.decision.problem import Problem
+from bayesdecide.decision.result import Decision
+from bayesdecide.decision.rivals import ONE_SIDED_5_PERCENT
+from bayesdecide.models.base import Run
+from bayesdecide.models.fit import build_model
+from bayesdecide.models.posterior import Posterior
+from bayesdecide.models.priors import Priors
+from bayesdecide.models.variants import refitted
+
+NAMES = ("bayes", "plug_in", "plug_in_mean", "significance_test", "empirical_success")
+
+
+@dataclass(frozen=True)
+class NormalPrior:
+    """The Bayes procedure for a `NormalEstimate` world, under a normal prior on the effect.
+
+    Parameters
+    ----------
+    mean, deviation : float
+    """
+
+    mean: float
+    deviation: float
+
+    def __post_init__(self) -> None:
+        if not (
+            isinstance(self.deviation, Real)
+            and 0 < self.deviation < np.inf
+            and np.isfinite(self.mean)
+        ):
+            raise InputError("NormalPrior takes a finite mean, and a deviation above zero.")
+
+
+class Answer(NamedTuple):
+    """(action, unit) probabilities, and the risks that the procedure believes in, if any."""
+
+    choice: np.ndarray
+    believed: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One trial's data, with the true problem whose units must be decided for."""
+
+    truth: Problem
+    data: Any
+    template: Posterior | None
+
+    def answer(self, procedure: Any) -> Answer:
+        """Run a built-in procedure or a user's function."""
+        if isinstance(procedure, str | NormalPrior):
+            if isinstance(self.data, Estimate):
+                return self._from_estimate(procedure)
+            if isinstance(procedure, NormalPrior):
+                raise InputError(
+                    "NormalPrior is for NormalEstimate worlds. For tables, use 'bayes'."
+                )
+            if procedure == "empirical_success" or (
+                procedure == "plug_in" and not self._world.features
+            ):
+                return self._empirical_success()
+            outlook, choice = self._decision._outlook_and_choice(procedure)
+            return Answer(choice, outlook.risk if procedure == "bayes" else None)
+        return self._read(procedure(self.data.copy() if hasattr(self.data, "copy") else self.data))
+
+    @property
+    def _world(self) -> Truth:
+        world = self.truth.evidence
+        assert isinstance(world, Truth)
+        return world
+
+    @cached_property
+    def _decision(self) -> Decision:
+        """One fit serves every built-in procedure."""
+        world, template = self._world, self.template
+        if template is None:
+            trial = read_trial(self.data, world.outcome, world.action, world.features)
+            posterior = Posterior.sampled(build_model(trial, None, Priors(), None, Run()), Run())
+        else:
+            known = template.trial
+            posterior = refitted(
+                template, assemble_trial(self.data, known.roles, known.features, ())
+            )
+        return carry_out(replace(self.truth.request, evidence=self._matched(posterior)))
+
+    def _matched(self, evidence: Evidence) -> Evidence:
+        if evidence.continuous:
+            return Evidence.at_doses(evidence, self._world.actions)
+        if evidence.actions != self._world.actions:
+            raise InputError(f"The trial has only the actions {listing(evidence.actions)}.")
+        return evidence
+
+    def _from_estimate(self, procedure: str | NormalPrior) -> Answer:
+        effect, error = self.data
+        if not self.truth.is_linear:
+            raise InputError(
+                "An estimate of the mean serves only a linear loss, such as NetBenefit."
+            )
+        if isinstance(procedure, NormalPrior):
+            trust = procedure.deviation**2 / (procedure.deviation**2 + error**2)
+            effect = procedure.mean + trust * (effect - procedure.mean)
+        means = [Certain(np.zeros((2, 1))), Certain(np.array([[effect], [effect + error]]))]
+        risk, moved = self.truth.loss.table(means, ALL).swapaxes(0, 1)
+        if procedure != "significance_test":
+            return Answer(_fairly(risk), risk)
+        margin = np.full((2, 1), ONE_SIDED_5_PERCENT * abs(moved[1, 0] - risk[1, 0]))
+        margin[self.truth.baseline] = 0
+        return Answer(_fairly(risk + margin))
+
+    def _empirical_success(self) -> Answer:
+        """Give each unit the action whose observed outcomes it would lose least by."""
+        world, risks = self._world, []
+        if world.continuous:
+            raise InputError("empirical_success needs labelled actions.")
+        logged, outcome = (
+            self.data[world.action].to_numpy(),
+            self.data[world.outcome].to_numpy(float),
+        )
+        for action in world.actions:
+            own = outcome[logged == action]
+            if len(own) == 0:
+                raise InputError(f"Nobody in the trial had {action!r}.")
+            own = own.mean(keepdims=True) if self.truth.loss.loss.linear else own
+            seen = np.broadcast_to(own[:, None], (len(own), len(self.truth.encoded)))
+            risks.append(self.truth.loss.expected(Certain(seen), action, ALL).mean(axis=0))
+        risk = np.array(risks)
+        if self.truth.plain:
+            return Answer(_fairly(risk), risk)
+        return Answer(as_probabilities(self.truth.best_of(risk[None])[0], len(risk)), risk)
+
+    def _read(self, result: Any) -> Answer:
+        """Take whatever a user's function returned."""
+        units, actions, believed = self.truth.loss.units, pd.Index(self._world.actions), None
+        if isinstance(result, Decision):
+            request = replace(
+                result._problem.request, units=units, weights=self.truth.request.weights
+            )
+            believed = Outlook.of(
+                replace(request, evidence=self._matched(request.evidence)).problem()
+            ).risk
+            result = result.policy
+        if hasattr(result, "predict"):
+            result = getattr(result, "predict_probabilities", result.predict)(units)
+        if isinstance(result, Mapping):
+            result = pd.DataFrame(
+                {k: np.full(len(units), v) for k, v in result.items()}, units.index
+            )
+        if isinstance(result, pd.Series | pd.DataFrame):
+            result = result.iloc[align(result.index, units.index, "A procedure's result")]
+        if isinstance(result, pd.DataFrame):
+            choice = result.reindex(columns=actions, fill_value=0).to_numpy(float).T
+            if not ((choice >= 0).all() and np.allclose(choice.sum(axis=0), 1)):
+                raise InputError(
+                    f"A procedure's probabilities must sum to one over {listing(actions)}."
+                )
+            return Answer(choice, believed)
+        labels = np.broadcast_to(np.asarray(result, dtype=object), len(units))
+        if self._world.continuous:
+            chosen = np.abs(actions.to_numpy()[:, None] - labels.astype(float)).argmin(axis=0)
+        elif (chosen := actions.get_indexer(labels)).min() < 0:
+            raise InputError(
+                f"A procedure must return one of {listing(actions)}, a Series of them, probabilities by "
+                f"action, a policy or a decision, not {listing(labels[chosen < 0], 1)}."
+            )
+        return Answer(as_probabilities(chosen, len(actions)), believed)
+
+
+def named(procedures: Any) -> dict[Any, str | NormalPrior | Callable[[Any], Any]]:
+    """Return procedures by name, after checking each."""
+    listed = procedures if isinstance(procedures, Mapping | list | tuple) else [procedures]
+    if not isinstance(listed, Mapping):
+        names = [getattr(each, "__name__", str(each)) for each in listed]
+        if len(set(names)) < len(names):
+            raise InputError(
+                "Two procedures have the same name. Pass a dict from names to procedures."
+            )
+        listed = dict(zip(names, listed, strict=True))
+    for each in listed.values() or [None]:
+        if not (
+            callable(each)
+            or isinstance(each, NormalPrior)
+            or (isinstance(each, str) and each in NAMES)
+        ):
+            raise InputError(
+                f"There is no procedure {each!r}. Choose from {listing(NAMES)}, or pass a NormalPrior or a "
+                "function from the data to a policy."
+            )
+    return dict(listed)
+
+
+def _fairly(risk: np.ndarray) -> np.ndarray:
+    """Share each unit among its actions of least risk."""
+    best = risk <= risk.min(axis=0) + 1e-12 * np.abs(risk).max(axis=0)
+    return best / best.sum(axis=0)

@@ -1,0 +1,122 @@
+"""What changes when a decision is made again under another outlook."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.parallel import in_parallel
+from bayesdecide.decision.outlook import Outlook, Weighted
+from bayesdecide.decision.problem import Problem
+from bayesdecide.decision.result import Decision
+from bayesdecide.studies.running import Arrays
+
+TIPS = 0.05  # the share of units that must switch for a decision to have tipped
+_BATCHES = 32
+_STANDARD_ERRORS = 3  # at two, one in seven switches that are pure noise would pass for real
+_HALVINGS = 7
+
+
+def problem_of(decision: Any) -> Problem:
+    """Return the problem behind a decision, or refuse anything else."""
+    if not isinstance(decision, Decision):
+        raise InputError(
+            f"A study takes the result of decide, not {type(decision).__name__}. Call "
+            "bayesdecide.decide(evidence, loss) first."
+        )
+    return decision._problem
+
+
+@dataclass(frozen=True, eq=False)
+class Original:
+    """The decision under study."""
+
+    outlook: Outlook
+    choice: np.ndarray
+
+    @classmethod
+    def of(cls, decision: Decision) -> "Original":
+        """Take a decision's own risks and choices."""
+        return cls(*decision._outlook_and_choice())
+
+    @property
+    def problem(self) -> Problem:
+        """Its problem."""
+        return self.outlook.parts[0][0]
+
+    def moved(self, choice: np.ndarray) -> np.ndarray:
+        """Return how much of each unit gets another action. The next dose on the grid is the same."""
+        if self.problem.evidence.continuous:
+            return 1.0 * (np.abs(choice.argmax(axis=0) - self.choice.argmax(axis=0)) > 1)
+        apart = np.abs(choice - self.choice).sum(axis=0) / 2
+        return np.where(apart > 1e-6, apart, 0)
+
+    def share(self, moved: np.ndarray) -> float:
+        """Return the weighted share of the units that an amount per unit adds up to."""
+        return float(np.mean(moved * self.problem.weight))
+
+    def against(self, other: Outlook) -> Arrays:
+        """Decide under another outlook, and return the totals and the units that switch."""
+        choice = other.choice()
+        moved, baseline = self.moved(choice), other.risk[self.problem.baseline]
+        units = np.flatnonzero(moved)
+        real = np.zeros(len(moved), dtype=bool)
+        real[units] = _beyond_noise(
+            self.outlook.parts[0], other.parts[0], choice - self.choice, units
+        )
+        tipped = self.share(moved * real) >= TIPS
+        totals = {
+            "changed": self.share(moved),
+            "beyond_noise": self.share(moved * real),
+            "excess": other.mean(self.choice - choice),
+            "gain": self.share(baseline) - other.mean(self.choice),
+            "tipping_point": self._tipping_point(other, real) if tipped else np.nan,
+        }
+        switches = {
+            "units": units,
+            "action": choice[:, units].argmax(axis=0),
+            "real": real[units],
+            "unit_excess": ((self.choice - choice) * other.risk).sum(axis=0)[units],
+        }
+        return {name: np.array(value) for name, value in totals.items()} | switches
+
+    def _tipping_point(self, other: Outlook, real: np.ndarray) -> float:
+        low, high = 0.0, 1.0
+        for _ in range(_HALVINGS):
+            middle = (low + high) / 2
+            moved = self.moved(self.outlook.toward(other, middle).choice())
+            low, high = (low, middle) if self.share(moved * real) >= TIPS else (middle, high)
+        return (low + high) / 2
+
+
+def _beyond_noise(
+    one: Weighted, other: Weighted, change: np.ndarray, units: np.ndarray
+) -> np.ndarray:
+    """Tell for which units the gap between their two actions moved by more than Monte Carlo error.
+
+    The error comes from batch means. Where both outlooks rest on the same draws their errors
+    largely cancel, and otherwise their variances add.
+    """
+    same_draws = one[0].request.evidence is other[0].request.evidence
+
+    def judge(tile: slice) -> np.ndarray:
+        own = units[tile]
+        gaps = {
+            problem: np.einsum("adu,au->du", problem.losses(own), change[:, own])
+            for problem in {one[0], other[0]}
+        }
+        (before, first), (after, second) = (_batches(gaps[p], w) for p, w in (one, other))
+        squares = (second - first) ** 2 if same_draws else np.vstack([first, second]) ** 2
+        return np.abs(after - before) > _STANDARD_ERRORS * np.sqrt(squares.sum(axis=0))
+
+    return np.concatenate(
+        [np.empty(0, bool), *in_parallel(judge, one[0].evidence.tiles(len(units)))]
+    )
+
+
+def _batches(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weighted means of (draw, unit) values, and each batch's part in their error."""
+    mean, count = weights @ values, min(_BATCHES, len(weights))
+    starts = np.arange(count) * len(weights) // count
+    return mean, np.add.reduceat(weights[:, None] * (values - mean), starts)
