@@ -5,11 +5,12 @@ from benchmarks.measures import fit, timed, trial
 
 
 def main():
-    loss = bd.losses.NetBenefit(1, cost={1: 0.3})
     binary = trial(3000, seed=2).eval("outcome = outcome > 1")
     tables = {"normal": trial(500), "normal, more rows": trial(20_000, seed=1), "binary": binary}
-    bd.studies.prior_sensitivity(bd.decide(fit(trial(100)), loss), ["noise"], progress=False)
+    first = bd.decide(fit(trial(100)), bd.losses.NetBenefit(1))
+    bd.studies.prior_sensitivity(first, ["likelihood"], progress=False)  # imports are not timed
     for name, table in tables.items():
+        loss = bd.losses.NetBenefit(1, cost={1: 0.1 if table is binary else 0.3})
         decision = bd.decide(fit(table), loss)
         (quick, ours), (slow, theirs) = (
             timed(bd.studies.prior_sensitivity, decision, refit=refit, progress=False)

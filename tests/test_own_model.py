@@ -202,8 +202,8 @@ def test_an_own_models_priors_are_reweighted_exactly(conjugate):
     exact = [
         exact_posterior(0.5),
         exact_posterior(2),
-        exact_posterior(1, 0.8),
-        exact_posterior(1, 1.25),
+        exact_posterior(1, 1 / 1.15),
+        exact_posterior(1, 1.15),
     ]
     assert (study["method"] == "reweighted").all()
     assert study["gain"].to_numpy() == pytest.approx([mean for mean, _ in exact], abs=0.01)

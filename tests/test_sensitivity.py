@@ -55,7 +55,7 @@ def test_reweighting_agrees_with_refitting(weak, change):
         for refit in (False, True)
     )
     assert (quick["method"], slow["method"]) == ("reweighted", "refitted")
-    assert quick["pareto_k"] < 0.7
+    assert not quick["pareto_k"] > 0.7
     assert quick["gain"] == pytest.approx(slow["gain"], abs=0.015)
     assert quick["changed"] == pytest.approx(slow["changed"], abs=0.065)
     assert abs(quick["gain"] - weak.gain) > 0.01
@@ -82,6 +82,12 @@ def test_prior_ratios_turn_one_priors_draws_into_anothers(posterior, family):
         assert np.average(statistic(draws), weights=weights) == pytest.approx(
             wanted.mean(), abs=4 * error
         ), name
+
+
+def test_a_high_pareto_k_triggers_a_refit(weak):
+    row = prior_sensitivity(weak, {"likelihood": 0.1}, **QUIET).to_frame().iloc[0]
+    assert row["pareto_k"] > 0.7
+    assert row["method"] == "refitted"
 
 
 def test_a_far_prior_is_refitted_and_one_failure_loses_no_other(weak, monkeypatch):

@@ -37,7 +37,7 @@ def sample_with(model: Model, run: Run, beliefs: Sequence[EffectPrior]) -> Poste
     """Sample a model under beliefs about its average effects."""
     if not beliefs:
         return Posterior.sampled(model, run)
-    spare = 2 if isinstance(model, ResponseModel) else 8
+    spare = 3 if isinstance(model, ResponseModel) else 8
     posterior = Posterior.sampled(model, run._replace(draws=spare * run.draws))
     for index, belief in enumerate(beliefs, 1):
         posterior = _imposed(

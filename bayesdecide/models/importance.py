@@ -7,11 +7,11 @@ import xarray as xr
 from scipy import special
 
 HIGH_K = 0.7
-_LEAST_DRAWS = 100
+_LEAST_DRAWS, _EVEN = 100, 0.9
 
 
 class Weights(NamedTuple):
-    """Weights that sum to one, and the Pareto shape of their tail."""
+    """Weights that sum to one, and the Pareto shape of their tail if they have one."""
 
     values: np.ndarray
     k: float
@@ -24,7 +24,7 @@ class Weights(NamedTuple):
     @property
     def reliable(self) -> bool:
         """Whether the tail is light, and the weight is spread. Bounded weights can fail the second."""
-        return self.k < HIGH_K and self.effective >= min(_LEAST_DRAWS, len(self.values) / 2)
+        return not self.k >= HIGH_K and self.effective >= min(_LEAST_DRAWS, len(self.values) / 2)
 
 
 def smoothed(log_ratio: np.ndarray) -> Weights:
@@ -34,13 +34,16 @@ def smoothed(log_ratio: np.ndarray) -> Weights:
     if not np.isfinite(log_ratio).all():
         return Weights(np.full(len(log_ratio), 1 / len(log_ratio)), np.inf)
     tail = np.sort(log_ratio)[-int(3 * np.sqrt(len(log_ratio))) - 1 :]
-    if len(np.unique(tail.round(8))) < len(tail) / 2:
-        # A few repeated values have no shape to fit, so only the effective number judges them.
-        return Weights(special.softmax(log_ratio), 0.0)
+    raw = Weights(special.softmax(log_ratio), np.nan)
+    # The shape ignores the tail's size, so it is noise for weights that hardly differ or that repeat.
+    if raw.effective > _EVEN * len(log_ratio) or len(np.unique(tail.round(8))) < len(tail) / 2:
+        return raw
     # psislw negates its input, because it was written to leave a row out.
     with np.errstate(all="ignore"):
         log_weights, k = xr.DataArray(-log_ratio, dims="draw").azstats.psislw(dim="draw")
-    return Weights(special.softmax(log_weights.to_numpy()), float(k))
+    return Weights(
+        special.softmax(log_weights.to_numpy()), float(np.nan_to_num(k, nan=np.inf, posinf=np.inf))
+    )
 
 
 def resampled(weights: np.ndarray, chains: int, draws: int) -> np.ndarray:

@@ -21,7 +21,7 @@ from bayesdecide.models.model import ResponseModel
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.priors import Priors
 
-_LIKELIHOOD = Setting(1.0, 1.25)
+_LIKELIHOOD = Setting(1.0, 1.15)
 _KINDS = (
     "Priors, an EffectPrior, a kernel, a PyMC model, another fit, or a dict such as "
     "{'effect.level': 0.1} or {'family': 'normal'}"
