@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from bayesdecide.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from bayesdecide import datasets, kernels, losses, studies
+    from bayesdecide import constraints, datasets, kernels, losses, rules, studies
     from bayesdecide.core.draws import Draws
     from bayesdecide.core.errors import ConvergenceWarning, InputError
+    from bayesdecide.decision.curve import gain_curve
     from bayesdecide.decision.decide import decide
     from bayesdecide.decision.level import choose_level
     from bayesdecide.decision.result import Decision
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
     from bayesdecide.models.priors import FunctionPrior, Priors
     from bayesdecide.reporting.page import report
     from bayesdecide.reporting.plots import plot
-    from bayesdecide.storage.fits import load, save
+    from bayesdecide.solvers.policy import Policy
+    from bayesdecide.solvers.solve import solve
+    from bayesdecide.storage.files import load, save
 
 # Names load on first use, so that importing the package costs next to nothing.
 _HOMES = {
@@ -30,6 +33,7 @@ _HOMES = {
     "EffectPrior": "models.effect_prior",
     "FunctionPrior": "models.priors",
     "InputError": "core.errors",
+    "Policy": "solvers.policy",
     "Posterior": "models.posterior",
     "Priors": "models.priors",
     "choose_level": "decision.level",
@@ -37,10 +41,12 @@ _HOMES = {
     "decide": "decision.decide",
     "from_pymc": "models.from_pymc",
     "fit": "models.fit",
-    "load": "storage.fits",
+    "gain_curve": "decision.curve",
+    "load": "storage.files",
     "plot": "reporting.plots",
     "report": "reporting.page",
-    "save": "storage.fits",
+    "save": "storage.files",
+    "solve": "solvers.solve",
 }
 __all__ = [
     "ConvergenceWarning",
@@ -49,20 +55,25 @@ __all__ = [
     "EffectPrior",
     "FunctionPrior",
     "InputError",
+    "Policy",
     "Posterior",
     "Priors",
     "choose_level",
     "compare",
+    "constraints",
     "datasets",
     "decide",
     "fit",
     "from_pymc",
+    "gain_curve",
     "kernels",
     "load",
     "losses",
     "plot",
     "report",
+    "rules",
     "save",
+    "solve",
     "studies",
 ]
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.amounts import Units as Units
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.parallel import in_parallel
@@ -15,7 +16,6 @@ from bayesdecide.core.support import Gap
 from bayesdecide.core.trial import Trial
 
 _TILE_CELLS = 2**19
-Units = slice | np.ndarray
 ALL = slice(None)
 
 

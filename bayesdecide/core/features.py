@@ -131,6 +131,13 @@ def _mostly_numbers(present: pd.Series, words: list[str]) -> bool:
     return bool(present.astype(str).str.fullmatch(_DRESSED_NUMBER).mean() >= 0.2)
 
 
+def moment(days: float) -> str:
+    """Write an encoded date, with its time if it has one."""
+    return str((_EPOCH + pd.Timedelta(days=days)).round("ms").tz_localize(None)).removesuffix(
+        " 00:00:00"
+    )
+
+
 def level_name(value: Any) -> str:
     """Name a level so that 3, 3.0 and "3" agree: a gap in a column turns integers into floats."""
     value = native(value)

@@ -45,18 +45,19 @@ def _matches(values: pd.Series, wanted: Any) -> np.ndarray:
         high = np.inf if wanted.stop is None else wanted.stop
         return (low <= numbers(values)) & (numbers(values) <= high)
     codes, distinct = pd.factorize(values)
-    names = set(map(level_name, _several(wanted)))
+    names = set(map(level_name, several(wanted)))
     found = np.array([*(level_name(value) in names for value in distinct), False])
     return found[codes] & ~is_missing(values)
 
 
-def _several(wanted: Any) -> list[Any]:
+def several(wanted: Any) -> list[Any]:
+    """Return one value, or a collection of them, as a list."""
     return list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
 
 
 def _show(wanted: Any) -> str:
     if not isinstance(wanted, slice):
-        return "is " + " or ".join(listing([value]) for value in _several(wanted))
+        return "is " + " or ".join(listing([value]) for value in several(wanted))
     if wanted.start is None or wanted.stop is None:
         return f"≤ {wanted.stop}" if wanted.start is None else f"≥ {wanted.start}"
     return f"is from {wanted.start} to {wanted.stop}"

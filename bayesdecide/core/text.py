@@ -21,6 +21,12 @@ def number(value: float) -> str:
     return f"{value:.3g}"
 
 
+def exact(value: float) -> str:
+    """Write a value with every digit that it has, as a rule's thresholds must be."""
+    value = float(value)
+    return f"{int(value):,}" if value.is_integer() and abs(value) < 1e15 else f"{value:,}"
+
+
 def percent(share: float) -> str:
     """Write a share, never rounding it to 0% or 100% when it is neither."""
     if 0 < share < 0.005:

@@ -1,23 +1,30 @@
 """From evidence and a loss to a decision."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesdecide.constraints.base import as_constraints
 from bayesdecide.core.actions import sort_labels
+from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.tables import as_frame
 from bayesdecide.core.text import listing
 from bayesdecide.decision.misfit import misfit_of
-from bayesdecide.decision.policy import BayesPolicy
-from bayesdecide.decision.problem import Request
+from bayesdecide.decision.outlook import Outlook
+from bayesdecide.decision.policy import BayesPolicy, PricedPolicy
+from bayesdecide.decision.problem import Problem, Request
 from bayesdecide.decision.result import Decision
-from bayesdecide.decision.rivals import rival_choices
+from bayesdecide.decision.rivals import risk_at_the_mean, rival_choices
 from bayesdecide.decision.tally import tally
 from bayesdecide.losses.base import AppliedLoss, Loss, LossFunction, as_loss
+from bayesdecide.rules.classes import Unrestricted
+from bayesdecide.solvers.solve import policy_of
+from bayesdecide.solvers.task import Task, settled_rule
 
 
 def decide(
@@ -25,10 +32,14 @@ def decide(
     loss: Loss | LossFunction,
     units: Any = None,
     *,
+    rule: Any = None,
+    constraints: Any = (),
     baseline: Any = None,
     plug_in: Any = None,
     weights: Any = None,
     extrapolate: bool = False,
+    time_limit: float | None = None,
+    progress: bool = True,
 ) -> Decision:
     """Choose each unit's Bayes action: the one with the least posterior expected loss.
 
@@ -41,6 +52,10 @@ def decide(
         (draw, unit) array, one action's label, and the units' columns as arrays.
     units : DataFrame, optional
         Whom to decide for. By default, the rows of the fitted table.
+    rule : Rule, optional
+        From `bayesdecide.rules`. By default any unit may get any action.
+    constraints : list of Constraint, optional
+        From `bayesdecide.constraints`.
     baseline : label, optional
         The status quo. By default the cheapest action, and among those the first in sorted order.
     plug_in : estimator or Draws, optional
@@ -51,6 +66,8 @@ def decide(
         sampling weights, if the units have that column.
     extrapolate : bool
         Whether an action may be chosen where the data do not support it.
+    time_limit, progress
+        As in `solve`. The limit is for each search, and the rivals in the regret table have their own.
 
     Returns
     -------
@@ -74,16 +91,64 @@ def decide(
         evidence = _including(evidence, baseline)
     baseline = choose_baseline(baseline, AppliedLoss.to(evidence, loss, frame))
     weights = fitted_weights(evidence, frame) if weights is None else weights
-    return carry_out(Request(evidence, loss, frame, baseline, weights, bool(extrapolate), plug_in))
+    features = (
+        [f.name for f in evidence.trial.described] if evidence.trial else frame.columns.tolist()
+    )
+    searched = settled_rule(rule, features), as_constraints(constraints), time_limit
+    return carry_out(
+        Request(evidence, loss, frame, baseline, weights, bool(extrapolate), plug_in, *searched),
+        progress,
+    )
 
 
-def carry_out(request: Request) -> Decision:
+def carry_out(request: Request, progress: bool = False) -> Decision:
     """Make the decision that a request specifies."""
     problem = request.problem()
     problem.solve(slice(0, 1))  # a faulty loss is reported for the posterior, not for a rival
-    rivals, description = rival_choices(problem, request.plug_in)
     findings = () if problem.is_linear else misfit_of(problem.evidence, request.loss)
-    return Decision(BayesPolicy(request), description, problem, tally(problem, rivals), findings)
+    if problem.task is not None:
+        return _searched(problem, problem.task, findings, progress)
+    rivals, description = rival_choices(problem, request.plug_in, problem.best)
+    policy = BayesPolicy(
+        labels=problem.evidence.actions, baseline=request.baseline, _request=request
+    )
+    return Decision(policy, description, problem, tally(problem, rivals), findings)
+
+
+def _searched(
+    problem: Problem, task: Task, findings: tuple[Diagnostic, ...], progress: bool
+) -> Decision:
+    """Search the class for the Bayes risks and for each rival's, and then score them all."""
+    request, risk = problem.request, Outlook.of(problem).risk
+    solution = task.solve(risk, request.time_limit, progress, keep_on_interrupt=True)
+    limit = solution.cut_short or request.time_limit  # a rival gets as long as the Bayes rule had
+
+    def best(table: np.ndarray, own: Task = task) -> np.ndarray:
+        return own.solve(table, limit and max(limit, 1.0), progress).chosen
+
+    given, description = rival_choices(problem, request.plug_in, best)
+    given["bayes"] = solution.chosen
+    given["plug_in_mean"] = (
+        solution.chosen if problem.is_linear else best(risk_at_the_mean(problem))
+    )
+    if solution.form is not None:
+        given["unrestricted"] = best(
+            risk, replace(task, rule=Unrestricted(), supported=_also(task, solution.chosen))
+        )
+    priced = {
+        "_request": request,
+        "_solved": problem,
+        "_solved_risk": risk,
+        "_prices": solution.prices,
+    }
+    policy = policy_of(task, solution, risk, PricedPolicy, **priced)
+    charges = np.tensordot(solution.prices, task.usage, 1) / np.maximum(problem.weight, 1e-12)
+    return Decision(policy, description, problem, tally(problem, given, charges), findings)
+
+
+def _also(task: Task, chosen: np.ndarray) -> np.ndarray:
+    """Open to the unrestricted rule whatever a readable one had to use."""
+    return task.supported | (chosen == np.arange(len(task.supported))[:, None])
 
 
 def choose_baseline(given: Any, loss: AppliedLoss) -> Any:

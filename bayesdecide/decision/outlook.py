@@ -36,7 +36,7 @@ class Outlook:
     def choice(self) -> np.ndarray:
         """Decide as the last problem specifies."""
         problem = self.parts[-1][0]
-        return as_probabilities(problem.choose(self.risk, slice(None)), len(self.risk))
+        return as_probabilities(problem.best(self.risk), len(self.risk))
 
     def mean(self, choice: np.ndarray) -> float:
         """Return the mean risk per unit of a choice, or of a difference between two."""

@@ -1,32 +1,33 @@
 """The Bayes rule: the action of least conditional risk, among those that the data support."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
+from bayesdecide.constraints.base import Scope
+from bayesdecide.core.noise import keyed_scores, unit_keys
 from bayesdecide.core.parallel import in_parallel
-from bayesdecide.decision.problem import Request
+from bayesdecide.core.text import number
+from bayesdecide.decision.outlook import Outlook
+from bayesdecide.decision.problem import Problem, Request
+from bayesdecide.solvers.policy import Policy
+from bayesdecide.solvers.task import eligibility, open_to
+
+_NUDGE = 1e-7
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class BayesPolicy:
-    """A rule that gives each unit the action of least conditional risk.
-
-    Attributes
-    ----------
-    status : str
-        "optimal": with no limits on the rule, the best action for each unit is best for all.
-    """
-
-    status: ClassVar[str] = "optimal"
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BayesPolicy(Policy):
+    """A rule that gives each unit the action of least conditional risk."""
 
     _request: Request
 
     def predict(self, units: Any) -> pd.Series:
-        """Return the action for each row of a table, as `decide` would."""
-        problem = replace(self._request, units=units, weights=None).problem()
+        problem = self._problem(units)
 
         def choose(tile: slice) -> tuple[np.ndarray, np.ndarray]:
             solution = problem.solve(tile)
@@ -36,10 +37,80 @@ class BayesPolicy:
         chosen, doses = zip(*in_parallel(choose, tiles), strict=True)
         return problem.label(np.concatenate(chosen), np.concatenate(doses))
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         request = self._request
         scope = "" if request.extrapolate else ", among the actions that the data support for it"
         return (
             f"Give each unit the action with the least expected loss under {request.loss!r}{scope}. "
             f"Ties go to {request.baseline!r}."
         )
+
+    def _problem(self, units: Any) -> Problem:
+        return replace(self._request, units=units, weights=None, constraints=()).problem()
+
+    def _scope(self, units: pd.DataFrame, weight: np.ndarray) -> Scope:
+        return replace(self._request, units=units).scope(units, weight)
+
+    def _strangers(self, units: pd.DataFrame) -> np.ndarray:
+        return ~self._problem(units).supported.all(axis=0)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PricedPolicy(BayesPolicy):
+    """The same, with each limit's price charged, so that a new unit's action needs no other unit's.
+
+    The limits hold for the units that it was found for, which keep their actions. On others they hold
+    only roughly, and `apply` says how well.
+    """
+
+    _solved: Problem
+    _solved_risk: np.ndarray
+    _prices: np.ndarray
+
+    def predict(self, units: Any) -> pd.Series:
+        problem, (share, known) = self._problem(units), self._at_the_margin
+        scope = self._scope(problem.loss.units, problem.weight)
+        allowed = open_to(problem.allowed, eligibility(self.constraints, scope))
+        strict, lax = self._choices(
+            replace(problem, allowed=allowed), Outlook.of(problem).risk, scope
+        )
+        # Units that tie at the prices are served in the share that was found, by a lot tied to their labels.
+        keys = _keys(problem)
+        chosen = np.where(ndtr(keyed_scores(keys, 1)[0]) < share, lax, strict)
+        earlier = known.reindex(keys, fill_value=-1).to_numpy()
+        usable = (earlier >= 0) & allowed[earlier, np.arange(len(keys))]
+        return problem.label(np.where(usable, earlier, chosen), None)
+
+    def __str__(self) -> str:
+        charged = [f"{number(p)} for “{name}”" for name, p in self.limits["price"].items() if p]
+        return super().__str__() + (
+            f" Each use of a limit is charged its price: {'; '.join(charged)}." if charged else ""
+        )
+
+    def _choices(self, problem: Problem, risk: np.ndarray, scope: Scope) -> list[np.ndarray]:
+        """Return the choices at prices a shade higher, and a shade lower."""
+        assert self._solved.task is not None
+        pairs = zip(self._prices, self._solved.task.limits, strict=True)
+        charges = sum(price * limit.usage(scope) for price, limit in pairs if price)
+        return [
+            problem.choose(risk + (1 + nudge) * charges, slice(None)) for nudge in (_NUDGE, -_NUDGE)
+        ]
+
+    @cached_property
+    def _at_the_margin(self) -> tuple[float, pd.Series]:
+        """The share of tied units that were served, and the actions of units that prices do not settle."""
+        solved = self._solved
+        assert self._actions is not None and solved.task is not None
+        chosen = self._positions(self._actions)
+        strict, lax = self._choices(solved, self._solved_risk, solved.task.scope)
+        tied, odd = strict != lax, (strict != lax) | (chosen != strict)
+        share = float(np.mean(chosen[tied] == lax[tied])) if tied.any() else 0.0
+        return share, pd.Series(chosen[odd], _keys(solved)[odd])
+
+
+def _keys(problem: Problem) -> np.ndarray:
+    """Identify units by their labels and by what the evidence knows of them."""
+    keys = unit_keys(problem.loss.units.index, 0)
+    if problem.encoded.size == 0:
+        return keys
+    return keys ^ pd.util.hash_pandas_object(pd.DataFrame(problem.encoded), index=False).to_numpy()

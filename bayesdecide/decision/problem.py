@@ -1,17 +1,26 @@
 """A decision as it was specified, and the arrays that it becomes for some units."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayesdecide.constraints.base import Constraint, Scope
+from bayesdecide.constraints.standard import Budget, with_costs
 from bayesdecide.core.distributions import Distribution
+from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
+from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.support import Gap, supported_actions
 from bayesdecide.core.tables import sampling_weights
+from bayesdecide.core.text import listing
 from bayesdecide.decision.doses import refine
 from bayesdecide.losses.base import AppliedLoss, Loss
+from bayesdecide.rules.classes import Rule, Unrestricted
+from bayesdecide.solvers.solve import logged_table
+from bayesdecide.solvers.task import Task, open_to
 
 _ROUNDING = 1e-13  # risks this close, relative to their size, are a tie
 
@@ -27,24 +36,75 @@ class Request:
     weights: Any = None
     extrapolate: bool = False
     plug_in: Any = None
+    rule: Rule = field(default_factory=Unrestricted)
+    constraints: tuple[Constraint, ...] = ()
+    time_limit: float | None = None
 
     def problem(self) -> "Problem":
         """Check the units against the evidence and the loss, and find the actions open to them."""
         evidence = self.evidence.for_loss(self.loss.linear)
         frame, encoded = evidence.read_units(self.units)
-        gaps = evidence.gaps(encoded, evidence.actions)
-        supported = supported_actions(gaps, len(encoded), len(evidence.actions))
-        return Problem(
-            self,
-            evidence,
-            AppliedLoss.to(evidence, self.loss, frame.copy(deep=False)),
-            encoded,
+        gaps, weight = (
+            evidence.gaps(encoded, evidence.actions),
             sampling_weights(self.weights, frame),
-            evidence.actions.index(self.baseline),
-            gaps,
-            supported,
-            supported | ~supported.any(axis=0) | self.extrapolate,
         )
+        supported = supported_actions(gaps, len(encoded), len(evidence.actions))
+        allowed = supported | ~supported.any(axis=0) | self.extrapolate
+        loss, task = (
+            AppliedLoss.to(evidence, self.loss, frame.copy(deep=False)),
+            self.task(frame, weight, allowed),
+        )
+        allowed = allowed if task is None else open_to(allowed, task.eligible)
+        baseline = evidence.actions.index(self.baseline)
+        return Problem(
+            self, evidence, loss, encoded, weight, baseline, gaps, supported, allowed, task
+        )
+
+    def task(self, units: pd.DataFrame, weight: np.ndarray, allowed: np.ndarray) -> Task | None:
+        """Return what there is to search, or None if each unit can be decided alone."""
+        if isinstance(self.rule, Unrestricted) and not self.constraints:
+            return None
+        trial = self.evidence.trial
+        if trial is not None:  # numbers that the fit took for labels are labels to the rule too
+            labels = [f.name for f in trial.described if f.kind == "category" and f.name in units]
+            units = units.astype(
+                {n: "category" for n in labels if pd.api.types.is_numeric_dtype(units[n])}
+            )
+        scope, logged = self.scope(units, weight), None
+        if getattr(self.rule, "min_per_action", 0) and trial and trial.roles.action in units:
+            logged = logged_table(trial.roles.action, scope)
+        return Task.of(
+            self.rule, with_costs(self.constraints, self.loss.cost), scope, allowed, logged
+        )
+
+    def scope(self, units: pd.DataFrame, weight: np.ndarray) -> Scope:
+        """Return some units as constraints see them."""
+        actions = self.evidence.actions
+        expected = partial(expected_outcome, self.evidence, units)
+        return Scope(units, actions, weight, actions.index(self.baseline), expected)
+
+
+def expected_outcome(evidence: Evidence, units: pd.DataFrame, outcome: Any) -> np.ndarray:
+    """Return the (action, unit) means of one of the evidence's outcomes, or of other evidence."""
+    own = evidence.outcomes or ([evidence.trial.roles.outcome] if evidence.trial else [])
+    if not isinstance(outcome, Evidence) and outcome not in own:
+        raise InputError(
+            f"A limit is given for the outcome {outcome!r}, but the fit has {listing(own) or 'none'}. Fit "
+            "it too, with outcome=[...], or pass a fit of its own."
+        )
+    source = outcome if isinstance(outcome, Evidence) else evidence
+    if not evidence.continuous and set(source.actions) != set(evidence.actions):
+        raise InputError(f"The limited outcome needs the actions {listing(evidence.actions)}.")
+    encoded = source.read_units(units)[1]
+
+    def means(tile: slice) -> np.ndarray:
+        response = source.respond(encoded[tile])
+        each: list[Any] = [response(action) for action in evidence.actions]
+        return np.array(
+            [(d.parts[outcome] if source.outcomes else d).mean.mean(axis=0) for d in each]
+        )
+
+    return np.hstack(list(in_parallel(means, source.tiles(len(encoded)))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +124,7 @@ class Problem:
     gaps: list[Gap]
     supported: np.ndarray
     allowed: np.ndarray
+    task: Task | None
 
     @property
     def is_linear(self) -> bool:
@@ -73,24 +134,36 @@ class Problem:
     @property
     def plain(self) -> bool:
         """Whether each unit is decided alone, by its own risks."""
-        return True
+        return self.task is None
 
     @property
     def affordable(self) -> int:
         """How many times a study may solve the problem for one figure."""
-        return 10**6
+        return 10**6 if self.task is None else int(np.clip(1 / self.task.seconds, 24, 300))
 
     def under(self, loss: Loss) -> "Problem":
         """Return the problem with another loss."""
-        request = replace(self.request, loss=loss)
+        request, task = replace(self.request, loss=loss), self.task
         if loss.linear != self.request.loss.linear:
             return request.problem()
+        if task is not None and any(isinstance(each, Budget) for each in task.constraints):
+            task = request.task(self.loss.units, self.weight, task.supported)
         return replace(
-            self, request=request, loss=AppliedLoss.to(self.evidence, loss, self.loss.units)
+            self,
+            request=request,
+            loss=AppliedLoss.to(self.evidence, loss, self.loss.units),
+            task=task,
         )
+
+    def sample(self, most: int) -> np.ndarray:
+        """Return the positions of at most so many units, always the same ones."""
+        units = len(self.encoded)
+        return np.sort(np.random.default_rng(0).choice(units, min(units, most), replace=False))
 
     def subset(self, units: np.ndarray) -> "Problem":
         """Return the problem for a sample of the units, which stands for all of them."""
+        if len(units) == len(self.encoded):
+            return self
         return replace(
             self,
             loss=self.loss.subset(units),
@@ -99,11 +172,21 @@ class Problem:
             gaps=[],
             supported=self.supported[:, units],
             allowed=self.allowed[:, units],
+            task=self.task and self.task.subset(units),
         )
 
+    def best(self, risk: np.ndarray) -> np.ndarray:
+        """Return the best choices for an (action, unit) table of risks, as `decide` finds them."""
+        if self.task is None:
+            return self.choose(risk, slice(None))
+        return self.task.solve(risk, self.request.time_limit).chosen
+
     def best_of(self, tables: np.ndarray) -> np.ndarray:
-        """Return the (table, unit) best choices under each of some (action, unit) risk tables."""
-        return self.choose(tables, slice(None))
+        """Do the same for many tables, without lingering over any one's proof."""
+        if self.task is None:
+            return self.choose(tables, slice(None))
+        limit = min(self.request.time_limit or np.inf, 1 + 10 * self.task.seconds)
+        return np.array([self.task.solve(table, limit).chosen for table in tables])
 
     def losses(self, units: Any) -> np.ndarray:
         """Return the (action, draw, unit) expected losses of a slice or an array of positions."""
@@ -116,22 +199,23 @@ class Problem:
         tied = open_risk[..., self.baseline, :] <= least + _ROUNDING * np.abs(least)
         return np.where(tied, self.baseline, open_risk.argmin(axis=-2))
 
-    def solve(self, tile: slice) -> "Solution":
-        """Find the Bayes actions of a run of units."""
+    def solve(self, tile: slice, given: np.ndarray | None = None) -> "Solution":
+        """Find the Bayes actions of a run of units, unless all units' actions are given."""
         actions, response = self.evidence.actions, self.evidence.respond(self.encoded[tile])
         forecast = [response(action) for action in actions]
         losses = self.loss.table(forecast, tile)
         risk = losses.mean(axis=1)
-        chosen = self.choose(risk, tile)
+        chosen = self.choose(risk, tile) if given is None else given[tile]
         own = losses[chosen, :, np.arange(len(chosen))].T.copy()
-        dose = np.zeros(len(chosen))
-        if self.evidence.continuous:
+        dose = np.array(actions)[chosen] if self.evidence.continuous else np.zeros(len(chosen))
+        if self.evidence.continuous and given is None:
             dose = refine(self.loss, response, risk, self.allowed[:, tile], chosen, own, tile)
         return Solution(forecast, losses, risk, chosen, dose, own)
 
-    def label(self, chosen: np.ndarray, dose: np.ndarray) -> pd.Series:
+    def label(self, chosen: np.ndarray, dose: np.ndarray | None) -> pd.Series:
         """Return the choices as the user's labels or as doses, on the units' index."""
-        labels = dose if self.evidence.continuous else pd.Index(self.evidence.actions).take(chosen)
+        refined = self.evidence.continuous and dose is not None
+        labels = dose if refined else pd.Index(self.evidence.actions).take(chosen)
         return pd.Series(labels, self.loss.units.index, name="action", copy=True)
 
 

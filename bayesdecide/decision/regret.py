@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.decision.problem import Problem
-from bayesdecide.decision.tally import INTERVAL, Tally
+from bayesdecide.decision.tally import INTERVAL, RULES, Tally
 
 OPINION = (
     "This table is the model's opinion, not evidence: the Bayes rule cannot lose under its own "
@@ -14,7 +14,6 @@ LINEAR = (
     "The loss is linear in the outcome, so plugging in the posterior mean gives the Bayes rule "
     "itself, and its excess is exactly zero."
 )
-RULES = ("bayes", "plug_in", "plug_in_mean", "significance_test", "random")
 
 
 def regret_table(problem: Problem, tally: Tally) -> pd.DataFrame:
@@ -29,7 +28,7 @@ def regret_table(problem: Problem, tally: Tally) -> pd.DataFrame:
         np.array([weight[~row].sum() for row in problem.supported]) / units,
     )
     # An action may be called "random", and must not be taken for that rule.
-    fixed = [f"always {action}" if action in RULES else action for action in actions]
+    fixed = [f"always {action}" if action in (*RULES, "random") else action for action in actions]
     table = pd.DataFrame(
         index=pd.Index([*tally.choices, "random", *fixed], name="rule", dtype=object)
     )
@@ -44,4 +43,12 @@ def regret_table(problem: Problem, tally: Tally) -> pd.DataFrame:
     table["share_differs"] = [*differ, 1 - shares @ shares, *(1 - shares)]
     outside = [weight @ ~problem.supported[rule, unit] / units for rule in tally.choices.values()]
     table["share_unsupported"] = [*outside, shares @ unsupported, *unsupported]
+    if problem.task is not None and problem.task.constraints:
+        usage, barred = problem.task.usage, ~problem.task.eligible
+        totals = np.vstack([usage.sum(axis=2), barred.sum(axis=1)]).T
+        own = [
+            [*usage[:, r, unit].sum(axis=1), barred[r, unit].sum()] for r in tally.choices.values()
+        ]
+        room = np.append(problem.task.bounds + 1e-9 * np.abs(usage).max(axis=1).sum(axis=1), 0)
+        table["feasible"] = (np.vstack([own, shares @ totals, totals]) <= room).all(axis=1)
     return table

@@ -13,11 +13,14 @@ from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.labels import labelled
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.decision.outlook import Outlook, as_probabilities, evenly
-from bayesdecide.decision.policy import BayesPolicy
 from bayesdecide.decision.problem import Problem
 from bayesdecide.decision.regret import LINEAR, OPINION, regret_table
+from bayesdecide.decision.stability import DRAWS, MOST_UNITS, Stability
 from bayesdecide.decision.tally import INTERVAL, Tally
 from bayesdecide.losses.base import Loss
+from bayesdecide.solvers.policy import Policy, limit_lines
+
+_PATIENCE = 3.0  # seconds that printing may spend on the stability
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,13 +29,13 @@ class Decision:
 
     Attributes
     ----------
-    policy : BayesPolicy
+    policy : Policy
         The rule, which applies to new units through ``predict``.
     plug_in : str or None
         What the plug-in rule is.
     """
 
-    policy: BayesPolicy
+    policy: Policy
     plug_in: str | None
     _problem: Problem
     _tally: Tally
@@ -97,6 +100,39 @@ class Decision:
         return self._regret.copy()
 
     @property
+    def limits(self) -> pd.DataFrame:
+        """A row per constraint, with its use and its price. See `Policy.limits`."""
+        return self.policy.limits
+
+    @property
+    def cost_of_simplicity(self) -> float | None:
+        """What a readable rule loses per unit against the unrestricted one within the same limits."""
+        if "unrestricted" not in self._tally.choices:
+            return None
+        return max(0.0, -float(self._regret["excess"].iloc[1]))
+
+    @cached_property
+    def stability(self) -> Stability | None:
+        """How the actions hold up if the search is rerun for single draws; None for predictive draws."""
+        known = self.evidence.knows_parameters
+        return Stability.of(self._problem, self._tally.choices["bayes"]) if known else None
+
+    @property
+    def rule_notes(self) -> list[str]:
+        """What there is to say of a rule class and limits: the status, their use, and what they cost."""
+        task, cost = self._problem.task, self.cost_of_simplicity
+        if task is None:
+            return []
+        notes = [self.policy.standing, *limit_lines(self.limits)]
+        if cost is not None:
+            within = " within the limits" if task.constraints else ""
+            notes.append(f"Choosing unit by unit{within} would gain {number(cost)} more per unit.")
+        quick = DRAWS * task.seconds * min(1, MOST_UNITS / len(self.units)) < _PATIENCE
+        if quick and self.policy.status == "optimal" and self.stability:
+            notes.append(str(self.stability))
+        return notes
+
+    @property
     def regret_note(self) -> str:
         """What the regret table does and does not show."""
         parts = [
@@ -114,9 +150,16 @@ class Decision:
             differ = count(int(self._tally.chains_differ.sum()), "unit")
             message = f"The chains disagree on the action for {differ}, marked as close calls."
             found.append(Diagnostic("chains_differ", message))
+        chosen, unit = self._tally.choices["bayes"], np.arange(len(problem.encoded))
         for gap in problem.gaps:
             if gap.actions is None or problem.request.extrapolate:
                 handling = "The action rests on the model's extrapolation."
+            elif used := int(
+                (gap.actions[chosen] & gap.units & ~problem.allowed[chosen, unit]).sum()
+            ):
+                handling = (
+                    f"No rule of this class avoids that for all, and {used:,} of them get it."
+                )
             else:
                 handling = "It is not chosen there while another action is supported."
             message = f"{count(int(gap.units.sum()), 'unit')}: {gap.description}. {handling}"
@@ -127,6 +170,8 @@ class Decision:
     def headline(self) -> str:
         """The gain in one sentence, which claims no more than the posterior shows."""
         if (self.actions == self.baseline).all():
+            if not self._problem.plain:
+                return f"No rule that was searched is expected to beat the baseline, {self.baseline!r}."
             return f"No unit is expected to do better than under the baseline, {self.baseline!r}."
         gain = f"{number(self.gain)} per unit over {self.baseline!r} for everyone"
         if self.interval is None:
@@ -166,8 +211,13 @@ class Decision:
     def __repr__(self) -> str:
         counts, units = self.counts, len(self._problem.encoded)
         shown = self._regret if len(counts) <= 8 else self._regret.iloc[: -len(counts)]
-        shown = shown[shown.columns.intersection(["risk", "regret", "excess", "share_differs"])]
-        formats = dict.fromkeys(shown.columns, number) | {"share_differs": percent}
+        shown = shown[
+            shown.columns.intersection(["risk", "regret", "excess", "share_differs", "feasible"])
+        ]
+        formats = dict.fromkeys(shown.columns, number) | {
+            "share_differs": percent,
+            "feasible": lambda kept: "yes" if kept else "no",
+        }
         given = counts if len(counts) <= 8 else counts[counts > 0].nlargest(8)
         allocation = [
             f"  {action!r}{' (baseline)' * (action == self.baseline)}: {n:,} ({percent(n / units)})"
@@ -179,7 +229,9 @@ class Decision:
         lines = [
             f"Decision for {count(units, 'unit')} under {self.loss!r}",
             *allocation,
+            *([str(self.policy)] if self.cost_of_simplicity is not None else []),
             self.headline,
+            *self.rule_notes,
             f"Close calls: {int(self._tally.close_call.sum()):,}.",
             "",
             shown.rename_axis(None).to_string(formatters=formats),

@@ -1,6 +1,6 @@
 """The simpler rules that the Bayes rule is compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,24 @@ from bayesdecide.decision.problem import Problem
 
 ONE_SIDED_5_PERCENT = 1.6448536269514722
 _CELLS = 2**16
+Best = Callable[[np.ndarray], np.ndarray]  # from a table of risks to the choices
 
 
-def rival_choices(problem: Problem, plug_in: Any) -> tuple[dict[str, np.ndarray], str | None]:
+def rival_choices(
+    problem: Problem, plug_in: Any, best: Best
+) -> tuple[dict[str, np.ndarray], str | None]:
     """Return the choices of the rules that need a point estimate, and what that estimate is."""
     evidence, choices, description = problem.evidence, {}, None
     regression = evidence.plug_in(None)
     if isinstance(plug_in, Evidence):
-        choices["plug_in"], description = _under(plug_in, problem), "the draws given as plug_in"
+        choices["plug_in"], description = (
+            best(_under(plug_in, problem)),
+            "the draws given as plug_in",
+        )
     elif regression is not None:
         estimate = evidence.plug_in(plug_in) or regression
         choices["plug_in"], description = (
-            _by_tile(problem, _optimise, estimate),
+            best(_by_tile(problem, _believed, estimate)),
             estimate.description,
         )
     elif plug_in is not None:
@@ -38,21 +44,31 @@ def rival_choices(problem: Problem, plug_in: Any) -> tuple[dict[str, np.ndarray]
     return choices, description
 
 
+def risk_at_the_mean(problem: Problem) -> np.ndarray:
+    """Return the (action, unit) losses if the posterior mean outcome were certain."""
+
+    def risk(tile: slice) -> np.ndarray:
+        return _risk(
+            problem,
+            [each.averaged() for each in problem.evidence.forecast(problem.encoded[tile])],
+            tile,
+        )
+
+    return np.hstack(list(in_parallel(risk, problem.evidence.tiles(len(problem.encoded)))))
+
+
 def _by_tile(problem: Problem, rule: Any, estimate: PlugIn) -> np.ndarray:
     width = max(1, _CELLS // len(problem.evidence.actions))
     tiles = [slice(start, start + width) for start in range(0, len(problem.encoded), width)]
-    return np.concatenate([rule(problem, estimate, tile) for tile in tiles])
+    return np.hstack([rule(problem, estimate, tile) for tile in tiles])
 
 
 def _risk(problem: Problem, forecast: Sequence[Distribution], tile: slice) -> np.ndarray:
     return problem.loss.table(forecast, tile).mean(axis=1)
 
 
-def _optimise(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
-    return problem.choose(
-        _risk(problem, estimate.forecast(problem.encoded[tile], problem.evidence.actions), tile),
-        tile,
-    )
+def _believed(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
+    return _risk(problem, estimate.forecast(problem.encoded[tile], problem.evidence.actions), tile)
 
 
 def _test(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
@@ -83,7 +99,7 @@ def _under(other: Evidence, problem: Problem) -> np.ndarray:
     other = other.for_loss(problem.loss.loss.linear)
     _, encoded = other.read_units(problem.loss.units)
 
-    def choose(tile: slice) -> np.ndarray:
-        return problem.choose(_risk(problem, other.forecast(encoded[tile]), tile), tile)
+    def risk(tile: slice) -> np.ndarray:
+        return _risk(problem, other.forecast(encoded[tile]), tile)
 
-    return np.concatenate(list(in_parallel(choose, other.tiles(len(encoded)))))
+    return np.hstack(list(in_parallel(risk, other.tiles(len(encoded)))))

@@ -1,6 +1,7 @@
 """One pass over the draws, a tile of units at a time, keeping only what a decision reports."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from bayesdecide.core.parallel import in_parallel
 from bayesdecide.decision.problem import Problem
 
 INTERVAL = (0.025, 0.975)
+RULES = ("bayes", "unrestricted", "plug_in", "plug_in_mean", "significance_test")
 _BATCHES = 32
 _STANDARD_ERRORS = 2
 
@@ -44,13 +46,17 @@ class Tally:
     oracle_excess: np.ndarray
 
 
-def tally(problem: Problem, rivals: dict[str, np.ndarray]) -> Tally:
-    """Find the Bayes actions, and score them and the rivals on every draw."""
+def tally(
+    problem: Problem, given: dict[str, np.ndarray], charges: np.ndarray | None = None
+) -> Tally:
+    """Score rules on every draw, after finding the Bayes actions if they are not among those given.
+
+    `charges` are the (action, unit) prices of the limits, which count toward what is a close call.
+    """
     evidence, units = problem.evidence, len(problem.encoded)
     actions, draws = len(evidence.actions), evidence.chains * evidence.draws
     own = {name: np.empty(units, np.intp) for name in ("bayes", "plug_in_mean")}
-    names = ("bayes", "plug_in", "plug_in_mean", "significance_test")
-    choices = {name: (own | rivals)[name] for name in names if name in own | rivals}
+    choices = {name: (own | given)[name] for name in RULES if name in own | given}
     result = Tally(
         choices,
         np.empty(units),
@@ -65,7 +71,8 @@ def tally(problem: Problem, rivals: dict[str, np.ndarray]) -> Tally:
         np.zeros(draws),
     )
     # Totals are added in the tiles' order, so they do not depend on the number of cores.
-    for totals in in_parallel(lambda tile: _tile(problem, result, tile), evidence.tiles(units)):
+    work = partial(_tile, problem, result, given.get("bayes"), charges)
+    for totals in in_parallel(work, evidence.tiles(units)):
         for kept, part in zip(
             (result.excess, result.total, result.oracle_excess), totals, strict=True
         ):
@@ -73,24 +80,33 @@ def tally(problem: Problem, rivals: dict[str, np.ndarray]) -> Tally:
     return result
 
 
-def _tile(problem: Problem, result: Tally, tile: slice) -> tuple[np.ndarray, ...]:
+def _tile(
+    problem: Problem,
+    result: Tally,
+    given: np.ndarray | None,
+    charges: np.ndarray | None,
+    tile: slice,
+) -> tuple[np.ndarray, ...]:
     evidence, baseline, weight = problem.evidence, problem.baseline, problem.weight[tile]
-    forecast, losses, result.risk[:, tile], chosen, result.dose[tile], own = problem.solve(tile)
-    result.choices["bayes"][tile] = result.choices["plug_in_mean"][tile] = chosen
+    forecast, losses, result.risk[:, tile], chosen, result.dose[tile], own = problem.solve(
+        tile, given
+    )
+    if given is None:
+        result.choices["bayes"][tile] = result.choices["plug_in_mean"][tile] = chosen
     result.own_risk[tile] = (
         own.mean(axis=0)
         if evidence.continuous
         else result.risk[:, tile][chosen, np.arange(len(chosen))]
     )
-    is_bayes = ["bayes", "plug_in_mean"]
-    if not problem.is_linear:
+    is_bayes = ["bayes", "plug_in_mean"] if given is None else ["bayes"]
+    if given is None and not problem.is_linear:
         at_mean = problem.loss.table([outcome.averaged() for outcome in forecast], tile)[:, 0]
         result.choices[is_bayes.pop()][tile] = problem.choose(at_mean, tile)
     del forecast
 
     # From here on losses are relative to the chosen action's, which keeps a tie exactly zero.
     losses -= own
-    _find_close_calls(problem, result, tile, losses)
+    _find_close_calls(problem, result, tile, losses, 0.0 if charges is None else charges[:, tile])
     least = np.minimum(losses.min(axis=0), 0) if evidence.continuous else losses.min(axis=0)
     if evidence.knows_parameters:
         if not evidence.continuous:
@@ -128,12 +144,16 @@ def _interval(gains: np.ndarray) -> np.ndarray:
     return (below + (above - below) * (position % 1)).T
 
 
-def _find_close_calls(problem: Problem, result: Tally, tile: slice, losses: np.ndarray) -> None:
+def _find_close_calls(
+    problem: Problem, result: Tally, tile: slice, losses: np.ndarray, charges: np.ndarray | float
+) -> None:
     """Mark units whose two best risks lie within Monte Carlo error, judged by batch means."""
     chains, draws = problem.evidence.chains, problem.evidence.draws
     chosen, allowed = result.choices["bayes"][tile], problem.allowed[:, tile]
     unit = np.arange(len(chosen))
-    others = np.where(allowed, result.risk[:, tile], np.inf)
+    charges = np.broadcast_to(charges, allowed.shape)
+    charges = charges - charges[chosen, unit]
+    others = np.where(allowed, result.risk[:, tile] + charges, np.inf)
     # Neighbouring doses always tie nearly, and it does not matter. A rival dose is a distant one.
     reach = len(others) // 8 if problem.evidence.continuous else 0
     others[np.abs(np.arange(len(others))[:, None] - chosen) <= reach] = np.inf
@@ -144,9 +164,11 @@ def _find_close_calls(problem: Problem, result: Tally, tile: slice, losses: np.n
     gaps = losses[runner_up, :, unit].reshape(len(unit), chains, draws)
     means = gaps @ (member / member.sum(axis=1, keepdims=True)).T
     spread = means.std(axis=(1, 2)) / np.sqrt(max(1, chains * batches - 1))
-    differ = contested & (means @ member.sum(axis=1) < 0).any(axis=1)
     margin = others[runner_up, unit] - result.own_risk[tile]
+    # A readable rule may pass over a unit's own best action, which makes its margin negative.
+    by_chain = means @ member.mean(axis=1) + charges[runner_up, unit][:, None]
+    differ = contested & (np.where(margin[:, None] < 0, -by_chain, by_chain) < 0).any(axis=1)
     result.chains_differ[tile] = differ
-    result.close_call[tile] = contested & (margin <= _STANDARD_ERRORS * spread)
+    result.close_call[tile] = contested & (np.abs(margin) <= _STANDARD_ERRORS * spread)
     if any(note.code == "not_converged" for note in problem.evidence.diagnostics):
         result.close_call[tile] |= differ

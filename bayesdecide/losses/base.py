@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.amounts import Amount, Lookup, resolve, show
 from bayesdecide.core.composites import Joint, WeightedSum
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL, Evidence, Units
 from bayesdecide.core.tables import column
 from bayesdecide.core.text import listing
-from bayesdecide.losses.amounts import Amount, Lookup, resolve, show
 
 LossFunction = Callable[[Any, Any, Mapping[Any, np.ndarray]], np.ndarray]
 

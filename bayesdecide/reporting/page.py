@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from bayesdecide.core.files import replacing
 from bayesdecide.core.text import count, number, percent
@@ -16,7 +17,7 @@ from bayesdecide.models.posterior import Posterior
 from bayesdecide.reporting.parts import Image
 from bayesdecide.reporting.plots.style import colour_of
 from bayesdecide.reporting.profiles import profiles
-from bayesdecide.reporting.sections import section_of
+from bayesdecide.reporting.sections import rule_parts, section_of
 from bayesdecide.reporting.summary import summarise_decision, summarise_posterior
 from bayesdecide.reporting.words import action_name, rule_names, shown_rules
 
@@ -59,7 +60,7 @@ def report(result: Any, path: str | PathLike[str], *, studies: Iterable[Any] = (
         "name": action_name,
     }
     page = environment.get_template(template).render(
-        context, version=__version__, diagnostics=result.diagnostics
+        context, version=__version__, diagnostics=getattr(result, "diagnostics", ())
     )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
@@ -71,11 +72,12 @@ def _decision_context(decision: Decision) -> dict[str, Any]:
     counts = decision.counts
     given = counts[counts > 0].sort_values(ascending=False, kind="stable").head(12)
     fixed = decision.regret.iloc[-len(counts) :]
-    best_fixed = int(fixed["excess"].to_numpy().argmin())
+    best_fixed = int(np.where(fixed.get("feasible", True), fixed["excess"], np.inf).argmin())
     return {
         **(_posterior_context(evidence) if isinstance(evidence, Posterior) else {"model": None}),
         "summary": summarise_decision(decision),
-        "rule": str(decision.policy),
+        "rule": rule_parts(decision.policy),
+        "rule_notes": [note for note in decision.rule_notes if not note.startswith("Limit")],
         "allocation": [
             (action, n, colour_of(action, evidence.actions))
             for action, n in zip(given.index.tolist(), given, strict=True)

@@ -5,7 +5,9 @@ from typing import Any
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import listing, number, percent
+from bayesdecide.decision.curve import GainCurve
 from bayesdecide.reporting.parts import Columns, Image, Section, Table, Text
+from bayesdecide.solvers.policy import Policy, ReadablePolicy
 from bayesdecide.studies.implications import Implications
 from bayesdecide.studies.information import InformationValue
 from bayesdecide.studies.loss_sweep import LossSensitivity
@@ -17,11 +19,12 @@ _MOST_ROWS = 14
 
 def section_of(result: Any) -> Section:
     """Return a result's section."""
-    if type(result) not in _SECTIONS:
+    make = next((_SECTIONS[kind] for kind in type(result).__mro__ if kind in _SECTIONS), None)
+    if make is None:
         raise InputError(
-            f"report takes a decision, a posterior or a study, not {type(result).__name__}."
+            f"report takes a decision, a policy, a posterior or a study, not {type(result).__name__}."
         )
-    return _SECTIONS[type(result)](result)
+    return make(result)
 
 
 def _alternatives(study: Sensitivity) -> list[Any]:
@@ -146,7 +149,33 @@ def _simulation(study: SamplingRegret) -> Section:
     )
 
 
+def rule_parts(policy: Policy) -> list[Any]:
+    """Return a rule's words, its diagram if it has one, and its limits."""
+    parts: list[Any] = [Text(str(policy), "rule")]
+    if isinstance(policy, ReadablePolicy) and len(policy.to_frame()) > 1:
+        parts.append(
+            Image.of(policy, "rule", "The rule as a diagram", 0.4 + 0.55 * len(policy.to_frame()))
+        )
+    if policy.constraints:
+        columns = {"use": ("Used", number), "limit": ("Limit", number), "price": ("Price", number)}
+        note = "A price is what one more place, or one more unit of money, would gain in all."
+        parts += [Table.of(policy.limits, "Constraint", columns), Text(note, "note")]
+    return parts
+
+
+def _policy(policy: Policy) -> Section:
+    return Section("The rule", policy.standing, rule_parts(policy))
+
+
+def _curve(curve: GainCurve) -> Section:
+    note = "The model's own figures, with 95% bands, if any unit may get any action."
+    parts: list[Any] = [Image.of(curve, "gain", "Gain against budget"), Text(note, "note")]
+    return Section("What would another budget buy?", curve.headline, parts)
+
+
 _SECTIONS: dict[type, Callable[[Any], Section]] = {
+    Policy: _policy,
+    GainCurve: _curve,
     Sensitivity: _priors,
     LossSensitivity: _losses,
     Implications: _implications,

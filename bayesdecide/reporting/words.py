@@ -6,6 +6,7 @@ from bayesdecide.decision.result import Decision
 
 _NAMES = {
     "bayes": "Bayes rule (recommended)",
+    "unrestricted": "Unit by unit, with no rule",
     "plug_in": "Plug-in estimate",
     "plug_in_mean": "Plug-in posterior mean",
     "significance_test": "Significance test at 5%",
@@ -33,7 +34,8 @@ def rule_names(decision: Decision, table: pd.DataFrame) -> list[str]:
     """Return a readable name for each row of a regret table."""
     actions = decision.evidence.actions
     fixed = dict(zip(decision.regret.index[-len(actions) :], actions, strict=True))
+    names = [f"Everyone: {action_name(fixed[r])}" if r in fixed else _NAMES[r] for r in table.index]
+    kept = table.get("feasible", [True] * len(table))
     return [
-        f"Everyone: {action_name(fixed[rule])}" if rule in fixed else _NAMES[rule]
-        for rule in table.index
+        name if fits else f"{name} (breaks a limit)" for name, fits in zip(names, kept, strict=True)
     ]

@@ -2,7 +2,6 @@
 
 import json
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -18,23 +17,12 @@ FORMAT = 1
 _KEY = "bayesdecide"
 
 
-def save(posterior: Any, path: str | PathLike[str]) -> None:
-    """Save a fit as a netCDF file, which ArviZ and xarray can also open.
-
-    The file holds the fitted rows' index and the columns that the fit used, and no others. For
-    your own PyMC model it holds only the draws, which `from_pymc` takes as a trace. An existing
-    file is replaced only once the new one is complete.
-
-    Parameters
-    ----------
-    posterior : Posterior or JointPosterior
-    path : path
-        Where to write, such as ``"fit.nc"``.
-    """
+def save_fit(posterior: Any, path: str | PathLike[str]) -> None:
+    """Write a fit, or refuse what is not one."""
     if not isinstance(posterior, Posterior | JointPosterior):
         raise InputError(
-            f"save takes the result of fit, not {type(posterior).__name__}. To keep a decision, "
-            "save its posterior and write decision.to_frame() as you would any table."
+            f"save takes a fit or a readable policy, not {type(posterior).__name__}. To keep a decision, "
+            "save its evidence or its policy, and write decision.to_frame() as you would any table."
         )
     fits = (
         [posterior]
@@ -63,24 +51,8 @@ def save(posterior: Any, path: str | PathLike[str]) -> None:
         tree.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
 
 
-def load(path: str | PathLike[str]) -> Any:
-    """Load a fit that `save` wrote.
-
-    Parameters
-    ----------
-    path : path
-
-    Returns
-    -------
-    Posterior or JointPosterior
-
-    Raises
-    ------
-    InputError
-        If the file is damaged, is not a saved fit, or comes from a newer version.
-    """
-    if not Path(path).is_file():
-        raise InputError(f"There is no file {path}.")
+def load_fit(path: str | PathLike[str]) -> Any:
+    """Read a fit, or refuse a file that is damaged, foreign or newer."""
     try:
         with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as tree:
             if _KEY not in tree.attrs:

@@ -152,7 +152,7 @@ def prior_implications(decision: Decision, prior: Any = None) -> Implications:
     chosen = choice.argmax(axis=0)
     return Implications(
         problem.request.baseline,
-        problem.label(chosen, actions.to_numpy()[chosen]),
+        problem.label(chosen, None),
         original.share(original.moved(choice)),
         before,
         after,

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
+from bayesdecide.core.amounts import Scaled, show, the_action
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import listing, number
 from bayesdecide.decision.outlook import Outlook, evenly, outlooks
 from bayesdecide.decision.problem import Problem
 from bayesdecide.decision.result import Decision
-from bayesdecide.losses.amounts import Scaled, show, the_action
 from bayesdecide.losses.base import FunctionLoss, Loss, as_loss
 from bayesdecide.losses.standard import ExponentialUtility, NetBenefit
 from bayesdecide.studies.running import Outcome, reason

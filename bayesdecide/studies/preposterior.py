@@ -35,9 +35,7 @@ class Preposterior:
         evidence, units = problem.evidence, len(problem.encoded)
         room = _MOST_CELLS // (evidence.chains * evidence.draws * len(evidence.actions))
         count = min(units, _MOST_UNITS, max(room, 50))
-        sample = problem.subset(
-            np.sort(np.random.default_rng(0).choice(units, count, replace=False))
-        )
+        sample = problem.subset(problem.sample(count))
         losses = np.concatenate(list(in_parallel(sample.losses, evidence.tiles(count))), axis=2)
         return cls(sample, np.ascontiguousarray((losses - losses[problem.baseline]).swapaxes(0, 1)))
 

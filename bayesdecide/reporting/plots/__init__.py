@@ -5,10 +5,10 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from bayesdecide.core.errors import InputError
-from bayesdecide.reporting.plots import decisions, fits, studies
+from bayesdecide.reporting.plots import decisions, fits, rules, studies
 from bayesdecide.reporting.plots.style import tidy
 
-_KINDS = decisions.KINDS | fits.KINDS | studies.KINDS
+_KINDS = decisions.KINDS | fits.KINDS | rules.KINDS | studies.KINDS
 
 
 def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -17,7 +17,7 @@ def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axe
     Parameters
     ----------
     result
-        A decision, a posterior, a check or a study.
+        A decision, a policy, a curve, a posterior, a check or a study.
     kind : str, optional
         Which of the result's plots, such as "regret" for a decision. The manual lists them, and so
         does the error for an unknown one.
@@ -31,7 +31,7 @@ def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axe
     kinds = next((_KINDS[base] for base in type(result).__mro__ if base in _KINDS), None)
     if kinds is None:
         raise InputError(
-            f"plot takes a decision, a posterior, a check or a study, not {type(result).__name__}."
+            f"plot takes a decision, a policy, a posterior or a study, not {type(result).__name__}."
         )
     if kind is not None and kind not in kinds:
         raise InputError(f"There is no plot {kind!r} of this result. Choose from {list(kinds)}.")

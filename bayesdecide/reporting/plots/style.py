@@ -43,7 +43,7 @@ def name_rows(ax: Axes, names: Sequence[Any]) -> None:
     ax.set_ylim(len(names) - 0.5, -0.5)
 
 
-def short(name: Any, most: int = 36) -> str:
+def short(name: Any, most: int = 44) -> str:
     """Cut a label that would crowd out the plot."""
     text = str(name)
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Units
 from bayesdecide.core.tables import per_row
 from bayesdecide.core.text import listing, number
 
+Units: TypeAlias = slice | np.ndarray
 PerUnit: TypeAlias = float | str | pd.Series
 Amount: TypeAlias = PerUnit | Mapping[Any, PerUnit] | pd.DataFrame | Callable[[Any], float]
 Lookup: TypeAlias = Callable[[Any, Units], np.ndarray | float]
@@ -56,6 +56,17 @@ def resolve(name: str, amount: Amount, actions: Sequence[Any], units: pd.DataFra
         raise InputError(f"The {name} is not given for the actions {listing(absent)}.")
     table = {label: _per_unit(name, value, units) for label, value in amount.items()}
     return lambda action, tile: _part(table.get(action, 0.0), tile)
+
+
+def table_of(name: str, amount: Amount, actions: Sequence[Any], units: pd.DataFrame) -> np.ndarray:
+    """Return an amount as an (action, unit) table."""
+    lookup = resolve(name, amount, actions, units)
+    table = np.array(
+        [np.broadcast_to(lookup(a, slice(None)), len(units)) for a in actions], dtype=float
+    )
+    if not np.isfinite(table).all():
+        raise InputError(f"The {name} must be a finite number for every action.")
+    return table
 
 
 def show(amount: Any) -> str:

@@ -1,0 +1,78 @@
+"""What a constraint is: linear limits for the solvers, and a separate measure to check them by."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.text import listing
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The units and actions that limits apply to. `expected` gives an outcome's (action, unit) means."""
+
+    units: pd.DataFrame
+    actions: tuple[Any, ...]
+    weight: np.ndarray
+    baseline: int
+    expected: Callable[[Any], np.ndarray] | None = None
+
+    def marks(self, action: Any) -> np.ndarray:
+        """Return an (action, 1) column that is one for an action, or for each of a list."""
+        named = list(action) if isinstance(action, list | tuple | set) else [action]
+        unknown = [label for label in named if label not in self.actions]
+        if unknown or not named:
+            raise InputError(
+                f"A limit is given for {listing(unknown)}, but the actions are {listing(self.actions, 30)}."
+            )
+        return np.array([[float(label in named)] for label in self.actions])
+
+
+class Limit(NamedTuple):
+    """The sum over units of what their actions use, times their weights if `weighted`, is at most `bound`.
+
+    `usage` gives an (action, unit) table for any units, so that a price can be charged to new ones.
+    """
+
+    usage: Callable[[Scope], np.ndarray]
+    bound: float
+    weighted: bool
+
+
+class Reading(NamedTuple):
+    """What a choice uses, the limit on that, and by how much the limit is broken if it is."""
+
+    use: float
+    limit: float
+    over: float
+
+
+class Constraint(ABC):
+    """The base of all constraints. A new one is a frozen dataclass with these methods and a `__str__`."""
+
+    @abstractmethod
+    def limits(self, scope: Scope) -> list[Limit]:
+        """Return the constraint as linear limits."""
+
+    @abstractmethod
+    def read(self, choice: np.ndarray, scope: Scope) -> Reading:
+        """Measure (action, unit) probabilities from the definition, without using `limits`."""
+
+
+def as_constraints(given: Any) -> tuple[Constraint, ...]:
+    """Accept one constraint, several or none."""
+    listed: Sequence[Any] = (
+        () if given is None else given if isinstance(given, list | tuple) else [given]
+    )
+    for each in listed:
+        if not isinstance(each, Constraint):
+            raise InputError(
+                "constraints must come from bayesdecide.constraints, as in "
+                f"[Capacity('treated', share=0.3)], not {each!r}."
+            )
+    return tuple(listed)

@@ -1,0 +1,271 @@
+"""A rule that has been found: what it says, how good it is known to be, and applying it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.constraints.base import Constraint, Scope
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.tables import align, as_frame, sampling_weights
+from bayesdecide.core.text import count, number, percent
+from bayesdecide.rules.forms import (
+    Form,
+    assign,
+    describe,
+    in_sql,
+    in_words,
+    leaf_of,
+    leaves,
+    strangers,
+)
+from bayesdecide.rules.questions import Cells
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Policy(ABC):
+    """A rule for choosing actions. ``str(policy)`` states it in words.
+
+    Attributes
+    ----------
+    labels : tuple
+        All the actions that it chose among.
+    baseline : label
+    status : {"optimal", "bounded", "heuristic"}
+        Whether it is proven the best of its class within its limits; is within `gap` of the best; or
+        was found by searching only a part of the class.
+    gap : float
+        The most by which the best rule's mean loss can be lower.
+    constraints : tuple of Constraint
+    """
+
+    labels: tuple[Any, ...]
+    baseline: Any
+    status: str = "optimal"
+    gap: float = 0.0
+    constraints: tuple[Constraint, ...] = ()
+    _limits: pd.DataFrame | None = None
+    _actions: pd.Series | None = None
+    _risk: float | None = None
+
+    @abstractmethod
+    def predict(self, units: Any) -> pd.Series:
+        """Return the action for each row of a table."""
+
+    @property
+    def actions(self) -> pd.Series | None:
+        """The actions of the units that it was found for. A saved rule does not keep them."""
+        return None if self._actions is None else self._actions.copy()
+
+    @property
+    def risk(self) -> float | None:
+        """The mean loss of those units."""
+        return self._risk
+
+    @property
+    def limits(self) -> pd.DataFrame:
+        """A row per constraint: its ``use`` by those units, its ``limit``, whether it is ``kept``, and its ``price``.
+
+        The price is the fall in the total loss for one more place or one more unit of money, if one
+        could randomise between rules.
+        """
+        return (
+            readings((), np.empty(0), None).assign(price=0.0)
+            if self._limits is None
+            else self._limits.copy()
+        )
+
+    def apply(self, units: Any, weights: Any = None) -> "Allocation":
+        """Return the actions for new units, and what they use of each limit there.
+
+        Parameters
+        ----------
+        units : DataFrame
+        weights : str or Series, optional
+
+        Returns
+        -------
+        Allocation
+        """
+        frame = as_frame(units, "units")
+        actions, scope = self.predict(frame), self._scope(frame, sampling_weights(weights, frame))
+        choice = 1.0 * (self._positions(actions) == np.arange(len(self.labels))[:, None])
+        return Allocation(
+            actions,
+            ~self._strangers(frame),
+            readings(self.constraints, choice, scope, strict=False),
+        )
+
+    def to_sql(self) -> str:
+        """Return a standard SQL expression that gives a row's action."""
+        raise InputError(_NOT_READABLE)
+
+    def to_json(self) -> str:
+        """Return the rule as JSON, which `bayesdecide.load` and `Policy.from_json` read."""
+        raise InputError(_NOT_READABLE)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "Policy":
+        """Read what `to_json` wrote."""
+        from bayesdecide.solvers.exchange import from_json
+
+        return from_json(text)
+
+    @property
+    def standing(self) -> str:
+        """The status in a sentence."""
+        if self.status == "optimal":
+            return (
+                f"It is the best rule of its class{' within the limits' * bool(self.constraints)}."
+            )
+        if self.status == "bounded":
+            return f"No rule of its class is better by more than {number(self.gap)} per unit."
+        return "Only a part of its class was searched, so a better rule may exist."
+
+    def __repr__(self) -> str:
+        return "\n".join([str(self), self.standing, *limit_lines(self.limits)])
+
+    def _positions(self, actions: pd.Series) -> np.ndarray:
+        return pd.Index(self.labels).get_indexer(actions)
+
+    def _scope(self, units: pd.DataFrame, weight: np.ndarray) -> Scope:
+        return Scope(units, self.labels, weight, self.labels.index(self.baseline))
+
+    def _strangers(self, units: pd.DataFrame) -> np.ndarray:
+        return np.zeros(len(units), bool)
+
+
+_NOT_READABLE = (
+    "Only a readable rule can be exported, and this one is unrestricted. Search a class such as "
+    "rules.Tree(depth=2), or save the fit."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ReadablePolicy(Policy):
+    """A tree of questions. Where it was learned without gaps, a missing value answers no."""
+
+    form: Form
+
+    def predict(self, units: Any) -> pd.Series:
+        frame = as_frame(units, "units")
+        return pd.Series(
+            pd.Index(self.labels).take(assign(self.form, Cells(frame))), frame.index, name="action"
+        )
+
+    def leaf(self, units: Any) -> pd.Series:
+        """Return the description of each row's leaf."""
+        frame, names = as_frame(units, "units"), [describe(path) for path, _ in leaves(self.form)]
+        leaf = pd.Categorical(
+            pd.Index(names).take(leaf_of(self.form, Cells(frame))), list(dict.fromkeys(names))
+        )
+        return pd.Series(leaf, frame.index, name="leaf")
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row per leaf, with its action."""
+        rows = {describe(path): self.labels[action] for path, action in leaves(self.form)}
+        return pd.Series(rows, name="action").rename_axis("leaf").to_frame()
+
+    def to_sql(self) -> str:
+        return in_sql(self.form, self.labels)
+
+    def to_json(self) -> str:
+        from bayesdecide.solvers.exchange import to_json
+
+        return to_json(self)
+
+    def __str__(self) -> str:
+        return in_words(self.form, self.labels, self.labels.index(self.baseline))
+
+    def _strangers(self, units: pd.DataFrame) -> np.ndarray:
+        return strangers(self.form, Cells(units))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ListedPolicy(Policy):
+    """An action for each of some units, which `predict` looks up by their index labels."""
+
+    def predict(self, units: Any) -> pd.Series:
+        assert self._actions is not None
+        index = as_frame(units, "units").index
+        return self._actions.iloc[
+            align(self._actions.index, index, "An unrestricted rule's actions")
+        ].copy()
+
+    def __str__(self) -> str:
+        assert self._actions is not None
+        return f"Give each unit its own action: {shares_of(self._actions)}."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Allocation:
+    """A policy applied to some units.
+
+    Attributes
+    ----------
+    actions : pandas.Series
+    supported : numpy.ndarray
+        False for units with a gap or a level of a kind that the rule never saw.
+    limits : pandas.DataFrame
+        As in `Policy.limits`. A use is missing if these units lack what it needs.
+    """
+
+    actions: pd.Series
+    supported: np.ndarray
+    limits: pd.DataFrame
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row per unit, with its ``action`` and whether that is ``supported``."""
+        return self.actions.to_frame().assign(supported=self.supported)
+
+    def __repr__(self) -> str:
+        strange = int((~self.supported).sum())
+        note = [f"! Unlike any that the rule was learned from: {count(strange, 'unit')}."] * bool(
+            strange
+        )
+        return "\n".join(
+            [
+                f"Of {count(len(self.actions), 'unit')}, {shares_of(self.actions)}.",
+                *limit_lines(self.limits),
+                *note,
+            ]
+        )
+
+
+def readings(
+    constraints: tuple[Constraint, ...], choice: np.ndarray, scope: Any, strict: bool = True
+) -> pd.DataFrame:
+    """Measure (action, unit) probabilities by each constraint's own definition."""
+    rows = []
+    for constraint in constraints:
+        try:
+            use, limit, over = constraint.read(choice, scope)
+            rows.append((use, limit, not over > 0))
+        except InputError:
+            if strict:
+                raise
+            rows.append((np.nan, np.nan, pd.NA))
+    names = pd.Index(list(map(str, constraints)), name="constraint", dtype=object)
+    return pd.DataFrame(rows, names, ["use", "limit", "kept"]).astype(
+        {"use": float, "limit": float, "kept": "boolean"}
+    )
+
+
+def limit_lines(limits: pd.DataFrame) -> list[str]:
+    """Write each limit with its use."""
+    lines = []
+    for name, row in zip(limits.index, limits.to_dict("records"), strict=True):
+        price = f", at a price of {number(row['price'])}" if row.get("price") else ""
+        use = "not measurable here" if np.isnan(row["use"]) else f"{number(row['use'])} used{price}"
+        lines.append(f"{'! Broken' if row['kept'] is False else 'Limit'}: {name} ({use}).")
+    return lines
+
+
+def shares_of(actions: pd.Series) -> str:
+    """Say what share of units gets each of the commonest actions."""
+    shares = actions.value_counts(normalize=True).head(6)
+    return ", ".join(
+        f"{percent(s)} get {a!r}" for a, s in zip(shares.index.tolist(), shares, strict=True)
+    )

@@ -1,0 +1,176 @@
+"""From any table of losses to the best rule."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.constraints.base import Scope, as_constraints
+from bayesdecide.core.actions import sort_labels
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.tables import (
+    align,
+    as_frame,
+    column,
+    numbers,
+    rows_at_fault,
+    sampling_weights,
+)
+from bayesdecide.core.text import listing, native
+from bayesdecide.rules.classes import Tree
+from bayesdecide.rules.forms import leaf_of, leaves
+from bayesdecide.rules.questions import Cells
+from bayesdecide.solvers.policy import ListedPolicy, Policy, ReadablePolicy, readings
+from bayesdecide.solvers.task import Solution, Task, settled_rule
+
+
+def solve(
+    losses: Any,
+    features: Any = None,
+    *,
+    rule: Any = None,
+    constraints: Any = (),
+    weights: Any = None,
+    baseline: Any = None,
+    logged: Any = None,
+    time_limit: float | None = None,
+    progress: bool = True,
+) -> Policy:
+    """Find the rule with the least mean loss in a table.
+
+    Parameters
+    ----------
+    losses : DataFrame
+        A row per unit and a column per action. Smaller is better, so negate rewards.
+    features : DataFrame, optional
+        The columns that the rule and the constraints read, matched to the losses by index.
+    rule : Rule, optional
+        From `bayesdecide.rules`. By default any unit may get any action.
+    constraints : list of Constraint, optional
+        From `bayesdecide.constraints`.
+    weights : str or Series, optional
+        How many people each unit stands for.
+    baseline : label, optional
+        The status quo, which ties go to. By default the first action in sorted order.
+    logged : str or Series, optional
+        The action that each unit had, for a tree's ``min_per_action``.
+    time_limit : float, optional
+        Seconds after which the best rule so far is returned, as it is after Ctrl-C. By default a
+        search runs to its end, but gets about half a minute to close a gap that limits leave.
+    progress : bool
+        Whether a long search shows a progress bar.
+
+    Returns
+    -------
+    Policy
+
+    Raises
+    ------
+    InputError
+        If the limits cannot be kept, or the search would take over an hour and has no time limit.
+
+    Examples
+    --------
+    >>> losses = pd.DataFrame({"none": 0.0, "offer": [-3.0, -1.0, 2.0, 4.0]})
+    >>> print(solve(losses, pd.DataFrame({"age": [20, 30, 40, 50]}), rule=Tree(depth=1)))
+    Give 'offer' if age ≤ 30.
+    Otherwise give 'none'.
+    """
+    actions, risk, units = read_losses(losses, features)
+    if baseline is not None and baseline not in actions:
+        raise InputError(
+            f"The baseline {baseline!r} is not one of the actions {listing(actions, 30)}."
+        )
+    scope = Scope(
+        units,
+        actions,
+        sampling_weights(weights, units),
+        0 if baseline is None else actions.index(baseline),
+    )
+    design = [name for name in (weights, logged) if isinstance(name, str)]
+    rule = settled_rule(rule, [name for name in units.columns.tolist() if name not in design])
+    task = Task.of(
+        rule,
+        as_constraints(constraints),
+        scope,
+        logged=None if logged is None else logged_table(logged, scope),
+    )
+    return policy_of(task, task.solve(risk, time_limit, progress, keep_on_interrupt=True), risk)
+
+
+def read_losses(losses: Any, features: Any) -> tuple[tuple[Any, ...], np.ndarray, pd.DataFrame]:
+    """Return the sorted actions, the (action, unit) losses, and the units in the losses' order."""
+    table = as_frame(losses, "losses")
+    actions = sort_labels(map(native, table.columns))
+    if not actions:
+        raise InputError("The losses need a column for each action.")
+    risk = np.array([numbers(column(table, action, "action")) for action in actions])
+    if np.isnan(risk).any():
+        action = actions[int(np.isnan(risk).any(axis=1).argmax())]
+        raise InputError(
+            f"The loss of {action!r} is missing in {rows_at_fault(table[action], table[action].isna())}. Fill "
+            "those cells; to bar an action for some units, use constraints.Eligible."
+        )
+    if features is None:
+        return actions, risk, pd.DataFrame(index=table.index)
+    units = as_frame(features, "features")
+    if not units.index.equals(table.index):
+        units = units.iloc[align(units.index, table.index, "The features")]
+    return actions, risk, units
+
+
+def logged_table(logged: Any, scope: Scope) -> np.ndarray:
+    """Return an (action, unit) table with a one for each unit's logged action."""
+    units = scope.units
+    if isinstance(logged, pd.Series):
+        values = logged.iloc[align(logged.index, units.index, "The logged actions")]
+    else:
+        values = column(units, logged, "logged action")
+    return 1.0 * (
+        pd.Index(scope.actions).get_indexer(values) == np.arange(len(scope.actions))[:, None]
+    )
+
+
+def policy_of(
+    task: Task, solution: Solution, risk: np.ndarray, kind: Any = ListedPolicy, **more: Any
+) -> Policy:
+    """Turn a solution into a policy, and check what that policy really does against the limits."""
+    scope, chosen = task.scope, solution.chosen
+    if solution.form is not None:
+        kind, more = ReadablePolicy, {"form": solution.form}
+        _check_form(task, solution)
+    limits = None
+    if task.constraints:
+        limits = readings(task.constraints, 1.0 * (chosen == np.arange(len(risk))[:, None]), scope)
+        limits["price"] = np.bincount(task.owners, solution.prices, len(limits))
+        if not limits["kept"].all():
+            raise RuntimeError(
+                f"The solver's rule breaks a limit, which is a fault in bayesdecide:\n{limits}"
+            )
+    return kind(
+        labels=scope.actions,
+        baseline=scope.actions[scope.baseline],
+        status=solution.status,
+        gap=solution.gap,
+        constraints=task.constraints,
+        _limits=limits,
+        _actions=pd.Series(pd.Index(scope.actions).take(chosen), scope.units.index, name="action"),
+        _risk=float(np.mean(risk[chosen, np.arange(len(chosen))] * scope.weight)),
+        **more,
+    )
+
+
+def _check_form(task: Task, solution: Solution) -> None:
+    """Apply the rule to the table afresh. Eligibility may split a leaf, and so hide its size."""
+    assert solution.form is not None
+    leaf = leaf_of(solution.form, Cells(task.scope.units))
+    sound = np.array_equal(
+        np.array([action for _, action in leaves(solution.form)])[leaf], solution.chosen
+    )
+    if isinstance(task.rule, Tree) and task.eligible.all():
+        sizes = np.bincount(leaf)
+        sound &= bool(sizes[sizes > 0].min() >= task.rule.min_leaf)
+    if not sound:
+        raise RuntimeError(
+            "The rule does not give the solver's own result, which is a fault in bayesdecide."
+        )

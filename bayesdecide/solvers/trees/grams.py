@@ -1,0 +1,157 @@
+"""Trees of depth two and three on features with few values.
+
+Let Z say which of all the possible tests each row passes. For each action, Z' diag(cost) Z holds the cost
+of every pair of tests, from which every tree of depth two follows by subtraction. It is built from sums
+by pairs of levels, so the rows are read once; small features are packed together to make the pairs few.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesdecide.solvers.clock import Clock
+from bayesdecide.solvers.columns import Column, View
+from bayesdecide.solvers.trees.sweeps import Terms
+from bayesdecide.solvers.trees.tallies import add_pairs
+
+_PACKED_LEVELS = 32
+_CHUNK = 16_384
+_MOST_CELLS = 2**24
+
+
+class Grams:
+    """The tests of some views. `tests` lists each one's view and its last rank on the left."""
+
+    def __init__(self, views: Sequence[View]) -> None:
+        self.tests: list[tuple[int, int]] = []
+        self._passes: dict[Column, np.ndarray] = {}  # (level, test)
+        for column, own in groupby(enumerate(views), lambda each: each[1].column):
+            seen: dict[bytes, tuple[int, int, np.ndarray]] = {}
+            for index, view in own:
+                ranks = np.arange(column.levels) if view.ranks is None else view.ranks
+                for cut in range(column.levels - 1):
+                    seen.setdefault(
+                        ((ranks <= cut) ^ (ranks[-1] <= cut)).tobytes(), (index, cut, ranks <= cut)
+                    )
+            self.tests += [(index, cut) for index, cut, _ in seen.values()]
+            self._passes[column] = np.array([passes for *_, passes in seen.values()], float).T
+        groups = _packed(list(self._passes))
+        self._starts = np.cumsum([0, *(np.prod([c.levels for c in group]) for group in groups)])
+        self._codes = np.empty((len(groups), len(views[0].column.level)), np.uint16)
+        # The last test is one that every row passes, which gives the totals.
+        self._z, test = np.zeros((self._starts[-1], len(self.tests) + 1)), 0
+        self._z[: self._starts[1], -1] = 1
+        for index, group in enumerate(groups):
+            shape, code = [column.levels for column in group], np.zeros(1, np.int32)
+            for column, level in zip(group, np.indices(shape).reshape(len(shape), -1), strict=True):
+                code, passes = code * column.levels + column.level, self._passes[column]
+                self._z[
+                    self._starts[index] : self._starts[index + 1], test : test + passes.shape[1]
+                ] = passes[level]
+                test += passes.shape[1]
+            self._codes[index] = code
+
+    def costs(self, rows: np.ndarray, depth: int, terms: Terms, clock: Clock) -> np.ndarray:
+        """Return the cost of the best tree that starts with each test."""
+        # Costs are taken against the first action's, which saves a channel.
+        table = terms.table[:, 1 : terms.actions + len(terms.need)].copy()
+        table[:, : terms.actions - 1] -= terms.table[:, :1]
+        offset, each = (
+            terms.table[rows, 0].sum(),
+            4e-10 * len(rows) * len(self._codes) ** 2 * table.shape[1],
+        )
+
+        def gram(own: np.ndarray) -> np.ndarray:
+            runs = np.array_split(own, 1 + len(own) // _CHUNK)
+            sums = clock.map(
+                lambda run: add_pairs(self._codes, self._starts, run, table), runs, each
+            )
+            return self._z.T @ sum(sums[1:], sums[0]) @ self._z
+
+        whole = gram(rows)
+        if depth == 2:
+            return offset + _by_first_test(whole, terms)
+
+        def by_column(column: Column) -> np.ndarray:
+            level, passes = column.level[rows], self._passes[column]
+            commonest = np.bincount(level).argmax()  # its sums follow by subtraction
+            others = [own for own in range(column.levels) if own != commonest]
+            parts = np.array([gram(rows[level == own]) for own in others])
+            side = np.tensordot(np.abs(passes[others] - passes[commonest]).T, parts, 1)
+            return np.array([_best(own, terms) + _best(whole - own, terms) for own in side])
+
+        return offset + np.concatenate(clock.map(by_column, self._passes, each * len(self._passes)))
+
+
+class GramCost(NamedTuple):
+    """The sizes on which the time of `Grams.costs` depends."""
+
+    columns: int
+    groups: int
+    levels: int
+    tests: int
+    widest: int
+
+    @classmethod
+    def of(cls, views: Sequence[View]) -> "GramCost":
+        """Count without building anything."""
+        orders = Counter(view.column for view in views)
+        tests = [min(n * (c.levels - 1), 2 ** min(c.levels - 1, 30)) for c, n in orders.items()]
+        sizes = [math.prod(column.levels for column in group) for group in _packed(list(orders))]
+        return cls(
+            len(orders),
+            len(sizes),
+            sum(sizes),
+            sum(tests),
+            max(*tests, *(c.levels for c in orders)),
+        )
+
+    def seconds(self, rows: int, depth: int, channels: int) -> float:
+        """Return a rough time, which is infinite if the arrays would be too large."""
+        columns, groups, levels, tests, widest = self
+        if (
+            depth not in (2, 3)
+            or max(tests, levels) ** 2 * channels * widest ** (depth - 2) > _MOST_CELLS
+        ):
+            return np.inf
+        scatter, choose = 4e-10 * rows * groups**2, 6e-9 * tests**2 + 4e-5
+        product = 6e-11 * levels * tests * (levels + tests) + 3e-9 * levels**2 + 2e-5
+        if depth == 2:
+            return channels * (scatter + product + choose)
+        return channels * (columns * scatter + min(levels, tests) * product + 2 * tests * choose)
+
+
+def _packed(columns: Sequence[Column]) -> list[list[Column]]:
+    groups: list[list[Column]] = []
+    size = np.inf
+    for column in columns:
+        if size * column.levels > _PACKED_LEVELS:
+            groups.append([])
+            size = 1
+        groups[-1].append(column)
+        size *= column.levels
+    return groups
+
+
+def _leaf(sums: np.ndarray, terms: Terms) -> np.ndarray:
+    """Return the cost of leaves from their (channel, ...) sums."""
+    cost = np.minimum(sums[: terms.actions - 1].min(axis=0), 0) + terms.penalty
+    for counts, need in zip(sums[terms.actions - 1 :], terms.need, strict=True):
+        cost = np.where(counts < need - 0.5, np.inf, cost)
+    return cost
+
+
+def _by_first_test(gram: np.ndarray, terms: Terms) -> np.ndarray:
+    total = np.zeros(gram.shape[1] - 1)
+    for side in (gram[:, :-1], gram[:, -1:] - gram[:, :-1]):
+        stumps = _leaf(side[..., :-1], terms) + _leaf(side[..., -1:] - side[..., :-1], terms)
+        total += np.minimum(stumps.min(axis=1), _leaf(side[..., -1], terms))
+    return total
+
+
+def _best(gram: np.ndarray, terms: Terms) -> float:
+    return float(min(_by_first_test(gram, terms).min(), _leaf(gram[:, -1, -1], terms)))

@@ -1,0 +1,83 @@
+"""A short vector of floats that numba keeps in the processor's registers.
+
+numba does not vectorise a short loop inside a long one, which is what a sweep is. Written with these
+operations a sweep is seven times quicker. LLVM maps them to whatever the processor has.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic, models, register_model
+
+from bayesdecide.core.compiling import compilers
+
+WIDTH = 32
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+
+kernel, inner = compilers(sorted(Path(__file__).parent.glob("*.py")), fastmath={"contract"})
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+_LANES = _Lanes()
+
+
+def _row(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    start = builder.gep(data, [builder.mul(arguments[1], arguments[1].type(WIDTH))])
+    return builder.bitcast(start, _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(typing: Any, table: Any, row: Any) -> Any:
+    """Read a row of a contiguous (row, WIDTH) table."""
+    return _LANES(table, types.intp), lambda *given: given[1].load(_row(*given), align=8)
+
+
+@intrinsic
+def store(typing: Any, table: Any, row: Any, values: Any) -> Any:
+    """Write a row of one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _row(context, builder, signature, arguments), align=8)
+
+    return types.void(table, types.intp, _LANES), generate
+
+
+@intrinsic
+def every(typing: Any, value: Any) -> Any:
+    """Put one number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(ir.Undefined), arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(
+            first, first, ir.VectorType(ir.IntType(32), WIDTH)([0] * WIDTH)
+        )
+
+    return _LANES(types.float64), generate
+
+
+def _by_lane(operation: Callable[..., Any]) -> Any:
+    def define(typing: Any, one: Any, other: Any) -> Any:
+        return _LANES(_LANES, _LANES), lambda _, builder, __, values: operation(builder, *values)
+
+    return intrinsic(define)
+
+
+plus = _by_lane(lambda builder, a, b: builder.fadd(a, b))
+minus = _by_lane(lambda builder, a, b: builder.fsub(a, b))
+times = _by_lane(lambda builder, a, b: builder.fmul(a, b))
+least = _by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+most = _by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
