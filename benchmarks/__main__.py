@@ -11,13 +11,13 @@ from importlib import import_module
 from importlib.metadata import version
 
 # Memory comes first, because a child process inherits its parent's peak.
-NAMES = ("memory", "forest", "nuts", "startup", "quality", "families", "sweep")
+NAMES = ("memory", "forest", "nuts", "startup", "quality", "families", "sweep", "trees", "budget")
 
 chosen = sys.argv[1:] or NAMES
 if set(chosen) - set(NAMES):
     sys.exit(f"Choose from: {', '.join(NAMES)}")
 warnings.simplefilter("ignore")
-packages = ", ".join(f"{name} {version(name)}" for name in ("pymc", "nutpie", "numba", "stochtree"))
+packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "pymc"))
 print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {packages}")
 for name in sorted(chosen, key=NAMES.index):
     module = import_module(f"benchmarks.{name}")

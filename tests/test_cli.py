@@ -245,3 +245,32 @@ def test_an_unknown_prior_on_the_command_line_lists_the_known_ones(path):
     result = run(path, "--prior", "effect.size=1", command="sensitivity")
     assert result.exit_code == 2
     assert "'effect.level'" in result.output
+
+
+def test_a_rule_under_limits_is_written_as_json_and_sql(path, data):
+    limits = (
+        "--capacity treated=40% --parity treated=10%@site --eligible treated@age=20: --budget 100"
+    )
+    result = run(path, "--rule", "tree", "--rule-features", "score,age", *limits.split())
+    assert result.exit_code == 0, result.output
+    actions, out = written(path)["action"], path.parent / "out"
+    assert bd.load(out / "rule.json").predict(data).tolist() == actions.tolist()
+    assert (out / "rule.sql").read_text().startswith("CASE WHEN")
+    treated = data[actions == "treated"]
+    assert 150 < len(treated) <= 200 and treated["age"].min() >= 20
+    assert json.loads((out / "summary.json").read_text())["status"] == "optimal"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--capacity treated=10% --floor treated=200", "these limits together"),
+        ("--capacity treated=0.3", "a share with %"),
+        ("--capacity nobody=3", "the actions are"),
+        ("--rule linear --depth 2", "go with --rule tree"),
+    ],
+)
+def test_faulty_limits_are_refused_before_the_fit(path, options, message):
+    result = run(path, *options.split())
+    assert (result.exit_code, "Fitting" in result.output) == (2, False)
+    assert message in result.output

@@ -10,9 +10,18 @@ from bayesdecide.core import draws
 from bayesdecide.datasets import worlds
 from bayesdecide.losses import standard
 from bayesdecide.models import effect_prior, priors
+from bayesdecide.solvers import solve
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README", "docs/fitting", "docs/deciding", "docs/doses", "docs/own-model", "docs/studies"]
+PAGES = [
+    "README",
+    "docs/fitting",
+    "docs/deciding",
+    "docs/doses",
+    "docs/own-model",
+    "docs/studies",
+    "docs/rules",
+]
 
 
 @pytest.mark.parametrize(
@@ -26,7 +35,7 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     assert names["posterior"].convergence.converged
 
 
-@pytest.mark.parametrize("module", [draws, standard, priors, effect_prior, worlds])
+@pytest.mark.parametrize("module", [draws, standard, priors, effect_prior, worlds, solve])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0

@@ -49,6 +49,58 @@ seed = click.option(
 dask = click.option(
     "--dask", metavar="ADDRESS", help="A Dask scheduler to run on, instead of this machine."
 )
+searching = together(
+    click.option(
+        "--rule",
+        type=click.Choice(["tree", "threshold", "quadrant", "linear", "constant"]),
+        help="A readable rule to find. By default each unit is decided alone.",
+    ),
+    click.option(
+        "--rule-features",
+        default="",
+        callback=_names,
+        metavar="A,B",
+        help="What the rule may ask about. By default, --features.",
+    ),
+    click.option("--depth", type=click.IntRange(0), help="Of a tree. By default 2."),
+    click.option("--min-leaf", type=click.IntRange(1), help="The fewest units in a tree's leaf."),
+    click.option("--budget", type=float, help="The most that --cost may add up to."),
+    click.option("--budget-per-unit", type=float, help="The same, per unit."),
+    click.option(
+        "--capacity",
+        "capacities",
+        multiple=True,
+        metavar="LABEL=N|P%[@GROUP]",
+        help="The most units that may get an action, as in training=30%.",
+    ),
+    click.option(
+        "--floor",
+        "floors",
+        multiple=True,
+        metavar="LABEL=N|P%[@GROUP]",
+        help="The fewest, as in training=20%@site=east.",
+    ),
+    click.option(
+        "--parity",
+        "parities",
+        multiple=True,
+        metavar="LABEL=P%@COL",
+        help="The widest gap between groups' shares, as in training=5%@sex.",
+    ),
+    click.option(
+        "--eligible",
+        "eligibles",
+        multiple=True,
+        metavar="LABEL@GROUP",
+        help="Who may get an action, as in training@age=18:25.",
+    ),
+    click.option(
+        "--time-limit",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help="Then keep the best rule so far.",
+    ),
+)
 deciding = together(
     click.argument("trial", type=FILE),
     click.option("--outcome", required=True, metavar="COL", help="The column with the outcome."),
@@ -114,6 +166,7 @@ deciding = together(
         help="An action's average effect is 90% likely to lie in this range.",
     ),
     click.option("--extrapolate", is_flag=True, help="Allow actions that the data do not support."),
+    searching,
     seed,
     out,
 )

@@ -13,9 +13,11 @@ import bayesdecide as bd
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
 from bayesdecide.reporting.summary import summarise_decision
+from bayesdecide.solvers.policy import ReadablePolicy
 from bayesdecide.storage.spreadsheets import write_csv
 
 _ALWAYS = ("actions.csv", "summary.json", "report.html", "fit.nc")
+_RULES = ("rule.json", "rule.sql")
 
 
 def refuse_overwriting(
@@ -37,7 +39,13 @@ def write_results(
     summary = summarise_decision(decision) | {
         name: study.headline for name, study in studies.items()
     }
-    names = [*_ALWAYS, *(f"{name}.csv" for name in studies)]
+    policy, tables = decision.policy, [f"{name}.csv" for name in studies]
+    rules = (
+        dict(zip(_RULES, (policy.to_json(), policy.to_sql()), strict=True))
+        if isinstance(policy, ReadablePolicy)
+        else {}
+    )
+    names = [*_ALWAYS, *tables, *rules]
     # All are complete before any is renamed, so a failure leaves an earlier run whole.
     with ExitStack() as stack:
         actions, totals, report, fit, *more = (
@@ -49,7 +57,11 @@ def write_results(
         )
         bd.report(decision, report, studies=studies.values())
         bd.save(decision.evidence, fit)
-        for path, study in zip(more, studies.values(), strict=True):
+        for path, study in zip(more, studies.values(), strict=False):
             write_csv(study.to_frame().reset_index(), path)
+        for path, text in zip(more[len(tables) :], rules.values(), strict=True):
+            path.write_text(text + "\n", encoding="utf-8")
     click.echo("\n\n".join(map(str, [decision, *studies.values()])))
     click.echo(f"\nWrote {', '.join(names)} in {out}")
+    if stale := [name for name in _RULES if name not in rules and (out / name).exists()]:
+        click.echo(f"! Left from an earlier run, and not this decision's: {', '.join(stale)}")

@@ -25,6 +25,17 @@ class Request:
     categorical: list[str]
     decimal: str | None
     effect_priors: tuple[str, ...]
+    rule: str | None
+    rule_features: list[str]
+    depth: int | None
+    min_leaf: int | None
+    capacities: tuple[str, ...]
+    floors: tuple[str, ...]
+    parities: tuple[str, ...]
+    eligibles: tuple[str, ...]
+    budget: float | None
+    budget_per_unit: float | None
+    time_limit: float | None
     extrapolate: bool
     seed: int
     out: Path

@@ -7,12 +7,15 @@ from typing import Any
 
 import click
 import numpy as np
+import pandas as pd
 
 import bayesdecide as bd
 from bayesdecide.cli.inputs import build_model, read_data, read_units
 from bayesdecide.cli.outputs import refuse_overwriting, write_results
 from bayesdecide.cli.request import Request
+from bayesdecide.cli.searching import columns_of, constraints_of, rule_of
 from bayesdecide.cli.values import action_of, costs_of, effect_prior, split_cost
+from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.trial import read_trial
 from bayesdecide.decision.decide import choose_baseline
@@ -52,7 +55,12 @@ class Job:
     ) -> None:
         refuse_overwriting([request.trial, request.units], request.out, studies)
         self._request, costs = request, [split_cost(text) for text in request.costs]
-        more = [*columns, *(cost for _, cost in costs if isinstance(cost, str))]
+        self.rule = rule_of(request)
+        more = [
+            *columns,
+            *columns_of(request),
+            *(cost for _, cost in costs if isinstance(cost, str)),
+        ]
         self.cells, self._data = read_data(request, [] if request.units else more)
         self._roles = {n: getattr(request, n) for n in ("outcome", "action", "continuous")}
         self._design = {n: getattr(request, n) for n in ("cluster", "weights", "trials")}
@@ -67,6 +75,19 @@ class Job:
         if not self.trial.roles.continuous:
             applied = AppliedLoss(self.loss, self.trial.actions, self.units)
             self.baseline = choose_baseline(self.baseline, applied)
+        self.constraints = constraints_of(request, lambda label: action_of(label, self.trial))
+        if (
+            self.constraints and not self.trial.roles.continuous
+        ):  # limits that conflict do so whatever the losses
+            nothing = pd.DataFrame(0.0, self.units.index, list(self.trial.actions))
+            limits = with_costs(self.constraints, self.loss.cost)
+            bd.solve(
+                nothing,
+                self.units,
+                constraints=limits,
+                baseline=self.baseline,
+                weights=request.weights if request.weights in self.units else None,
+            )
         self._beliefs = [
             effect_prior(text, "--effect-prior", self.trial, self.baseline)
             for text in request.effect_priors
@@ -82,6 +103,11 @@ class Job:
         options: dict[str, Any] = {
             "baseline": self.baseline,
             "extrapolate": self._request.extrapolate,
+        }
+        options |= {
+            "rule": self.rule,
+            "constraints": self.constraints,
+            "time_limit": self._request.time_limit,
         }
         with warnings.catch_warnings(
             action="ignore", category=bd.ConvergenceWarning

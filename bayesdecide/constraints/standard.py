@@ -171,7 +171,10 @@ class Parity(Constraint):
         _require_one(self, gap=(0, 1))
 
     def __str__(self) -> str:
-        return f"the share that gets {_names(self.action)} differs by {self.by} by at most {100 * self.gap:g} points"
+        return (
+            f"the share that gets {_names(self.action)} differs by {self.by} by at most "
+            f"{100 * self.gap:g} points"
+        )
 
     def limits(self, scope: Scope) -> list[Limit]:
         sizes = pd.Series(scope.weight).groupby(self._groups(scope), sort=False).sum() / len(

@@ -23,4 +23,5 @@ def compilers(sources: Iterable[Path], **options: Any) -> tuple[Decorator, Decor
         function.__qualname__ += f"_{digest}"
         return numba.njit(cache=True, nogil=True, **options)(function)
 
-    return kernel, numba.njit(no_cpython_wrapper=True, **options)
+    hidden: dict[str, Any] = options | {"no_cpython_wrapper": True}
+    return kernel, numba.njit(**hidden)

@@ -70,6 +70,8 @@ def parse_numbers(values: pd.Series) -> np.ndarray:
 def numbers(values: pd.Series, remedy: str = "") -> np.ndarray:
     """Return a column as finite floats, with NaN for empty cells."""
     parsed = parse_numbers(values)
+    if np.isfinite(parsed).all():
+        return parsed
     text = np.isnan(parsed) & ~is_missing(values)
     if text.any():
         raise InputError(

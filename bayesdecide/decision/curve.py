@@ -57,7 +57,10 @@ class GainCurve:
 
     def __repr__(self) -> str:
         shown = self._table.iloc[np.unique(np.linspace(0, len(self._table) - 1, 6).astype(int)), :9]
-        return f"Gain against budget\n{self.headline}\n\n{shown.rename(index=number).to_string(float_format=number)}"
+        return (
+            "Gain against "
+            f"budget\n{self.headline}\n\n{shown.rename(index=number).to_string(float_format=number)}"
+        )
 
 
 def gain_curve(source: Any, cost: Any = None, *, baseline: Any = None) -> GainCurve:
@@ -96,7 +99,7 @@ def gain_curve(source: Any, cost: Any = None, *, baseline: Any = None) -> GainCu
             problem.weight,
             problem.request,
         )
-        given = (
+        given: tuple[Any, ...] = (
             cost,
             *(each.cost for each in request.constraints if isinstance(each, Budget)),
             request.loss.cost,

@@ -52,7 +52,7 @@ class BayesPolicy(Policy):
         return replace(self._request, units=units).scope(units, weight)
 
     def _strangers(self, units: pd.DataFrame) -> np.ndarray:
-        return ~self._problem(units).supported.all(axis=0)
+        return np.asarray(~self._problem(units).supported.all(axis=0))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -175,6 +175,13 @@ class Problem:
             task=self.task and self.task.subset(units),
         )
 
+    def keeps_limits(self, choice: np.ndarray) -> bool:
+        """Tell whether (action, unit) probabilities keep every constraint."""
+        task = self.task
+        return task is None or all(
+            not each.read(choice, task.scope).over > 0 for each in task.constraints
+        )
+
     def best(self, risk: np.ndarray) -> np.ndarray:
         """Return the best choices for an (action, unit) table of risks, as `decide` finds them."""
         if self.task is None:

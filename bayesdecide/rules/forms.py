@@ -34,14 +34,14 @@ def leaves(form: Form, path: Path = ()) -> Iterator[tuple[Path, int]]:
 def leaf_of(form: Form, cells: Cells) -> np.ndarray:
     """Return the number of each unit's leaf."""
     if not isinstance(form, Split):
-        return np.zeros(len(cells.units), np.intp)
+        return np.zeros(len(cells.units), np.int16)
     later = leaf_of(form.no, cells) + sum(1 for _ in leaves(form.yes))
-    return np.where(form.question.holds(cells), leaf_of(form.yes, cells), later)
+    return later + form.question.holds(cells) * (leaf_of(form.yes, cells) - later)
 
 
 def assign(form: Form, cells: Cells) -> np.ndarray:
     """Return the position of each unit's action."""
-    return np.array([action for _, action in leaves(form)])[leaf_of(form, cells)]
+    return np.array([action for _, action in leaves(form)]).take(leaf_of(form, cells))
 
 
 def strangers(form: Form, cells: Cells) -> np.ndarray:

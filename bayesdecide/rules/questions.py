@@ -124,7 +124,10 @@ class Compare(_OfOne):
     def _sql(self) -> str:
         name = _name(self.feature.name)
         value = literal(moment(self.value) if self.feature.kind == "date" else self.value)
-        return f"{f'CAST({name} AS DOUBLE PRECISION)' if self.as_text else name} {_SIGNS[self.sign][1]} {value}"
+        return (
+            f"{f'CAST({name} AS DOUBLE PRECISION)' if self.as_text else name} "
+            f"{_SIGNS[self.sign][1]} {value}"
+        )
 
 
 @dataclass(frozen=True)

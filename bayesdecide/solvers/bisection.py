@@ -56,7 +56,7 @@ class Bisection:
 
     def __iter__(self) -> Iterator[tuple[int, int, Tried]]:
         while self._open and self._open[0][0] < self._ceiling():
-            self.floor, batch = self._open[0][0], []
+            self.floor, batch = self._open[0][0], list[Any]()
             while self._open and len(batch) < _BATCH and self._open[0][0] < self._ceiling():
                 batch.append(heapq.heappop(self._open))
             jobs = [(line, (low + high) // 2) for _, line, low, high, *_ in batch]

@@ -18,7 +18,7 @@ OPEN_ENDED = (
     30.0  # seconds for a phase whose length cannot be foreseen, unless the user sets a limit
 )
 _QUIET = 2.0  # seconds before a progress bar appears
-_WORTH_THREADS = 1e-3
+_WORTH_THREADS = 5e-4
 
 
 class OutOfTimeError(Exception):

@@ -1,6 +1,7 @@
 """The best quadrant: bisect the first feature's threshold, and try every one of the second's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,8 @@ class QuadrantSearch(RegionSearch):
         def attempt(line: int, cut: int) -> Tried:
             inside = passing(*lines[line], cut)
             own, totals = sums[:, inside], sums[:, inside].sum(axis=1, keepdims=True)
-            least, best = min(0.0, totals[0, 0]), (float(offer.values(totals[1:])[0]), None)
+            least = min(0.0, totals[0, 0])
+            best: tuple[float, Any] = (float(offer.values(totals[1:])[0]), None)
             for view in later[lines[line][0]]:
                 cells = np.array(
                     [np.bincount(ranks[view][inside], v, views[view].column.levels) for v in own]

@@ -108,7 +108,8 @@ def read_losses(losses: Any, features: Any) -> tuple[tuple[Any, ...], np.ndarray
     if np.isnan(risk).any():
         action = actions[int(np.isnan(risk).any(axis=1).argmax())]
         raise InputError(
-            f"The loss of {action!r} is missing in {rows_at_fault(table[action], table[action].isna())}. Fill "
+            f"The loss of {action!r} is missing in "
+            f"{rows_at_fault(table[action], table[action].isna())}. Fill "
             "those cells; to bar an action for some units, use constraints.Eligible."
         )
     if features is None:

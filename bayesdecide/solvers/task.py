@@ -222,8 +222,10 @@ class Task:
             and (seconds := self._search.seconds(len(self.scope.actions))) > MOST_SECONDS
         ):
             raise InputError(
-                f"This search would take about {number(float(f'{seconds / 3600:.1g}'))} hours, and the limit is one. "
-                "Give it a time_limit, to get the best rule found by then, or use fewer features; for a tree, also less depth, or bins=."
+                f"This search would take about {number(float(f'{seconds / 3600:.1g}'))} hours, "
+                "and the limit is one. "
+                "Give it a time_limit, to get the best rule found by then, or use fewer "
+                "features; for a tree, also less depth, or bins=."
             )
 
     def _failure(self, goal: Goal, prices: np.ndarray) -> str:
@@ -238,7 +240,8 @@ class Task:
         limits, kind = "; ".join(map(str, named)), type(self.rule).__name__
         if not proven:
             return (
-                f"The search stopped before it found a rule that keeps these limits, though one may exist: {limits}. "
+                "The search stopped before it found a rule that keeps these limits, though one "
+                f"may exist: {limits}. "
                 "Give it a longer time_limit, or ease them."
             )
         which = "No choice of actions" if kind == "Unrestricted" else f"No {kind} rule"
@@ -247,7 +250,10 @@ class Task:
             if self.supported.all()
             else " Actions that the data do not support are left out, unless you allow extrapolation."
         )
-        return f"{which} can keep {'these limits together' if len(named) > 1 else 'this limit'}: {limits}.{more}"
+        return (
+            f"{which} can keep {'these limits together' if len(named) > 1 else 'this limit'}: "
+            f"{limits}.{more}"
+        )
 
     def _conflict_is_priced(self, goal: Goal, prices: np.ndarray) -> bool:
         """Tell whether the limits with a price conflict by themselves, whatever the rule."""

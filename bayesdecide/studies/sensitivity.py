@@ -80,6 +80,9 @@ class Sensitivity:
                 found.append(
                     Diagnostic("not_converged", f"The fit for {row.name!r} has not converged.")
                 )
+            elif not row.outcome["feasible"]:
+                message = f"Under {row.name!r} the decision breaks a limit, so its excess can be negative."
+                found.append(Diagnostic("infeasible", message))
         return tuple(found)
 
     @property

@@ -71,6 +71,7 @@ class Original:
             "beyond_noise": self.share(moved * real),
             "excess": other.mean(self.choice - choice),
             "gain": self.share(baseline) - other.mean(self.choice),
+            "feasible": other.parts[0][0].keeps_limits(self.choice),
             "tipping_point": self._tipping_point(other, real) if tipped else np.nan,
         }
         switches = {

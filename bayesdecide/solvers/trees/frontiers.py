@@ -47,10 +47,11 @@ class Frontiers:
     ) -> None:
         self._splitter, self._goal, self._prices, self._propose = splitter, goal, prices, propose
         self._offset, self._shift = offset, offset - prices @ goal.bounds
-        self._table = np.hstack(
-            [splitter.terms.table, goal.usage.reshape(-1, goal.usage.shape[2]).T]
+        self._table = np.ascontiguousarray(
+            np.hstack([splitter.terms.table, goal.usage.reshape(-1, goal.usage.shape[2]).T])
         )
         self._thriftiest = goal.usage.min(axis=1)
+        self._least_use = self._thriftiest.sum(axis=1)
         self._rows = np.arange(len(self._table))
 
     def search(self, depth: int, proving: bool) -> None:
@@ -81,8 +82,8 @@ class Frontiers:
                 None,
             )
             return
-        for cut in self._splitter.near(rows, depth, ceiling):
-            if sides := self._sides(rows, cut, depth, ceiling()):
+        for cut, known in self._splitter.near(rows, depth, ceiling):
+            if sides := self._sides(rows, cut, known, depth, ceiling()):
                 self._offer(*sides, cut)
             if ceiling() + self._shift <= goal.floor:
                 return
@@ -107,36 +108,52 @@ class Frontiers:
             )
 
     def _sides(
-        self, rows: np.ndarray, cut: Cut, depth: int, ceiling: float
+        self, rows: np.ndarray, cut: Cut, known: np.ndarray | None, depth: int, ceiling: float
     ) -> tuple[Options, Options] | None:
         left, right = self._splitter.ranks.sides(rows, cut)
         if not (len(left) and len(right)):
             return None
-        second = self._options(right, depth - 1, ceiling - self._splitter.least(left, depth - 1))
+        least = self._splitter.least(left, depth - 1) if known is None else known[0].min()
+        second = self._options(
+            right, depth - 1, ceiling - least, None if known is None else known[1]
+        )
         if len(second.values) == 0:
             return None
-        return self._options(left, depth - 1, ceiling - second.values[:, 0].min()), second
+        return self._options(
+            left,
+            depth - 1,
+            ceiling - second.values[:, 0].min(),
+            None if known is None else known[0],
+        ), second
 
-    def _options(self, rows: np.ndarray, depth: int, ceiling: float) -> Options:
-        """List the subtrees of some rows whose priced cost is under a ceiling."""
+    def _options(
+        self, rows: np.ndarray, depth: int, ceiling: float, by_view: np.ndarray | None = None
+    ) -> Options:
+        """List the subtrees of some rows whose priced cost is under a ceiling, given each view's least."""
         splitter, terms = self._splitter, self._splitter.terms
         splitter.clock.check()
-        uses = (np.ones(len(rows)) @ self._table[rows])[terms.table.shape[1] :].reshape(
-            -1, terms.actions
-        )
+        uses = (np.ones(len(rows)) @ self._table.take(rows, axis=0))[
+            terms.table.shape[1] :
+        ].reshape(-1, terms.actions)
         found = [Options(np.column_stack([splitter.leaf(rows), uses.T]), int)]
         if depth == 1:
             ranks, room = splitter.ranks, ceiling - 2 * terms.penalty
+            views = (
+                np.arange(len(ranks.rank))
+                if by_view is None
+                else np.flatnonzero(by_view < ceiling + terms.tolerance)
+            )
             stumps = list_stumps(
                 ranks.rank,
                 ranks.levels,
+                views,
                 rows,
                 self._table,
                 terms.actions,
                 terms.need,
                 room,
                 0.0,
-                _MOST_OPTIONS,
+                min(_MOST_OPTIONS, 2 + len(rows) * len(views) * terms.actions**2),
             )
             stumps[:, 4] += 2 * terms.penalty
             plans = stumps[:, :4].astype(int)
@@ -145,16 +162,14 @@ class Frontiers:
                     stumps[:, 4:], lambda i: (Cut(*plans[i, :2].tolist()), *plans[i, 2:].tolist())
                 )
             )
-        for cut in splitter.near(rows, depth, lambda: ceiling) if depth > 1 else ():
-            if sides := self._sides(rows, cut, depth, ceiling):
+        for cut, known in splitter.near(rows, depth, lambda: ceiling) if depth > 1 else ():
+            if sides := self._sides(rows, cut, known, depth, ceiling):
                 found.append(self._worth_keeping(_paired(*sides, cut, ceiling), rows, ceiling))
         return self._worth_keeping(_joined(found), rows, ceiling)
 
     def _worth_keeping(self, options: Options, rows: np.ndarray, ceiling: float) -> Options:
         """Drop what cannot fit; and under one limit, what both costs and uses more than another."""
-        room = (
-            self._goal.bounds - self._thriftiest.sum(axis=1) + self._thriftiest[:, rows].sum(axis=1)
-        )
+        room = self._goal.bounds - self._least_use + self._thriftiest.take(rows, axis=1).sum(axis=1)
         room += 1e-9 * np.abs(room)
         options = options.take(
             np.flatnonzero(

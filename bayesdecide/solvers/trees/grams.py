@@ -16,7 +16,7 @@ import numpy as np
 from bayesdecide.solvers.clock import Clock
 from bayesdecide.solvers.columns import Column, View
 from bayesdecide.solvers.trees.sweeps import Terms
-from bayesdecide.solvers.trees.tallies import add_pairs
+from bayesdecide.solvers.trees.tallies import add_pairs, by_first_test
 
 _PACKED_LEVELS = 32
 _CHUNK = 16_384
@@ -61,28 +61,31 @@ class Grams:
         table = terms.table[:, 1 : terms.actions + len(terms.need)].copy()
         table[:, : terms.actions - 1] -= terms.table[:, :1]
         offset, each = (
-            terms.table[rows, 0].sum(),
+            terms.table[:, 0].take(rows).sum(),
             4e-10 * len(rows) * len(self._codes) ** 2 * table.shape[1],
         )
 
         def gram(own: np.ndarray) -> np.ndarray:
-            runs = np.array_split(own, 1 + len(own) // _CHUNK)
+            step = len(own) // (1 + len(own) // _CHUNK) + 1
+            runs = [own[start : start + step] for start in range(0, len(own) + 1, step)]
             sums = clock.map(
                 lambda run: add_pairs(self._codes, self._starts, run, table), runs, each
             )
             return self._z.T @ sum(sums[1:], sums[0]) @ self._z
 
-        whole = gram(rows)
+        whole, leaves = gram(rows), (terms.actions, terms.need, terms.penalty)
         if depth == 2:
-            return offset + _by_first_test(whole, terms)
+            return offset + by_first_test(whole, *leaves)[:-1]
 
         def by_column(column: Column) -> np.ndarray:
-            level, passes = column.level[rows], self._passes[column]
+            level, passes = column.level.take(rows), self._passes[column]
             commonest = np.bincount(level).argmax()  # its sums follow by subtraction
             others = [own for own in range(column.levels) if own != commonest]
-            parts = np.array([gram(rows[level == own]) for own in others])
+            parts = np.array([gram(rows.compress(level == own)) for own in others])
             side = np.tensordot(np.abs(passes[others] - passes[commonest]).T, parts, 1)
-            return np.array([_best(own, terms) + _best(whole - own, terms) for own in side])
+            return np.array(
+                [sum(by_first_test(g, *leaves).min() for g in (own, whole - own)) for own in side]
+            )
 
         return offset + np.concatenate(clock.map(by_column, self._passes, each * len(self._passes)))
 
@@ -118,7 +121,7 @@ class GramCost(NamedTuple):
             or max(tests, levels) ** 2 * channels * widest ** (depth - 2) > _MOST_CELLS
         ):
             return np.inf
-        scatter, choose = 4e-10 * rows * groups**2, 6e-9 * tests**2 + 4e-5
+        scatter, choose = 4e-10 * rows * groups**2, 1.5e-9 * tests**2 + 1e-5
         product = 6e-11 * levels * tests * (levels + tests) + 3e-9 * levels**2 + 2e-5
         if depth == 2:
             return channels * (scatter + product + choose)
@@ -135,23 +138,3 @@ def _packed(columns: Sequence[Column]) -> list[list[Column]]:
         groups[-1].append(column)
         size *= column.levels
     return groups
-
-
-def _leaf(sums: np.ndarray, terms: Terms) -> np.ndarray:
-    """Return the cost of leaves from their (channel, ...) sums."""
-    cost = np.minimum(sums[: terms.actions - 1].min(axis=0), 0) + terms.penalty
-    for counts, need in zip(sums[terms.actions - 1 :], terms.need, strict=True):
-        cost = np.where(counts < need - 0.5, np.inf, cost)
-    return cost
-
-
-def _by_first_test(gram: np.ndarray, terms: Terms) -> np.ndarray:
-    total = np.zeros(gram.shape[1] - 1)
-    for side in (gram[:, :-1], gram[:, -1:] - gram[:, :-1]):
-        stumps = _leaf(side[..., :-1], terms) + _leaf(side[..., -1:] - side[..., :-1], terms)
-        total += np.minimum(stumps.min(axis=1), _leaf(side[..., -1], terms))
-    return total
-
-
-def _best(gram: np.ndarray, terms: Terms) -> float:
-    return float(min(_by_first_test(gram, terms).min(), _leaf(gram[:, -1, -1], terms)))

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
+from numba import extending
 from numba.core import types
-from numba.extending import intrinsic, models, register_model
 
 from bayesdecide.core.compiling import compilers
 
+intrinsic: Any = extending.intrinsic
 WIDTH = 32
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
@@ -25,8 +26,8 @@ class _Lanes(types.Type):
         super().__init__("Lanes")
 
 
-@register_model(_Lanes)
-class _Model(models.PrimitiveModel):
+@extending.register_model(_Lanes)
+class _Model(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
 

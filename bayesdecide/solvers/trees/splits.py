@@ -14,7 +14,7 @@ from bayesdecide.solvers.trees.grams import GramCost, Grams
 from bayesdecide.solvers.trees.sweeps import BY_ORDER, BY_SUBSET, ONLY_FIRST, Rows, Terms
 from bayesdecide.solvers.trees.tallies import list_stumps, sort_rows
 
-_NONE = np.empty(0, bool)
+_NONE = np.empty((0, 0, 0))
 _WAVE = 4  # roots searched side by side; fixed, so that the result does not depend on the cores
 _ALL_PASSES = 2**30
 
@@ -24,6 +24,11 @@ class Cut(NamedTuple):
 
     view: int
     rank: int
+
+
+Near = tuple[
+    Cut, np.ndarray | None
+]  # with the (side, view) costs of the next split, if they are known
 
 
 class Ranks:
@@ -52,8 +57,8 @@ class Ranks:
 
     def sides(self, rows: np.ndarray, cut: Cut) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows on each side of a cut."""
-        left = self.rank[cut.view, rows] <= cut.rank
-        return rows[left], rows[~left]
+        left = self.rank[cut.view].take(rows) <= cut.rank
+        return rows.compress(left), rows.compress(~left)
 
 
 class Splitter:
@@ -64,7 +69,7 @@ class Splitter:
 
     def leaf(self, rows: np.ndarray) -> np.ndarray:
         """Return each action's cost as a single leaf, which is infinite if the rows are too few."""
-        sums, actions = np.ones(len(rows)) @ self.terms.table[rows], self.terms.actions
+        sums, actions = np.ones(len(rows)) @ self.terms.table.take(rows, axis=0), self.terms.actions
         enough = (sums[actions : actions + len(self.terms.need)] >= self.terms.need).all()
         return sums[:actions] + (self.terms.penalty if enough else np.inf)
 
@@ -106,39 +111,41 @@ class Splitter:
                 if report:
                     report(search.done, search.floor)
 
-    def near(self, rows: np.ndarray, depth: int, ceiling: Callable[[], float]) -> Iterator[Cut]:
+    def near(self, rows: np.ndarray, depth: int, ceiling: Callable[[], float]) -> Iterator[Near]:
         """Yield every first split, at a depth of two or more, that allows a cost under a ceiling."""
         if self._by_grams(len(rows), depth):
-            costs = self.ranks.grams.costs(rows, depth, self.terms, self.clock)
+            costs, tests = (
+                self.ranks.grams.costs(rows, depth, self.terms, self.clock),
+                self.ranks.grams.tests,
+            )
             yield from (
-                Cut(*self.ranks.grams.tests[t])
-                for t in costs.argsort(kind="stable")
-                if costs[t] < ceiling()
+                (Cut(*tests[t]), None) for t in costs.argsort(kind="stable") if costs[t] < ceiling()
             )
         elif depth == 2:
-            own = self._select(rows)
-            for root in range(len(own.order)):
-                marks = np.zeros(len(rows), bool)
+            own, views = self._select(rows), len(self.ranks.rank)
+            for root in range(views):
+                found = np.zeros((len(rows), 2, views))
+                found[:, 0, 0] = np.nan
                 sweeps.search(
                     own,
                     self.terms,
                     np.array([root]),
                     ceiling(),
                     _ALL_PASSES,
-                    marks,
+                    found,
                     self.clock.flag,
                 )
                 self.clock.check()
-                yield from (
-                    self._cut(own, root, position) for position in np.flatnonzero(marks).tolist()
-                )
+                positions = np.flatnonzero(~np.isnan(found[:, 0, 0]))
+                totals = found[positions].min(axis=2).sum(axis=1)
+                for index in totals.argsort(kind="stable"):
+                    if totals[index] < ceiling():
+                        yield self._cut(own, root, positions[index]), found[positions[index]]
         else:
             search, cuts = self._bisection(rows, depth, ceiling)
-            yield from (
-                Cut(view, cuts[view][index])
-                for view, index, tried in search
-                if tried.value < ceiling()
-            )
+            for view, index, tried in search:
+                if tried.value < ceiling():
+                    yield Cut(view, cuts[view][index]), None
 
     def seconds(self, rows: int, depth: int) -> float:
         """Return a rough time for finding the best tree."""
@@ -171,6 +178,7 @@ class Splitter:
         for view, rank, _, _, cost in list_stumps(
             ranks.rank,
             ranks.levels,
+            np.arange(len(ranks.rank)),
             rows,
             terms.table,
             terms.actions,

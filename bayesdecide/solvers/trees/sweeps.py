@@ -50,7 +50,7 @@ def select(order: np.ndarray, rank: np.ndarray, rows: np.ndarray) -> tuple[np.nd
         for row in order[view]:
             if count < len(rows):
                 own[view, count] = row
-                count += member[row]
+                count += int(member[row])
         for index in range(len(rows) - 1):
             ends[view, index] = rank[view, own[view, index]] != rank[view, own[view, index + 1]]
     return own, ends
@@ -69,7 +69,7 @@ def search(
     """Return the best cost under a ceiling, its root and its rows on the left, and a bound on the rest.
 
     The root is -1 if nothing is under the ceiling. If `near` is not empty the ceiling is not lowered,
-    and every cut under it is marked there. Each root gets at most so many `passes`.
+    and each cut under it gets its (side, view) costs of stumps there. Each root gets at most so many `passes`.
     """
     best_root, best_cut, best, bound = -1, 0, np.inf, np.inf
     block = np.empty(len(terms.table), np.uint8)
@@ -105,7 +105,9 @@ def _search_root(
     # An open range holds its first and last untried cuts, and the trials on either side of it.
     ranges, bounds = np.zeros((count + CUTS + 2, 4), np.int32), np.zeros(count + CUTS + 2)
     ranges[0, 1], opened = count - 1, min(1, count)
-    best, best_cut, picked, shares = np.inf, 0, np.empty(CUTS, np.int32), np.empty(CUTS, np.int32)
+    best, best_cut, small = np.inf, 0, np.empty((4, CUTS), np.int32)
+    picked, shares, lane_of, positions = small[0], small[1], small[2], small[3]
+    eased = np.empty(len(terms.need))
     useful, values, exact = (
         np.empty(views, np.bool_),
         np.empty((views, WIDTH)),
@@ -117,43 +119,36 @@ def _search_root(
             break
         taken, used, widest = _pick(ranges, bounds, opened, cuts, picked, shares)
         _mark_useful(ranges[opened - taken : opened], sides, terms.roles, ceiling, useful)
-        positions = np.sort(cuts[picked[:used]])
-        _lay_out(rows.order[root], positions, terms.table, block, masks, totals)
+        for index in range(used):
+            lane_of[index] = 0
+            for other in range(used):
+                lane_of[index] += picked[other] < picked[index]
+            positions[lane_of[index]] = cuts[picked[index]]
+        _lay_out(rows.order[root], positions[:used], terms.table, block, masks, totals)
         # A leaf that is large enough may lose the rows between two cuts, so the bounds ask for less.
-        eased = np.maximum(terms.need - widest, 0.0)
-        _stumps(
-            rows, terms, useful, eased[: len(eased) * eased.any()], block, masks, totals, values
-        )
+        binding = 0
+        for index in range(len(eased)):
+            eased[index] = terms.need[index] - widest
+            binding = len(eased) if eased[index] > 0 else binding
+        _stumps(rows, terms, useful, eased[:binding], block, masks, totals, values)
         reached = values
         if len(terms.need) and _lowest(values, used) < ceiling:
             _stumps(rows, terms, useful, terms.need, block, masks, totals, exact)
             reached = exact
         for lane in range(used):
-            total = reached[:, lane].min() + reached[:, CUTS + lane].min()
+            total = _total(reached, lane)
             if total < ceiling and _enough(totals, terms, lane):
                 best, best_cut = total, positions[lane]
                 if len(near):
-                    near[best_cut] = True
+                    _keep(reached, lane, near[best_cut])
                 else:
                     ceiling = total - terms.tolerance
-            sides[trials + lane, 0], sides[trials + lane, 1] = (
-                values[:, lane],
-                values[:, CUTS + lane],
-            )
+            _keep(values, lane, sides[trials + lane])
         opened = _divide(
-            ranges,
-            bounds,
-            opened,
-            taken,
-            picked,
-            shares,
-            np.sort(picked[:used]),
-            sides,
-            trials,
-            ceiling,
+            ranges, bounds, opened, taken, picked, shares, lane_of, sides, trials, ceiling
         )
         trials += used
-    return best, best_cut, bounds[:opened].min() if opened else np.inf
+    return best, best_cut, _least(bounds[:opened])
 
 
 @inner
@@ -168,7 +163,9 @@ def _pick(
     """Move the lowest ranges to the end, and spread cuts over them. Also return the widest gap left."""
     taken = min(opened, CUTS // 2)
     for slot in range(opened - 1, opened - 1 - taken, -1):
-        lowest = bounds[: slot + 1].argmin()
+        lowest = 0
+        for index in range(slot + 1):
+            lowest = index if bounds[index] < bounds[lowest] else lowest
         bounds[lowest], bounds[slot] = bounds[slot], bounds[lowest]
         for field in range(4):
             ranges[lowest, field], ranges[slot, field] = ranges[slot, field], ranges[lowest, field]
@@ -199,7 +196,7 @@ def _mark_useful(
     useful[:] = False
     for index in range(len(ranges)):
         left, right = sides[ranges[index, 2], 0], sides[ranges[index, 3], 1]
-        least_left, least_right = left.min(), right.min()
+        least_left, least_right = _least(left), _least(right)
         for view in range(len(useful)):
             if min(left[view] + least_right, least_left + right[view]) < ceiling:
                 useful[view] = roles[view] != ONLY_FIRST
@@ -247,9 +244,10 @@ def _stumps(
 ) -> None:
     """Fill in the (view, lane) cost of the best stump, or of one leaf if that is cheaper."""
     table, actions = terms.table, terms.actions
-    work, leaf = aligned(2 * actions + len(need)), np.full(WIDTH, np.inf)
-    for action in range(actions):
-        for lane in range(WIDTH):
+    work, leaf = aligned(2 * actions + len(need)), np.empty(WIDTH)
+    for lane in range(WIDTH):
+        leaf[lane] = np.inf
+        for action in range(actions):
             leaf[lane] = min(leaf[lane], totals[action, lane] + terms.penalty)
     for view in range(len(useful)):
         order, ends, own = rows.order[view], rows.ends[view], out[view : view + 1]
@@ -266,10 +264,32 @@ def _stumps(
 
 
 @inner
+def _least(values: np.ndarray) -> float:
+    least = np.inf
+    for value in values:
+        least = min(least, value)
+    return least
+
+
+@inner
+def _total(values: np.ndarray, lane: int) -> float:
+    left = right = np.inf
+    for view in range(len(values)):
+        left, right = min(left, values[view, lane]), min(right, values[view, CUTS + lane])
+    return left + right
+
+
+@inner
+def _keep(values: np.ndarray, lane: int, out: np.ndarray) -> None:
+    for view in range(len(values)):
+        out[0, view], out[1, view] = values[view, lane], values[view, CUTS + lane]
+
+
+@inner
 def _lowest(values: np.ndarray, used: int) -> float:
     lowest = np.inf
     for lane in range(used):
-        lowest = min(lowest, values[:, lane].min() + values[:, CUTS + lane].min())
+        lowest = min(lowest, _total(values, lane))
     return lowest
 
 
@@ -292,7 +312,7 @@ def _divide(
     taken: int,
     picked: np.ndarray,
     shares: np.ndarray,
-    in_lanes: np.ndarray,
+    lane_of: np.ndarray,
     sides: np.ndarray,
     trials: int,
     ceiling: float,
@@ -304,7 +324,7 @@ def _divide(
         for share in range(shares[index] + 1):
             last, after = parents[index, 1], parents[index, 3]
             if share < shares[index]:
-                last, after = picked[used] - 1, trials + np.searchsorted(in_lanes, picked[used])
+                last, after = picked[used] - 1, trials + lane_of[used]
                 used += 1
             if first <= last:
                 ranges[count, 0], ranges[count, 1], ranges[count, 2], ranges[count, 3] = (
@@ -313,7 +333,7 @@ def _divide(
                     before,
                     after,
                 )
-                bounds[count] = sides[before, 0].min() + sides[after, 1].min()
+                bounds[count] = _least(sides[before, 0]) + _least(sides[after, 1])
                 count += 1
             first, before = last + 2, after
     kept = 0

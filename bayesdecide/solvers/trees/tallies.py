@@ -40,9 +40,45 @@ def add_pairs(
 
 
 @kernel
+def by_first_test(gram: np.ndarray, actions: int, need: np.ndarray, penalty: float) -> np.ndarray:
+    """Return the cost of the best tree of depth two that starts with each test, and last of one leaf.
+
+    `gram` is (channel, test, test), and every row passes the last test. Its channels are each action's
+    cost less the first action's, and then the counts.
+    """
+    last = gram.shape[1] - 1
+    total, passed, failed = np.zeros(last + 1), np.empty(last + 1), np.empty(last + 1)
+    for first in range(last + 1):
+        for side in range(1 if first == last else 2):
+            own, other = (1.0, 0.0) if side == 0 else (-1.0, 1.0)
+            for test in range(last + 1):
+                passed[test] = failed[test] = 0.0
+            for channel in range(len(gram)):
+                row, everyone = gram[channel, first], gram[channel, last]
+                whole, counts = own * row[last] + other * everyone[last], channel >= actions - 1
+                least = need[channel - actions + 1] - 0.5 if counts else 0.0
+                for test in range(last + 1):
+                    inside = own * row[test] + other * everyone[test]
+                    if counts:
+                        passed[test] = np.inf if inside < least else passed[test]
+                        failed[test] = np.inf if whole - inside < least else failed[test]
+                    else:
+                        passed[test], failed[test] = (
+                            min(passed[test], inside),
+                            min(failed[test], whole - inside),
+                        )
+            best = passed[last] + penalty
+            for test in range(0 if first == last else last):
+                best = min(best, passed[test] + failed[test] + 2 * penalty)
+            total[first] += best
+    return total
+
+
+@kernel
 def list_stumps(
     rank: np.ndarray,
     levels: np.ndarray,
+    views: np.ndarray,
     rows: np.ndarray,
     table: np.ndarray,
     actions: int,
@@ -51,7 +87,7 @@ def list_stumps(
     tolerance: float,
     most: int,
 ) -> np.ndarray:
-    """Return the single splits of some rows that cost less than a ceiling.
+    """Return the single splits of some rows, on some views, that cost less than a ceiling.
 
     The table's channels are each action's cost, the counts, and then each action's use of each limit.
     A row of the result is a view, its last rank on the left, the two actions, the cost and the uses.
@@ -63,7 +99,7 @@ def list_stumps(
     for row in rows:
         for channel in range(channels):
             total[channel] += table[row, channel]
-    for view in range(len(rank)):
+    for view in views:
         sums, sizes = np.zeros((levels[view], channels)), np.zeros(levels[view], np.int32)
         for row in rows:
             level = np.uint32(rank[view, row])
@@ -98,7 +134,7 @@ def list_stumps(
                                 left[at + one] + total[at + other] - left[at + other]
                             )
                         count += 1
-    return found[:count].copy()
+    return found[:count]
 
 
 @kernel
@@ -114,13 +150,15 @@ def best_pair(
         lowest = np.inf
         for index in range(len(right)):
             lowest = min(lowest, right[index, 1 + limit])
-            thriftiest[limit, index] = -lowest
+            thriftiest[limit, index] = lowest
     for one in range(len(left)):
         start = 0
         for limit in range(len(bounds)):
-            start = max(
-                start, np.searchsorted(thriftiest[limit], left[one, 1 + limit] - bounds[limit])
-            )
+            end = len(right)
+            while start < end:  # the first that could fit
+                middle = (start + end) // 2
+                fits = left[one, 1 + limit] + thriftiest[limit, middle] <= bounds[limit]
+                start, end = (start, middle) if fits else (middle + 1, end)
         for other in range(start, len(right)):
             if left[one, 0] + right[other, 0] >= ceiling:
                 break

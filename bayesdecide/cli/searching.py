@@ -1,0 +1,74 @@
+"""Reading the options that name a rule class and limits."""
+
+from collections.abc import Callable
+from typing import Any
+
+import bayesdecide as bd
+from bayesdecide.cli.request import Request
+from bayesdecide.cli.values import group_of, number_list, split_pair
+from bayesdecide.core.errors import InputError
+
+
+def rule_of(request: Request) -> Any:
+    """Return the rule class, or None."""
+    tree = {
+        n: getattr(request, n) for n in ("depth", "min_leaf") if getattr(request, n) is not None
+    }
+    name = request.rule or ("tree" if tree else None)
+    if (tree and name != "tree") or (request.rule_features and name in (None, "constant")):
+        raise InputError(
+            "--depth and --min-leaf go with --rule tree, and --rule-features with a rule that asks questions."
+        )
+    if name in (None, "constant"):
+        return name and bd.rules.Constant()
+    return getattr(bd.rules, str(name).title())(
+        features=request.rule_features or request.features, **tree
+    )
+
+
+def constraints_of(request: Request, action_of: Callable[[str], Any]) -> list[Any]:
+    """Return the constraints. `action_of` turns a typed label into the action that it stands for."""
+    kinds, found = bd.constraints, list[Any]()
+    for name in ("total", "per_unit"):
+        if (amount := request.budget if name == "total" else request.budget_per_unit) is not None:
+            found.append(kinds.Budget(**{name: amount}))
+    for kind, option, texts in (
+        (kinds.Capacity, "--capacity", request.capacities),
+        (kinds.Floor, "--floor", request.floors),
+    ):
+        for head, _, group in (text.partition("@") for text in texts):
+            label, amount_text = split_pair(
+                head, option, "LABEL=COUNT or LABEL=PERCENT%, such as training=30%"
+            )
+            size = number_list(amount_text.removesuffix("%"), option)[0]
+            if not (amount_text.endswith("%") or size.is_integer()):
+                raise InputError(
+                    f"{option} takes a whole count, or a share with %, not {amount_text!r}."
+                )
+            given: dict[str, Any] = (
+                {"share": size / 100} if amount_text.endswith("%") else {"count": size}
+            )
+            found.append(
+                kind(action_of(label), **given, group=group_of(group, option) if group else None)
+            )
+    for head, _, by in (text.partition("@") for text in request.parities):
+        label, gap = split_pair(head, "--parity", "LABEL=PERCENT%@COL, such as training=5%@sex")
+        if not (by and gap.endswith("%")):
+            raise InputError("--parity takes LABEL=PERCENT%@COL, such as training=5%@sex.")
+        found.append(
+            kinds.Parity(action_of(label), by.strip(), number_list(gap[:-1], "--parity")[0] / 100)
+        )
+    for label, _, group in (text.partition("@") for text in request.eligibles):
+        found.append(kinds.Eligible(action_of(label), group_of(group, "--eligible's group")))
+    return found
+
+
+def columns_of(request: Request) -> list[str]:
+    """Return the columns that the rule and the constraints read."""
+    constraints = constraints_of(request, str)
+    grouped = [name for each in constraints for name in getattr(each, "group", None) or ()]
+    return [
+        *request.rule_features,
+        *grouped,
+        *(each.by for each in constraints if hasattr(each, "by")),
+    ]
