@@ -7,7 +7,7 @@ from scipy import optimize, sparse
 import bayesdecide as bd
 from benchmarks.measures import timed
 
-PEER_SECONDS = 120
+PEER_SECONDS = 60
 
 
 def main():

@@ -30,7 +30,7 @@ SHAPES = [
     (3000, 12, 8, 4, 3),
     (500, 5, 2, 0, 3),
 ]
-STREED_CUTS, STREED_SECONDS = 20, 60
+STREED_CUTS, STREED_SECONDS = 20, 30
 SCRIPT = """
 x <- as.matrix(read.csv("x.csv")); reward <- as.matrix(read.csv("reward.csv"))
 search <- function() system.time(tree <<- fastpolicytree::fastpolicytree(x, reward, {depth}))[["elapsed"]]
@@ -65,7 +65,7 @@ def one_core():
     os.sched_setaffinity(0, every)
 
 
-def ours(x, reward, depth, repeats=5):
+def ours(x, reward, depth, repeats=7):
     losses, features, rule = pd.DataFrame(-reward), pd.DataFrame(x), bd.rules.Tree(depth)
     runs = [timed(bd.solve, losses, features, rule=rule, progress=False) for _ in range(repeats)]
     return min(seconds for _, seconds in runs), -runs[0][0].risk
@@ -90,7 +90,6 @@ def fastpolicytree(x, reward, depth):
 def streed(x, reward, depth):
     """It takes yes-or-no features, so those with many values are cut at some quantiles."""
     from pystreed import STreeDInstanceCostSensitiveClassifier
-    from pystreed.data import InstanceCostSensitiveData
 
     levels = np.linspace(0, 1, STREED_CUTS + 2)[1:-1]
     tests = np.column_stack(
@@ -104,9 +103,8 @@ def streed(x, reward, depth):
     model = STreeDInstanceCostSensitiveClassifier(
         max_depth=depth, time_limit=STREED_SECONDS, cost_complexity=0
     )
-    extra, tests = [InstanceCostSensitiveData(row.tolist()) for row in costs], tests.astype(int)
-    _, seconds = timed(model.fit, tests, costs.argmin(axis=1), extra)
-    return seconds, reward[np.arange(len(x)), model.predict(tests, extra)].mean()
+    _, seconds = timed(model.fit, tests.astype(int), costs)
+    return seconds, reward[np.arange(len(x)), model.predict(tests.astype(int))].mean()
 
 
 def greedy(x, reward, depth):

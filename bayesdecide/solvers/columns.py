@@ -74,7 +74,7 @@ class Column:
             yield np.roll(np.arange(self.levels, dtype=np.int32), -1)
 
     def likely_orders(self, cost: np.ndarray, rows: np.ndarray | slice) -> list[np.ndarray]:
-        """Return ranks of a category's levels by how much they favour one action, for each pair of actions."""
+        """For each pair of actions, rank a category's levels by how much they favour one."""
         level = self.level[rows]
         sums = np.array([np.bincount(level, own[rows], self.levels) for own in cost])
         means = sums / np.maximum(np.bincount(level, minlength=self.levels), 1)

@@ -83,11 +83,8 @@ class LinearSearch(RegionSearch):
 
     def _form(self, weights: np.ndarray, inside: np.ndarray, offer: Offer) -> Form:
         """Return the rule for a set of units, with as few digits in its weights as still pick them out."""
-        x, inside, form = (
-            self._x[self._known, : len(self._terms)],
-            inside[self._known],
-            offer.action,
-        )
+        x, inside = self._x[self._known, : len(self._terms)], inside[self._known]
+        form: Form = offer.action
         weights = weights[: len(self._terms)]
         if not inside.any():
             return self.baseline

@@ -66,7 +66,7 @@ class Policy(ABC):
 
     @property
     def limits(self) -> pd.DataFrame:
-        """A row per constraint: its ``use`` by those units, its ``limit``, whether it is ``kept``, and its ``price``.
+        """A row per constraint: its ``use``, its ``limit``, whether it is ``kept``, and its ``price``.
 
         The price is the fall in the total loss for one more place or one more unit of money, if one
         could randomise between rules.

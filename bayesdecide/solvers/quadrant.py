@@ -70,11 +70,8 @@ class QuadrantSearch(RegionSearch):
         search = Bisection(cuts, attempt, lambda: goal.ceiling - offer.shift, clock, each)
         for line, cut, tried in search:
             if tried.value < goal.ceiling:
-                first, inside, form = (
-                    views[lines[line][0]].column,
-                    passing(*lines[line], cut),
-                    offer.action,
-                )
+                first, inside = views[lines[line][0]].column, passing(*lines[line], cut)
+                form: Any = offer.action
                 if tried.detail:
                     both = passing(*tried.detail)
                     sides = rows[inside & both], rows[inside & ~both]

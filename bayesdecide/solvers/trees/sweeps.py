@@ -69,7 +69,7 @@ def search(
     """Return the best cost under a ceiling, its root and its rows on the left, and a bound on the rest.
 
     The root is -1 if nothing is under the ceiling. If `near` is not empty the ceiling is not lowered,
-    and each cut under it gets its (side, view) costs of stumps there. Each root gets at most so many `passes`.
+    and each cut under it gets its (side, view) costs of stumps there. A root gets at most `passes`.
     """
     best_root, best_cut, best, bound = -1, 0, np.inf, np.inf
     block = np.empty(len(terms.table), np.uint8)
