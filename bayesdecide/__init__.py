@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bayesdecide.core.errors import ConvergenceWarning, InputError
     from bayesdecide.decision.curve import gain_curve
     from bayesdecide.decision.decide import decide
+    from bayesdecide.decision.evaluate import evaluate, targeting_curve
     from bayesdecide.decision.level import choose_level
     from bayesdecide.decision.result import Decision
     from bayesdecide.models.comparison import compare
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from bayesdecide.models.from_pymc import from_pymc
     from bayesdecide.models.posterior import Posterior
     from bayesdecide.models.priors import FunctionPrior, Priors
+    from bayesdecide.offpolicy.logs import Logs
+    from bayesdecide.offpolicy.replay import replay
     from bayesdecide.reporting.page import report
     from bayesdecide.reporting.plots import plot
     from bayesdecide.solvers.policy import Policy
@@ -33,20 +36,24 @@ _HOMES = {
     "EffectPrior": "models.effect_prior",
     "FunctionPrior": "models.priors",
     "InputError": "core.errors",
+    "Logs": "offpolicy.logs",
     "Policy": "solvers.policy",
     "Posterior": "models.posterior",
     "Priors": "models.priors",
     "choose_level": "decision.level",
     "compare": "models.comparison",
     "decide": "decision.decide",
+    "evaluate": "decision.evaluate",
     "from_pymc": "models.from_pymc",
     "fit": "models.fit",
     "gain_curve": "decision.curve",
     "load": "storage.files",
     "plot": "reporting.plots",
+    "replay": "offpolicy.replay",
     "report": "reporting.page",
     "save": "storage.files",
     "solve": "solvers.solve",
+    "targeting_curve": "decision.evaluate",
 }
 __all__ = [
     "ConvergenceWarning",
@@ -55,6 +62,7 @@ __all__ = [
     "EffectPrior",
     "FunctionPrior",
     "InputError",
+    "Logs",
     "Policy",
     "Posterior",
     "Priors",
@@ -63,6 +71,7 @@ __all__ = [
     "constraints",
     "datasets",
     "decide",
+    "evaluate",
     "fit",
     "from_pymc",
     "gain_curve",
@@ -70,11 +79,13 @@ __all__ = [
     "load",
     "losses",
     "plot",
+    "replay",
     "report",
     "rules",
     "save",
     "solve",
     "studies",
+    "targeting_curve",
 ]
 
 

@@ -11,7 +11,18 @@ from importlib import import_module
 from importlib.metadata import version
 
 # Memory comes first, because a child process inherits its parent's peak.
-NAMES = ("memory", "forest", "nuts", "startup", "quality", "families", "sweep", "trees", "budget")
+NAMES = (
+    "memory",
+    "forest",
+    "nuts",
+    "startup",
+    "quality",
+    "families",
+    "sweep",
+    "trees",
+    "budget",
+    "offpolicy",
+)
 
 chosen = sys.argv[1:] or NAMES
 if set(chosen) - set(NAMES):

@@ -100,9 +100,7 @@ def streed(x, reward, depth):
         ]
     )
     costs = reward.max(axis=1, keepdims=True) - reward
-    model = STreeDInstanceCostSensitiveClassifier(
-        max_depth=depth, time_limit=STREED_SECONDS, cost_complexity=0
-    )
+    model = STreeDInstanceCostSensitiveClassifier(max_depth=depth, time_limit=STREED_SECONDS)
     _, seconds = timed(model.fit, tests.astype(int), costs)
     return seconds, reward[np.arange(len(x)), model.predict(tests.astype(int))].mean()
 

@@ -1,11 +1,12 @@
 import csv
 import html
 import json
+import shutil
 
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from simulations import LOSS, fit
+from simulations import LOSS, fit, trial
 
 import bayesdecide as bd
 from bayesdecide.cli import main
@@ -274,3 +275,34 @@ def test_faulty_limits_are_refused_before_the_fit(path, options, message):
     result = run(path, *options.split())
     assert (result.exit_code, "Fitting" in result.output) == (2, False)
     assert message in result.output
+
+
+def test_a_rule_is_learned_checked_and_recognised_by_its_file(path, tmp_path):
+    known = ["--propensity", "Control=0.5", "--propensity", "treated=0.5"]
+    result = run(path, "--empirical", "--depth", "1", *known, command="evaluate")
+    assert result.exit_code == 0, result.output
+    rule, summary = (
+        shutil.copy(tmp_path / "out" / "rule.json", tmp_path),
+        tmp_path / "out" / "summary.json",
+    )
+    assert json.loads(summary.read_text())["evaluation"]["basis"] == "successive folds"
+    for table, basis, verdict in (
+        (trial()[::-1], "in sample", "experiment"),
+        (trial(1500, seed=5), "held out", "deploy"),
+    ):
+        table.to_csv(path, index=False)
+        result = run(path, "--policy", rule, *known, command="evaluate")
+        found = json.loads(summary.read_text())["evaluation"]
+        assert (found["basis"], found["verdict"]) == (basis, verdict), result.output
+        assert found["headline"] in html.unescape((tmp_path / "out" / "report.html").read_text())
+
+
+def test_propensities_that_do_not_add_up_are_refused(path):
+    result = run(
+        path, "--propensity", "control=0.5", "--propensity", "treated=0.6", command="evaluate"
+    )
+    assert (result.exit_code, "sum to 1.1" in result.output, "Fitting" in result.output) == (
+        2,
+        True,
+        False,
+    )

@@ -21,6 +21,7 @@ PAGES = [
     "docs/own-model",
     "docs/studies",
     "docs/rules",
+    "docs/logs",
 ]
 
 

@@ -53,3 +53,42 @@ def test_jtpa_sensitivity(run, public_data):
     assert studies["priors"].largest(1).index[0] == "sceptical"
     assert 1100 < studies["costs"].break_even.loc["cost of 'training'", "break_even"] < 1600
     assert Path("jtpa_sensitivity.html").exists()
+
+
+@pytest.mark.long
+def test_jtpa_welfare(run, public_data):
+    table = run("jtpa_welfare")["table"]
+    assert table["in sample"].iloc[:4].round(2).tolist() == [1340.31, 1364.30, 642.56, 791.94]
+    assert table["treated"].iloc[:4].tolist() == [8785, 8839, 7340, 6343]
+    assert (table["held out"] < table["in sample"]).iloc[:4].all()
+
+
+def test_open_bandit(run, public_data):
+    table = run("open_bandit")["table"]
+    assert table[["ipw", "self_normalised"]].round(5).to_numpy().tolist() == [
+        [0.00301, 0.00319],
+        [0.00744, 0.00237],
+    ]
+    assert table["effective rows"].tolist() == pytest.approx([656, 2.1], rel=0.02)
+    assert table["flagged"].tolist() == [False, True]
+
+
+@pytest.mark.long
+def test_uci_bandits(run, public_data):
+    table = run("uci_bandits")["table"]
+    assert (table["spread", "dr"] < table["spread", "ipw"]).all()
+    assert (table["bias", "dr"].abs() < table["bias", "direct"].abs()).all()
+
+
+@pytest.mark.long
+def test_cash_transfers(run, public_data):
+    shares = run("cash_transfers")["shares"]
+    assert shares["oracle"] > shares["Bayes rule"] > shares["universal"] > shares["random"]
+
+
+@pytest.mark.long
+def test_advertising(run):
+    names = run("advertising")
+    assert "sex" not in str(names["decision"].policy)
+    assert names["check"].interval[0] < names["true_gain"] < names["check"].interval[1]
+    assert not names["naive"].interval[0] < names["true_gain"] < names["naive"].interval[1]

@@ -64,6 +64,36 @@ def decide(**given: Any) -> None:
     run_decide(_request(given))
 
 
+@main.command(epilog=_example("evaluate", "--propensity none=0.4 --propensity training=0.6"))
+@options.deciding
+@click.option(
+    "--policy", type=options.FILE, help="A saved rule.json to score, instead of deciding."
+)
+@click.option(
+    "--propensity",
+    "propensities",
+    multiple=True,
+    metavar="COL|LABEL=P",
+    help="The column with the logged action's chance, or each action's. By default they are estimated.",
+)
+@click.option(
+    "--estimator",
+    default="dr",
+    type=click.Choice(["dr", "ipw", "direct", "self_normalised", "switch", "shrinkage"]),
+    help="By default, doubly robust.",
+)
+@click.option(
+    "--empirical",
+    is_flag=True,
+    help="Learn the rule from the logs' scores, with no Bayesian model.",
+)
+def evaluate(**given: Any) -> None:
+    """Check a decision on rows that did not choose it: deploy, reject or experiment."""
+    from bayesdecide.cli.evaluating import run_evaluate
+
+    run_evaluate(_request(given), **given)
+
+
 @main.command(
     epilog=_example("sensitivity", "--prior effect.linear=0.01,1 --belief training=-500,500")
 )

@@ -1,8 +1,9 @@
 """Writing a command's results."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,13 @@ import pandas as pd
 import bayesdecide as bd
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
-from bayesdecide.reporting.summary import summarise_decision
-from bayesdecide.solvers.policy import ReadablePolicy
+from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.reporting.summary import (
+    summarise_decision,
+    summarise_empirical,
+    summarise_evaluation,
+)
+from bayesdecide.solvers.policy import Policy, ReadablePolicy
 from bayesdecide.storage.spreadsheets import write_csv
 
 _ALWAYS = ("actions.csv", "summary.json", "report.html", "fit.nc")
@@ -31,37 +37,41 @@ def refuse_overwriting(
 
 
 def write_results(
-    decision: "bd.Decision", cells: pd.DataFrame, out: Path, studies: Mapping[str, Any]
+    decision: Any, cells: pd.DataFrame, out: Path, studies: Mapping[str, Any]
 ) -> None:
-    """Write a decision and its studies, and print them."""
-    results = decision.to_frame()
-    given = cells.rename(columns=lambda name: f"{name}_input" if name in results else name)
-    summary = summarise_decision(decision) | {
-        name: study.headline for name, study in studies.items()
-    }
-    policy, tables = decision.policy, [f"{name}.csv" for name in studies]
-    rules = (
-        dict(zip(_RULES, (policy.to_json(), policy.to_sql()), strict=True))
-        if isinstance(policy, ReadablePolicy)
-        else {}
-    )
-    names = [*_ALWAYS, *tables, *rules]
+    """Write a decision, or only a policy, and its studies; and print them."""
+    summary: dict[str, Any] = {}
+    writers: dict[str, Callable[[Path], Any]] = {}
+    if not isinstance(decision, Policy):
+        results, policy = decision.to_frame(), decision.policy
+        given = cells.rename(columns=lambda name: f"{name}_input" if name in results else name)
+        writers["actions.csv"] = partial(write_csv, pd.concat([given, results], axis=1))
+        if isinstance(decision, bd.Decision):
+            summary, writers["fit.nc"] = (
+                summarise_decision(decision),
+                partial(bd.save, decision.evidence),
+            )
+        else:
+            summary = summarise_empirical(decision)
+        if isinstance(policy, ReadablePolicy):
+            writers |= {"rule.json": partial(bd.save, policy), "rule.sql": _text(policy.to_sql())}
+    for name, study in studies.items():
+        summary[name] = (
+            summarise_evaluation(study) if isinstance(study, Evaluation) else study.headline
+        )
+        writers[f"{name}.csv"] = partial(write_csv, study.to_frame().reset_index())
+    writers["summary.json"] = _text(json.dumps(summary, indent=2, ensure_ascii=False))
+    writers["report.html"] = partial(bd.report, decision, studies=list(studies.values()))
     # All are complete before any is renamed, so a failure leaves an earlier run whole.
     with ExitStack() as stack:
-        actions, totals, report, fit, *more = (
-            stack.enter_context(replacing(out / n)) for n in names
-        )
-        write_csv(pd.concat([given, results], axis=1), actions)
-        totals.write_text(
-            json.dumps(summary, indent=2, ensure_ascii=False) + "\n", encoding="utf-8"
-        )
-        bd.report(decision, report, studies=studies.values())
-        bd.save(decision.evidence, fit)
-        for path, study in zip(more, studies.values(), strict=False):
-            write_csv(study.to_frame().reset_index(), path)
-        for path, text in zip(more[len(tables) :], rules.values(), strict=True):
-            path.write_text(text + "\n", encoding="utf-8")
+        for name, write in writers.items():
+            write(stack.enter_context(replacing(out / name)))
     click.echo("\n\n".join(map(str, [decision, *studies.values()])))
-    click.echo(f"\nWrote {', '.join(names)} in {out}")
-    if stale := [name for name in _RULES if name not in rules and (out / name).exists()]:
+    click.echo(f"\nWrote {', '.join(writers)} in {out}")
+    stale = [name for name in (*_ALWAYS, *_RULES) if name not in writers and (out / name).exists()]
+    if stale and not isinstance(decision, Policy):
         click.echo(f"! Left from an earlier run, and not this decision's: {', '.join(stale)}")
+
+
+def _text(text: str) -> Callable[[Path], Any]:
+    return lambda path: path.write_text(text + "\n", encoding="utf-8")

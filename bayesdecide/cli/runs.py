@@ -47,11 +47,16 @@ def run_decide(request: Request) -> None:
 class Job:
     """A request with its files read. Whatever can be checked is checked here, before the fit starts.
 
-    `columns` are others that the units must have, and `studies` name the tables to be written.
+    `columns` are others that the units must have, `logged` others that the trial must have, and
+    `studies` name the tables to be written.
     """
 
     def __init__(
-        self, request: Request, columns: Sequence[str] = (), studies: Sequence[str] = ()
+        self,
+        request: Request,
+        columns: Sequence[str] = (),
+        studies: Sequence[str] = (),
+        logged: Sequence[str] | None = None,
     ) -> None:
         refuse_overwriting([request.trial, request.units], request.out, studies)
         self._request, costs = request, [split_cost(text) for text in request.costs]
@@ -61,13 +66,15 @@ class Job:
             *columns_of(request),
             *(cost for _, cost in costs if isinstance(cost, str)),
         ]
-        self.cells, self._data = read_data(request, [] if request.units else more)
+        self.cells, self.data = read_data(
+            request, [*(logged or ()), *(more if logged is not None or not request.units else ())]
+        )
         self._roles = {n: getattr(request, n) for n in ("outcome", "action", "continuous")}
         self._design = {n: getattr(request, n) for n in ("cluster", "weights", "trials")}
-        self.trial = read_trial(
-            self._data, features=request.features, **self._roles, **self._design
-        )
-        self.units = self._data
+        # Logs may have more actions and clusters than a fit could take.
+        design = self._design if logged is None else {"weights": request.weights, "for_logs": True}
+        self.trial = read_trial(self.data, features=request.features, **self._roles, **design)
+        self.units = self.data
         if request.units:
             self.cells, self.units = read_units(request, self.trial, more)
         self.loss = bd.losses.NetBenefit(value=request.value, cost=costs_of(costs, self.trial))
@@ -98,8 +105,8 @@ class Job:
             )
         request.out.mkdir(parents=True, exist_ok=True)
 
-    def decide(self) -> "bd.Decision":
-        """Fit and decide."""
+    def decide(self, logs: "bd.Logs | None" = None) -> Any:
+        """Fit and decide, or learn from logs."""
         options: dict[str, Any] = {
             "baseline": self.baseline,
             "extrapolate": self._request.extrapolate,
@@ -109,6 +116,10 @@ class Job:
             "constraints": self.constraints,
             "time_limit": self._request.time_limit,
         }
+        if logs is not None:
+            return bd.decide(
+                logs, self.loss, self.units if self._request.units else None, **options
+            )
         with warnings.catch_warnings(
             action="ignore", category=bd.ConvergenceWarning
         ):  # printed later
@@ -117,10 +128,10 @@ class Job:
     def _fit(self) -> "bd.Posterior":
         request = self._request
         if request.model:
-            data = self._data.iloc[np.sort(self.trial.rows)]
+            data = self.data.iloc[np.sort(self.trial.rows)]
             return bd.from_pymc(build_model(request, data), data, seed=request.seed, **self._roles)
         return bd.fit(
-            self._data,
+            self.data,
             features=request.features,
             family=request.family,
             effect_prior=self._beliefs,

@@ -65,10 +65,7 @@ def constraints_of(request: Request, action_of: Callable[[str], Any]) -> list[An
 
 def columns_of(request: Request) -> list[str]:
     """Return the columns that the rule and the constraints read."""
-    constraints = constraints_of(request, str)
-    grouped = [name for each in constraints for name in getattr(each, "group", None) or ()]
     return [
         *request.rule_features,
-        *grouped,
-        *(each.by for each in constraints if hasattr(each, "by")),
+        *(name for each in constraints_of(request, str) for name in each.columns),
     ]

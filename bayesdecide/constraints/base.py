@@ -1,7 +1,7 @@
 """What a constraint is: linear limits for the solvers, and a separate measure to check them by."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,6 +62,21 @@ class Constraint(ABC):
     @abstractmethod
     def read(self, choice: np.ndarray, scope: Scope) -> Reading:
         """Measure (action, unit) probabilities from the definition, without using `limits`."""
+
+    @property
+    def columns(self) -> list[Any]:
+        """The names of the columns that it reads, as far as they are known."""
+        group, cost = getattr(self, "group", None), getattr(self, "cost", None)
+        named = [*(group if isinstance(group, Mapping) else [group]), getattr(self, "by", None)]
+        return [
+            n
+            for n in (*named, *(cost.values() if isinstance(cost, Mapping) else ()))
+            if isinstance(n, str)
+        ]
+
+    def scaled(self, share: float) -> "Constraint":
+        """Return the constraint for this many times as many units."""
+        return self
 
 
 def as_constraints(given: Any) -> tuple[Constraint, ...]:

@@ -57,6 +57,9 @@ class _Headcount(Constraint):
             use, limit = (np.average(given, weights=weight) if weight.any() else np.nan), self.share
         return Reading(use, limit, self.sign * (use - limit) - 1e-9)
 
+    def scaled(self, share: float) -> Constraint:
+        return self if self.count is None else replace(self, count=round(self.count * share))
+
     def _inside(self, scope: Scope) -> np.ndarray:
         return members({} if self.group is None else self.group, scope.units)
 
@@ -133,6 +136,11 @@ class Budget(Constraint):
             spent @ weight,
             self._limit,
             spent @ weight - self._limit - 1e-9 * np.abs(spent) @ weight,
+        )
+
+    def scaled(self, share: float) -> Constraint:
+        return (
+            self if self.total is None else replace(self, total=float(f"{self.total * share:.12g}"))
         )
 
     def costs(self, scope: Scope) -> np.ndarray:

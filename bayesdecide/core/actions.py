@@ -27,15 +27,15 @@ def looks_like_a_dose(logged: pd.Series) -> bool:
     return len(distinct) > (MAX_ACTIONS if (distinct % 1 == 0).all() else 20)
 
 
-def read_labels(logged: pd.Series) -> tuple[tuple[Any, ...], np.ndarray]:
+def read_labels(logged: pd.Series, few: bool = True) -> tuple[tuple[Any, ...], np.ndarray]:
     """Return the sorted labels, and each row's position among them."""
     codes, distinct = pd.factorize(logged)
     labels = [native(label) for label in distinct]
     _require_several(labels, logged)
-    if len(labels) > MAX_ACTIONS:
+    if len(labels) > (most := MAX_ACTIONS if few else max(MAX_ACTIONS, len(logged) // 2)):
         raise InputError(
             f"Column {logged.name!r} holds {len(labels):,} different actions, and the limit is "
-            f"{MAX_ACTIONS}. Check that it is the action column, or group its values."
+            f"{most:,}. Check that it is the action column, or group its values."
         )
     spellings: dict[str, Any] = {}
     for label in labels:
@@ -51,7 +51,8 @@ def read_labels(logged: pd.Series) -> tuple[tuple[Any, ...], np.ndarray]:
                 "Spell them alike if they are one action, or rename one if they are two."
             )
     actions = sort_labels(labels)
-    return actions, np.array([actions.index(label) for label in labels])[codes]
+    position = {label: index for index, label in enumerate(actions)}
+    return actions, np.array([position[label] for label in labels])[codes]
 
 
 def read_doses(logged: pd.Series) -> tuple[tuple[float, ...], np.ndarray]:

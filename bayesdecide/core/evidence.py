@@ -11,6 +11,7 @@ import pandas as pd
 from bayesdecide.core.amounts import Units as Units
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.distributions import Distribution
+from bayesdecide.core.errors import InputError
 from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.support import Gap
 from bayesdecide.core.trial import Trial
@@ -84,6 +85,13 @@ class Evidence(ABC):
     def thinned(self, count: int) -> "Evidence":
         """Return about this many of the draws, for checks that need no more."""
         return self
+
+    def refit(self, table: pd.DataFrame) -> "Evidence":
+        """Return the same model fitted to another table with the same columns."""
+        raise InputError(
+            f"{type(self).__name__} cannot be fitted again to a part of the rows. Evaluate its policy on "
+            "rows that it has not seen."
+        )
 
     def at_doses(self, doses: Sequence[float]) -> Self:
         """Return the same evidence with another grid of doses."""

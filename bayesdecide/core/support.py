@@ -38,8 +38,10 @@ class Support:
     never_taken: tuple[tuple[int, Region], ...]
 
     @classmethod
-    def of(cls, trial: Trial) -> "Support":
-        """Survey a trial."""
+    def of(
+        cls, trial: Trial, rows: Any = slice(None), clusters: np.ndarray | None = None
+    ) -> "Support":
+        """Survey a trial. Regions are looked for among some of its rows."""
         features, group, borders = trial.described, trial.arm, None
         x, names = trial.x[:, : len(features)], tuple(map(repr, trial.actions))
         if trial.roles.continuous:
@@ -48,11 +50,15 @@ class Support:
             borders = borders[borders < dose.max()]
             group, ends = np.searchsorted(borders, dose), [dose.min(), *borders, dose.max()]
             names = tuple(f"a dose from {number(a)} to {number(b)}" for a, b in pairwise(ends))
-        counts, rows = np.bincount(group, minlength=len(names)), _independent_rows(trial)
+        if (position := trial.position("cluster")) is not None:
+            clusters = trial.x[:, position].astype(int)
+        counts = np.bincount(group, minlength=len(names))
+        rows = _independent(np.arange(len(group))[rows], trial, clusters)
+        sampled = np.asfortranarray(x[rows])
         never_taken = tuple(
             (action, region)
             for action in range(len(names))
-            for region in empty_regions(features, x[rows], group[rows] == action)
+            for region in empty_regions(features, sampled, group[rows] == action)
         )
         low, high = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
         return cls(
@@ -61,12 +67,16 @@ class Support:
 
     def gaps(self, x: np.ndarray, actions: Sequence[Any]) -> list[Gap]:
         """List the gaps that hold at least one of these encoded units."""
+        return [gap for gap in self._strangers(x) if gap.units.any()] + self.untried(x, actions)
+
+    def untried(self, x: np.ndarray, actions: Sequence[Any]) -> list[Gap]:
+        """List only those about actions that were not tried."""
         group = (
             np.arange(len(actions))
             if self.borders is None
             else np.searchsorted(self.borders, actions)
         )
-        return [gap for gap in (*self._strangers(x), *self._untried(x, group)) if gap.units.any()]
+        return [gap for gap in self._untried(x, group) if gap.units.any()]
 
     def _strangers(self, x: np.ndarray) -> Iterator[Gap]:
         for index, feature in enumerate(self.features):
@@ -94,14 +104,15 @@ class Support:
             yield Gap(message, region.holds(x), group == action)
 
 
-def _independent_rows(trial: Trial) -> np.ndarray | slice:
-    """Return one row per cluster where whole clusters were assigned, and otherwise all rows."""
-    if (position := trial.position("cluster")) is not None:
-        cluster = trial.x[:, position].astype(int)
-        pairs, first = np.unique(cluster * len(trial.actions) + trial.arm, return_index=True)
-        if len(pairs) < 1.2 * len(np.unique(cluster)):
-            return first
-    return slice(None)
+def _independent(rows: np.ndarray, trial: Trial, clusters: np.ndarray | None) -> np.ndarray:
+    """Keep one row per cluster where whole clusters were assigned, and otherwise all."""
+    if clusters is not None:
+        pairs, first = np.unique(
+            clusters[rows] * len(trial.actions) + trial.arm[rows], return_index=True
+        )
+        if len(pairs) < 1.2 * len(np.unique(clusters[rows])):
+            return rows[first]
+    return rows
 
 
 def supported_actions(gaps: Sequence[Gap], units: int, actions: int) -> np.ndarray:

@@ -116,8 +116,12 @@ def read_trial(
     cluster: Hashable | None = None,
     trials: Hashable | None = None,
     continuous: bool | None = None,
+    for_logs: bool = False,
 ) -> Trial:
-    """Check a user's table, and learn how to read its features."""
+    """Check a user's table, and learn how to read its features.
+
+    Logs may have any number of actions, and keep the table's order.
+    """
     table = as_frame(data, "data").copy()
     if isinstance(features, str) or not isinstance(features, Iterable):
         raise InputError(f"features must be a list of column names, such as [{features!r}].")
@@ -132,7 +136,8 @@ def read_trial(
     used = complete & (sampling_weights(weights, table) > 0)
     kept, notes = [], _attrition(table, roles, complete)
     for name in (name for name in dict.fromkeys(features) if cluster is None or name != cluster):
-        values = column(table, name, "feature")[used]
+        values = column(table, name, "feature")
+        values = values if used.all() else values[used]
         if _is_identifier(values):
             message = f"{name!r} is left out of the features: it only numbers the rows."
             notes.append(Diagnostic("identifier", message))
@@ -142,7 +147,7 @@ def read_trial(
         kept.append(recognise_clusters(column(table, cluster, "cluster")[used]))
     if trials is not None:
         kept.append(Feature(trials, "trials"))
-    trial = assemble_trial(table, roles, kept, notes)
+    trial = assemble_trial(table, roles, kept, notes, for_logs)
     for feature, values in zip(trial.features, trial.x.T, strict=True):
         _refuse_leak(trial, feature, values)
     return trial
@@ -153,19 +158,24 @@ def assemble_trial(
     roles: Roles,
     features: Sequence[Feature],
     diagnostics: Sequence[Diagnostic],
+    for_logs: bool = False,
 ) -> Trial:
     """Build the arrays for features whose reading is already settled."""
     weight = sampling_weights(roles.weights, table)
     rows = np.flatnonzero(_complete(table, roles) & (weight > 0))
-    actions, arm = (read_doses if roles.continuous else read_labels)(table[roles.action].iloc[rows])
-    y, x, weight = numbers(table[roles.outcome])[rows], encode(features, table)[rows], weight[rows]
+    kept = slice(None) if len(rows) == len(table) else rows
+    logged = table[roles.action].iloc[kept]
+    actions, arm = read_doses(logged) if roles.continuous else read_labels(logged, not for_logs)
+    y, x, weight = numbers(table[roles.outcome])[kept], encode(features, table)[kept], weight[kept]
     if y.min() == y.max():
         raise InputError(
             f"The outcome {roles.outcome!r} is {y[0]:g} in every row: nothing can be learned."
         )
     weight = (weight * weight.sum() / (weight @ weight)).astype(np.float32).astype(float)
-    content = pd.util.hash_pandas_object(pd.DataFrame(x), index=False) if x.size else y
-    order = np.lexsort((y, np.asarray(content), arm))
+    order: Any = slice(None)
+    if not for_logs:
+        content = pd.util.hash_pandas_object(pd.DataFrame(x), index=False) if x.size else y
+        order = np.lexsort((y, np.asarray(content), arm))
     return Trial(
         table,
         roles,
@@ -251,8 +261,8 @@ def _refuse_leak(trial: Trial, feature: Feature, values: np.ndarray) -> None:
 
 def _restates(values: np.ndarray, target: np.ndarray, ordered: bool) -> bool:
     """Tell whether `values` is a function of `target`: a monotone one if `ordered`."""
-    seen = ~np.isnan(values)
-    values, target = values[seen], target[seen]
+    if (missing := np.isnan(values)).any():
+        values, target = values[~missing], target[~missing]
     # Coincidence is likely in a handful of rows, and nearly every feature fails on the first few.
     if len(values) < 12 or values.min() == values.max():
         return False

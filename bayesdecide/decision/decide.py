@@ -12,8 +12,10 @@ from bayesdecide.core.actions import sort_labels
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
+from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.tables import as_frame
 from bayesdecide.core.text import listing
+from bayesdecide.decision.empirical import LEARNERS, Recipe, maximise_welfare
 from bayesdecide.decision.misfit import misfit_of
 from bayesdecide.decision.outlook import Outlook
 from bayesdecide.decision.policy import BayesPolicy, PricedPolicy
@@ -22,13 +24,14 @@ from bayesdecide.decision.result import Decision
 from bayesdecide.decision.rivals import risk_at_the_mean, rival_choices
 from bayesdecide.decision.tally import tally
 from bayesdecide.losses.base import AppliedLoss, Loss, LossFunction, as_loss
-from bayesdecide.rules.classes import Unrestricted
+from bayesdecide.offpolicy.logs import Logs, checked_estimator
+from bayesdecide.rules.classes import Tree, Unrestricted
 from bayesdecide.solvers.solve import policy_of
 from bayesdecide.solvers.task import Task, settled_rule
 
 
 def decide(
-    evidence: Evidence,
+    evidence: Any,
     loss: Loss | LossFunction,
     units: Any = None,
     *,
@@ -38,15 +41,17 @@ def decide(
     plug_in: Any = None,
     weights: Any = None,
     extrapolate: bool = False,
+    estimator: str | None = None,
     time_limit: float | None = None,
     progress: bool = True,
-) -> Decision:
+) -> Any:
     """Choose each unit's Bayes action: the one with the least posterior expected loss.
 
     Parameters
     ----------
-    evidence : Posterior or Draws
-        The result of `fit`, or draws from any other sampler.
+    evidence : Posterior, Draws or Logs
+        The result of `fit`, or draws from any other sampler. With logs, the rule with the best scores
+        on them is found instead, which by default is a tree of depth two.
     loss : Loss or callable
         One of `bayesdecide.losses`, or a function ``loss(outcome, action, units)`` of a
         (draw, unit) array, one action's label, and the units' columns as arrays.
@@ -66,21 +71,35 @@ def decide(
         sampling weights, if the units have that column.
     extrapolate : bool
         Whether an action may be chosen where the data do not support it.
+    estimator : {"dr", "ipw", "direct"}, optional
+        For logs. By default their own.
     time_limit, progress
         As in `solve`. The limit is for each search, and the rivals in the regret table have their own.
 
     Returns
     -------
     Decision
+        Or an `EmpiricalDecision` for logs.
 
     Raises
     ------
     InputError
         If the units or the loss do not suit the evidence, or the risk does not exist.
     """
+    if isinstance(evidence, Logs):
+        if plug_in is not None or weights is not None:
+            raise InputError(
+                "Logs bring their own weights, and have no plug-in rule: leave those out."
+            )
+        options = rule, as_constraints(constraints), estimator, bool(extrapolate), time_limit
+        return maximise_welfare(
+            _recipe(evidence, as_loss(loss), units, baseline, *options), progress
+        )
+    if estimator is not None:
+        raise InputError("estimator= is for Logs. A posterior needs none.")
     if not isinstance(evidence, Evidence):
         raise InputError(
-            f"decide needs the result of fit, or Draws, not {type(evidence).__name__}. "
+            f"decide needs the result of fit, Draws or Logs, not {type(evidence).__name__}. "
             "Wrap draws from another sampler in bayesdecide.Draws."
         )
     loss = as_loss(loss)
@@ -101,16 +120,57 @@ def decide(
     )
 
 
+def _recipe(
+    logs: Logs,
+    loss: Loss,
+    units: Any,
+    baseline: Any,
+    rule: Any,
+    constraints: Any,
+    estimator: str | None,
+    *rest: Any,
+) -> Recipe:
+    if isinstance(rule, Unrestricted):
+        raise InputError(
+            "One row's score is mostly noise, so logs need a rule class, such as rules.Tree(depth=2). To "
+            "decide unit by unit, fit a model."
+        )
+    rule = settled_rule(
+        Tree() if rule is None else rule, [f.name for f in logs.sample.trial.described]
+    )
+    if logs.continuous and isinstance(baseline, Real):
+        baseline = min(logs.actions, key=lambda dose: abs(dose - baseline))
+    baseline = choose_baseline(
+        baseline, AppliedLoss(loss, logs.actions, logs.sample.units, (), logs.continuous)
+    )
+    frame = None if units is None else as_frame(units, "units").copy(deep=False)
+    return Recipe(
+        logs,
+        loss,
+        frame,
+        baseline,
+        rule,
+        constraints,
+        checked_estimator(estimator or logs.estimator, LEARNERS),
+        *rest,
+    )
+
+
 def carry_out(request: Request, progress: bool = False) -> Decision:
     """Make the decision that a request specifies."""
     problem = request.problem()
     problem.solve(slice(0, 1))  # a faulty loss is reported for the posterior, not for a rival
     findings = () if problem.is_linear else misfit_of(problem.evidence, request.loss)
+    learned = None if problem.evidence.trial is None else Provenance.of(problem.evidence.trial)
     if problem.task is not None:
-        return _searched(problem, problem.task, findings, progress)
+        found = _searched(problem, problem.task, findings, progress)
+        return replace(found, policy=replace(found.policy, _learned_from=learned))
     rivals, description = rival_choices(problem, request.plug_in, problem.best)
     policy = BayesPolicy(
-        labels=problem.evidence.actions, baseline=request.baseline, _request=request
+        labels=problem.evidence.actions,
+        baseline=request.baseline,
+        _request=request,
+        _learned_from=learned,
     )
     return Decision(policy, description, problem, tally(problem, rivals), findings)
 

@@ -12,11 +12,11 @@ from bayesdecide.core import distributions
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import PlugIn
+from bayesdecide.core.regressors import MOST_LEVELS, Regressors
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.families.base import Family, Part, parts_of
 from bayesdecide.models.families.counts import Bernoulli
 from bayesdecide.models.regression import Estimate, Regression
-from bayesdecide.models.regressors import MOST_LEVELS, Regressors
 
 _ROWS_PER_COEFFICIENT = 3
 _WEAK = 10.0  # the spread of a prior on the extras that only keeps them finite

@@ -22,7 +22,7 @@ from bayesdecide.core.parallel import in_parallel, single_threaded_blas
 from bayesdecide.core.support import Gap, Support
 from bayesdecide.core.tables import as_frame
 from bayesdecide.core.text import count, listing, number
-from bayesdecide.core.trial import Trial
+from bayesdecide.core.trial import Trial, assemble_trial
 from bayesdecide.models.base import Model, Replay, Run, Samples
 from bayesdecide.models.checks import PredictiveCheck, check_predictions, log_likelihood
 from bayesdecide.models.convergence import Convergence
@@ -272,6 +272,11 @@ class Posterior(Evidence):
         other.samples, other.chains = samples, chains
         other.draws = len(next(iter(samples.values()))) // chains
         return self._lend(other, "_support", "_regression")
+
+    def refit(self, table: pd.DataFrame) -> "Posterior":
+        from bayesdecide.models.variants import refitted
+
+        return refitted(self, assemble_trial(table, self.trial.roles, self.trial.features, ()))
 
     def thinned(self, count: int) -> "Posterior":
         total = self.chains * self.draws

@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from bayesdecide.core.features import Feature
+from bayesdecide.core.regressors import Regressors
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.families.counts import Bernoulli
 from bayesdecide.models.families.symmetric import Normal
 from bayesdecide.models.regression import Regression
-from bayesdecide.models.regressors import Regressors
 
 _MOST_ROWS = 20_000
 _MOST_SCORES = 3

@@ -11,6 +11,7 @@ import numpy as np
 from bayesdecide.core.files import replacing
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.core.version import __version__
+from bayesdecide.decision.evaluation import Evaluation
 from bayesdecide.decision.level import LevelDecision
 from bayesdecide.decision.result import Decision
 from bayesdecide.models.posterior import Posterior
@@ -34,7 +35,7 @@ def report(result: Any, path: str | PathLike[str], *, studies: Iterable[Any] = (
     path : path
         Where to write. An existing file is replaced only once the new one is complete.
     studies : list, optional
-        Results from `bayesdecide.studies`, each of which adds a section.
+        Evaluations, curves and studies, each of which adds a section.
 
     Returns
     -------
@@ -49,7 +50,9 @@ def report(result: Any, path: str | PathLike[str], *, studies: Iterable[Any] = (
         template, context = "posterior.html", _posterior_context(result)
     else:
         template, context = "study.html", {"model": None, "main": section_of(result)}
+    studies = list(studies)
     context["sections"] = [section_of(study) for study in studies]
+    context["verdict"] = next((each for each in studies if isinstance(each, Evaluation)), None)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )

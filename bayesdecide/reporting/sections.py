@@ -3,10 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import listing, number, percent
 from bayesdecide.decision.curve import GainCurve
+from bayesdecide.decision.empirical import IN_SAMPLE, EmpiricalDecision
+from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.offpolicy.balance import Balance
+from bayesdecide.offpolicy.overlap import Overlap
+from bayesdecide.offpolicy.replay import Replay
+from bayesdecide.offpolicy.targeting import Targeting
 from bayesdecide.reporting.parts import Columns, Image, Section, Table, Text
+from bayesdecide.reporting.words import evaluated_name
 from bayesdecide.solvers.policy import Policy, ReadablePolicy
 from bayesdecide.studies.implications import Implications
 from bayesdecide.studies.information import InformationValue
@@ -15,6 +25,7 @@ from bayesdecide.studies.regret_curves import SamplingRegret
 from bayesdecide.studies.sensitivity import Sensitivity
 
 _MOST_ROWS = 14
+_LEAST_SHOWN = 10  # a summary of fewer rows would come close to showing people's own values
 
 
 def section_of(result: Any) -> Section:
@@ -173,7 +184,67 @@ def _curve(curve: GainCurve) -> Section:
     return Section("What would another budget buy?", curve.headline, parts)
 
 
+def _empirical(decision: EmpiricalDecision) -> Section:
+    parts = [*rule_parts(decision.policy), Text(decision.policy.standing)]
+    return Section(
+        "The rule that did best in the logs",
+        f"{decision.headline} {IN_SAMPLE}",
+        parts,
+        decision.diagnostics,
+    )
+
+
+def _with_interval(table: pd.DataFrame) -> pd.DataFrame:
+    ends = zip(table["gain_low"], table["gain_high"], strict=True)
+    written = [
+        f"{number(a)} to {number(b)}"
+        if -np.inf < a < b
+        else f"at most {number(b)}"
+        if a < b
+        else None
+        for a, b in ends
+    ]
+    return table.assign(interval=written)
+
+
+def _evaluation(result: Evaluation) -> Section:
+    table = _with_interval(result.to_frame()).rename(index=evaluated_name)
+    gains: Columns = {"gain": ("Gain", number), "interval": ("95% interval", str)}
+    parts: list[Any] = [
+        Image.of(result, "gain", "Each rule's gain over the baseline", 0.9 + 0.3 * len(table)),
+        Table.of(
+            table, "Rule", {"value": ("Value", number), **gains, "claimed": ("Claimed", number)}
+        ),
+        Text(result.note, "note"),
+        Text(result.support.headline),
+    ]
+    if result.has_leaves:
+        leaves = result.by_leaf()
+        shown = _with_interval(leaves[leaves["rows"] >= _LEAST_SHOWN])
+        parts.append(
+            Table.of(
+                shown, "Leaf", {"action": ("Action", str), "share": ("Units", percent), **gains}
+            )
+        )
+    if result.targeting is not None:
+        parts += [
+            Text(result.targeting.headline),
+            Image.of(result, "qini", "Gain by the share treated"),
+        ]
+    return Section("What the logs say of the rule", result.headline, parts, result.diagnostics)
+
+
+def _plotted(title: str, kind: str) -> Callable[[Any], Section]:
+    return lambda result: Section(title, result.headline, [Image.of(result, kind, title)])
+
+
 _SECTIONS: dict[type, Callable[[Any], Section]] = {
+    EmpiricalDecision: _empirical,
+    Evaluation: _evaluation,
+    Targeting: _plotted("Do those ranked first gain more?", "qini"),
+    Balance: _plotted("Are the actions' groups alike?", "balance"),
+    Overlap: _plotted("Do the logs cover the rule?", "support"),
+    Replay: _plotted("How the learner did", "value"),
     Policy: _policy,
     GainCurve: _curve,
     Sensitivity: _priors,

@@ -3,7 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from bayesdecide.core.version import __version__
+from bayesdecide.decision.empirical import EmpiricalDecision
+from bayesdecide.decision.evaluation import Evaluation
 from bayesdecide.decision.result import Decision
 from bayesdecide.models.posterior import Posterior
 
@@ -33,6 +37,40 @@ def summarise_decision(decision: Decision) -> dict[str, Any]:
         "regret_note": decision.regret_note,
         "diagnostics": [asdict(note) for note in decision.diagnostics],
         "model": summarise_posterior(evidence) if isinstance(evidence, Posterior) else None,
+    }
+
+
+def summarise_empirical(decision: EmpiricalDecision) -> dict[str, Any]:
+    """Return the totals of a decision from logs."""
+    return {
+        "version": __version__,
+        "headline": decision.headline,
+        "units": len(decision.units),
+        "actions": {str(action): int(n) for action, n in decision.counts.items()},
+        "baseline": decision.baseline,
+        "loss": repr(decision.loss),
+        "rule": str(decision.policy),
+        "status": decision.policy.status,
+        "limits": decision.limits.reset_index().to_dict("records"),
+        "in_sample_gain": decision.gain,
+        "diagnostics": [asdict(note) for note in decision.diagnostics],
+    }
+
+
+def summarise_evaluation(result: Evaluation) -> dict[str, Any]:
+    """Return a verdict and its figures. An end of an interval that is open is null."""
+    constant = result.verdict == "deploy" and np.isscalar(result.recommended)
+    return {
+        **{
+            name: getattr(result, name)
+            for name in ("verdict", "headline", "basis", "value", "gain", "trial_size")
+        },
+        "interval": [end if np.isfinite(end) else None for end in result.interval],
+        "baseline": result.baseline,
+        "deploy_for_everyone": result.recommended if constant else None,
+        "effective_rows": result.support.effective_rows,
+        "extrapolated": result.support.extrapolated,
+        "diagnostics": [asdict(note) for note in result.diagnostics],
     }
 
 

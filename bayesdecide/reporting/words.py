@@ -30,6 +30,21 @@ def action_name(action: object) -> str:
     return f"{action:.4g}" if isinstance(action, float) and len(str(action)) > 6 else str(action)
 
 
+def evaluated_name(name: object) -> str:
+    """Return a readable name for a row of an evaluation."""
+    own = {
+        "rule": "The rule",
+        "bayes": "Bayes rule",
+        "logged": "As logged",
+        "baseline": "The baseline",
+    }
+    return (
+        (_NAMES | own).get(name, f"Everyone: {action_name(name)}")
+        if isinstance(name, str)
+        else f"Everyone: {action_name(name)}"
+    )
+
+
 def rule_names(decision: Decision, table: pd.DataFrame) -> list[str]:
     """Return a readable name for each row of a regret table."""
     actions = decision.evidence.actions

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
+from typing import Any
 
 from bayesdecide.core.errors import InputError
 
@@ -84,7 +85,8 @@ class Tree(FeatureRule):
 
     Parameters
     ----------
-    depth : int, default 2
+    depth : int, or list of int, default 2
+        For logs, a list has the depth chosen among its values by cross-validation.
     features : list of str, optional
     min_leaf : int, default 1
         The fewest rows in a leaf.
@@ -96,7 +98,7 @@ class Tree(FeatureRule):
         Try only this many quantiles of each number. That is quicker, and the result is "heuristic".
     """
 
-    depth: int = 2
+    depth: Any = 2
     min_leaf: int = field(default=1, kw_only=True)
     min_per_action: int = field(default=0, kw_only=True)
     penalty: float = field(default=0.0, kw_only=True)
@@ -104,8 +106,15 @@ class Tree(FeatureRule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, least in (("depth", 0), ("min_leaf", 1), ("min_per_action", 0), ("bins", 2)):
-            value = getattr(self, name)
+        if isinstance(self.depth, list | range):
+            object.__setattr__(self, "depth", tuple(self.depth))
+        depths = self.depth if isinstance(self.depth, tuple) and self.depth else (self.depth,)
+        for name, value, least in (
+            *(("depth", depth, 0) for depth in depths),
+            ("min_leaf", self.min_leaf, 1),
+            ("min_per_action", self.min_per_action, 0),
+            ("bins", self.bins, 2),
+        ):
             if not (
                 (isinstance(value, Integral) and int(value) >= least)
                 or (name, value) == ("bins", None)
@@ -113,7 +122,7 @@ class Tree(FeatureRule):
                 raise InputError(
                     f"A tree's {name} must be a whole number from {least} up, not {value!r}."
                 )
-        if self.depth > MAX_DEPTH:
+        if max(depths) > MAX_DEPTH:
             raise InputError(f"A tree's depth can be at most {MAX_DEPTH}, not {self.depth}.")
         if not (isinstance(self.penalty, Real) and 0 <= self.penalty < float("inf")):
             raise InputError(

@@ -31,6 +31,15 @@ def leaves(form: Form, path: Path = ()) -> Iterator[tuple[Path, int]]:
         yield path, form
 
 
+def columns_of(form: Form) -> list[Any]:
+    """Return the names of the columns that a rule's questions read."""
+    return list(
+        dict.fromkeys(
+            name for path, _ in leaves(form) for question, _ in path for name in question.columns
+        )
+    )
+
+
 def leaf_of(form: Form, cells: Cells) -> np.ndarray:
     """Return the number of each unit's leaf."""
     if not isinstance(form, Split):

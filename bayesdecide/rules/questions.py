@@ -49,6 +49,11 @@ class Question(ABC):
     def sql(self) -> str:
         """Return a condition that is true for yes. It may be null for no."""
 
+    @property
+    @abstractmethod
+    def columns(self) -> list[Any]:
+        """The names of the columns that it reads, as far as they are known."""
+
     def strange(self, cells: Cells) -> np.ndarray | bool:
         """Tell which units hold what the rule never saw: a gap, or a new level."""
         return False
@@ -59,6 +64,10 @@ class Missing(Question):
     """Whether a feature is missing."""
 
     feature: Feature
+
+    @property
+    def columns(self) -> list[Any]:
+        return [self.feature.name]
 
     def holds(self, cells: Cells) -> np.ndarray:
         return np.isnan(cells[self.feature])
@@ -79,6 +88,10 @@ class _OfOne(Question):
 
     feature: Feature
     missing: bool | None
+
+    @property
+    def columns(self) -> list[Any]:
+        return [self.feature.name]
 
     @abstractmethod
     def _passes(self, values: np.ndarray) -> np.ndarray: ...
@@ -174,6 +187,10 @@ class Score(Question):
     weights: tuple[float, ...]
     threshold: float
 
+    @property
+    def columns(self) -> list[Any]:
+        return [term.name if isinstance(term, Feature) else term.columns[0] for term in self.terms]
+
     def holds(self, cells: Cells) -> np.ndarray:
         values = [cells[t] if isinstance(t, Feature) else t.holds(cells) for t in self.terms]
         return (
@@ -217,6 +234,16 @@ class Member(Question):
     """Whether a unit is in a user's group."""
 
     group: Any
+
+    @property
+    def columns(self) -> list[Any]:
+        return (
+            [self.group]
+            if isinstance(self.group, str)
+            else list(self.group)
+            if isinstance(self.group, Mapping)
+            else []
+        )
 
     def holds(self, cells: Cells) -> np.ndarray:
         return members(self.group, cells.units)

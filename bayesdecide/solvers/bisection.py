@@ -38,7 +38,7 @@ class Bisection:
         seconds: float,
     ) -> None:
         self._attempt, self._ceiling, self._clock, self._seconds = attempt, ceiling, clock, seconds
-        self._open = [
+        self._open: list[Any] = [
             (0.0, line, 0, count - 1, 0.0, 0.0) for line, count in enumerate(cuts) if count
         ]
         self._total = max(1, sum(cuts))

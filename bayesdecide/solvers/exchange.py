@@ -12,9 +12,10 @@ from bayesdecide.constraints import standard
 from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import Feature
+from bayesdecide.core.provenance import Provenance, Sketch
 from bayesdecide.core.version import __version__
 from bayesdecide.rules import questions
-from bayesdecide.rules.forms import Split, leaves
+from bayesdecide.rules.forms import Split, columns_of, leaves
 from bayesdecide.solvers.policy import ReadablePolicy
 
 FORMAT = 1
@@ -40,6 +41,7 @@ _KINDS = {
     kind.__name__: kind
     for kind in (
         Feature,
+        Sketch,
         Split,
         Unsaved,
         *(
@@ -56,7 +58,7 @@ _KINDS = {
 
 def to_json(policy: ReadablePolicy) -> str:
     """Write a rule. A limit that rests on a Series, a function or a fit keeps only its name and reading."""
-    constraints = []
+    constraints, source = [], policy._learned_from
     for each in policy.constraints:
         try:
             constraints.append(_plain(each))
@@ -73,6 +75,10 @@ def to_json(policy: ReadablePolicy) -> str:
         "status": policy.status,
         "gap": policy.gap,
         "risk": policy.risk,
+        "units": policy._units,
+        "learned_from": _plain(
+            source.sketch(columns_of(policy.form)) if isinstance(source, Provenance) else source
+        ),
         "constraints": constraints,
         "limits": json.loads(
             policy.limits.reset_index().to_json(orient="records", double_precision=15)
@@ -102,6 +108,8 @@ def from_json(text: str | bytes) -> ReadablePolicy:
             constraints=_restored(record["constraints"]),
             _limits=limits.set_index("constraint").astype(float).astype({"kept": "boolean"}),
             _risk=record["risk"],
+            _units=record["units"],
+            _learned_from=_restored(record["learned_from"]),
         )
         if not all(type(a) is int and 0 <= a < len(policy.labels) for _, a in leaves(policy.form)):
             raise ValueError("a leaf has no action")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.provenance import Provenance, Sketch
 from bayesdecide.core.tables import align, as_frame, sampling_weights
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.rules.forms import (
@@ -21,7 +22,7 @@ from bayesdecide.rules.forms import (
     leaves,
     strangers,
 )
-from bayesdecide.rules.questions import Cells
+from bayesdecide.rules.questions import Cells, OneOf
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -49,6 +50,8 @@ class Policy(ABC):
     _limits: pd.DataFrame | None = None
     _actions: pd.Series | None = None
     _risk: float | None = None
+    _units: int | None = None  # how many its counts and totals were for
+    _learned_from: Provenance | Sketch | None = None
 
     @abstractmethod
     def predict(self, units: Any) -> pd.Series:
@@ -154,6 +157,17 @@ class ReadablePolicy(Policy):
         return pd.Series(
             pd.Index(self.labels).take(assign(self.form, Cells(frame))), frame.index, name="action"
         )
+
+    @property
+    def categories(self) -> dict[Any, tuple[str, ...]]:
+        """The levels of each category that it asks about."""
+        asked = [
+            q
+            for path, _ in leaves(self.form)
+            for question, _ in path
+            for q in getattr(question, "terms", [question])
+        ]
+        return {q.feature.name: q.feature.levels for q in asked if isinstance(q, OneOf)}
 
     def leaf(self, units: Any) -> pd.Series:
         """Return the description of each row's leaf."""

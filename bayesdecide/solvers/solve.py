@@ -1,5 +1,6 @@
 """From any table of losses to the best rule."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from bayesdecide.constraints.base import Scope, as_constraints
 from bayesdecide.core.actions import sort_labels
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.tables import (
     align,
     as_frame,
@@ -95,7 +97,8 @@ def solve(
         scope,
         logged=None if logged is None else logged_table(logged, scope),
     )
-    return policy_of(task, task.solve(risk, time_limit, progress, keep_on_interrupt=True), risk)
+    policy = policy_of(task, task.solve(risk, time_limit, progress, keep_on_interrupt=True), risk)
+    return replace(policy, _learned_from=Provenance(units, getattr(rule, "features", ()), risk))
 
 
 def read_losses(losses: Any, features: Any) -> tuple[tuple[Any, ...], np.ndarray, pd.DataFrame]:
@@ -133,7 +136,7 @@ def logged_table(logged: Any, scope: Scope) -> np.ndarray:
 
 
 def policy_of(
-    task: Task, solution: Solution, risk: np.ndarray, kind: Any = ListedPolicy, **more: Any
+    task: Task, solution: Solution, risk: np.ndarray | None, kind: Any = ListedPolicy, **more: Any
 ) -> Policy:
     """Turn a solution into a policy, and check what that policy really does against the limits."""
     scope, chosen = task.scope, solution.chosen
@@ -142,7 +145,9 @@ def policy_of(
         _check_form(task, solution)
     limits = None
     if task.constraints:
-        limits = readings(task.constraints, 1.0 * (chosen == np.arange(len(risk))[:, None]), scope)
+        limits = readings(
+            task.constraints, 1.0 * (chosen == np.arange(len(scope.actions))[:, None]), scope
+        )
         limits["price"] = np.bincount(task.owners, solution.prices, len(limits))
         if not limits["kept"].all():
             raise RuntimeError(
@@ -156,7 +161,10 @@ def policy_of(
         constraints=task.constraints,
         _limits=limits,
         _actions=pd.Series(pd.Index(scope.actions).take(chosen), scope.units.index, name="action"),
-        _risk=float(np.mean(risk[chosen, np.arange(len(chosen))] * scope.weight)),
+        _units=len(chosen),
+        _risk=None
+        if risk is None
+        else float(np.mean(risk[chosen, np.arange(len(chosen))] * scope.weight)),
         **more,
     )
 

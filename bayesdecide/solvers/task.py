@@ -7,11 +7,13 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesdecide.constraints.base import Constraint, Limit, Scope
 from bayesdecide.constraints.standard import Eligible
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.parallel import single_threaded_blas
+from bayesdecide.core.tables import column
 from bayesdecide.core.text import number
 from bayesdecide.rules.classes import (
     Constant,
@@ -58,6 +60,8 @@ class Task:
         The choices that the data allow. A readable rule makes as few others as its class can.
     eligible : (action, unit)
     logged : (action, unit) or None
+    counted : (unit,) or None
+        The rows that count toward a leaf's size, if not all do.
     """
 
     rule: Rule
@@ -70,6 +74,7 @@ class Task:
     supported: np.ndarray
     eligible: np.ndarray
     logged: np.ndarray | None
+    counted: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -81,6 +86,10 @@ class Task:
         logged: np.ndarray | None = None,
     ) -> "Task":
         """Check the constraints against the units. A rule that reads features must name them."""
+        if isinstance(getattr(rule, "depth", 0), tuple):
+            raise InputError(
+                "Only logs can choose among depths, since that needs rows to hold out. Give one depth."
+            )
         shape, each = (len(scope.actions), len(scope.units)), [c.limits(scope) for c in constraints]
         limits = tuple(limit for own in each for limit in own)
         usage = np.empty((len(limits), *shape))
@@ -103,6 +112,36 @@ class Task:
             supported,
             eligible,
             logged,
+        )
+
+    def learning_from(
+        self, rows: Scope, supported: np.ndarray, logged: np.ndarray | None
+    ) -> "Task":
+        """Put rows that carry the losses before these units, which then carry only the limits."""
+        names, count = list(getattr(self.rule, "features", ())), len(rows.units)
+        both = [
+            {name: column(own.units, name, "rule's") for name in names}
+            for own in (rows, self.scope)
+        ]
+        size = count + len(self.scope.units)
+        units = pd.DataFrame(
+            {name: pd.concat([own[name] for own in both], ignore_index=True) for name in names},
+            pd.RangeIndex(size),
+        )
+        labels = [name for name in names if isinstance(both[0][name].dtype, pd.CategoricalDtype)]
+        after = ((0, 0), (0, size - count))
+        return replace(
+            self,
+            scope=replace(
+                self.scope,
+                units=units.astype(dict.fromkeys(labels, "category")),
+                weight=np.pad(rows.weight * size / count, after[1]),
+            ),
+            usage=np.pad(self.usage, ((0, 0), (0, 0), (count, 0))),
+            supported=np.pad(supported, after, constant_values=True),
+            eligible=np.hstack([eligibility(self.constraints, rows), self.eligible]),
+            logged=None if logged is None else np.pad(logged, after),
+            counted=np.arange(size) < count,
         )
 
     def subset(self, units: np.ndarray) -> "Task":
@@ -285,7 +324,9 @@ class Task:
         from bayesdecide.solvers.trees.search import TreeSearch
 
         tree = rule if isinstance(rule, Tree) else Tree(int(isinstance(rule, Threshold)))
-        return TreeSearch(tree, columns, self._cells, baseline, self.logged, len(self.bounds) > 0)
+        return TreeSearch(
+            tree, columns, self._cells, baseline, self.logged, self.counted, len(self.bounds) > 0
+        )
 
 
 def settled_rule(rule: Any, features: Sequence[Hashable]) -> Rule:

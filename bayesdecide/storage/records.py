@@ -8,6 +8,7 @@ import numpy as np
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import Feature
+from bayesdecide.core.regressors import Regressors
 from bayesdecide.core.trial import Roles, Trial, assemble_trial
 from bayesdecide.models.base import Model
 from bayesdecide.models.basis import Basis, NumericBasis
@@ -22,7 +23,6 @@ from bayesdecide.models.model import ResponseModel
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.priors import FunctionPrior, Priors
 from bayesdecide.models.propensity import Scores
-from bayesdecide.models.regressors import Regressors
 from bayesdecide.storage.embedded import table_from_bytes, table_to_bytes
 
 Groups = dict[str, dict[str, np.ndarray]]

@@ -7,16 +7,16 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from bayesdecide.core.choices import read_choice
 from bayesdecide.core.distributions import Certain
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL, Evidence
-from bayesdecide.core.tables import align
 from bayesdecide.core.text import listing
-from bayesdecide.core.trial import assemble_trial, read_trial
+from bayesdecide.core.trial import read_trial
 from bayesdecide.datasets.worlds import Estimate, Truth
 from bayesdecide.decision.decide import carry_out
+from bayesdecide.decision.empirical import EmpiricalDecision
 from bayesdecide.decision.outlook import Outlook, as_probabilities
 from bayesdecide.decision.problem import Problem
 from bayesdecide.decision.result import Decision
@@ -25,7 +25,6 @@ from bayesdecide.models.base import Run
 from bayesdecide.models.fit import build_model
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.priors import Priors
-from bayesdecide.models.variants import refitted
 
 NAMES = ("bayes", "plug_in", "plug_in_mean", "significance_test", "empirical_success")
 
@@ -97,10 +96,7 @@ class Experiment:
             trial = read_trial(self.data, world.outcome, world.action, world.features)
             posterior = Posterior.sampled(build_model(trial, None, Priors(), None, Run()), Run())
         else:
-            known = template.trial
-            posterior = refitted(
-                template, assemble_trial(self.data, known.roles, known.features, ())
-            )
+            posterior = template.refit(self.data)
         return carry_out(replace(self.truth.request, evidence=self._matched(posterior)))
 
     def _matched(self, evidence: Evidence) -> Evidence:
@@ -150,7 +146,9 @@ class Experiment:
 
     def _read(self, result: Any) -> Answer:
         """Take whatever a user's function returned."""
-        units, actions, believed = self.truth.loss.units, pd.Index(self._world.actions), None
+        units, believed = self.truth.loss.units, None
+        if isinstance(result, EmpiricalDecision):
+            result = result.policy
         if isinstance(result, Decision):
             request = replace(
                 result._problem.request, units=units, weights=self.truth.request.weights
@@ -159,30 +157,8 @@ class Experiment:
                 replace(request, evidence=self._matched(request.evidence)).problem()
             ).risk
             result = result.policy
-        if hasattr(result, "predict"):
-            result = getattr(result, "predict_probabilities", result.predict)(units)
-        if isinstance(result, Mapping):
-            result = pd.DataFrame(
-                {k: np.full(len(units), v) for k, v in result.items()}, units.index
-            )
-        if isinstance(result, pd.Series | pd.DataFrame):
-            result = result.iloc[align(result.index, units.index, "A procedure's result")]
-        if isinstance(result, pd.DataFrame):
-            choice = result.reindex(columns=actions, fill_value=0).to_numpy(float).T
-            if not ((choice >= 0).all() and np.allclose(choice.sum(axis=0), 1)):
-                raise InputError(
-                    f"A procedure's probabilities must sum to one over {listing(actions)}."
-                )
-            return Answer(choice, believed)
-        labels = np.broadcast_to(np.asarray(result, dtype=object), len(units))
-        if self._world.continuous:
-            chosen = np.abs(actions.to_numpy()[:, None] - labels.astype(float)).argmin(axis=0)
-        elif (chosen := actions.get_indexer(labels)).min() < 0:
-            raise InputError(
-                f"A procedure must return one of {listing(actions)}, a Series of them, probabilities by "
-                f"action, a policy or a decision, not {listing(labels[chosen < 0], 1)}."
-            )
-        return Answer(as_probabilities(chosen, len(actions)), believed)
+        choice = read_choice(result, units, self._world.actions, self._world.continuous).table()
+        return Answer(np.broadcast_to(choice, (len(choice), len(units))), believed)
 
 
 def named(procedures: Any) -> dict[Any, str | NormalPrior | Callable[[Any], Any]]:

@@ -22,8 +22,8 @@ def problem_of(decision: Any) -> Problem:
     """Return the problem behind a decision, or refuse anything else."""
     if not isinstance(decision, Decision):
         raise InputError(
-            f"A study takes the result of decide, not {type(decision).__name__}. Call "
-            "bayesdecide.decide(evidence, loss) first."
+            f"A study takes the result of decide, not {type(decision).__name__}, and needs draws: call "
+            "decide(posterior, loss) first. A decision from logs is checked by evaluate."
         )
     return decision._problem
 

@@ -162,7 +162,8 @@ class CustomModel(Model):
         if self._mediators or rows != len(self.trial.table):
             raise InputError(
                 "Your own PyMC model can be refitted to new outcomes for the same rows, if it has no "
-                "mediators. Otherwise pass a function that builds it from the data and decides."
+                "mediators. To simulate more, pass a function that builds it and decides; to hold rows "
+                "out, fit it to some and evaluate its policy on the others."
             )
 
     def identity(self) -> list[Any]:

@@ -13,7 +13,7 @@ from bayesdecide.rules.forms import Form, Split, leaves
 from bayesdecide.solvers.policy import Policy, ReadablePolicy
 
 
-def _tree(policy: ReadablePolicy, ax: Axes) -> None:
+def draw_tree(policy: ReadablePolicy, ax: Axes) -> None:
     """Draw a rule from left to right, which leaves room for long questions and many leaves."""
     paths = [path for path, _ in leaves(policy.form)]
     depth, rows = max(map(len, paths)), iter(range(len(paths)))
@@ -79,7 +79,7 @@ def _curve(curve: GainCurve, ax: Axes) -> None:
 
 
 KINDS: Kinds = {
-    ReadablePolicy: {"rule": _tree, "shares": _shares},
+    ReadablePolicy: {"rule": draw_tree, "shares": _shares},
     Policy: {"shares": _shares},
     GainCurve: {"gain": _curve},
 }

@@ -77,8 +77,8 @@ def _by_lane(operation: Callable[..., Any]) -> Any:
     return intrinsic(define)
 
 
-plus = _by_lane(lambda builder, a, b: builder.fadd(a, b))
+plus = _by_lane(lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
 minus = _by_lane(lambda builder, a, b: builder.fsub(a, b))
-times = _by_lane(lambda builder, a, b: builder.fmul(a, b))
+times = _by_lane(lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
 least = _by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 most = _by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

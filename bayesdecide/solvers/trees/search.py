@@ -30,6 +30,7 @@ class TreeSearch(Search):
         cells: Cells,
         baseline: int,
         logged: np.ndarray | None,
+        counted: np.ndarray | None,
         limited: bool,
     ) -> None:
         self._columns, self._cells, self._baseline = (
@@ -38,7 +39,9 @@ class TreeSearch(Search):
             baseline,
         )
         self._depth, self._rows = rule.depth * bool(self._columns), np.arange(len(cells.units))
-        self._counts, self._need = _minimums(rule, logged, len(self._rows))
+        self._counts, self._need = _minimums(
+            rule, logged, np.ones(len(self._rows)) if counted is None else 1.0 * counted
+        )
         self._subsets = not limited and len(self._need) == 0
         most = _MOST_ORDERS[min(self._depth + (not self._subsets), 4) if self._depth > 1 else 0]
         self._most = max(2, int(min(most, _MOST_RANKS / len(self._rows))))
@@ -92,11 +95,11 @@ class TreeSearch(Search):
             self._propose(goal, self._grow(splitter, self._rows, 1))
             return
         assert goal.best is not None
-        if depth > 2 and isinstance(first := goal.best.form, Split):
+        quick, last = splitter.seconds(len(self._rows), depth) < 0.2, None
+        if depth > 2 and not quick and isinstance(first := goal.best.form, Split):
             holds = first.question.holds(self._cells)
             sides = (self._grow(splitter, self._rows[side], depth - 1) for side in (holds, ~holds))
             self._propose(goal, Split(first.question, *sides))
-        quick, last = splitter.seconds(len(self._rows), depth) < 0.5, None
         try:
             for _, last in splitter.improvements(self._rows, depth, goal.ceiling, report):
                 if not quick and depth > 2:
@@ -169,11 +172,13 @@ class TreeSearch(Search):
         goal.offer(form, assign(form, self._cells))
 
 
-def _minimums(rule: Tree, logged: np.ndarray | None, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return (count, row) indicators, and how many of each a leaf needs. The first counts all rows."""
+def _minimums(
+    rule: Tree, logged: np.ndarray | None, counted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return (count, row) indicators, and how many of each a leaf needs. The first is for its size."""
     if rule.min_leaf == 1 and rule.min_per_action == 0:
-        return np.empty((0, rows)), np.empty(0)
-    counts, need = np.ones((1, rows)), [rule.min_leaf]
+        return np.empty((0, len(counted))), np.empty(0)
+    counts, need, rows = counted[None], [rule.min_leaf], int(counted.sum())
     if rule.min_per_action:
         if logged is None:
             raise InputError(

@@ -1,0 +1,214 @@
+"""From a policy and logs to a held-out estimate and a verdict."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.constraints.base import Scope
+from bayesdecide.core.choices import Choice, read_choice
+from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.provenance import Provenance
+from bayesdecide.core.tables import per_row
+from bayesdecide.core.text import count, listing
+from bayesdecide.decision.comparison import Comparison
+from bayesdecide.decision.decide import choose_baseline
+from bayesdecide.decision.empirical import EmpiricalDecision
+from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.decision.result import Decision
+from bayesdecide.decision.validation import HeldOut, decided_for, on_successive_folds
+from bayesdecide.losses.base import as_loss
+from bayesdecide.offpolicy.estimators import terms_of
+from bayesdecide.offpolicy.logs import Logs, checked_estimator
+from bayesdecide.offpolicy.scores import Scores
+from bayesdecide.offpolicy.targeting import Targeting, targeting_of
+from bayesdecide.solvers.policy import Policy
+
+_LEAST_FRESH = 50
+
+
+def evaluate(
+    policy: Any,
+    logs: Logs | None = None,
+    loss: Any = None,
+    *,
+    baseline: Any = None,
+    estimator: str | None = None,
+    progress: bool = True,
+) -> Evaluation:
+    """Estimate what a policy would have earned on rows that did not choose it, and give a verdict.
+
+    Parameters
+    ----------
+    policy
+        A `Policy`, an action, a Series of actions, probabilities by action as a dict or a DataFrame,
+        or a function from the table to one of those. Rows that a `Policy` was learned from are
+        recognised and left out. Given a decision and the rows that it was learned from, its whole
+        procedure is rerun on successive folds.
+    logs : Logs, optional
+        For a decision, by default its own rows, with estimated propensities unless it had logs.
+    loss : Loss or callable, optional
+        For a decision, by default its own.
+    baseline : optional
+        An action, any other policy, or "logged" for the actions that were taken. By default the best
+        simple rule: one action for everyone, or under limits the policy's shares at random.
+    estimator : str, optional
+        By default that of the logs.
+    progress : bool
+        Whether rerunning a decision shows a progress bar.
+
+    Returns
+    -------
+    Evaluation
+    """
+    decision = policy if isinstance(policy, Decision | EmpiricalDecision) else None
+    if decision is not None:
+        policy, logs, loss = (
+            decision.policy,
+            logs or logs_of(decision),
+            decision.loss if loss is None else loss,
+        )
+    if not isinstance(logs, Logs) or loss is None:
+        raise InputError(
+            "evaluate takes a policy, bayesdecide.Logs and a loss; or a decision alone."
+        )
+    loss, estimator = as_loss(loss), checked_estimator(estimator or logs.estimator)
+    seen, everyone = _seen(policy, logs, loss), np.arange(len(logs.sample))
+    fresh, notes = np.flatnonzero(~seen), []
+    enough = len(fresh) >= min(_LEAST_FRESH, len(seen)) and (
+        decision is None or len(fresh) >= len(seen) / 3
+    )
+    if decision is not None and not enough:
+        basis, held = "successive folds", on_successive_folds(decision, logs, progress)
+    else:
+        basis, rows = ("held out", fresh) if enough else ("in sample", everyone)
+        units = logs.sample.units if len(rows) == len(seen) else logs.sample.units.iloc[rows]
+        held = HeldOut(rows, {"rule": read_choice(policy, units, logs.actions, logs.continuous)})
+        if isinstance(decision, Decision):
+            others = decided_for(decision, logs, rows, decision.evidence)
+            held = replace(others, choices=others.choices | {"bayes": held.choices["rule"]})
+        if seen.any():
+            message = f"{count(int(seen.sum()), 'row')} helped to choose the rule, and " + (
+                "are left out." if enough else "too few others are left."
+            )
+            notes.append(Diagnostic("rows_left_out" if enough else "in_sample", message))
+    scores = Scores(
+        logs if len(held.rows) == len(seen) else logs.subset(held.rows), loss, estimator
+    )
+    weight = scores.sample.trial.weight
+    scope, quo = Scope(scores.sample.units, logs.actions, weight / weight.mean(), 0), None
+    constraints: tuple[Any, ...] = ()
+    if isinstance(policy, Policy):
+        scope, quo = (
+            replace(policy._scope(scope.units, scope.weight), actions=logs.actions),
+            policy.baseline,
+        )
+        constraints = tuple(
+            each.scaled(len(held.rows) / (policy._units or len(held.rows)))
+            for each in policy.constraints
+        )
+    if quo is None or not (logs.continuous or quo in logs.actions):
+        quo = choose_baseline(None, scores.loss)
+    claims = None if decision is None or loss is not decision.loss else decision.regret["risk"]
+    return Comparison(
+        scores, held, policy, baseline, quo, constraints, scope, basis, claims, tuple(notes)
+    ).evaluation()
+
+
+def targeting_curve(
+    priority: Any, logs: Logs, loss: Any, *, action: Any = None, baseline: Any = None
+) -> Targeting:
+    """Find whether the units that a score ranks first really gain more from an action.
+
+    The score must not have been learned from these rows. For a Bayes decision's own ranking, held
+    out, use ``evaluate(decision).targeting``.
+
+    Parameters
+    ----------
+    priority : str, Series or function of the table
+        Higher is treated first.
+    logs : Logs
+    loss : Loss or callable
+    action : label or policy, optional
+        What those treated get. By default the only action other than the baseline.
+    baseline : label, optional
+        By default the cheapest action.
+
+    Returns
+    -------
+    Targeting
+    """
+    if not isinstance(logs, Logs):
+        raise InputError(f"targeting_curve takes bayesdecide.Logs, not {type(logs).__name__}.")
+    scores, units = Scores(logs, as_loss(loss), logs.estimator), logs.sample.units
+    ranks = per_row(priority(units) if callable(priority) else priority, units, "priority")
+    baseline = choose_baseline(None, scores.loss) if baseline is None else baseline
+    others = [each for each in logs.actions if each != baseline]
+    if action is None and len(others) > 1:
+        raise InputError(f"Say with action= which of {listing(others)} those treated get.")
+    choices = [
+        read_choice(each, units, logs.actions, logs.continuous)
+        for each in (baseline, others[0] if action is None else action)
+    ]
+    base, treated = (terms_of(scores, own).paired for own in scores.weigh(choices))
+    return replace(targeting_of(logs.sample, ranks, base - treated), diagnostics=logs.diagnostics)
+
+
+def logs_of(decision: Decision | EmpiricalDecision, **options: Any) -> Logs:
+    """Return the rows that a decision was learned from, as logs."""
+    if isinstance(decision, EmpiricalDecision):
+        return decision._recipe.logs
+    trial = decision.evidence.trial
+    if trial is None or decision.evidence.outcomes:
+        raise InputError(
+            "This decision has no table of one outcome to hold out from. Pass logs, and a loss "
+            "of their outcome."
+        )
+    roles, cluster = trial.roles, trial.position("cluster")
+    features = [feature.name for feature in trial.features if feature.kind != "cluster"]
+    options |= {
+        "cluster": None if cluster is None else trial.features[cluster].name,
+        "weights": roles.weights,
+    }
+    return Logs(
+        trial.table,
+        outcome=roles.outcome,
+        action=roles.action,
+        features=features,
+        continuous=roles.continuous,
+        **options,
+    )
+
+
+def _seen(policy: Any, logs: Logs, loss: Any) -> np.ndarray:
+    """Tell which rows helped to choose a policy, or share a cluster with one that did."""
+    source, sample, roles = (
+        getattr(policy, "_learned_from", None),
+        logs.sample,
+        logs.sample.trial.roles,
+    )
+    if source is None:
+        return np.zeros(len(sample), bool)
+    seen = source.seen(sample.units, (roles.outcome, roles.action))
+    if isinstance(source, Provenance) and source.losses is not None and seen.any():
+        seen = seen & _echoes(source, policy.labels, logs, loss)
+    return seen if sample.clusters is None else np.isin(sample.clusters, sample.clusters[seen])
+
+
+def _echoes(source: Provenance, labels: tuple[Any, ...], logs: Logs, loss: Any) -> bool:
+    """Tell whether a solved table holds these rows' own noise, as scores do and true risks do not."""
+    assert source.losses is not None
+    if logs.continuous or set(labels) != set(logs.actions):
+        return False
+    position = source.positions(logs.sample.units)
+    rows = np.flatnonzero(position >= 0)
+    table = source.losses[np.ix_(pd.Index(labels).get_indexer(logs.actions), position[rows])]
+    own = Choice(len(labels), logs.sample.trial.arm[rows]).mean_of(table) - table.mean(axis=0)
+    noise = Scores(logs, loss, "dr").residual[rows]
+    return bool(
+        own.std()
+        and noise.std()
+        and abs(np.corrcoef(own, noise)[0, 1]) > max(0.25, 4 / len(rows) ** 0.5)
+    )

@@ -1,0 +1,148 @@
+"""Holding a whole procedure out: learn on the earlier folds, and choose for the next.
+
+In ordinary cross-validation each fold helps to choose the other folds' rules, and intervals are too
+narrow near no effect. Here a fold's rule is settled before the fold is seen, so its errors are not.
+"""
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from rich.progress import track
+
+from bayesdecide.core.choices import Choice, read_choice
+from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.evidence import Evidence
+from bayesdecide.decision.decide import carry_out, fitted_weights
+from bayesdecide.decision.empirical import EmpiricalDecision, maximise_welfare
+from bayesdecide.decision.result import Decision
+from bayesdecide.offpolicy.logs import Logs
+
+_ENDS = np.linspace(
+    1 / 3, 1, 5
+)  # the first third only teaches, since a rule from less would be poor
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Some of the logged rows, and each rule's choices for them. The first is the one being judged.
+
+    `targeted` is the best action other than the baseline, and `priority` its predicted gain.
+    """
+
+    rows: np.ndarray
+    choices: dict[str, Choice]
+    priority: np.ndarray | None = None
+    targeted: np.ndarray | None = None
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+
+def on_successive_folds(
+    decision: Decision | EmpiricalDecision, logs: Logs, progress: bool
+) -> HeldOut:
+    """Rerun a decision as it was specified for each of four folds."""
+    lot, parts = logs.sample.lot, []
+    for start, end in track(
+        list(itertools.pairwise(_ENDS)), "Holding out", transient=True, disable=not progress
+    ):
+        learned, held = np.flatnonzero(lot < start), np.flatnonzero((lot >= start) & (lot < end))
+        if len(held) == 0:
+            continue
+        if len(np.unique(logs.sample.trial.arm[learned])) < (
+            2 if logs.continuous else np.count_nonzero(logs.sample.trial.counts)
+        ):
+            raise InputError(
+                "There are too few rows or clusters to hold some out: a third of them lacks an action."
+            )
+        if isinstance(decision, EmpiricalDecision):
+            recipe = decision._recipe
+            policy = maximise_welfare(
+                replace(recipe, logs=logs, units=recipe.decided).on(learned)
+            ).policy
+            parts.append(
+                HeldOut(
+                    held,
+                    {
+                        "rule": read_choice(
+                            policy, logs.sample.units.iloc[held], logs.actions, logs.continuous
+                        )
+                    },
+                )
+            )
+        else:
+            parts.append(
+                decided_for(
+                    decision, logs, held, decision.evidence.refit(logs.sample.units.iloc[learned])
+                )
+            )
+    order = np.argsort(np.concatenate([part.rows for part in parts]))
+
+    def joined(arrays: list[Any]) -> Any:
+        return None if arrays[0] is None else np.concatenate(arrays, axis=-1)[..., order]
+
+    choices = {
+        name: Choice(
+            len(logs.actions),
+            *(
+                joined([getattr(p.choices[name], k) for p in parts])
+                for k in ("position", "probabilities")
+            ),
+        )
+        for name in parts[0].choices
+    }
+    rows, priority, targeted = (
+        joined([getattr(p, name) for p in parts]) for name in ("rows", "priority", "targeted")
+    )
+    return HeldOut(
+        rows,
+        choices,
+        priority,
+        targeted,
+        tuple(dict.fromkeys(n for p in parts for n in p.diagnostics)),
+    )
+
+
+def decided_for(decision: Decision, logs: Logs, rows: np.ndarray, evidence: Any) -> HeldOut:
+    """Decide for some logged rows from other evidence, which never reads their outcomes."""
+    request, units = decision._problem.request, logs.sample.units.iloc[rows]
+    if evidence.continuous:
+        evidence = Evidence.at_doses(evidence, request.evidence.actions)
+    constraints = tuple(
+        each.scaled(len(rows) / len(decision.units)) for each in request.constraints
+    )
+    again = carry_out(
+        replace(
+            request,
+            evidence=evidence,
+            units=units,
+            weights=fitted_weights(evidence, units),
+            constraints=constraints,
+        )
+    )
+    problem, tally = again._problem, again._tally
+
+    def choice(chosen: np.ndarray, dose: np.ndarray | None = None) -> Choice:
+        labels = problem.label(chosen, dose)
+        labels = labels.clip(logs.actions[0], logs.actions[-1]) if logs.continuous else labels
+        return read_choice(labels, units, logs.actions, logs.continuous)
+
+    choices = {"bayes": choice(tally.choices["bayes"], tally.dose)}
+    choices |= {name: choice(tally.choices[name]) for name in ("plug_in",) if name in tally.choices}
+    gains = tally.risk[problem.baseline] - tally.risk
+    gains[problem.baseline] = -np.inf
+    notes = [
+        Diagnostic(
+            "fold_not_converged",
+            "The fit to some folds has not converged, so the procedure may look worse than it is.",
+        )
+    ]
+    unsettled = any(note.code == "not_converged" for note in evidence.diagnostics)
+    return HeldOut(
+        rows,
+        choices,
+        gains.max(axis=0),
+        choice(gains.argmax(axis=0)).position,
+        tuple(notes * unsettled),
+    )

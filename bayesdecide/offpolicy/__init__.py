@@ -1,0 +1,1 @@
+"""Evidence from logged actions: scores, estimates of a policy, and where the logs are too thin."""

@@ -1,0 +1,37 @@
+"""Predictions for each row from a model that never saw it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayesdecide.core.amounts import Units
+from bayesdecide.core.parallel import in_parallel
+from bayesdecide.offpolicy.sample import Sample
+
+_MOST_KEPT = 2**24
+_WORTH_THREADS = 20_000
+Model = Callable[[np.ndarray], np.ndarray]  # from rows' positions to their (action, row) table
+
+
+class CrossFit:
+    """One model for each fold, fitted by `fit` to rows from the others. Small tables are kept."""
+
+    def __init__(self, sample: Sample, fit: Callable[[np.ndarray], Model]) -> None:
+        # Small fits are mostly Python, so threads would only take turns.
+        each: Any = in_parallel if len(sample) > _WORTH_THREADS else map
+        self._sample, self._models = sample, list(each(fit, sample.training()))
+        self._kept: np.ndarray | None = None
+        if len(sample) * sample.logged.actions <= _MOST_KEPT:
+            self._kept = np.hstack(list(each(self, sample.tiles())))
+
+    def __call__(self, units: Units) -> np.ndarray:
+        """Return the (action, row) table of some rows."""
+        if self._kept is not None:
+            return self._kept[:, units]
+        rows = np.arange(*units.indices(len(self._sample))) if isinstance(units, slice) else units
+        fold, table = self._sample.fold[rows], np.empty((len(rows), self._sample.logged.actions))
+        for index, model in enumerate(self._models):
+            if len(own := np.flatnonzero(fold == index)):
+                table[own] = model(rows[own]).T
+        return table.T

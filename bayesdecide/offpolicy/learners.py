@@ -1,0 +1,212 @@
+"""The models that predict a logged value, or the action, from the features.
+
+Each is fitted to some rows of a trial, and returns a function from encoded features to an (action, unit)
+table. Their errors cost only precision, so they are chosen to be quick and never much worse than a mean.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from bayesdecide.core.regressors import Regressors
+from bayesdecide.core.trial import Trial
+
+Predictor = Callable[[np.ndarray], np.ndarray]
+
+_ROWS_FOR_TREES = 400
+_FEW_ACTIONS = 8  # with more, the trees are shared by all actions, which keeps a table quick
+_PENALTIES = np.logspace(-2, 7, 19)
+_TREES: dict[str, Any] = {
+    "max_iter": 150,
+    "learning_rate": 0.15,
+    "max_leaf_nodes": 12,
+    "n_iter_no_change": 6,
+}
+
+
+def regress(trial: Trial, y: np.ndarray, actions: Sequence[Any], estimator: Any) -> Predictor:
+    """Fit a user's estimator, or ridge regressions followed by boosted trees on what they leave."""
+    regressors, centre, spread = Regressors(trial), np.average(y, weights=trial.weight), y.std()
+    if spread == 0:
+        return lambda x: np.full((len(actions), len(x)), centre)
+    if estimator is not None:
+        return _own(trial, y, actions, estimator, regressors)
+    y, matrix = ((y - centre) / spread).round(7), regressors(trial.x)
+    if trial.roles.continuous:
+        mean, size = trial.dose.mean(), trial.dose.std()
+        given, grid = (trial.dose - mean) / size, (np.array(actions) - mean) / size
+        powers, terms = np.vander(given, 4, True)[:, 2:], matrix.shape[1]
+        design = np.hstack([matrix, given[:, None] * matrix, powers])
+        fitted = _ridge([(design, y, trial.weight)])[0]
+        slopes, residual = fitted[:terms] + np.outer(grid, fitted[terms:-2]), y - design @ fitted
+        slopes[:, 0] += np.vander(grid, 4, True)[:, 2:] @ fitted[-2:]
+    else:
+        given, grid = trial.arm, np.arange(len(actions))
+        slopes = _by_action(matrix, y, trial)
+        residual = y - np.einsum("ut,ut->u", matrix, slopes[trial.arm])
+    few = trial.roles.continuous or len(actions) <= _FEW_ACTIONS
+    trees = _boosted(np.column_stack([trial.x, given]) if few else trial.x, residual, trial.weight)
+
+    def predict(x: np.ndarray) -> np.ndarray:
+        table = slopes @ regressors(x).T
+        if trees is not None:
+            table += (
+                [trees(np.column_stack([x, np.full(len(x), own)])) for own in grid]
+                if few
+                else trees(x)
+            )
+        table *= spread
+        return np.add(table, centre, out=table)
+
+    return predict
+
+
+def classify(trial: Trial, estimator: Any) -> Predictor:
+    """Fit a user's classifier, or the simplest model of the action that the last rows do not refute."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.linear_model import LogisticRegression
+
+    regressors, actions = Regressors(trial), len(trial.actions)
+
+    def fitted(model: Any, rows: slice) -> Predictor:
+        shares = (np.bincount(trial.arm[rows], minlength=actions) / len(trial.arm[rows]))[:, None]
+        if model is None or np.count_nonzero(shares) < 2 or regressors(trial.x[:1]).shape[1] == 1:
+            return lambda x: np.repeat(shares, len(x), axis=1)
+        model = _alone(deepcopy(model).fit, regressors(trial.x[rows])[:, 1:], trial.arm[rows])
+
+        def predict(x: np.ndarray) -> np.ndarray:
+            table = np.zeros((actions, len(x)))
+            table[model.classes_] = _alone(model.predict_proba, regressors(x)[:, 1:]).T
+            return table
+
+        return predict
+
+    if estimator is None:
+        tried = [None, LogisticRegression(max_iter=300)]
+        cut = len(trial.y) * 3 // 4
+        if (
+            cut >= 2 * _ROWS_FOR_TREES
+            and actions <= _FEW_ACTIONS
+            and np.bincount(trial.arm[:cut]).min() >= 30
+        ):
+            tried.append(
+                HistGradientBoostingClassifier(early_stopping=True, random_state=0, **_TREES)
+            )
+        arm, best = trial.arm[cut:], None
+        for model in tried:
+            score = np.log(
+                fitted(model, slice(cut))(trial.x[cut:])[arm, np.arange(len(arm))] + 1e-3 / actions
+            )
+            # Missing a confounder costs bias, so a regression needs only to be no worse than the shares.
+            margin = (
+                0.0
+                if best is None
+                else (score - best).std() * len(arm) ** 0.5 * (-0.5 if model is tried[1] else 1)
+            )
+            if best is None or (score - best).sum() > margin:
+                estimator, best = model, score
+    return fitted(estimator, slice(None))
+
+
+def _alone(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Call scikit-learn on one thread. Its own threads spin, and are many times slower on a busy machine."""
+    with _threads().limit(limits=1, user_api="openmp"):
+        return call(*arguments, **options)
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    import sklearn.ensemble  # noqa: F401 (its OpenMP library must be loaded to be found)
+
+    return ThreadpoolController()
+
+
+def _by_action(matrix: np.ndarray, y: np.ndarray, trial: Trial) -> np.ndarray:
+    """Return each action's coefficients: shared ones, and its own departures shrunk toward those."""
+    weight, actions = trial.weight, len(trial.actions)
+    shared = _ridge([(matrix, y, weight)])[0]
+    residual, order = y - matrix @ shared, np.argsort(trial.arm, kind="stable")
+    groups = np.split(order, np.bincount(trial.arm, minlength=actions).cumsum()[:-1])
+    levels = _ridge([(matrix[rows, :1], residual[rows], weight[rows]) for rows in groups])
+    residual = residual - levels[trial.arm, 0]
+    slopes = shared + _ridge([(matrix[rows], residual[rows], weight[rows]) for rows in groups])
+    slopes[:, 0] += levels[:, 0]
+    return slopes
+
+
+def _ridge(parts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> np.ndarray:
+    """Fit several regressions with one penalty, chosen by generalised cross-validation."""
+    pieces, squares, used, rows = [], np.zeros(len(_PENALTIES)), np.zeros(len(_PENALTIES)), 0
+    for matrix, y, weight in parts:
+        values, vectors = np.linalg.eigh(matrix.T @ (weight[:, None] * matrix))
+        values, moments = np.maximum(values, 0), vectors.T @ (matrix.T @ (weight * y))
+        inverse = 1 / (values + _PENALTIES[:, None])
+        squares += weight @ y**2 - (inverse * (2 - values * inverse)) @ moments**2
+        used, rows = used + inverse @ values, rows + len(y)
+        pieces.append((vectors, inverse * moments))
+    best = np.argmin((squares + 1e-12) / np.maximum(1 - 1.2 * used / rows, 1e-9) ** 2)
+    return np.array([vectors @ shrunk[best] for vectors, shrunk in pieces])
+
+
+def _boosted(x: np.ndarray, residual: np.ndarray, weight: np.ndarray) -> Predictor | None:
+    """Return boosted trees, or None if they do not help on the last fifth of the rows."""
+    usable = np.flatnonzero(np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0))
+    if len(x) < _ROWS_FOR_TREES or len(usable) == 0:
+        return None
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    cut, x = len(x) * 4 // 5, x[:, usable]
+    weights: Any = (None, None) if np.ptp(weight) == 0 else (weight[:cut], weight[cut:])
+    model = HistGradientBoostingRegressor(
+        early_stopping=True, tol=1e-4 * residual.var(), random_state=0, **_TREES
+    )
+    _alone(
+        model.fit,
+        x[:cut],
+        residual[:cut],
+        weights[0],
+        X_val=x[cut:],
+        y_val=residual[cut:],
+        sample_weight_val=weights[1],
+    )
+    if model.validation_score_[-1] < 0.99 * model.validation_score_[0]:
+        return None
+    return lambda new: _alone(model.predict, new[:, usable])
+
+
+def _own(
+    trial: Trial, y: np.ndarray, actions: Sequence[Any], estimator: Any, regressors: Regressors
+) -> Predictor:
+    def columns(x: np.ndarray, dose: Any) -> np.ndarray:
+        matrix = regressors(x)
+        return (
+            np.column_stack([matrix[:, 1:], dose * matrix[:, 0]])
+            if trial.roles.continuous
+            else matrix[:, int(matrix.shape[1] > 1) :]
+        )
+
+    def fitted(rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        if len(np.unique(y[rows])) < 2:
+            return lambda matrix: np.full(len(matrix), y[rows][0] if len(rows) else y.mean())
+        weights = {"sample_weight": trial.weight[rows]} if trial.roles.weights else {}
+        matrix, model = (
+            columns(trial.x[rows], trial.dose[rows] if trial.roles.continuous else None),
+            deepcopy(estimator),
+        )
+        if not hasattr(model, "predict_proba"):
+            return model.fit(matrix, y[rows], **weights).predict
+        values, codes = np.unique(y[rows], return_inverse=True)
+        model.fit(matrix, codes, **weights)
+        return lambda new: model.predict_proba(new) @ values
+
+    if trial.roles.continuous:
+        models = [fitted(np.arange(len(y)))] * len(actions)
+    else:
+        models = [fitted(np.flatnonzero(trial.arm == arm)) for arm in range(len(actions))]
+    return lambda x: np.array(
+        [model(columns(x, action)) for model, action in zip(models, actions, strict=True)]
+    )

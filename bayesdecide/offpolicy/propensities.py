@@ -1,0 +1,293 @@
+"""The chance that each logged action had: reading it, checking it, or estimating it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from bayesdecide.core.amounts import Units, table_of
+from bayesdecide.core.choices import Choice
+from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.tables import is_missing, per_row, rows_at_fault
+from bayesdecide.core.text import count, listing, number, percent
+from bayesdecide.offpolicy.crossfit import CrossFit, Model
+from bayesdecide.offpolicy.learners import classify, regress
+from bayesdecide.offpolicy.sample import Sample
+
+_THIN = 0.02  # of an equal share: an action rarer than this is too rare to learn about
+_SURPRISE = 5.0  # standard errors
+_CHECKED = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """What the user said: an (action, row or 1) table, the logged action's chance, or neither."""
+
+    actions: tuple[Any, ...]
+    table: np.ndarray | None
+    own: np.ndarray | None
+    model: Any
+    clip: float | None
+    bandwidth: float | None
+
+    @property
+    def known(self) -> bool:
+        """Whether any chances were given."""
+        return self.own is not None
+
+    def subset(self, rows: np.ndarray) -> "Given":
+        """Return those of some rows."""
+        table = (
+            self.table if self.table is None or self.table.shape[1] == 1 else self.table[:, rows]
+        )
+        return replace(self, table=table, own=None if self.own is None else self.own[rows])
+
+    def fitted(self, sample: Sample) -> "Propensities":
+        """Estimate what was not given."""
+        table, own, chances = self.table, self.own, None
+        if own is None:
+            chances = CrossFit(sample, lambda rows: self._estimated(sample, rows))
+            own = np.concatenate(
+                [sample.logged.take(t).mean_of(chances(t)) for t in sample.tiles()]
+            )
+            return Propensities(self, sample, own, chances)
+        if table is None:
+            return Propensities(self, sample, own, None)
+        return Propensities(
+            self, sample, own, lambda rows: table if table.shape[1] == 1 else table[:, rows]
+        )
+
+    def _estimated(self, sample: Sample, rows: np.ndarray) -> Model:
+        trial, x = sample.trial.subset(rows), sample.trial.x
+        if not trial.roles.continuous:
+            predict = classify(trial, self.model)
+            return lambda own: predict(x[own])
+        # A dose is its prediction plus noise, whose density is a smoothed histogram.
+        plain = replace(
+            trial, roles=replace(trial.roles, continuous=False), actions=(0,), arm=0 * trial.arm
+        )
+        centre, grid = regress(plain, trial.dose, (0,), self.model), np.array(self.actions)
+        noise = trial.dose - centre(trial.x)[0]
+        width = 0.5 * noise.std() * len(noise) ** -0.2 + 1e-3 * np.ptp(grid)
+        points, sorted_noise = np.linspace(-np.ptp(grid), np.ptp(grid), 801), np.sort(noise)
+
+        def density(own: np.ndarray) -> np.ndarray:
+            below, middle = np.searchsorted(sorted_noise, points) / len(noise), centre(x[own])
+            ends = [
+                np.clip(grid + side * 2 * width, grid[0], grid[-1])[:, None] for side in (-1, 1)
+            ]
+            low, high = (np.interp(end - middle, points, below) for end in ends)
+            return (high - low) / (ends[1] - ends[0])
+
+        return density
+
+
+@dataclass(frozen=True, eq=False)
+class Propensities:
+    """`own` is each logged action's chance, and `chances` gives all actions' for some rows, if known."""
+
+    given: Given
+    sample: Sample
+    own: np.ndarray
+    chances: Callable[[Units], np.ndarray] | None
+
+    @cached_property
+    def thin(self) -> float:
+        """The chance, or for a dose the density, below which the logs say next to nothing."""
+        actions = self.given.actions
+        return _THIN / (
+            actions[-1] - actions[0] if self.sample.trial.roles.continuous else len(actions)
+        )
+
+    @cached_property
+    def inverse(self) -> np.ndarray:
+        """One over each logged action's chance, after any clipping."""
+        return 1 / np.maximum(self.own, self._floor)
+
+    def ratio(self, choice: Choice, rows: Units) -> np.ndarray:
+        """Return the importance weight of some rows, for a choice for those rows."""
+        if self.sample.trial.roles.continuous:
+            return choice.mean_of(self.ratios(rows))
+        return choice.chance_of(self.sample.logged.take(rows)) * self.inverse[rows]
+
+    def ratios(self, rows: Units) -> np.ndarray:
+        """Return the (action, row) weights of the rules that give everyone one action."""
+        logged = self.sample.logged.take(rows)
+        if not self.sample.trial.roles.continuous:
+            return logged.table() * self.inverse[rows]
+        grid = np.array(self.given.actions)[:, None] / self._bandwidth
+        dose = grid[0] + logged.position * (grid[1] - grid[0])
+        inside = ndtr(grid[-1] - grid) - ndtr(
+            grid[0] - grid
+        )  # a kernel at the edge loses half its mass
+        return (
+            np.exp(-((grid - dose) ** 2) / 2)
+            / (np.sqrt(2 * np.pi) * self._bandwidth * inside)
+            * self.inverse[rows]
+        )
+
+    @cached_property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """What was clipped, and whether known chances disagree with the actions that were taken."""
+        found = []
+        if clipped := int((self.own < self._floor).sum()):
+            message = (
+                f"The propensities of {count(clipped, 'row')} were raised to {number(self._floor)}, "
+                "which trades variance for bias."
+            )
+            found.append(Diagnostic("clipped", message))
+        if self.given.known and (worst := self._mismatch()):
+            found.append(Diagnostic("propensity_mismatch", worst))
+        return tuple(found)
+
+    @property
+    def _floor(self) -> float:
+        return self.given.clip or (0.0 if self.given.known else self.thin)
+
+    @cached_property
+    def _bandwidth(self) -> float:
+        step = self.given.actions[1] - self.given.actions[0]
+        return max(
+            self.given.bandwidth or 0.8 * self.sample.trial.dose.std() * len(self.own) ** -0.2,
+            step / 2,
+        )
+
+    def _mismatch(self) -> str | None:
+        sample, actions = self.sample, self.given.actions
+        if self.chances is None:  # the weights of one action can average under one, but never over
+            means = np.bincount(sample.trial.arm, self.inverse) / len(sample)
+            action = int(means.argmax())
+            mean, error, _ = sample.estimate(self.inverse * (sample.trial.arm == action))
+            if sample.trial.roles.continuous or mean < 1.2 + _SURPRISE * error:
+                return None
+            return (
+                f"The propensities are too small for {actions[action]!r}: its rows stand for "
+                f"{percent(mean)} of all rows."
+            )
+        rows = np.arange(0, len(sample), 1 + len(sample) * len(actions) // (8 * _CHECKED))
+        surprises = _surprises(sample, self.chances(rows), rows)
+        if surprises.max() < _SURPRISE:
+            return None
+        action = int(surprises.argmax())
+        return (
+            f"The propensities do not match the logs: {actions[action]!r} was taken in "
+            f"{percent(np.mean(sample.trial.arm == action))} of rows, and they promise "
+            f"{percent(self.chances(rows)[action].mean())}, or promise it to other rows."
+        )
+
+
+def read_propensities(
+    given: Any,
+    sample: Sample,
+    actions: tuple[Any, ...],
+    model: Any,
+    clip: float | None,
+    bandwidth: float | None,
+) -> Given:
+    """Check what the user gave against the logged actions."""
+    if given is None:
+        return Given(actions, None, None, model, clip, bandwidth)
+    if model is not None:
+        raise InputError("Give either the propensities or a propensity_model, not both.")
+    units, dose = sample.units, sample.trial.roles.continuous
+    table: Any
+    if isinstance(given, Mapping | pd.DataFrame):
+        if dose:
+            raise InputError(
+                "The action is a dose, so give the density of the logged dose, as a column or a number."
+            )
+        table = _table(given, actions, units)
+        own = sample.logged.mean_of(table)
+    else:
+        own = (
+            np.full(len(units), float(given))
+            if isinstance(given, Real)
+            else per_row(given, units, "propensity")
+        )
+        table = np.where(sample.logged.table() > 0, own, 1 - own) if len(actions) == 2 else None
+    if (faulty := ~((own > 0) & (own <= (np.inf if dose else 1)))).any():
+        raise InputError(
+            "The propensity of a logged action must be above "
+            f"0{'' if dose else ' and at most 1'}, but is not in "
+            f"{rows_at_fault(pd.Series(own, units.index), faulty)}. An action that was taken had some chance."
+        )
+    if table is not None and not isinstance(given, Mapping | pd.DataFrame):
+        _refuse_one_actions_chance(sample, table, own, actions)
+    if not dose and len(units) < len(sample.trial.table):
+        table, own = _among_complete(sample, table, own)
+    return Given(actions, table, own, None, clip, bandwidth)
+
+
+def _table(given: Any, actions: tuple[Any, ...], units: pd.DataFrame) -> np.ndarray:
+    absent = [action for action in actions if action not in given]
+    if absent:
+        raise InputError(
+            f"The propensities are for {listing(given, 30)}, but the logs also hold {listing(absent)}."
+        )
+    same = isinstance(given, Mapping) and all(isinstance(value, Real) for value in given.values())
+    shown = units.iloc[:1] if same else units
+    table = table_of("propensity", given, actions, shown)
+    faulty = (
+        (table < 0).any(axis=0) | (table > 1).any(axis=0) | (np.abs(table.sum(axis=0) - 1) > 1e-3)
+    )
+    if faulty.any():
+        sums = pd.Series(table.sum(axis=0), shown.index)
+        where = f"sum to {sums.iloc[0]:g}" if same else f"do not in {rows_at_fault(sums, faulty)}"
+        raise InputError(
+            f"Propensities must lie from 0 to 1 and sum to one over the actions, but these {where}."
+        )
+    return table
+
+
+def _surprises(sample: Sample, chances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return by how many standard errors each action's count, or its pattern, departs from its chances."""
+    missed, worst = sample.logged.take(rows).table() - chances, np.zeros(len(chances))
+    groups = None if sample.clusters is None else sample.clusters[rows]
+    for along in (1.0, chances - chances.mean(axis=1, keepdims=True)):
+        terms, variance = (
+            missed * along,
+            np.broadcast_to(chances * (1 - chances) * along**2, missed.shape).sum(axis=1),
+        )
+        if groups is not None:
+            variance = np.maximum(
+                variance, [np.sum(np.bincount(groups, own) ** 2) for own in terms]
+            )
+        worst = np.maximum(worst, np.abs(terms.sum(axis=1)) / np.sqrt(variance + 1))
+    return worst
+
+
+def _refuse_one_actions_chance(
+    sample: Sample, table: np.ndarray, own: np.ndarray, actions: tuple[Any, ...]
+) -> None:
+    rows = np.arange(0, len(own), 1 + len(own) // _CHECKED)
+    as_given = _surprises(sample, table[:, rows], rows).max()
+    for action, other in ((1, np.array([1 - own, own])), (0, np.array([own, 1 - own]))):
+        if as_given > 4 > 1.25 * _surprises(sample, other[:, rows], rows).max():
+            raise InputError(
+                f"This propensity looks like the chance of {actions[action]!r} in every row, but "
+                "it must be the chance "
+                "of the action that the row had. Give each action's own, as in "
+                f"{{{actions[0]!r}: …, {actions[1]!r}: …}}."
+            )
+
+
+def _among_complete(
+    sample: Sample, table: np.ndarray | None, own: np.ndarray
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Return the chances among rows with an outcome, if those of each action are missing at random."""
+    trial = sample.trial
+    assigned = trial.table[trial.roles.action]
+    sizes = assigned[~is_missing(assigned)].value_counts().to_dict()
+    kept = (trial.counts + 1e-9) / (
+        np.array([sizes.get(action, 0) for action in trial.actions]) + 1e-9
+    )
+    if table is None:
+        return None, own * kept[trial.arm] * sum(sizes.values()) / len(own)
+    table = table * kept[:, None] / (kept @ table)
+    return table, sample.logged.mean_of(table)

@@ -1,0 +1,120 @@
+"""Logged rows as a sample: their folds, and the sampling error of a mean over them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from bayesdecide.core.amounts import Units
+from bayesdecide.core.choices import Choice
+from bayesdecide.core.trial import Trial
+
+_TILE_CELLS = 2**21
+_MOST_TRAINED = 100_000  # a model gains little from more, and its errors are corrected anyway
+
+
+class Estimate(NamedTuple):
+    """A mean, its standard error, and that error's degrees of freedom."""
+
+    mean: float
+    error: float
+    df: int
+
+    def interval(self, comparisons: int = 1) -> tuple[float, float]:
+        """Return the 95% interval, widened if this is the best of several."""
+        reach = self.error * stdtrit(self.df, 1 - 0.025 / comparisons) if self.df else np.inf
+        return float(self.mean - reach), float(self.mean + reach)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The complete rows, in the table's order. `logged` is their actions."""
+
+    trial: Trial
+    logged: Choice
+    clusters: np.ndarray | None
+    folds: int
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.trial.y)
+
+    @cached_property
+    def units(self) -> pd.DataFrame:
+        """Those rows of the user's table."""
+        table, rows = self.trial.table, self.trial.rows
+        return table if len(rows) == len(table) else table.iloc[rows]
+
+    @cached_property
+    def lot(self) -> np.ndarray:
+        """A random place from 0 to 1 for each row or cluster, whatever the table's order and units."""
+        rng, trial = np.random.default_rng(self.seed), self.trial
+        if self.clusters is not None:
+            count = int(self.clusters.max()) + 1
+            return (rng.permutation(count)[self.clusters] + 0.5) / count
+        content = pd.util.hash_array(trial.arm.astype(np.int64))
+        for values in trial.x.T:
+            content = pd.util.hash_array(content + pd.util.hash_array(values + 0.0))
+        height = (trial.y - trial.y.min()) / (np.ptp(trial.y) or 1) * (2**20 - 1)
+        lot = np.empty(len(self))
+        lot[
+            np.argsort(content >> np.uint64(20) << np.uint64(20) | height.round().astype(np.uint64))
+        ] = rng.permutation(len(self))
+        return (lot + 0.5) / len(self)
+
+    @cached_property
+    def fold(self) -> np.ndarray:
+        """Each row's fold. Two are enough where each leaves more rows than a model is given."""
+        return (self.lot * (2 if len(self) > 2 * _MOST_TRAINED else self.folds)).astype(
+            np.int8 if self.folds < 128 else int
+        )
+
+    def training(self) -> Iterator[np.ndarray]:
+        """Yield, for each fold in turn, rows from outside it."""
+        for fold in range(int(self.fold.max()) + 1):
+            rows = np.flatnonzero(self.fold != fold)
+            if len(rows) > _MOST_TRAINED:
+                rows = rows[self.lot[rows] * 4099 % 1 < _MOST_TRAINED / len(rows)]
+            yield rows[np.argsort(self.lot[rows], kind="stable")]
+
+    def spread(self, most: int) -> np.ndarray:
+        """Return about this many rows at random, or all of them."""
+        return (
+            np.arange(len(self))
+            if len(self) <= most
+            else np.flatnonzero(self.lot * 4099 % 1 < most / len(self))
+        )
+
+    def tiles(self) -> list[slice]:
+        """Cut the rows into runs whose tables are small."""
+        width = max(1, _TILE_CELLS // max(self.logged.actions, 8))
+        return [slice(start, min(start + width, len(self))) for start in range(0, len(self), width)]
+
+    def subset(self, rows: np.ndarray) -> "Sample":
+        """Return some of the rows."""
+        clusters = (
+            None
+            if self.clusters is None
+            else np.unique(self.clusters[rows], return_inverse=True)[1]
+        )
+        return replace(
+            self, trial=self.trial.subset(rows), logged=self.logged.take(rows), clusters=clusters
+        )
+
+    def estimate(self, values: np.ndarray, rows: Units = slice(None)) -> Estimate:
+        """Return the weighted mean of a value for each of some rows, with its jackknife error."""
+        weight = self.trial.weight[rows]
+        weight = weight / weight.sum()
+        mean = float(weight @ values)
+        pulls = weight * (values - mean)
+        if self.clusters is not None:
+            pulls, weight = (np.bincount(self.clusters[rows], own) for own in (pulls, weight))
+        count = np.count_nonzero(weight)
+        if count < 2:
+            return Estimate(mean, np.inf, 0)
+        pulls /= 1 - weight
+        return Estimate(mean, float(np.sqrt(pulls @ pulls * (count - 1) / count)), int(count) - 1)
