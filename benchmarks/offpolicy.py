@@ -34,11 +34,11 @@ def ours(table, policy, estimator):
 
 
 def theirs(table, policy, estimator):
-    """With its default of 10,000 bootstrap samples it is far slower, so it is given 100."""
+    """Its default is 10,000 bootstrap samples. It is given 1,000, which is about the least for 95%."""
     from obp.ope import DoublyRobust, InverseProbabilityWeighting, RegressionModel
     from sklearn.linear_model import LogisticRegression
 
-    actions = table["item"].max() + 1
+    actions = int(table["item"].max()) + 1
     given = {"reward": table["click"].to_numpy(), "action": table["item"].to_numpy()}
     more = {"pscore": table["chance"].to_numpy(), "action_dist": np.eye(actions)[policy][..., None]}
     if estimator == "dr":
@@ -49,7 +49,7 @@ def theirs(table, policy, estimator):
         more["estimated_rewards_by_reg_model"] = predicted
     method = DoublyRobust() if estimator == "dr" else InverseProbabilityWeighting()
     return tuple(
-        method.estimate_interval(**given, **more, n_bootstrap_samples=100, random_state=0).values()
+        method.estimate_interval(**given, **more, n_bootstrap_samples=1000, random_state=0).values()
     )[1:]
 
 

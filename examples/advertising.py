@@ -27,7 +27,7 @@ loss = bd.losses.NetBenefit(1, cost={"shown": 1})
 decision = bd.decide(
     bd.Logs(past, **roles, features=["sex", "age", "visits"]),
     loss,
-    rule=bd.rules.Tree(2, features=["age", "visits"], min_leaf=200),
+    rule=bd.rules.Tree(2, features=["age", "visits"], min_leaf=200, penalty=0.01),
     # Other features can stand in for a barred one, so the gap is limited too.
     constraints=[bd.constraints.Parity("shown", by="sex", gap=0.12)],
 )

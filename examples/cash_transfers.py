@@ -53,7 +53,8 @@ gains = {
 if find_spec("econml"):
     from econml.policy import DRPolicyForest
 
-    known, new = (table[features].fillna(trial[features].median()) for table in (trial, later))
+    centre, spread = trial[features].mean(), trial[features].std()
+    known, new = (((table[features] - centre) / spread).fillna(0) for table in (trial, later))
     forest = DRPolicyForest(random_state=0).fit(trial["welfare"], trial["paid"], X=known)
     gains["EconML policy forest"] = gain_of_first(forest.predict_value(new)[:, 0])
 shares = pd.Series(gains) / gains["oracle"]

@@ -41,4 +41,4 @@ columns = ["treated", "in sample", "held out", "low", "high", "everyone, held ou
 table = pd.DataFrame(
     rows.values(), pd.MultiIndex.from_tuples(rows, names=["rule", "cost"]), columns
 )
-print("\nGains per person over training nobody:", table.round(2), sep="\n")
+print("\nGains per person over training nobody:", table.round(2).to_string(), sep="\n")

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import bayesdecide as bd
 
-REPEATS = {"Glass": 100, "Vehicle": 100, "LetterRecognition": 20}
+REPEATS = {"Glass": 100, "Vehicle": 100, "LetterRecognition": 40}
 rng, mistakes, errors = np.random.default_rng(0), bd.losses.NetBenefit(value=-1), []
 for name, label in {"Glass": "Type", "Vehicle": "Class", "LetterRecognition": "lettr"}.items():
     data = pd.read_csv(Path(os.environ["BAYESDECIDE_DATA"], "uci", f"{name}.csv.gz")).sample(

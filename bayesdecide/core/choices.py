@@ -57,7 +57,12 @@ class Choice:
     def chance_of(self, other: "Choice") -> np.ndarray:
         """Return the chance that each unit gets the same action under both."""
         if other.position is None:
-            return self.mean_of(other.table())
+            own, theirs = self.probabilities, other.table()
+            return (
+                theirs[:, 0] @ own
+                if own is not None and theirs.shape[1] == 1
+                else self.mean_of(theirs)
+            )
         if (
             self.position is not None
             and self.position.dtype.kind == other.position.dtype.kind == "i"

@@ -39,9 +39,13 @@ class Support:
 
     @classmethod
     def of(
-        cls, trial: Trial, rows: Any = slice(None), clusters: np.ndarray | None = None
+        cls,
+        trial: Trial,
+        rows: Any = slice(None),
+        clusters: np.ndarray | None = None,
+        cleared: Any = (),
     ) -> "Support":
-        """Survey a trial. Regions are looked for among some of its rows."""
+        """Survey a trial. Regions are looked for among some rows, for actions not `cleared`."""
         features, group, borders = trial.described, trial.arm, None
         x, names = trial.x[:, : len(features)], tuple(map(repr, trial.actions))
         if trial.roles.continuous:
@@ -58,6 +62,7 @@ class Support:
         never_taken = tuple(
             (action, region)
             for action in range(len(names))
+            if action not in cleared
             for region in empty_regions(features, sampled, group[rows] == action)
         )
         low, high = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)

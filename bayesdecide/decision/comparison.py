@@ -52,7 +52,7 @@ class Comparison:
     def evaluation(self) -> Evaluation:
         """Estimate everything, and judge."""
         sample, (main, against) = self.scores.sample, (next(iter(self._choices)), self._against)
-        value, gain = sample.estimate(-self._terms[main].alone), self._gain(main, against)
+        value, gain = sample.estimate(-self._terms(main).alone), self._gain(main, against)
         low, high = gain.interval()
         limits, support = self._limits(self._choices[main]), self._overlap(main)
         findings = Findings(
@@ -81,7 +81,7 @@ class Comparison:
             self._table(against),
             self.policy,
             sample,
-            self._terms[against].paired - self._terms[main].paired,
+            self._terms(against).paired - self._terms(main).paired,
             self._ranking(),
         )
 
@@ -100,7 +100,7 @@ class Comparison:
             for each in (self.status_quo, self.baseline)
             if np.isscalar(each) and not self._is_logged(each)
         ]
-        shown = ranked[: _SHOWN_CONSTANTS if len(logs.sample) < 2**21 else 2]
+        shown = ranked[: _SHOWN_CONSTANTS if len(logs.sample) < 2**18 else 2]
         return {f"always {a}" if a in _NAMES else a: a for a in [*shown, *named]}
 
     @cached_property
@@ -124,32 +124,26 @@ class Comparison:
             zip(self._choices, self.scores.weigh(list(self._choices.values())), strict=True)
         )
 
-    @cached_property
-    def _terms(self) -> dict[Any, Terms]:
-        seen = self.scores.seen
-        return {name: terms_of(self.scores, own) for name, own in self._weighed.items()} | {
-            LOGGED: Terms(seen, seen)
-        }
+    def _terms(self, name: Any) -> Terms:
+        """Work these out afresh each time, since for large logs they are large."""
+        return (
+            Terms(self.scores.seen, self.scores.seen)
+            if name == LOGGED
+            else terms_of(self.scores, self._weighed[name])
+        )
 
     @cached_property
     def _simple(self) -> list[Any]:
-        """The simple rules that keep the limits, best first, and those that the logs cover before others."""
+        """The simple rules that keep the limits, best first."""
         weight = self.scores.sample.trial.weight
-        allowed = [
-            name
-            for name in (*self._labels, "random")
-            if self._limits(self._choices[name])["kept"].all()
-        ]
-        if (
-            not self.constraints
-        ):  # without limits, a mix of constant rules never beats the best of them
-            allowed.remove("random")
-        return sorted(
-            allowed,
-            key=lambda name: (
-                not self._overlap(name).sufficient,
-                weight @ self._terms[name].paired,
-            ),
+        # Without limits, a mix of constant rules never beats the best of them.
+        allowed = [*self._labels, "random"] if self.constraints else list(self._labels)
+        allowed = [name for name in allowed if self._limits(self._choices[name])["kept"].all()]
+        return sorted(allowed, key=lambda name: weight @ self._terms(name).paired)
+
+    def _best_covered(self, names: list[Any]) -> Any:
+        return next(
+            (name for name in names if self._overlap(name).sufficient), names[0] if names else None
         )
 
     @cached_property
@@ -169,12 +163,13 @@ class Comparison:
         if self.baseline is not None:
             return self._quo
         main = next(iter(self._choices.values()))
-        rivals = [
-            name
-            for name in self._simple
-            if self._is_learned or self._differs(main, self._choices[name]).any()
+        same = [
+            n
+            for n in self._simple[:1]
+            if not (self._is_learned or self._differs(main, self._choices[n]).any())
         ]
-        return (*rivals, self._quo)[0]
+        best = self._best_covered(self._simple[len(same) :])
+        return self._quo if best is None else best
 
     @property
     def _is_learned(self) -> bool:
@@ -185,12 +180,14 @@ class Comparison:
         return isinstance(given, str) and given == LOGGED and LOGGED not in self.scores.logs.actions
 
     def _gain(self, name: Any, against: Any) -> Estimate:
-        one, other = self._terms[name], self._terms[against]
+        return self._between(self._terms(name), self._terms(against))
+
+    def _between(self, one: Terms, other: Terms) -> Estimate:
         estimate = self.scores.sample.estimate(other.paired - one.paired)
         return estimate._replace(error=estimate.error + abs(other.bias - one.bias) / 1.96)
 
     def _constant(self, main: Any) -> tuple[Any, Estimate, Estimate] | None:
-        best = next((name for name in self._simple if name in self._labels), None)
+        best = self._best_covered([name for name in self._simple if name in self._labels])
         if best is None or best == self._quo or self._doubts(best, self._quo):
             return None
         return self._labels[best], self._gain(best, self._quo), self._gain(main, best)
@@ -226,7 +223,7 @@ class Comparison:
         for name, lead in ((main, ""), (against, f"For {self._words(against)}: ")):
             if name != LOGGED and not self._overlap(name).sufficient:
                 found.append(Diagnostic("unsupported", lead + self._overlap(name).headline))
-        if tamed := self._terms[main].tamed:
+        if tamed := self._terms(main).tamed:
             message = (
                 f"The estimator cut the weights of {count(tamed, 'row')}, and the "
                 "interval is widened for that."
@@ -236,8 +233,10 @@ class Comparison:
 
     def _table(self, against: Any) -> pd.DataFrame:
         rows, weight = {}, self.scores.sample.trial.weight
-        for name, terms in self._terms.items():
-            gain = self._gain(name, against)
+        other = self._terms(against)
+        for name in (*self._choices, LOGGED):
+            terms = self._terms(name)
+            gain = self._between(terms, other)
             low, high = gain.interval()
             low = -np.inf if self.basis == "in sample" and name in self.held.choices else low
             rows[name] = (0.0 - np.average(terms.alone, weights=weight), gain.mean, low, high)

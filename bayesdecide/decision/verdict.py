@@ -48,12 +48,12 @@ def judge(found: Findings) -> Verdict:
         action, over_status_quo, lead = found.constant
         least, most = over_status_quo.interval(found.actions)
         if least > 0 and (lead.interval()[0] <= 0 or found.broken):
+            f"{number(lead.mean)} ± {number(lead.interval()[1] - lead.mean)}"
+            margin = f"{number(lead.mean)} ± {number(lead.interval()[1] - lead.mean)}"
+            rest = "breaks a limit" if found.broken else f"is not shown to add to that ({margin})"
             reason = (
-                f"Deploy {action!r} for everyone: it gains {number(over_status_quo.mean)} per "
-                f"unit over {found.status_quo} "
-                f"(interval {number(least)} to {number(most)}), and the rule is not shown to do "
-                "better within its "
-                f"limits ({number(lead.mean)} ± {number(lead.interval()[1] - lead.mean)})."
+                f"Deploy {action!r} for everyone: it gains {number(over_status_quo.mean)} per unit over "
+                f"{found.status_quo} (interval {number(least)} to {number(most)}). The rule {rest}."
             )
             return Verdict("deploy", action, True, None, reason)
     if found.broken:

@@ -24,7 +24,7 @@ class Terms(NamedTuple):
 
 def terms_of(scores: Scores, policy: Weighed) -> Terms:
     """Apply the scores' estimator."""
-    (modelled, ratio), residual, weight = policy, scores.residual, scores.sample.trial.weight
+    (modelled, ratio, residual), weight = policy, scores.sample.trial.weight
     if scores.estimator == "direct":
         return Terms(modelled, modelled)
     if scores.estimator == "self_normalised" and (total := np.average(ratio, weights=weight)) > 0:
@@ -49,7 +49,7 @@ def _tamed(scores: Scores, policy: Weighed, unbiased: float) -> Terms:
             if scores.estimator == "switch"
             else ratio / (1 + (ratio / level) ** 2)
         )
-        terms = policy.modelled + eased * scores.residual
+        terms = policy.modelled + eased * policy.residual
         mean, error, _ = scores.sample.estimate(terms)
         if (squared := error**2 + (mean - unbiased) ** 2) < best[0]:
             best = squared, Terms(terms, terms, mean - unbiased, int((eased < 0.9 * ratio).sum()))

@@ -153,13 +153,9 @@ class Logs:
     @cached_property
     def support(self) -> Support:
         """What the logged rows cover."""
-        sample, table = self.sample, self._given.table
-        if table is not None and table.shape[1] == 1 and not self.propensities.diagnostics:
-            return Support.of(
-                sample.trial, slice(0)
-            )  # the same chances for all leave no region out
+        rows = slice(None, None, 1 + len(self.sample) // _SURVEYED)
         return Support.of(
-            sample.trial, slice(None, None, 1 + len(sample) // _SURVEYED), sample.clusters
+            self.sample.trial, rows, self.sample.clusters, self.propensities.everywhere()
         )
 
     @cached_property

@@ -13,7 +13,7 @@ from bayesdecide.offpolicy.logs import Logs
 
 LEAST_EFFECTIVE = 30
 MOST_EXTRAPOLATED = 0.02
-_MOST_CELLS = 2**23
+_MOST_CELLS, _MOST_ROWS = 2**22, 30_000
 _DESCRIBED = 5
 
 
@@ -80,7 +80,7 @@ def thin_cells(logs: Logs, rows: np.ndarray) -> tuple[np.ndarray, list[Gap]]:
         thin |= propensities.chances(rows) < propensities.thin
     elif not logs.continuous:  # a logged action's chance leaves at most the rest to the others
         thin |= (1 - propensities.own[rows] < propensities.thin) & (
-            logs.sample.logged.take(rows).table() == 0
+            logs.sample.trial.arm[rows] != np.arange(len(actions))[:, None]
         )
     gaps = logs.support.untried(logs.sample.trial.x[rows], actions)
     return thin | ~supported_actions(gaps, len(rows), len(actions)), gaps
@@ -89,10 +89,14 @@ def thin_cells(logs: Logs, rows: np.ndarray) -> tuple[np.ndarray, list[Gap]]:
 def overlap_of(logs: Logs, choice: Choice, ratio: np.ndarray) -> Overlap:
     """Survey a policy, from its importance weights and a sample of the rows."""
     sample, actions = logs.sample, logs.actions
-    rows = np.arange(0, len(sample), 1 + len(sample) * len(actions) // _MOST_CELLS)
+    rows = np.arange(
+        0,
+        len(sample),
+        1 + max(len(sample) * len(actions) // _MOST_CELLS, len(sample) // _MOST_ROWS),
+    )
     (thin, gaps), weight = thin_cells(logs, rows), sample.trial.weight[rows]
-    chances = np.broadcast_to(choice.take(rows).table(), thin.shape)
-    by_action = (chances * thin) @ weight / weight.sum()
+    chances = np.broadcast_to(choice.take(rows).table() if thin.any() else 0.0, thin.shape)
+    by_action = (chances * thin) @ weight / weight.sum() if thin.any() else np.zeros(len(actions))
     regions = []
     for action in np.argsort(-by_action, kind="stable")[
         : min(_DESCRIBED, np.count_nonzero(by_action))

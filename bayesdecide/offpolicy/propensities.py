@@ -132,6 +132,20 @@ class Propensities:
             * self.inverse[rows]
         )
 
+    def everywhere(self) -> set[int]:
+        """Return the actions that known chances show to have been possible for all, or nearly all."""
+        sample, table = self.sample, self.given.table
+        if not self.given.known or sample.trial.roles.continuous or self.diagnostics:
+            return set()
+        if table is not None and table.shape[1] == 1:
+            return set(range(len(table)))
+        # An action's weights average to the share of rows for which it was possible.
+        mean, square = (
+            np.bincount(sample.trial.arm, self.inverse**k) / len(sample) for k in (1, 2)
+        )
+        error = np.sqrt(square / len(sample))
+        return set(np.flatnonzero((mean > 1 - error) & (error < 0.02)).tolist())
+
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """What was clipped, and whether known chances disagree with the actions that were taken."""
@@ -163,8 +177,10 @@ class Propensities:
         if self.chances is None:  # the weights of one action can average under one, but never over
             means = np.bincount(sample.trial.arm, self.inverse) / len(sample)
             action = int(means.argmax())
+            if sample.trial.roles.continuous or means[action] < 1.2:
+                return None
             mean, error, _ = sample.estimate(self.inverse * (sample.trial.arm == action))
-            if sample.trial.roles.continuous or mean < 1.2 + _SURPRISE * error:
+            if mean < 1.2 + _SURPRISE * error:
                 return None
             return (
                 f"The propensities are too small for {actions[action]!r}: its rows stand for "

@@ -108,6 +108,14 @@ class Sample:
     def estimate(self, values: np.ndarray, rows: Units = slice(None)) -> Estimate:
         """Return the weighted mean of a value for each of some rows, with its jackknife error."""
         weight = self.trial.weight[rows]
+        if self.clusters is None and self.trial.roles.weights is None and len(values) > 1:
+            mean = float(values.mean())
+            pulls = values - mean
+            return Estimate(
+                mean,
+                float(np.sqrt(pulls @ pulls / len(values) / (len(values) - 1))),
+                len(values) - 1,
+            )
         weight = weight / weight.sum()
         mean = float(weight @ values)
         pulls = weight * (values - mean)

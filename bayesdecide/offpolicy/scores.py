@@ -24,13 +24,15 @@ from bayesdecide.offpolicy.learners import regress
 from bayesdecide.offpolicy.logs import Logs
 
 _POSTERIOR_DRAWS = 100
+_ROBUST = ("dr", "switch", "shrinkage")
 
 
 class Weighed(NamedTuple):
-    """For one policy and each row: the modelled loss, and the importance weight."""
+    """For one policy and each row: the modelled loss, the importance weight, and the model's error."""
 
     modelled: np.ndarray
     ratio: np.ndarray
+    residual: np.ndarray
 
 
 class Scores:
@@ -58,8 +60,11 @@ class Scores:
         return table
 
     def weigh(self, choices: list[Choice]) -> list[Weighed]:
-        """Score some policies in one pass."""
-        found = [Weighed(np.empty(len(self.sample)), np.empty(len(self.sample))) for _ in choices]
+        """Score some policies in one pass. The first is the one being judged."""
+        found = [
+            Weighed(np.empty(len(self.sample)), np.empty(len(self.sample)), self.residual)
+            for _ in choices
+        ]
 
         def fill(tile: slice) -> None:
             table = self._modelled(tile)
@@ -68,7 +73,33 @@ class Scores:
                 own.ratio[tile] = self._propensities.ratio(choice.take(tile), tile)
 
         list(self._by_tile(fill))
-        return found
+        own_model = self.logs.outcome_model is None and not self.logs.continuous
+        return self._adapted(choices, found) if own_model and self.estimator in _ROBUST else found
+
+    def _adapted(self, choices: list[Choice], found: list[Weighed]) -> list[Weighed]:
+        """Add "the first policy would do this" to the model, with a coefficient from the other folds.
+
+        A policy may know what the model does not, which would otherwise be left in the noise.
+        """
+        fold, pull = self.sample.fold, (found[0].ratio * self.sample.trial.weight) ** 2
+        followed = choices[0].chance_of(self.sample.logged)
+        parts = (
+            (pull * followed * by) ** k
+            for by, k in ((self.residual, 1), (followed, 1), (self.residual, 2))
+        )
+        moment, size, variance = (
+            own.sum() - own for own in (np.bincount(fold, part) for part in parts)
+        )
+        # Shrinking by its own error keeps a coefficient that is mostly noise from adding any.
+        slope = np.divide(
+            moment**2 - variance, moment * size, out=np.zeros(len(size)), where=moment**2 > variance
+        )
+        if not slope.any():
+            return found
+        residual = self.residual - slope[fold] * followed
+        for choice, own in zip(choices, found, strict=True):
+            own.modelled[:] += slope[fold] * choice.chance_of(choices[0])
+        return [own._replace(residual=residual) for own in found]
 
     def _by_tile(self, work: Callable[[slice], Any]) -> Iterator[Any]:
         tiles = self.sample.tiles()

@@ -14,7 +14,7 @@ from bayesdecide.solvers.programs import Program, entries_of, joined, solve_inte
 _CORE = 60  # the close calls in the first program
 _LARGEST_CORE = 1000  # past this, a proof is not worth its time unless no solution is known
 _NODES = 500
-_CLOSE_ENOUGH = 1e-7  # of the table's size; such a gap is stated, and not closed
+_CLOSE_ENOUGH = 1e-6  # of the table's size; such a gap is stated, and not closed
 
 
 class UnrestrictedSearch(Search):
