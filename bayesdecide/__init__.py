@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 from bayesdecide.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from bayesdecide import constraints, datasets, kernels, losses, rules, studies
+    from bayesdecide import constraints, criteria, datasets, kernels, losses, rules, studies
     from bayesdecide.core.draws import Draws
     from bayesdecide.core.errors import ConvergenceWarning, InputError
+    from bayesdecide.core.estimate import Estimate
+    from bayesdecide.criteria.bounds import Bounds
+    from bayesdecide.decision.contrast import compare_criteria
     from bayesdecide.decision.curve import gain_curve
     from bayesdecide.decision.decide import decide
     from bayesdecide.decision.evaluate import evaluate, targeting_curve
@@ -30,10 +33,12 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing the package costs next to nothing.
 _HOMES = {
+    "Bounds": "criteria.bounds",
     "ConvergenceWarning": "core.errors",
     "Decision": "decision.result",
     "Draws": "core.draws",
     "EffectPrior": "models.effect_prior",
+    "Estimate": "core.estimate",
     "FunctionPrior": "models.priors",
     "InputError": "core.errors",
     "Logs": "offpolicy.logs",
@@ -42,6 +47,7 @@ _HOMES = {
     "Priors": "models.priors",
     "choose_level": "decision.level",
     "compare": "models.comparison",
+    "compare_criteria": "decision.contrast",
     "decide": "decision.decide",
     "evaluate": "decision.evaluate",
     "from_pymc": "models.from_pymc",
@@ -56,10 +62,12 @@ _HOMES = {
     "targeting_curve": "decision.evaluate",
 }
 __all__ = [
+    "Bounds",
     "ConvergenceWarning",
     "Decision",
     "Draws",
     "EffectPrior",
+    "Estimate",
     "FunctionPrior",
     "InputError",
     "Logs",
@@ -68,7 +76,9 @@ __all__ = [
     "Priors",
     "choose_level",
     "compare",
+    "compare_criteria",
     "constraints",
+    "criteria",
     "datasets",
     "decide",
     "evaluate",

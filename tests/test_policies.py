@@ -17,7 +17,7 @@ from test_solvers import from_sql
 import bayesdecide as bd
 from bayesdecide.constraints import Budget, Capacity, Eligible, Floor, OutcomeLimit, Parity
 from bayesdecide.rules import Constant, Linear, Quadrant, Threshold, Tree
-from bayesdecide.solvers.task import Task
+from bayesdecide.solvers.driver import Solution
 
 
 def gains(values):
@@ -259,12 +259,8 @@ def test_faulty_tables_and_arguments_are_refused():
 
 
 def test_the_check_after_a_solve_catches_a_faulty_solver(monkeypatch):
-    solve = Task.solve
-    monkeypatch.setattr(
-        Task,
-        "solve",
-        lambda *given, **named: solve(*given, **named)._replace(chosen=np.ones(4, int)),
-    )
+    faulty = Solution([(1.0, None, np.ones(4, int))], "optimal", 0.0, np.zeros(1), None)
+    monkeypatch.setattr("bayesdecide.solvers.solve.solve_task", lambda *given: faulty)
     with pytest.raises(RuntimeError, match="breaks a limit"):
         bd.solve(gains([1, 2, 3, 4]), constraints=[Capacity("treat", count=2)])
 

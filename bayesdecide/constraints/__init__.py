@@ -8,5 +8,16 @@ and totals are of the rows themselves.
 
 from bayesdecide.constraints.base import Constraint
 from bayesdecide.constraints.standard import Budget, Capacity, Eligible, Floor, OutcomeLimit, Parity
+from bayesdecide.constraints.tails import Downside, Overspend
 
-__all__ = ["Budget", "Capacity", "Constraint", "Eligible", "Floor", "OutcomeLimit", "Parity"]
+__all__ = [
+    "Budget",
+    "Capacity",
+    "Constraint",
+    "Downside",
+    "Eligible",
+    "Floor",
+    "OutcomeLimit",
+    "Overspend",
+    "Parity",
+]

@@ -9,18 +9,24 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.objectives import Tail
 from bayesdecide.core.text import listing
 
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """The units and actions that limits apply to. `expected` gives an outcome's (action, unit) means."""
+    """The units and actions that limits apply to.
+
+    `expected` gives an outcome's (action, unit) means, and `draws` its weighted draws for some units, or
+    with no outcome those of the loss.
+    """
 
     units: pd.DataFrame
     actions: tuple[Any, ...]
     weight: np.ndarray
     baseline: int
     expected: Callable[[Any], np.ndarray] | None = None
+    draws: Callable[[Any, pd.DataFrame, np.ndarray], Tail] | None = None
 
     def marks(self, action: Any) -> np.ndarray:
         """Return an (action, 1) column that is one for an action, or for each of a list."""

@@ -30,7 +30,7 @@ class _Headcount(Constraint):
     group: Any = None
 
     def __post_init__(self) -> None:
-        _require_one(self, share=(0, 1), count=(0, np.inf))
+        require_one(self, share=(0, 1), count=(0, np.inf))
 
     def __str__(self) -> str:
         amount = exact(self.count or 0) if self.share is None else f"{100 * self.share:g}% of"
@@ -55,7 +55,9 @@ class _Headcount(Constraint):
             use, limit = given.sum(), self.count or 0
         else:
             use, limit = (np.average(given, weights=weight) if weight.any() else np.nan), self.share
-        return Reading(use, limit, self.sign * (use - limit) - 1e-9)
+        return Reading(
+            use, limit, self.sign * (use - limit) - 1e-9 * (len(given) if self.share is None else 1)
+        )
 
     def scaled(self, share: float) -> Constraint:
         return self if self.count is None else replace(self, count=round(self.count * share))
@@ -112,7 +114,7 @@ class Budget(Constraint):
     cost: Amount | None = None
 
     def __post_init__(self) -> None:
-        _require_one(self, total=(-np.inf, np.inf), per_unit=(-np.inf, np.inf))
+        require_one(self, total=(-np.inf, np.inf), per_unit=(-np.inf, np.inf))
         if not (
             self.cost is None
             or callable(self.cost)
@@ -130,12 +132,13 @@ class Budget(Constraint):
         return [Limit(self.costs, self._limit * (len(scope.units) if weighted else 1), weighted)]
 
     def read(self, choice: np.ndarray, scope: Scope) -> Reading:
-        spent = (choice * self.costs(scope)).sum(axis=0)
+        costs = self.costs(scope)
+        spent = (choice * costs).sum(axis=0)
         weight = scope.weight / scope.weight.sum() if self.total is None else np.ones(len(spent))
         return Reading(
             spent @ weight,
             self._limit,
-            spent @ weight - self._limit - 1e-9 * np.abs(spent) @ weight,
+            spent @ weight - self._limit - 5e-10 * np.abs(costs).max(axis=0) @ weight,
         )
 
     def scaled(self, share: float) -> Constraint:
@@ -176,7 +179,7 @@ class Parity(Constraint):
     gap: float
 
     def __post_init__(self) -> None:
-        _require_one(self, gap=(0, 1))
+        require_one(self, gap=(0, 1))
 
     def __str__(self) -> str:
         return (
@@ -279,7 +282,7 @@ class OutcomeLimit(Constraint):
     at_least: float | None = None
 
     def __post_init__(self) -> None:
-        _require_one(self, at_most=(-np.inf, np.inf), at_least=(-np.inf, np.inf))
+        require_one(self, at_most=(-np.inf, np.inf), at_least=(-np.inf, np.inf))
 
     def __str__(self) -> str:
         name = (
@@ -297,8 +300,8 @@ class OutcomeLimit(Constraint):
         ]
 
     def read(self, choice: np.ndarray, scope: Scope) -> Reading:
-        values, (sign, limit) = (choice * self._expected(scope)).sum(axis=0), self._signed
-        use = np.average(values, weights=scope.weight)
+        values, (sign, limit) = self._expected(scope), self._signed
+        use = np.average((choice * values).sum(axis=0), weights=scope.weight)
         return Reading(use, limit, sign * (use - limit) - 1e-9 * np.abs(values).mean())
 
     @property
@@ -330,7 +333,8 @@ def _names(action: Any) -> str:
     return " or ".join(map(repr, several(action)))
 
 
-def _require_one(constraint: Any, **ranges: tuple[float, float]) -> None:
+def require_one(constraint: Any, **ranges: tuple[float, float]) -> None:
+    """Check that exactly one of some fields is given, and that it is within its range."""
     given = {
         name: getattr(constraint, name) for name in ranges if getattr(constraint, name) is not None
     }

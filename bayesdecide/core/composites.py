@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesdecide.core.distributions import Array, Certain, Distribution
+from bayesdecide.core.errors import InputError
 from bayesdecide.core.quadrature import Function, spread_scores
 
 _JOINT_POINTS = 128
@@ -152,3 +153,19 @@ class Concatenated(_Several):
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return self._join(lambda part: part.log_mean_exp(rate))
+
+
+class Pooled(_Several):
+    """One row for each part: its distribution over all its own draws."""
+
+    def _join(self, ask: Callable[[Distribution], Array]) -> np.ndarray:
+        return np.array(
+            [np.broadcast_to(ask(part), part.mean.shape).mean(axis=0) for part in self.parts]
+        )
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        raise InputError("Several priors give no predictive draws. Ask one of them.")
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        each = [np.broadcast_to(part.log_mean_exp(rate), part.mean.shape) for part in self.parts]
+        return np.array([np.logaddexp.reduce(own) - np.log(len(own)) for own in each])

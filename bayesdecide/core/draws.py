@@ -1,5 +1,6 @@
 """Draws from any sampler, as evidence for a decision."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,15 @@ class Draws(Evidence):
                 "other depends on the outcome's noise. Pass predictive draws as Draws(outcomes)."
             )
         both = self._outcomes is not None and self._expected is not None
-        return Draws(expected=self._expected) if both and linear else self
+        suited = Draws(expected=self._expected) if both and linear else self
+        return suited if self.is_distribution else suited.scenarios()
+
+    def scenarios(self) -> Evidence:
+        if not self.is_distribution:
+            return self
+        other = copy(self)
+        other.is_distribution = False
+        return other
 
     def read_units(self, units: Any) -> tuple[pd.DataFrame, np.ndarray]:
         if units is None:

@@ -40,6 +40,8 @@ class Evidence(ABC):
         Whether the outcome takes two values, which makes every loss linear in it.
     continuous : bool
         Whether any dose between the first and the last of `actions` may be chosen.
+    is_distribution : bool
+        Whether the draws are equally likely, and not scenarios with no weights between them.
     outcomes : tuple
         The outcomes' names, if there are several.
     trial : Trial or None
@@ -52,6 +54,7 @@ class Evidence(ABC):
     diagnostics: tuple[Diagnostic, ...] = ()
     binary: bool = False
     continuous: bool = False
+    is_distribution: bool = True
     outcomes: tuple[Hashable, ...] = ()
     trial: Trial | None = None
 
@@ -85,6 +88,10 @@ class Evidence(ABC):
     def thinned(self, count: int) -> "Evidence":
         """Return about this many of the draws, for checks that need no more."""
         return self
+
+    def scenarios(self) -> "Evidence | None":
+        """Return the evidence as scenarios for a worst case, if its draws are not merely random."""
+        return None if self.is_distribution else self
 
     def refit(self, table: pd.DataFrame) -> "Evidence":
         """Return the same model fitted to another table with the same columns."""

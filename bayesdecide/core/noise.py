@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 
 def unit_keys(index: pd.Index, seed: int) -> np.ndarray:
@@ -16,8 +15,15 @@ def unit_keys(index: pd.Index, seed: int) -> np.ndarray:
 
 def keyed_scores(keys: np.ndarray, draws: int) -> np.ndarray:
     """Return (draw, key) standard normal values."""
+    from scipy.special import ndtri
+
+    return ndtri(keyed_uniforms(keys, draws))
+
+
+def keyed_uniforms(keys: np.ndarray, draws: int) -> np.ndarray:
+    """Return (draw, key) values between zero and one."""
     bits = _mix(_mix(np.arange(1, draws + 1, dtype=np.uint64))[:, None] + keys)
-    return ndtri(((bits >> np.uint64(12)) + 0.5) / 2**52)
+    return ((bits >> np.uint64(12)) + 0.5) / 2**52
 
 
 def _mix(values: np.ndarray) -> np.ndarray:

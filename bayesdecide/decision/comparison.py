@@ -11,6 +11,7 @@ from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.text import count
+from bayesdecide.decision.confounded import GainParts
 from bayesdecide.decision.evaluation import Evaluation
 from bayesdecide.decision.validation import HeldOut
 from bayesdecide.decision.verdict import Findings, judge
@@ -83,6 +84,7 @@ class Comparison:
             sample,
             self._terms(against).paired - self._terms(main).paired,
             self._ranking(),
+            self._parts(main, against),
         )
 
     @cached_property
@@ -292,6 +294,18 @@ class Comparison:
             else np.mean(self._differs(self._choices[main], self._choices[against]))
         )
         return float(2 * np.sqrt(differs) * self.scores.residual.std())
+
+    def _parts(self, main: Any, against: Any) -> GainParts | None:
+        logs = self.scores.logs
+        if logs.continuous or against == LOGGED or self.scores.estimator not in ("dr", "ipw"):
+            return None
+        one, other, inverse = self._weighed[main], self._weighed[against], logs.propensities.inverse
+        return GainParts(
+            logs.sample,
+            other.modelled - one.modelled,
+            (other.ratio - one.ratio) / inverse * one.residual,
+            inverse,
+        )
 
     def _ranking(self) -> tuple[np.ndarray, np.ndarray] | None:
         if self.held.priority is None:

@@ -1,32 +1,30 @@
 """From evidence and a loss to a decision."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import as_constraints
+from bayesdecide.constraints.base import Scope, as_constraints
+from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.actions import sort_labels
-from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
-from bayesdecide.core.provenance import Provenance
-from bayesdecide.core.tables import as_frame
+from bayesdecide.core.scenarios import Scenarios
+from bayesdecide.core.tables import as_frame, sampling_weights
 from bayesdecide.core.text import listing
+from bayesdecide.criteria.bounds import Bounds
+from bayesdecide.criteria.standard import Criterion, as_criterion
+from bayesdecide.decision.bounded import decide_within
+from bayesdecide.decision.carry_out import carry_out
 from bayesdecide.decision.empirical import LEARNERS, Recipe, maximise_welfare
-from bayesdecide.decision.misfit import misfit_of
-from bayesdecide.decision.outlook import Outlook
-from bayesdecide.decision.policy import BayesPolicy, PricedPolicy
-from bayesdecide.decision.problem import Problem, Request
-from bayesdecide.decision.result import Decision
-from bayesdecide.decision.rivals import risk_at_the_mean, rival_choices
-from bayesdecide.decision.tally import tally
+from bayesdecide.decision.problem import Request
 from bayesdecide.losses.base import AppliedLoss, Loss, LossFunction, as_loss
 from bayesdecide.offpolicy.logs import Logs, checked_estimator
 from bayesdecide.rules.classes import Tree, Unrestricted
-from bayesdecide.solvers.solve import policy_of
+from bayesdecide.solvers.driver import Effort
 from bayesdecide.solvers.task import Task, settled_rule
 
 
@@ -37,6 +35,8 @@ def decide(
     *,
     rule: Any = None,
     constraints: Any = (),
+    criterion: Any = None,
+    randomize: bool = False,
     baseline: Any = None,
     plug_in: Any = None,
     weights: Any = None,
@@ -49,7 +49,7 @@ def decide(
 
     Parameters
     ----------
-    evidence : Posterior, Draws or Logs
+    evidence : Posterior, Draws, Estimate, Logs, Bounds, or dict of posteriors
         The result of `fit`, or draws from any other sampler. With logs, the rule with the best scores
         on them is found instead, which by default is a tree of depth two.
     loss : Loss or callable
@@ -61,6 +61,10 @@ def decide(
         From `bayesdecide.rules`. By default any unit may get any action.
     constraints : list of Constraint, optional
         From `bayesdecide.constraints`.
+    criterion : Criterion, optional
+        From `bayesdecide.criteria`. By default, the expected loss.
+    randomize : bool
+        The same as the criterion's own option: whether units may get actions by lot.
     baseline : label, optional
         The status quo. By default the cheapest action, and among those the first in sorted order.
     plug_in : estimator or Draws, optional
@@ -79,30 +83,47 @@ def decide(
     Returns
     -------
     Decision
-        Or an `EmpiricalDecision` for logs.
+        Or an `EmpiricalDecision` for logs, or a `BoundsDecision` for bounds.
 
     Raises
     ------
     InputError
         If the units or the loss do not suit the evidence, or the risk does not exist.
     """
+    loss, criterion = as_loss(loss), as_criterion(criterion, randomize)
+    if estimator is not None and not isinstance(evidence, Logs):
+        raise InputError("estimator= is for Logs. Other evidence needs none.")
     if isinstance(evidence, Logs):
+        criterion.require("logs", "Logs")
         if plug_in is not None or weights is not None:
             raise InputError(
                 "Logs bring their own weights, and have no plug-in rule: leave those out."
             )
-        options = rule, as_constraints(constraints), estimator, bool(extrapolate), time_limit
-        return maximise_welfare(
-            _recipe(evidence, as_loss(loss), units, baseline, *options), progress
+        options = (
+            rule,
+            as_constraints(constraints),
+            estimator,
+            bool(extrapolate),
+            time_limit,
+            criterion,
         )
-    if estimator is not None:
-        raise InputError("estimator= is for Logs. A posterior needs none.")
-    if not isinstance(evidence, Evidence):
-        raise InputError(
-            f"decide needs the result of fit, Draws or Logs, not {type(evidence).__name__}. "
-            "Wrap draws from another sampler in bayesdecide.Draws."
+        return maximise_welfare(_recipe(evidence, loss, units, baseline, *options), progress)
+    if isinstance(evidence, Bounds):
+        criterion.require("bounds", "Bounds")
+        frame, ends = evidence.read_units(units)
+        applied = AppliedLoss(loss, evidence.actions, frame)
+        scope = Scope(
+            frame,
+            evidence.actions,
+            sampling_weights(weights, frame),
+            evidence.actions.index(choose_baseline(baseline, applied)),
         )
-    loss = as_loss(loss)
+        rule = settled_rule(rule, evidence.features or frame.columns.tolist())
+        task = Task.of(rule, with_costs(as_constraints(constraints), loss.cost), scope)
+        return decide_within(
+            ends, applied, task, criterion, Effort(time_limit, progress, True), evidence.diagnostics
+        )
+    evidence = _suited(evidence, criterion)
     frame = (
         evidence.read_units(None)[0] if units is None else as_frame(units, "units").copy(deep=False)
     )
@@ -113,11 +134,34 @@ def decide(
     features = (
         [f.name for f in evidence.trial.described] if evidence.trial else frame.columns.tolist()
     )
-    searched = settled_rule(rule, features), as_constraints(constraints), time_limit
+    searched = settled_rule(rule, features), as_constraints(constraints), time_limit, criterion
     return carry_out(
         Request(evidence, loss, frame, baseline, weights, bool(extrapolate), plug_in, *searched),
         progress,
     )
+
+
+def _suited(evidence: Any, criterion: Criterion) -> Evidence:
+    """Return evidence as a distribution or as scenarios, whichever the criterion takes."""
+    if isinstance(evidence, Mapping | list | tuple):
+        evidence = Scenarios(evidence)
+    if not isinstance(evidence, Evidence):
+        raise InputError(
+            f"decide needs the result of fit, Draws, Logs or Bounds, not {type(evidence).__name__}. "
+            "Wrap draws from another sampler in bayesdecide.Draws."
+        )
+    if "scenarios" in criterion.suits and (scenarios := evidence.scenarios()):
+        return scenarios
+    if evidence.is_distribution:
+        criterion.require(
+            "draws",
+            "one posterior, whose worst draw is only a matter of chance"
+            if "scenarios" in criterion.suits
+            else "draws",
+        )
+    else:
+        criterion.require("scenarios", "several priors with no weights between them")
+    return evidence
 
 
 def _recipe(
@@ -154,61 +198,6 @@ def _recipe(
         checked_estimator(estimator or logs.estimator, LEARNERS),
         *rest,
     )
-
-
-def carry_out(request: Request, progress: bool = False) -> Decision:
-    """Make the decision that a request specifies."""
-    problem = request.problem()
-    problem.solve(slice(0, 1))  # a faulty loss is reported for the posterior, not for a rival
-    findings = () if problem.is_linear else misfit_of(problem.evidence, request.loss)
-    learned = None if problem.evidence.trial is None else Provenance.of(problem.evidence.trial)
-    if problem.task is not None:
-        found = _searched(problem, problem.task, findings, progress)
-        return replace(found, policy=replace(found.policy, _learned_from=learned))
-    rivals, description = rival_choices(problem, request.plug_in, problem.best)
-    policy = BayesPolicy(
-        labels=problem.evidence.actions,
-        baseline=request.baseline,
-        _request=request,
-        _learned_from=learned,
-    )
-    return Decision(policy, description, problem, tally(problem, rivals), findings)
-
-
-def _searched(
-    problem: Problem, task: Task, findings: tuple[Diagnostic, ...], progress: bool
-) -> Decision:
-    """Search the class for the Bayes risks and for each rival's, and then score them all."""
-    request, risk = problem.request, Outlook.of(problem).risk
-    solution = task.solve(risk, request.time_limit, progress, keep_on_interrupt=True)
-    limit = solution.cut_short or request.time_limit  # a rival gets as long as the Bayes rule had
-
-    def best(table: np.ndarray, own: Task = task) -> np.ndarray:
-        return own.solve(table, limit and max(limit, 1.0), progress).chosen
-
-    given, description = rival_choices(problem, request.plug_in, best)
-    given["bayes"] = solution.chosen
-    given["plug_in_mean"] = (
-        solution.chosen if problem.is_linear else best(risk_at_the_mean(problem))
-    )
-    if solution.form is not None:
-        given["unrestricted"] = best(
-            risk, replace(task, rule=Unrestricted(), supported=_also(task, solution.chosen))
-        )
-    priced = {
-        "_request": request,
-        "_solved": problem,
-        "_solved_risk": risk,
-        "_prices": solution.prices,
-    }
-    policy = policy_of(task, solution, risk, PricedPolicy, **priced)
-    charges = np.tensordot(solution.prices, task.usage, 1) / np.maximum(problem.weight, 1e-12)
-    return Decision(policy, description, problem, tally(problem, given, charges), findings)
-
-
-def _also(task: Task, chosen: np.ndarray) -> np.ndarray:
-    """Open to the unrestricted rule whatever a readable one had to use."""
-    return task.supported | (chosen == np.arange(len(task.supported))[:, None])
 
 
 def choose_baseline(given: Any, loss: AppliedLoss) -> Any:

@@ -13,15 +13,19 @@ from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.evidence import ALL
 from bayesdecide.core.labels import labelled
 from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.text import count, number, percent
+from bayesdecide.criteria.confounding import HiddenRegret
+from bayesdecide.criteria.standard import Confounding, Criterion
 from bayesdecide.losses.base import Loss
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.overlap import overlap_of, thin_cells
 from bayesdecide.offpolicy.scores import Scores
 from bayesdecide.rules.classes import Rule, Tree
-from bayesdecide.solvers.policy import Policy, limit_lines
+from bayesdecide.solvers.driver import Effort, solve_task
+from bayesdecide.solvers.policy import Policy, ReadablePolicy, limit_lines
 from bayesdecide.solvers.solve import policy_of
 from bayesdecide.solvers.task import Task
 
@@ -46,11 +50,32 @@ class Recipe:
     estimator: str
     extrapolate: bool
     time_limit: float | None
+    criterion: Criterion
 
     @property
     def decided(self) -> pd.DataFrame:
         """The units that get actions, and that the limits are about."""
         return self.logs.sample.trial.table if self.units is None else self.units
+
+    def adversary(self, weight: np.ndarray) -> HiddenRegret:
+        """Return the hidden confounder, for a search whose first rows are the logged ones."""
+        logs, criterion, sample = self.logs, self.criterion, self.logs.sample
+        assert isinstance(criterion, Confounding)
+        if logs.continuous or self.estimator == "direct":
+            raise InputError(
+                "Confounding bounds the weights of labelled actions, so it needs the estimator "
+                "'dr' or 'ipw', and no dose."
+            )
+        scores = Scores(logs, self.loss, self.estimator)
+        against = read_choice(
+            self.baseline if criterion.against is None else criterion.against,
+            sample.units,
+            logs.actions,
+        )
+        design = sample.trial.arm, weight, logs.propensities.inverse
+        return HiddenRegret(
+            scores.modelled(ALL), scores.residual, *design, against.table(), criterion.gamma
+        )
 
     def on(self, rows: np.ndarray) -> "Recipe":
         """Return the recipe for some of the logged rows alone, with counts and totals in proportion."""
@@ -98,6 +123,30 @@ class EmpiricalDecision:
     def actions(self) -> pd.Series:
         """Each unit's action."""
         return self.policy.actions
+
+    @property
+    def criterion(self) -> Criterion:
+        """What was minimised."""
+        return self._recipe.criterion
+
+    @property
+    def probabilities(self) -> pd.DataFrame:
+        """Each unit's chance of each action."""
+        table = read_choice(self.policy, self.units, self.policy.labels).table()
+        return pd.DataFrame(table.T, self.units.index, pd.Index(self.policy.labels, name="action"))
+
+    def value(self, policy: Any) -> float:
+        """Return any policy's in-sample value by this decision's criterion."""
+        sample = self._recipe.logs.sample
+        choice, weight = (
+            read_choice(policy, sample.units, self.policy.labels),
+            sample.trial.weight / sample.trial.weight.sum(),
+        )
+        if isinstance(self.criterion, Confounding):
+            return self._recipe.adversary(weight).value(
+                np.broadcast_to(choice.table(), self._scores.shape)
+            )
+        return float(choice.mean_of(self._scores) @ weight)
 
     @property
     def counts(self) -> pd.Series:
@@ -160,7 +209,13 @@ class EmpiricalDecision:
 
     @property
     def headline(self) -> str:
-        """The gain in one sentence, which claims nothing."""
+        """The gain in a sentence or two, which claim nothing."""
+        if isinstance(self.criterion, Confounding):
+            return f"{self._gain_in_words} Its {self.criterion.measure} is {number(self.value(self.policy))}."
+        return self._gain_in_words
+
+    @property
+    def _gain_in_words(self) -> str:
         return (
             f"On the rows that chose it, the rule gains {number(self.gain)} per unit over "
             f"{self.baseline!r} for everyone."
@@ -169,11 +224,11 @@ class EmpiricalDecision:
     def to_frame(self) -> pd.DataFrame:
         """Return a row per unit: its ``action``, its ``leaf``, and whether it is like the logged rows."""
         logs, units, policy = self._recipe.logs, self.units, self.policy
-        assert hasattr(policy, "leaf")
         supported = policy.apply(units).supported & ~logs.unlike(
             units, pd.Index(policy.labels).get_indexer(self.actions)
         )
-        return self.actions.to_frame().assign(leaf=policy.leaf(units).array, supported=supported)
+        leaf = {"leaf": policy.leaf(units).array} if isinstance(policy, ReadablePolicy) else {}
+        return self.actions.to_frame().assign(**leaf, supported=supported)
 
     def __repr__(self) -> str:
         given, recipe = self.counts[self.counts > 0], self._recipe
@@ -247,9 +302,20 @@ def _search(recipe: Recipe, scores: np.ndarray, progress: bool = False) -> Polic
         )
     )
     padded = np.pad(scores, ((0, 0), (0, len(task.scope.units) - len(sample))))
-    solution = task.solve(padded, recipe.time_limit, progress, keep_on_interrupt=True)
-    risk = float(np.mean(scores[solution.chosen[: len(sample)], np.arange(len(sample))] * weight))
-    solution = solution._replace(chosen=solution.chosen[-len(units) :])
+    objective: Any = padded
+    if isinstance(recipe.criterion, Confounding):
+        task, objective = replace(task, contested=True), recipe.adversary(task.scope.weight)
+    solution = solve_task(
+        task, objective, Effort(recipe.time_limit, progress, True), recipe.criterion.randomize
+    )
+    risk = float(
+        np.mean(
+            (solution.probabilities(len(scores))[:, : len(sample)] * scores).sum(axis=0) * weight
+        )
+    )
+    solution = solution._replace(
+        mix=[(share, form, own[-len(units) :]) for share, form, own in solution.mix]
+    )
     checked = (
         decided if whole else replace(decided, rule=Rule())
     )  # a leaf's size is counted in logged rows

@@ -24,7 +24,7 @@ from bayesdecide.offpolicy.estimators import terms_of
 from bayesdecide.offpolicy.logs import Logs, checked_estimator
 from bayesdecide.offpolicy.scores import Scores
 from bayesdecide.offpolicy.targeting import Targeting, targeting_of
-from bayesdecide.solvers.policy import Policy
+from bayesdecide.solvers.policy import ListedPolicy, Policy
 
 _LEAST_FRESH = 50
 
@@ -85,10 +85,20 @@ def evaluate(
     else:
         basis, rows = ("held out", fresh) if enough else ("in sample", everyone)
         units = logs.sample.units if len(rows) == len(seen) else logs.sample.units.iloc[rows]
-        held = HeldOut(rows, {"rule": read_choice(policy, units, logs.actions, logs.continuous)})
-        if isinstance(decision, Decision):
-            others = decided_for(decision, logs, rows, decision.evidence)
-            held = replace(others, choices=others.choices | {"bayes": held.choices["rule"]})
+        others = (
+            decided_for(decision, logs, rows, decision.evidence)
+            if isinstance(decision, Decision)
+            else None
+        )
+        if others and (isinstance(policy, ListedPolicy) or getattr(policy, "rules", None) == ()):
+            held = others  # it lists other units, so it is made again for these
+        else:
+            own = read_choice(policy, units, logs.actions, logs.continuous)
+            held = (
+                replace(others, choices=others.choices | {"bayes": own})
+                if others
+                else HeldOut(rows, {"rule": own})
+            )
         if seen.any():
             message = f"{count(int(seen.sum()), 'row')} helped to choose the rule, and " + (
                 "are left out." if enough else "too few others are left."

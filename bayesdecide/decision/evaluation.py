@@ -1,6 +1,6 @@
 """What a policy would have earned on logs, and what to do about it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,8 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.groups import members
 from bayesdecide.core.tables import column
 from bayesdecide.core.text import count, number
+from bayesdecide.criteria.standard import Confounding
+from bayesdecide.decision.confounded import ConfoundingBounds, GainParts
 from bayesdecide.decision.verdict import Verdict
 from bayesdecide.offpolicy.overlap import Overlap
 from bayesdecide.offpolicy.sample import Sample
@@ -59,6 +61,7 @@ class Evaluation:
     _sample: Sample
     _gains: np.ndarray
     _ranking: tuple[np.ndarray, np.ndarray] | None
+    _parts: GainParts | None
 
     @property
     def verdict(self) -> str:
@@ -104,6 +107,20 @@ class Evaluation:
         For a decision, ``claimed`` is the gain by its own posterior or its own rows.
         """
         return self._table.copy()
+
+    def under_confounding(
+        self, gammas: Sequence[float] = (1, 1.1, 1.25, 1.5, 2, 3, 5)
+    ) -> ConfoundingBounds:
+        """Bound the gain if something unseen also drove the actions, and find where it vanishes."""
+        if self._parts is None:
+            raise InputError(
+                "Confounding is bounded for labelled actions, the estimator 'dr' or 'ipw', and a "
+                "baseline other than 'logged'."
+            )
+        return ConfoundingBounds(
+            self._parts,
+            tuple(float(Confounding(each).gamma) for each in np.atleast_1d(gammas).tolist()),
+        )
 
     def by_group(self, by: Any) -> pd.DataFrame:
         """Return the gain within each value of a column, or within each of a dict of named groups."""

@@ -16,7 +16,7 @@ _STANDARD_ERRORS = 3.5
 
 def misfit_of(evidence: Evidence, loss: Loss) -> tuple[Diagnostic, ...]:
     """Compare the fitted rows' mean loss under their logged actions with that of replicates."""
-    if evidence.trial is None or evidence.outcomes:
+    if evidence.trial is None or evidence.outcomes or not evidence.is_distribution:
         return ()
     trial = evidence.trial.sample(_MOST_ROWS)
     try:

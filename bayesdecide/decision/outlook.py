@@ -5,10 +5,13 @@ A choice here is an (action, unit) table of probabilities, whether or not the ru
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import numpy as np
 
+from bayesdecide.core.objectives import Tail
 from bayesdecide.core.parallel import in_parallel
+from bayesdecide.criteria.standard import Bayes
 from bayesdecide.decision.problem import Problem
 
 _MOST_CELLS = 2**25
@@ -35,8 +38,25 @@ class Outlook:
 
     def choice(self) -> np.ndarray:
         """Decide as the last problem specifies."""
+        return self.parts[-1][0].best(self.objective)
+
+    @cached_property
+    def objective(self) -> np.ndarray | Tail:
+        """What the last problem's criterion minimises."""
         problem = self.parts[-1][0]
-        return as_probabilities(problem.best(self.risk), len(self.risk))
+        if isinstance(problem.request.criterion, Bayes):
+            return self.risk
+        draws = reduce(Tail.beside, (own.draws(weights) for own, weights in self.parts))
+        return problem.request.criterion.over_draws(draws, problem.least_total)
+
+    def value(self, choice: np.ndarray) -> float:
+        """Return a choice's value per unit by that criterion."""
+        objective = self.objective
+        return (
+            self.mean(choice)
+            if isinstance(objective, np.ndarray)
+            else objective.value(choice) / choice.shape[1]
+        )
 
     def mean(self, choice: np.ndarray) -> float:
         """Return the mean risk per unit of a choice, or of a difference between two."""

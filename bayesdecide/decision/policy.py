@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from bayesdecide.constraints.base import Scope
-from bayesdecide.core.noise import keyed_scores, unit_keys
+from bayesdecide.core.noise import keyed_uniforms, unit_keys
 from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.text import number
 from bayesdecide.decision.outlook import Outlook
@@ -76,7 +75,7 @@ class PricedPolicy(BayesPolicy):
         )
         # Units that tie at the prices are served in the share that was found, by a lot tied to their labels.
         keys = _keys(problem)
-        chosen = np.where(ndtr(keyed_scores(keys, 1)[0]) < share, lax, strict)
+        chosen = np.where(keyed_uniforms(keys, 1)[0] < share, lax, strict)
         earlier = known.reindex(keys, fill_value=-1).to_numpy()
         usable = (earlier >= 0) & allowed[earlier, np.arange(len(keys))]
         return problem.label(np.where(usable, earlier, chosen), None)

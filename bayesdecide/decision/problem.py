@@ -8,17 +8,19 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.constraints.base import Constraint, Scope
-from bayesdecide.constraints.standard import Budget, with_costs
+from bayesdecide.constraints.standard import with_costs
+from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.core.distributions import Distribution
-from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
-from bayesdecide.core.parallel import in_parallel
+from bayesdecide.core.objectives import Tail, WorstCase
 from bayesdecide.core.support import Gap, supported_actions
 from bayesdecide.core.tables import sampling_weights
-from bayesdecide.core.text import listing
+from bayesdecide.criteria.standard import Bayes, Criterion
 from bayesdecide.decision.doses import refine
+from bayesdecide.decision.outcomes import drawn, expected_outcome, held
 from bayesdecide.losses.base import AppliedLoss, Loss
 from bayesdecide.rules.classes import Rule, Unrestricted
+from bayesdecide.solvers.driver import Effort, solve_task
 from bayesdecide.solvers.solve import logged_table
 from bayesdecide.solvers.task import Task, open_to
 
@@ -39,6 +41,7 @@ class Request:
     rule: Rule = field(default_factory=Unrestricted)
     constraints: tuple[Constraint, ...] = ()
     time_limit: float | None = None
+    criterion: Criterion = field(default_factory=Bayes)
 
     def problem(self) -> "Problem":
         """Check the units against the evidence and the loss, and find the actions open to them."""
@@ -62,7 +65,8 @@ class Request:
 
     def task(self, units: pd.DataFrame, weight: np.ndarray, allowed: np.ndarray) -> Task | None:
         """Return what there is to search, or None if each unit can be decided alone."""
-        if isinstance(self.rule, Unrestricted) and not self.constraints:
+        contested = not isinstance(self.criterion, Bayes)
+        if isinstance(self.rule, Unrestricted) and not self.constraints and not contested:
             return None
         trial = self.evidence.trial
         if trial is not None:  # numbers that the fit took for labels are labels to the rule too
@@ -73,38 +77,19 @@ class Request:
         scope, logged = self.scope(units, weight), None
         if getattr(self.rule, "min_per_action", 0) and trial and trial.roles.action in units:
             logged = logged_table(trial.roles.action, scope)
-        return Task.of(
+        task = Task.of(
             self.rule, with_costs(self.constraints, self.loss.cost), scope, allowed, logged
         )
+        return replace(task, contested=contested)
 
     def scope(self, units: pd.DataFrame, weight: np.ndarray) -> Scope:
         """Return some units as constraints see them."""
         actions = self.evidence.actions
-        expected = partial(expected_outcome, self.evidence, units)
-        return Scope(units, actions, weight, actions.index(self.baseline), expected)
-
-
-def expected_outcome(evidence: Evidence, units: pd.DataFrame, outcome: Any) -> np.ndarray:
-    """Return the (action, unit) means of one of the evidence's outcomes, or of other evidence."""
-    own = evidence.outcomes or ([evidence.trial.roles.outcome] if evidence.trial else [])
-    if not isinstance(outcome, Evidence) and outcome not in own:
-        raise InputError(
-            f"A limit is given for the outcome {outcome!r}, but the fit has {listing(own) or 'none'}. Fit "
-            "it too, with outcome=[...], or pass a fit of its own."
+        expected, draws = (
+            partial(expected_outcome, self.evidence, units),
+            partial(drawn, self.evidence, self.loss),
         )
-    source = outcome if isinstance(outcome, Evidence) else evidence
-    if not evidence.continuous and set(source.actions) != set(evidence.actions):
-        raise InputError(f"The limited outcome needs the actions {listing(evidence.actions)}.")
-    encoded = source.read_units(units)[1]
-
-    def means(tile: slice) -> np.ndarray:
-        response = source.respond(encoded[tile])
-        each: list[Any] = [response(action) for action in evidence.actions]
-        return np.array(
-            [(d.parts[outcome] if source.outcomes else d).mean.mean(axis=0) for d in each]
-        )
-
-    return np.hstack(list(in_parallel(means, source.tiles(len(encoded)))))
+        return Scope(units, actions, weight, actions.index(self.baseline), expected, draws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +122,11 @@ class Problem:
         return self.task is None
 
     @property
+    def reweighable(self) -> bool:
+        """Whether weights on the draws reach all that the choice depends on."""
+        return not any(isinstance(each, TailLimit) for each in self.request.constraints)
+
+    @property
     def affordable(self) -> int:
         """How many times a study may solve the problem for one figure."""
         return 10**6 if self.task is None else int(np.clip(1 / self.task.seconds, 24, 300))
@@ -146,7 +136,7 @@ class Problem:
         request, task = replace(self.request, loss=loss), self.task
         if loss.linear != self.request.loss.linear:
             return request.problem()
-        if task is not None and any(isinstance(each, Budget) for each in task.constraints):
+        if task is not None and task.constraints:
             task = request.task(self.loss.units, self.weight, task.supported)
         return replace(
             self,
@@ -182,18 +172,33 @@ class Problem:
             not each.read(choice, task.scope).over > 0 for each in task.constraints
         )
 
-    def best(self, risk: np.ndarray) -> np.ndarray:
-        """Return the best choices for an (action, unit) table of risks, as `decide` finds them."""
+    def best(self, objective: np.ndarray | WorstCase) -> np.ndarray:
+        """Return the best (action, unit) probabilities for a table or an adversary."""
         if self.task is None:
-            return self.choose(risk, slice(None))
-        return self.task.solve(risk, self.request.time_limit).chosen
+            assert isinstance(objective, np.ndarray)
+            return 1.0 * (self.choose(objective, slice(None)) == np.arange(len(objective))[:, None])
+        effort, randomize = Effort(self.request.time_limit), self.request.criterion.randomize
+        return solve_task(self.task, objective, effort, randomize).probabilities(len(self.allowed))
 
     def best_of(self, tables: np.ndarray) -> np.ndarray:
-        """Do the same for many tables, without lingering over any one's proof."""
+        """Return the (table, unit) best actions if each table were the truth, without proofs."""
         if self.task is None:
             return self.choose(tables, slice(None))
-        limit = min(self.request.time_limit or np.inf, 1 + 10 * self.task.seconds)
-        return np.array([self.task.solve(table, limit).chosen for table in tables])
+        task = self.task.for_tables()
+        effort = Effort(min(self.request.time_limit or np.inf, 1 + 10 * task.seconds))
+        return np.array([solve_task(task, table, effort).chosen for table in tables])
+
+    def least_total(self, weighted: np.ndarray) -> float:
+        """Return the least total of a weighted table, within the class and the limits."""
+        assert self.task is not None
+        table = np.divide(
+            weighted, self.weight, out=np.zeros(weighted.shape), where=self.weight > 0
+        )
+        return float((replace(self, task=self.task.for_tables()).best(table) * weighted).sum())
+
+    def draws(self, chances: np.ndarray) -> Tail:
+        """Return all the weighted losses, with each draw's chance."""
+        return held(self.evidence, self.losses, self.weight).less(0.0, chances)
 
     def losses(self, units: Any) -> np.ndarray:
         """Return the (action, draw, unit) expected losses of a slice or an array of positions."""
@@ -206,14 +211,18 @@ class Problem:
         tied = open_risk[..., self.baseline, :] <= least + _ROUNDING * np.abs(least)
         return np.where(tied, self.baseline, open_risk.argmin(axis=-2))
 
-    def solve(self, tile: slice, given: np.ndarray | None = None) -> "Solution":
-        """Find the Bayes actions of a run of units, unless all units' actions are given."""
+    def solve(
+        self, tile: slice, given: np.ndarray | None = None, lottery: np.ndarray | None = None
+    ) -> "Solution":
+        """Find the Bayes actions of a run of units, unless all units' actions or chances are given."""
         actions, response = self.evidence.actions, self.evidence.respond(self.encoded[tile])
         forecast = [response(action) for action in actions]
         losses = self.loss.table(forecast, tile)
         risk = losses.mean(axis=1)
         chosen = self.choose(risk, tile) if given is None else given[tile]
         own = losses[chosen, :, np.arange(len(chosen))].T.copy()
+        if lottery is not None:
+            own = np.einsum("au,adu->du", lottery[:, tile], losses)
         dose = np.array(actions)[chosen] if self.evidence.continuous else np.zeros(len(chosen))
         if self.evidence.continuous and given is None:
             dose = refine(self.loss, response, risk, self.allowed[:, tile], chosen, own, tile)

@@ -3,12 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from bayesdecide.constraints.tails import TailLimit
+from bayesdecide.core.objectives import Tail
 from bayesdecide.decision.problem import Problem
-from bayesdecide.decision.tally import INTERVAL, RULES, Tally
+from bayesdecide.decision.tally import RULES, Tally, levels_of
 
 OPINION = (
     "This table is the model's opinion, not evidence: the Bayes rule cannot lose under its own "
     "posterior. Only data that did not choose the rule can show that it is better."
+)
+BY_CRITERION = (
+    "The row bayes is the chosen rule, and the column criterion is what it minimises. Risks are means "
+    "over the draws or scenarios. They are the model's opinion, not evidence."
 )
 LINEAR = (
     "The loss is linear in the outcome, so plugging in the posterior mean gives the Bayes rule "
@@ -16,12 +22,19 @@ LINEAR = (
 )
 
 
-def regret_table(problem: Problem, tally: Tally) -> pd.DataFrame:
-    """Return a row per rule, with means per unit in the loss's units."""
+def regret_table(
+    problem: Problem, tally: Tally, lottery: np.ndarray | None, judge: Tail | None
+) -> pd.DataFrame:
+    """Return a row per rule, with means per unit in the loss's units.
+
+    `judge` is the criterion's adversary, with the chosen rule's own exposure as its base.
+    """
     actions, chosen = problem.evidence.actions, tally.choices["bayes"]
     units, count = len(chosen), len(tally.choices)
     weight = problem.weight
-    shares = np.bincount(chosen, weight, len(actions)) / units
+    shares = (
+        np.bincount(chosen, weight, len(actions)) if lottery is None else lottery @ weight
+    ) / units
     excess = np.insert(tally.excess, count, shares @ tally.excess[count:], axis=0) / units
     unit, unsupported = (
         np.arange(units),
@@ -37,9 +50,19 @@ def regret_table(problem: Problem, tally: Tally) -> pd.DataFrame:
         table["regret"] = excess.mean(axis=1) - tally.oracle_excess.mean() / units
     table["excess"] = excess.mean(axis=1)
     if problem.evidence.knows_parameters:
-        table["excess_low"], table["excess_high"] = np.quantile(excess, INTERVAL, axis=1)
+        table["excess_low"], table["excess_high"] = np.quantile(
+            excess, levels_of(problem.evidence), axis=1
+        )
         table["chance_better"] = (excess < 0).mean(axis=1)
     differ = [weight @ (rule != chosen) / units for rule in tally.choices.values()]
+    if lottery is not None:
+        differ = [
+            0.0,
+            *(
+                1 - weight @ lottery[rule, unit] / units
+                for rule in list(tally.choices.values())[1:]
+            ),
+        ]
     table["share_differs"] = [*differ, 1 - shares @ shares, *(1 - shares)]
     outside = [weight @ ~problem.supported[rule, unit] / units for rule in tally.choices.values()]
     table["share_unsupported"] = [*outside, shares @ unsupported, *unsupported]
@@ -51,4 +74,22 @@ def regret_table(problem: Problem, tally: Tally) -> pd.DataFrame:
         ]
         room = np.append(problem.task.bounds + 1e-9 * np.abs(usage).max(axis=1).sum(axis=1), 0)
         table["feasible"] = (np.vstack([own, shares @ totals, totals]) <= room).all(axis=1)
+        for tail in (
+            each.adversary(problem.task.scope)
+            for each in problem.task.constraints
+            if isinstance(each, TailLimit)
+        ):
+            each = np.eye(len(actions))
+            choices = [
+                *(each[:, rule] for rule in tally.choices.values()),
+                shares[:, None],
+                *each[..., None],
+            ]
+            table["feasible"] &= [
+                tail.value(choice) <= 1e-6 * np.abs(tail.exposure(choice)).max()
+                for choice in choices
+            ]
+        table.iloc[0, -1] = True  # it was checked when it was found
+    if judge is not None:
+        table["criterion"] = [judge.worst(row) @ row / units for row in judge.base + units * excess]
     return table

@@ -11,12 +11,14 @@ import xarray as xr
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.labels import labelled
+from bayesdecide.core.objectives import Tail
 from bayesdecide.core.text import count, number, percent
+from bayesdecide.criteria.standard import Criterion
 from bayesdecide.decision.outlook import Outlook, as_probabilities, evenly
 from bayesdecide.decision.problem import Problem
-from bayesdecide.decision.regret import LINEAR, OPINION, regret_table
+from bayesdecide.decision.regret import BY_CRITERION, LINEAR, OPINION, regret_table
 from bayesdecide.decision.stability import DRAWS, MOST_UNITS, Stability
-from bayesdecide.decision.tally import INTERVAL, Tally
+from bayesdecide.decision.tally import Tally, levels_of
 from bayesdecide.losses.base import Loss
 from bayesdecide.solvers.policy import Policy, limit_lines
 
@@ -40,6 +42,8 @@ class Decision:
     _problem: Problem
     _tally: Tally
     _findings: tuple[Diagnostic, ...]
+    _lottery: np.ndarray | None = None
+    _judge: Tail | None = None
 
     @property
     def baseline(self) -> Any:
@@ -67,6 +71,17 @@ class Decision:
         return self._problem.label(self._tally.choices["bayes"], self._tally.dose)
 
     @property
+    def criterion(self) -> Criterion:
+        """What was minimised."""
+        return self._problem.request.criterion
+
+    @property
+    def probabilities(self) -> pd.DataFrame:
+        """Each unit's chance of each action. If it is randomised, `actions` is one draw of the lot."""
+        labels = pd.Index(self.evidence.actions, name="action")
+        return pd.DataFrame(self._outlook_and_choice()[1].T, self.units.index, labels, copy=True)
+
+    @property
     def counts(self) -> pd.Series:
         """How many units get each action, or have their dose nearest to each point of the grid."""
         labels = pd.Index(self.evidence.actions, name="action")
@@ -80,7 +95,11 @@ class Decision:
     @property
     def chance_best(self) -> xr.DataArray | None:
         """The (unit, action) chance of least expected loss; None for doses and predictive draws."""
-        known = self.evidence.knows_parameters and not self.evidence.continuous
+        known = (
+            self.evidence.knows_parameters
+            and self.evidence.is_distribution
+            and not self.evidence.continuous
+        )
         return self._by_unit_and_action(self._tally.chance_best, "chance_best") if known else None
 
     @property
@@ -90,8 +109,8 @@ class Decision:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The 95% posterior interval of `gain`; None for predictive draws."""
-        low, high = np.quantile(self._gains, INTERVAL)
+        """The 95% interval of `gain`, or its range over scenarios; None for predictive draws."""
+        low, high = np.quantile(self._gains, levels_of(self.evidence))
         return (float(low), float(high)) if self.evidence.knows_parameters else None
 
     @property
@@ -109,7 +128,15 @@ class Decision:
         """What a readable rule loses per unit against the unrestricted one within the same limits."""
         if "unrestricted" not in self._tally.choices:
             return None
-        return max(0.0, -float(self._regret["excess"].iloc[1]))
+        if self._judge is not None:
+            return max(
+                0.0,
+                float(
+                    self._regret["criterion"].iloc[0]
+                    - self._regret.loc["unrestricted", "criterion"]
+                ),
+            )
+        return max(0.0, -float(self._regret.loc["unrestricted", "excess"]))
 
     @cached_property
     def stability(self) -> Stability | None:
@@ -128,7 +155,13 @@ class Decision:
             within = " within the limits" if task.constraints else ""
             notes.append(f"Choosing unit by unit{within} would gain {number(cost)} more per unit.")
         quick = DRAWS * task.seconds * min(1, MOST_UNITS / len(self.units)) < _PATIENCE
-        if quick and self.policy.status == "optimal" and self.stability:
+        if (
+            quick
+            and self.policy.status == "optimal"
+            and self._judge is None
+            and self._lottery is None
+            and self.stability
+        ):
             notes.append(str(self.stability))
         return notes
 
@@ -136,8 +169,10 @@ class Decision:
     def regret_note(self) -> str:
         """What the regret table does and does not show."""
         parts = [
-            OPINION,
-            LINEAR if self._problem.is_linear else "",
+            OPINION if self._judge is None else BY_CRITERION,
+            LINEAR
+            if self._problem.is_linear and self._judge is None and self._lottery is None
+            else "",
             self.plug_in and f"The plug-in is {self.plug_in}.",
         ]
         return " ".join(part for part in parts if part)
@@ -168,8 +203,26 @@ class Decision:
 
     @property
     def headline(self) -> str:
-        """The gain in one sentence, which claims no more than the posterior shows."""
-        if (self.actions == self.baseline).all():
+        """The gain in a sentence or two, which claims no more than the posterior shows."""
+        if self._judge is None:
+            return self._gain_in_words
+        values = self._regret["criterion"]
+        baseline = values.iloc[len(self._tally.choices) + 1 + self._problem.baseline]
+        return (
+            f"The {self.criterion.measure} is {number(values.iloc[0])} per unit, against "
+            f"{number(baseline)} for the "
+            f"baseline and {number(values.loc['expected_loss'])} for the rule of least mean loss. "
+            f"{self._gain_in_words}"
+        )
+
+    @property
+    def _gain_in_words(self) -> str:
+        if not self.evidence.is_distribution:
+            least, most = number(self._gains.min()), number(self._gains.max())
+            return (
+                f"Over the scenarios, the gain over {self.baseline!r} runs from {least} to {most}."
+            )
+        if (self.actions == self.baseline).all() and self._lottery is None:
             if not self._problem.plain:
                 return f"No rule that was searched is expected to beat the baseline, {self.baseline!r}."
             return f"No unit is expected to do better than under the baseline, {self.baseline!r}."
@@ -195,7 +248,7 @@ class Decision:
         columns = {"gain": tally.risk[problem.baseline] - tally.own_risk}
         if problem.evidence.knows_parameters:
             columns["gain_low"], columns["gain_high"] = tally.gain_interval
-        if problem.evidence.knows_parameters and not problem.evidence.continuous:
+        if self.chance_best is not None:
             columns["chance_best"] = tally.chance_best[chosen, unit]
         reason = np.zeros(len(chosen), np.int32)
         for code, gap in reversed(list(enumerate(problem.gaps, 1))):
@@ -212,7 +265,9 @@ class Decision:
         counts, units = self.counts, len(self._problem.encoded)
         shown = self._regret if len(counts) <= 8 else self._regret.iloc[: -len(counts)]
         shown = shown[
-            shown.columns.intersection(["risk", "regret", "excess", "share_differs", "feasible"])
+            shown.columns.intersection(
+                ["risk", "regret", "excess", "share_differs", "feasible", "criterion"]
+            )
         ]
         formats = dict.fromkeys(shown.columns, number) | {
             "share_differs": percent,
@@ -229,7 +284,11 @@ class Decision:
         lines = [
             f"Decision for {count(units, 'unit')} under {self.loss!r}",
             *allocation,
-            *([str(self.policy)] if self.cost_of_simplicity is not None else []),
+            *(
+                [str(self.policy)]
+                if self.cost_of_simplicity is not None or self._lottery is not None
+                else []
+            ),
             self.headline,
             *self.rule_notes,
             f"Close calls: {int(self._tally.close_call.sum()):,}.",
@@ -242,11 +301,13 @@ class Decision:
     def _outlook_and_choice(self, rule: str = "bayes") -> tuple[Outlook, np.ndarray]:
         """Return the risks and one rule's choice, in the form that studies work with."""
         outlook = Outlook(self._tally.risk, (evenly(self._problem),))
+        if rule == "bayes" and self._lottery is not None:
+            return outlook, self._lottery
         return outlook, as_probabilities(self._tally.choices[rule], len(outlook.risk))
 
     @cached_property
     def _regret(self) -> pd.DataFrame:
-        return regret_table(self._problem, self._tally)
+        return regret_table(self._problem, self._tally, self._lottery, self._judge)
 
     @property
     def _gains(self) -> np.ndarray:

@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.parallel import in_parallel
 from bayesdecide.decision.problem import Problem
 
 INTERVAL = (0.025, 0.975)
-RULES = ("bayes", "unrestricted", "plug_in", "plug_in_mean", "significance_test")
+RULES = ("bayes", "expected_loss", "unrestricted", "plug_in", "plug_in_mean", "significance_test")
 _BATCHES = 32
 _STANDARD_ERRORS = 2
 
@@ -46,12 +47,21 @@ class Tally:
     oracle_excess: np.ndarray
 
 
+def levels_of(evidence: Evidence) -> tuple[float, float]:
+    """Return the quantiles of an interval, which for scenarios is their whole range."""
+    return INTERVAL if evidence.is_distribution else (0.0, 1.0)
+
+
 def tally(
-    problem: Problem, given: dict[str, np.ndarray], charges: np.ndarray | None = None
+    problem: Problem,
+    given: dict[str, np.ndarray],
+    charges: np.ndarray | None = None,
+    lottery: np.ndarray | None = None,
 ) -> Tally:
     """Score rules on every draw, after finding the Bayes actions if they are not among those given.
 
     `charges` are the (action, unit) prices of the limits, which count toward what is a close call.
+    With a `lottery` of chances, the given Bayes actions are only one draw of it.
     """
     evidence, units = problem.evidence, len(problem.encoded)
     actions, draws = len(evidence.actions), evidence.chains * evidence.draws
@@ -71,7 +81,7 @@ def tally(
         np.zeros(draws),
     )
     # Totals are added in the tiles' order, so they do not depend on the number of cores.
-    work = partial(_tile, problem, result, given.get("bayes"), charges)
+    work = partial(_tile, problem, result, given.get("bayes"), charges, lottery)
     for totals in in_parallel(work, evidence.tiles(units)):
         for kept, part in zip(
             (result.excess, result.total, result.oracle_excess), totals, strict=True
@@ -85,17 +95,18 @@ def _tile(
     result: Tally,
     given: np.ndarray | None,
     charges: np.ndarray | None,
+    lottery: np.ndarray | None,
     tile: slice,
 ) -> tuple[np.ndarray, ...]:
     evidence, baseline, weight = problem.evidence, problem.baseline, problem.weight[tile]
     forecast, losses, result.risk[:, tile], chosen, result.dose[tile], own = problem.solve(
-        tile, given
+        tile, given, lottery
     )
     if given is None:
         result.choices["bayes"][tile] = result.choices["plug_in_mean"][tile] = chosen
     result.own_risk[tile] = (
         own.mean(axis=0)
-        if evidence.continuous
+        if evidence.continuous or lottery is not None
         else result.risk[:, tile][chosen, np.arange(len(chosen))]
     )
     is_bayes = ["bayes", "plug_in_mean"] if given is None else ["bayes"]
@@ -111,9 +122,9 @@ def _tile(
     if evidence.knows_parameters:
         if not evidence.continuous:
             result.chance_best[:, tile] = _chance_best(losses, least, baseline)
-        moved = np.flatnonzero((chosen != baseline) | evidence.continuous)
+        moved = np.flatnonzero((chosen != baseline) | evidence.continuous | (lottery is not None))
         interval = np.zeros((2, len(chosen)))
-        interval[:, moved] = _interval(losses[baseline].T[moved])
+        interval[:, moved] = _interval(losses[baseline].T[moved], levels_of(evidence))
         result.gain_interval[:, tile] = interval
     # The (action, unit, rule) weight of each loss in each rule's total; the last rule takes them all.
     picks = np.empty((len(losses), len(chosen), len(result.choices) + 1))
@@ -136,10 +147,10 @@ def _chance_best(losses: np.ndarray, least: np.ndarray, baseline: int) -> np.nda
     return counts / len(least)
 
 
-def _interval(gains: np.ndarray) -> np.ndarray:
+def _interval(gains: np.ndarray, levels: tuple[float, float]) -> np.ndarray:
     """Return the (2, unit) quantiles of (unit, draw) gains. Sorting beats selecting here."""
     gains.sort(axis=1)
-    position = np.array(INTERVAL) * (gains.shape[1] - 1)
+    position = np.array(levels) * (gains.shape[1] - 1)
     below, above = gains[:, np.floor(position).astype(int)], gains[:, np.ceil(position).astype(int)]
     return (below + (above - below) * (position % 1)).T
 
@@ -169,6 +180,7 @@ def _find_close_calls(
     by_chain = means @ member.mean(axis=1) + charges[runner_up, unit][:, None]
     differ = contested & (np.where(margin[:, None] < 0, -by_chain, by_chain) < 0).any(axis=1)
     result.chains_differ[tile] = differ
+    contested &= problem.evidence.is_distribution  # scenarios have no Monte Carlo error
     result.close_call[tile] = contested & (np.abs(margin) <= _STANDARD_ERRORS * spread)
     if any(note.code == "not_converged" for note in problem.evidence.diagnostics):
         result.close_call[tile] |= differ

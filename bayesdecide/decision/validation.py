@@ -15,7 +15,8 @@ from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
-from bayesdecide.decision.decide import carry_out, fitted_weights
+from bayesdecide.decision.carry_out import carry_out
+from bayesdecide.decision.decide import fitted_weights
 from bayesdecide.decision.empirical import EmpiricalDecision, maximise_welfare
 from bayesdecide.decision.result import Decision
 from bayesdecide.offpolicy.logs import Logs
@@ -61,16 +62,15 @@ def on_successive_folds(
             policy = maximise_welfare(
                 replace(recipe, logs=logs, units=recipe.decided).on(learned)
             ).policy
-            parts.append(
-                HeldOut(
-                    held,
-                    {
-                        "rule": read_choice(
-                            policy, logs.sample.units.iloc[held], logs.actions, logs.continuous
-                        )
-                    },
-                )
+            choice = read_choice(
+                policy, logs.sample.units.iloc[held], logs.actions, logs.continuous
             )
+            choice = (
+                Choice(choice.actions, None, choice.table())
+                if recipe.criterion.randomize
+                else choice
+            )
+            parts.append(HeldOut(held, {"rule": choice}))
         else:
             parts.append(
                 decided_for(
@@ -129,6 +129,8 @@ def decided_for(decision: Decision, logs: Logs, rows: np.ndarray, evidence: Any)
         return read_choice(labels, units, logs.actions, logs.continuous)
 
     choices = {"bayes": choice(tally.choices["bayes"], tally.dose)}
+    if request.criterion.randomize and not logs.continuous:
+        choices["bayes"] = read_choice(again.probabilities, units, logs.actions)
     choices |= {name: choice(tally.choices[name]) for name in ("plug_in",) if name in tally.choices}
     gains = tally.risk[problem.baseline] - tally.risk
     gains[problem.baseline] = -np.inf

@@ -43,7 +43,7 @@ class Scores:
         self.loss = AppliedLoss(loss, logs.actions, logs.sample.units, continuous=logs.continuous)
         self.seen = self._seen()
         # The first pass also gives each action's total, by which the best constant rule is picked.
-        self._modelled, self._propensities = self._model(), logs.propensities
+        self.modelled, self._propensities = self._model(), logs.propensities
         parts = list(self._by_tile(self._first_pass))
         self.residual = np.concatenate([residual for residual, _ in parts])
         self.constants = (
@@ -54,7 +54,7 @@ class Scores:
         """Return the (action, row) scores."""
         table = np.empty((len(self.logs.actions), len(self.sample)))
         for tile in self.sample.tiles():
-            table[:, tile] = self._modelled(tile)
+            table[:, tile] = self.modelled(tile)
             if self.estimator != "direct":
                 table[:, tile] += self._propensities.ratios(tile) * self.residual[tile]
         return table
@@ -67,7 +67,7 @@ class Scores:
         ]
 
         def fill(tile: slice) -> None:
-            table = self._modelled(tile)
+            table = self.modelled(tile)
             for choice, own in zip(choices, found, strict=True):
                 own.modelled[tile] = choice.take(tile).mean_of(table)
                 own.ratio[tile] = self._propensities.ratio(choice.take(tile), tile)
@@ -150,7 +150,7 @@ class Scores:
 
     def _first_pass(self, tile: slice) -> tuple[np.ndarray, np.ndarray]:
         table, weight, logged = (
-            self._modelled(tile),
+            self.modelled(tile),
             self.sample.trial.weight[tile],
             self.sample.logged.take(tile),
         )

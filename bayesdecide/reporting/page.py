@@ -79,6 +79,7 @@ def _decision_context(decision: Decision) -> dict[str, Any]:
     return {
         **(_posterior_context(evidence) if isinstance(evidence, Posterior) else {"model": None}),
         "summary": summarise_decision(decision),
+        "scenarios": not evidence.is_distribution,
         "rule": rule_parts(decision.policy),
         "rule_notes": [note for note in decision.rule_notes if not note.startswith("Limit")],
         "allocation": [

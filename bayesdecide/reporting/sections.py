@@ -8,6 +8,9 @@ import pandas as pd
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import listing, number, percent
+from bayesdecide.decision.bounded import BoundsDecision
+from bayesdecide.decision.confounded import ConfoundingBounds
+from bayesdecide.decision.contrast import Contrast
 from bayesdecide.decision.curve import GainCurve
 from bayesdecide.decision.empirical import IN_SAMPLE, EmpiricalDecision
 from bayesdecide.decision.evaluation import Evaluation
@@ -234,6 +237,28 @@ def _evaluation(result: Evaluation) -> Section:
     return Section("What the logs say of the rule", result.headline, parts, result.diagnostics)
 
 
+def _bounded(decision: BoundsDecision) -> Section:
+    columns: dict[str, Any] = {
+        "risk": ("Worst loss", number),
+        "regret": ("Worst regret", number),
+        "interval": ("Range of the gain", str),
+    }
+    table = Table.of(_with_interval(decision.regret).rename(index=evaluated_name), "Rule", columns)
+    image = Image.of(decision, "gain", "The range of each rule's gain", 0.9 + 0.3 * len(table.rows))
+    parts = [*rule_parts(decision.policy), Text(decision.policy.standing), image, table]
+    return Section("The decision within bounds", decision.headline, parts, decision.diagnostics)
+
+
+def _contrast(contrast: Contrast) -> Section:
+    table, values = contrast.to_frame().iloc[:, : len(contrast.values) + 6], contrast.values
+    columns = {name: (name, number if name in values else percent) for name in table}
+    parts: list[Any] = [
+        Image.of(contrast, "values", "Each choice under each criterion"),
+        Table.of(table, "Chosen by", columns),
+    ]
+    return Section("Would another criterion change it?", contrast.headline, parts)
+
+
 def _plotted(title: str, kind: str) -> Callable[[Any], Section]:
     return lambda result: Section(title, result.headline, [Image.of(result, kind, title)])
 
@@ -245,6 +270,9 @@ _SECTIONS: dict[type, Callable[[Any], Section]] = {
     Balance: _plotted("Are the actions' groups alike?", "balance"),
     Overlap: _plotted("Do the logs cover the rule?", "support"),
     Replay: _plotted("How the learner did", "value"),
+    BoundsDecision: _bounded,
+    Contrast: _contrast,
+    ConfoundingBounds: _plotted("Could hidden confounding explain the gain?", "gain"),
     Policy: _policy,
     GainCurve: _curve,
     Sensitivity: _priors,

@@ -27,6 +27,7 @@ def summarise_decision(decision: Decision) -> dict[str, Any]:
         "rule": str(decision.policy),
         "status": decision.policy.status,
         "gap": decision.policy.gap,
+        "criterion": decision.criterion.measure if "criterion" in decision.regret else None,
         "limits": decision.limits.reset_index().to_dict("records"),
         "cost_of_simplicity": decision.cost_of_simplicity,
         "gain": decision.gain,

@@ -5,7 +5,8 @@ import pandas as pd
 from bayesdecide.decision.result import Decision
 
 _NAMES = {
-    "bayes": "Bayes rule (recommended)",
+    "bayes": "The recommended rule",
+    "expected_loss": "Least mean loss",
     "unrestricted": "Unit by unit, with no rule",
     "plug_in": "Plug-in estimate",
     "plug_in_mean": "Plug-in posterior mean",

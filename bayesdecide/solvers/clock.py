@@ -59,10 +59,10 @@ class Clock:
         """Seconds until the limit."""
         return max(0.0, self._deadline - self.elapsed)
 
-    def open_ended(self) -> None:
+    def open_ended(self, seconds: float = OPEN_ENDED) -> None:
         """Begin a phase that may never finish, and so gets a limit if there is none."""
-        if np.isinf(self._deadline):
-            self._stop_after(OPEN_ENDED + 3 * self.elapsed)
+        if self.limit is None and seconds + 3 * self.elapsed < self.remaining:
+            self._stop_after(seconds + 3 * self.elapsed)
 
     def check(self) -> None:
         """Stop the search if its time is up."""

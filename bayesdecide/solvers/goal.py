@@ -30,6 +30,10 @@ class Goal:
     usage : (limit, action, unit)
     bounds : (limit,)
         With room for rounding.
+    per_leaf : (limit,)
+        What each leaf uses.
+    limit : float
+        No rule that costs this much is wanted.
     offset : float
         What was taken off.
     best : Candidate or None
@@ -46,6 +50,7 @@ class Goal:
         bounds: np.ndarray | None = None,
         penalty: float = 0.0,
         thorough: bool = True,
+        per_leaf: np.ndarray | None = None,
     ) -> None:
         least = cost.min(axis=0)
         self.cost, self.offset, self.penalty, self.thorough = (
@@ -60,13 +65,14 @@ class Goal:
             float(np.sum(self.cost, where=np.isfinite(self.cost))) / max(1, len(cost) - 1) + penalty
         )
         self.tolerance = 1e-12 * self.size + 4e-16 * float(np.abs(least).sum())
+        self.per_leaf = np.zeros(len(self.bounds)) if per_leaf is None else per_leaf
         self.best: Candidate | None = None
-        self.floor = 0.0
+        self.floor, self.limit = 0.0, np.inf
 
     @property
     def value(self) -> float:
         """The best value so far."""
-        return np.inf if self.best is None else self.best.value
+        return self.limit if self.best is None else self.best.value
 
     @property
     def ceiling(self) -> float:
@@ -84,7 +90,10 @@ class Goal:
         count = 1 if form is None else sum(1 for _ in leaves(form))
         value = float(self.cost.take(cells).sum()) + self.penalty * count
         found = Candidate(
-            form, chosen, value, np.array([own.take(cells).sum() for own in self.usage])
+            form,
+            chosen,
+            value,
+            np.array([own.take(cells).sum() for own in self.usage]) + count * self.per_leaf,
         )
         if value < self.ceiling and (found.use <= self.bounds).all():
             self.best = found
@@ -95,7 +104,7 @@ class Goal:
         cost = self.cost.copy() if own_cost else np.where(np.isfinite(self.cost), 0, np.inf)
         for index in np.flatnonzero(prices):
             cost += prices[index] * self.usage[index]
-        return Goal(cost, penalty=self.penalty * own_cost, thorough=False)
+        return Goal(cost, penalty=self.penalty * own_cost + prices @ self.per_leaf, thorough=False)
 
 
 @dataclass(frozen=True)

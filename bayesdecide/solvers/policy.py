@@ -141,7 +141,8 @@ class Policy(ABC):
 
 
 _NOT_READABLE = (
-    "Only a readable rule can be exported, and this one is unrestricted. Search a class such as "
+    "Only a readable rule can be exported, and this one is unrestricted "
+    "or randomised. Search a class such as "
     "rules.Tree(depth=2), or save the fit."
 )
 
@@ -201,12 +202,11 @@ class ReadablePolicy(Policy):
 class ListedPolicy(Policy):
     """An action for each of some units, which `predict` looks up by their index labels."""
 
+    _for: pd.DataFrame
+
     def predict(self, units: Any) -> pd.Series:
         assert self._actions is not None
-        index = as_frame(units, "units").index
-        return self._actions.iloc[
-            align(self._actions.index, index, "An unrestricted rule's actions")
-        ].copy()
+        return self._actions.iloc[positions_among(self._for, as_frame(units, "units"))].copy()
 
     def __str__(self) -> str:
         assert self._actions is not None
@@ -246,6 +246,19 @@ class Allocation:
                 *note,
             ]
         )
+
+
+def positions_among(known: pd.DataFrame, units: pd.DataFrame) -> np.ndarray:
+    """Find units among those that a rule lists, and refuse others that only share their labels."""
+    position = align(known.index, units.index, "An unrestricted rule's actions")
+    for name in known.columns.intersection(units.columns):
+        ours, theirs = known[name].iloc[position].to_numpy(object), units[name].to_numpy(object)
+        if not pd.DataFrame(ours).equals(pd.DataFrame(theirs)):
+            raise InputError(
+                f"This rule only lists actions for the units that it was found for, and these have another "
+                f"{name!r}. Decide again for them, or search a readable class."
+            )
+    return position
 
 
 def readings(

@@ -40,7 +40,7 @@ def find_prices(search: Search, goal: Goal, seen: list[Candidate], clock: Clock)
             if priced.value + shift > best_floor:
                 best_floor, best_prices = priced.value + shift, prices
         known = any(found.value == each.value and (found.use == each.use).all() for each in seen)
-        if (known and round_) or (goal.proven and not round_):
+        if (known and round_) or (goal.proven and not (round_ and goal.best)):
             break
         seen.append(found._replace(chosen=found.chosen.astype(np.min_scalar_type(len(goal.cost)))))
         feasible, solved = _best_mix(goal, seen, scale)

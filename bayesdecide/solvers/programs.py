@@ -80,8 +80,9 @@ def solve_integer(
     )
 
 
-def _load(program: Program, **options: Any) -> Any:
-    highs, (rows, columns, values) = highspy.Highs(), program.entries
+def new_highs(**options: Any) -> Any:
+    """Return a quiet solver with tight tolerances."""
+    highs = highspy.Highs()
     fixed = {
         "output_flag": False,
         "primal_feasibility_tolerance": 1e-10,
@@ -89,6 +90,11 @@ def _load(program: Program, **options: Any) -> Any:
     }
     for name, value in (fixed | options).items():
         highs.setOptionValue(name, value)
+    return highs
+
+
+def _load(program: Program, **options: Any) -> Any:
+    highs, (rows, columns, values) = new_highs(**options), program.entries
     order, count = np.argsort(rows, kind="stable"), len(program.cost)
     starts = np.searchsorted(rows[order], np.arange(len(program.low))).astype(np.int32)
     highs.addVars(count, program.least, program.most)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.constraints.base import Scope, as_constraints
+from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.core.actions import sort_labels
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.provenance import Provenance
@@ -20,10 +21,12 @@ from bayesdecide.core.tables import (
 )
 from bayesdecide.core.text import listing, native
 from bayesdecide.rules.classes import Tree
-from bayesdecide.rules.forms import leaf_of, leaves
+from bayesdecide.rules.forms import Form, leaf_of, leaves
 from bayesdecide.rules.questions import Cells
+from bayesdecide.solvers.driver import Effort, Solution, solve_task
+from bayesdecide.solvers.lottery import Lottery, draw_lots
 from bayesdecide.solvers.policy import ListedPolicy, Policy, ReadablePolicy, readings
-from bayesdecide.solvers.task import Solution, Task, settled_rule
+from bayesdecide.solvers.task import Task, settled_rule
 
 
 def solve(
@@ -35,6 +38,7 @@ def solve(
     weights: Any = None,
     baseline: Any = None,
     logged: Any = None,
+    randomize: bool = False,
     time_limit: float | None = None,
     progress: bool = True,
 ) -> Policy:
@@ -56,6 +60,8 @@ def solve(
         The status quo, which ties go to. By default the first action in sorted order.
     logged : str or Series, optional
         The action that each unit had, for a tree's ``min_per_action``.
+    randomize : bool
+        Whether units may get actions by lot, with the limits kept on average.
     time_limit : float, optional
         Seconds after which the best rule so far is returned, as it is after Ctrl-C. By default a
         search runs to its end, but gets about half a minute to close a gap that limits leave.
@@ -97,7 +103,9 @@ def solve(
         scope,
         logged=None if logged is None else logged_table(logged, scope),
     )
-    policy = policy_of(task, task.solve(risk, time_limit, progress, keep_on_interrupt=True), risk)
+    policy = policy_of(
+        task, solve_task(task, risk, Effort(time_limit, progress, True), randomize), risk
+    )
     return replace(policy, _learned_from=Provenance(units, getattr(rule, "features", ()), risk))
 
 
@@ -139,43 +147,58 @@ def policy_of(
     task: Task, solution: Solution, risk: np.ndarray | None, kind: Any = ListedPolicy, **more: Any
 ) -> Policy:
     """Turn a solution into a policy, and check what that policy really does against the limits."""
-    scope, chosen = task.scope, solution.chosen
-    if solution.form is not None:
-        kind, more = ReadablePolicy, {"form": solution.form}
-        _check_form(task, solution)
-    limits = None
-    if task.constraints:
-        limits = readings(
-            task.constraints, 1.0 * (chosen == np.arange(len(scope.actions))[:, None]), scope
+    scope, actions, index = task.scope, pd.Index(task.scope.actions), task.scope.units.index
+    shared: dict[str, Any] = {"labels": scope.actions, "baseline": scope.actions[scope.baseline]}
+    chosen, limits, single = solution.chosen, None, not solution.randomised
+    for _, form, own in solution.mix:
+        if form is not None:
+            _check_form(task, form, own)
+    choice: Any = solution.probabilities(len(actions)) if task.constraints or not single else None
+    if not single:
+        rules = [(s, ReadablePolicy(form=f, **shared)) for s, f, _ in solution.mix if f is not None]
+        kind, more, chosen = (
+            Lottery,
+            {"rules": tuple(rules), "_table": choice, "_for": scope.units},
+            draw_lots(choice, index),
         )
-        limits["price"] = np.bincount(task.owners, solution.prices, len(limits))
+    elif solution.form is not None:
+        kind, more = ReadablePolicy, {"form": solution.form}
+    elif kind is ListedPolicy:
+        more = {"_for": scope.units}
+    if task.constraints:
+        limits = readings(task.constraints, choice, scope)
+        tails = [i for i, each in enumerate(task.constraints) if isinstance(each, TailLimit)]
+        limits["price"] = np.bincount(
+            np.append(task.owners, tails).astype(int), solution.prices, len(limits)
+        )
         if not limits["kept"].all():
             raise RuntimeError(
                 f"The solver's rule breaks a limit, which is a fault in bayesdecide:\n{limits}"
             )
+    lost = (
+        None
+        if risk is None
+        else risk[chosen, np.arange(len(chosen))]
+        if single
+        else (choice * risk).sum(axis=0)
+    )
     return kind(
-        labels=scope.actions,
-        baseline=scope.actions[scope.baseline],
         status=solution.status,
         gap=solution.gap,
         constraints=task.constraints,
         _limits=limits,
-        _actions=pd.Series(pd.Index(scope.actions).take(chosen), scope.units.index, name="action"),
+        _actions=pd.Series(actions.take(chosen), index, name="action"),
         _units=len(chosen),
-        _risk=None
-        if risk is None
-        else float(np.mean(risk[chosen, np.arange(len(chosen))] * scope.weight)),
+        _risk=None if lost is None else float(np.mean(lost * scope.weight)),
+        **shared,
         **more,
     )
 
 
-def _check_form(task: Task, solution: Solution) -> None:
+def _check_form(task: Task, form: Form, chosen: np.ndarray) -> None:
     """Apply the rule to the table afresh. Eligibility may split a leaf, and so hide its size."""
-    assert solution.form is not None
-    leaf = leaf_of(solution.form, Cells(task.scope.units))
-    sound = np.array_equal(
-        np.array([action for _, action in leaves(solution.form)])[leaf], solution.chosen
-    )
+    leaf = leaf_of(form, Cells(task.scope.units))
+    sound = np.array_equal(np.array([action for _, action in leaves(form)])[leaf], chosen)
     if isinstance(task.rule, Tree) and task.eligible.all():
         sizes = np.bincount(leaf)
         sound &= bool(sizes[sizes > 0].min() >= task.rule.min_leaf)

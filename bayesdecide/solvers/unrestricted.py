@@ -5,6 +5,8 @@ close call go to an integer program. A unit whose second-best action costs more 
 cannot change in any better solution, so a small program often proves the optimum.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayesdecide.solvers.clock import Clock
@@ -48,10 +50,13 @@ class UnrestrictedSearch(Search):
             clock.check()
             open_units = np.flatnonzero(margin < goal.ceiling - floor)
             whole = len(open_units) <= size
-            core = open_units if whole else _closest(margin, open_units, size)
+            core = open_units if whole else closest(margin, open_units, size)
             small = len(start) <= _LARGEST_CORE
             proof = _solve_core(
-                goal, priced.cost, floor, start, core, clock, 20 * _NODES if small else _NODES
+                goal,
+                Changes.of(priced.cost < goal.ceiling - floor, start, core),
+                clock,
+                20 * _NODES if small else _NODES,
             )
             rest = np.delete(margin, core).min(initial=np.inf)
             goal.floor = max(goal.floor, min(proof, floor + rest, goal.value))
@@ -80,48 +85,88 @@ def _rounded(pricing: Pricing, priced: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def _closest(margin: np.ndarray, units: np.ndarray, count: int) -> np.ndarray:
+def closest(margin: np.ndarray, units: np.ndarray, count: int) -> np.ndarray:
     """Return the closest calls. Ties are sampled, so that units can move in every direction."""
     units = np.random.default_rng(0).permutation(units)
     return np.sort(units[np.argsort(margin[units], kind="stable")[:count]])
 
 
-def _solve_core(
-    goal: Goal,
-    priced: np.ndarray,
-    floor: float,
-    start: np.ndarray,
-    core: np.ndarray,
-    clock: Clock,
-    nodes: int,
-) -> float:
-    """Offer the best solution that changes only some units, and return a lower bound on all such."""
-    own = np.arange(len(priced))[:, None] == start[core]
-    action, unit = np.nonzero((priced[:, core] < goal.ceiling - floor) & ~own)
-    if len(unit) == 0:
-        return np.inf
-    base, rows = goal.offer(None, start), core[unit]
-    cost = goal.cost[action, rows] - goal.cost[start[rows], rows]
-    usage = goal.usage[:, action, rows] - goal.usage[:, start[rows], rows]
-    unit_cost, scale = np.abs(cost).max() or 1.0, np.abs(usage).max(axis=1) + 1e-300
-    once = (unit + len(usage), np.arange(len(unit)), np.ones(len(unit)))
-    high = np.append(np.clip((goal.bounds - base.use) / scale, -1e9, 1e9), np.ones(len(core)))
-    proof = np.inf
-    for shrink in (0.0, 1e-7):  # the solver's own tolerance may overstep a limit
-        program = Program(
-            cost / unit_cost,
-            joined(entries_of(usage / scale[:, None]), once),
-            np.full(len(high), -np.inf),
-            high - shrink * (np.arange(len(high)) < len(usage)),
-            np.zeros(len(unit)),
-            np.ones(len(unit)),
+class Changes(NamedTuple):
+    """The ways in which some units may leave their actions in `start`, at most one each."""
+
+    start: np.ndarray
+    action: np.ndarray
+    unit: np.ndarray
+
+    @classmethod
+    def of(cls, allowed: np.ndarray, start: np.ndarray, core: np.ndarray) -> "Changes":
+        """List the other allowed actions of some units."""
+        action, place = np.nonzero(
+            allowed[:, core] & (np.arange(len(allowed))[:, None] != start[core])
         )
-        solved = solve_integer(program, np.ones(len(unit), bool), clock, mip_max_nodes=nodes)
-        proof = min(proof, base.value + (solved.floor + 1e-9) * unit_cost)
-        if solved.x is None:
-            break
-        chosen, taken = start.copy(), solved.x > 0.5
-        chosen[rows[taken]] = action[taken]
-        if (goal.offer(None, chosen).use <= goal.bounds).all():
+        return cls(start, action, core[place])
+
+    def least_excess(
+        self,
+        tables: np.ndarray,
+        room: np.ndarray,
+        lifted: np.ndarray,
+        clock: Clock,
+        nodes: int,
+        shrink: float = 0.0,
+    ) -> tuple[np.ndarray | None, float]:
+        """Keep what is added to each table's total within its room, raising that of the `lifted` least.
+
+        Return the actions, if any were found, and a lower bound on that raise.
+        """
+        added = tables[:, self.action, self.unit] - tables[:, self.start[self.unit], self.unit]
+        count, least, sizes = (
+            len(self.unit),
+            (-room[lifted]).max(),
+            np.abs(added).max(axis=1, initial=0),
+        )
+        if count == 0:
+            return (self.start, least) if (room[~lifted] >= 0).all() else (None, np.inf)
+        size = sizes[lifted].max() or 1.0
+        scale, place = (
+            np.where(lifted, size, sizes + 1e-300),
+            np.unique(self.unit, return_inverse=True)[1],
+        )
+        ends = np.clip((room + lifted * least) / scale, -1e9, 1e9) - shrink * ~lifted
+        high = np.append(ends, np.ones(place.max() + 1))
+        program = Program(
+            np.append(np.zeros(count), 1),
+            joined(
+                entries_of(np.column_stack([added / scale[:, None], -1.0 * lifted])),
+                (place + len(tables), np.arange(count), np.ones(count)),
+            ),
+            np.full(len(high), -np.inf),
+            high,
+            np.append(np.zeros(count), -np.inf),
+            np.append(np.ones(count), np.inf),
+        )
+        solved, chosen = (
+            solve_integer(program, np.arange(count + 1) < count, clock, mip_max_nodes=nodes),
+            None,
+        )
+        if solved.x is not None:
+            chosen, taken = self.start.copy(), solved.x[:-1] > 0.5
+            chosen[self.unit[taken]] = self.action[taken]
+        return chosen, least + (solved.floor + 1e-9) * size
+
+
+def _solve_core(goal: Goal, changes: Changes, clock: Clock, nodes: int) -> float:
+    """Offer the best solution that makes only some changes, and return a lower bound on all such."""
+    base, proof = goal.offer(None, changes.start), np.inf
+    tables, room = (
+        np.concatenate([goal.cost[None], goal.usage]),
+        np.append(-base.value, goal.bounds - base.use),
+    )
+    for shrink in (0.0, 1e-7):  # the solver's own tolerance may overstep a limit
+        chosen, bound = changes.least_excess(
+            tables, room, np.arange(len(room)) == 0, clock, nodes, shrink
+        )
+        proof = min(proof, bound)
+        if chosen is None or (goal.offer(None, chosen).use <= goal.bounds).all():
             break
     return proof

@@ -256,6 +256,10 @@ def value_of_information(
         If the draws mix the outcome's noise with what is unknown, or a name is unknown.
     """
     problem = problem_of(decision)
+    if not problem.evidence.is_distribution:
+        raise InputError(
+            "Scenarios have no chances to average over. Decide under Bayes or CVaR to value information."
+        )
     if not problem.evidence.knows_parameters:
         raise InputError(
             "Predictive draws mix what could be learned with noise that cannot. Decide from the result "

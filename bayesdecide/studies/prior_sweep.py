@@ -84,7 +84,10 @@ def prior_sensitivity(
         else variant_of(evidence, each.change)
         for each in listed
     ]
-    weights = [None if refit else _weights(variant, evidence) for variant in variants]
+    weights = [
+        None if refit or not problem.reweighable else _weights(variant, evidence)
+        for variant in variants
+    ]
     quick = {index: own for index, own in enumerate(weights) if own and own.reliable}
     reweighted = outlooks([(problem, own.values) for own in quick.values()])
     outcomes: dict[int, Outcome] = dict(zip(quick, map(original.against, reweighted), strict=True))

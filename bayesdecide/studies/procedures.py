@@ -15,7 +15,7 @@ from bayesdecide.core.evidence import ALL, Evidence
 from bayesdecide.core.text import listing
 from bayesdecide.core.trial import read_trial
 from bayesdecide.datasets.worlds import Estimate, Truth
-from bayesdecide.decision.decide import carry_out
+from bayesdecide.decision.carry_out import carry_out
 from bayesdecide.decision.empirical import EmpiricalDecision
 from bayesdecide.decision.outlook import Outlook, as_probabilities
 from bayesdecide.decision.problem import Problem

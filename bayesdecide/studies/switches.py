@@ -66,12 +66,16 @@ class Original:
             self.outlook.parts[0], other.parts[0], choice - self.choice, units
         )
         tipped = self.share(moved * real) >= TIPS
+        excess, feasible = (
+            other.value(self.choice) - other.value(choice),
+            other.parts[0][0].keeps_limits(self.choice),
+        )
         totals = {
             "changed": self.share(moved),
             "beyond_noise": self.share(moved * real),
-            "excess": other.mean(self.choice - choice),
+            "excess": max(0.0, excess) if feasible else excess,
             "gain": self.share(baseline) - other.mean(self.choice),
-            "feasible": other.parts[0][0].keeps_limits(self.choice),
+            "feasible": feasible,
             "tipping_point": self._tipping_point(other, real) if tipped else np.nan,
         }
         switches = {

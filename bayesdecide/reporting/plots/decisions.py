@@ -54,7 +54,7 @@ def _regret(decision: Decision, ax: Axes) -> None:
     low, high = [table.get(name, table["excess"]) for name in ("excess_low", "excess_high")]
     intervals(ax, rule_names(decision, table), table["excess"], low, high, [INK] * len(table))
     ax.axvline(0, color=INK, linewidth=0.8, linestyle=":")
-    ax.set_xlabel("Extra loss per unit, against the Bayes rule")
+    ax.set_xlabel("Extra loss per unit, against the recommended rule")
 
 
 def _level(name: str, decision: LevelDecision, ax: Axes) -> None:

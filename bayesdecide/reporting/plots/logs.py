@@ -11,7 +11,7 @@ from bayesdecide.offpolicy.balance import Balance
 from bayesdecide.offpolicy.overlap import Overlap
 from bayesdecide.offpolicy.replay import Replay
 from bayesdecide.offpolicy.targeting import Targeting
-from bayesdecide.reporting.plots.rules import draw_tree
+from bayesdecide.reporting.plots.rules import draw_policy
 from bayesdecide.reporting.plots.style import (
     COLOURS,
     GREY,
@@ -111,7 +111,7 @@ KINDS: Kinds = {
         "support": lambda result, ax: _support(result.support, ax),
         "qini": lambda result, ax: _qini(result.targeting, ax),
     },
-    EmpiricalDecision: {"rule": lambda result, ax: draw_tree(result.policy, ax)},
+    EmpiricalDecision: {"rule": lambda result, ax: draw_policy(result.policy, ax)},
     Targeting: {"qini": _qini, "lift": _lift},
     Overlap: {"support": _support},
     Balance: {"balance": _balance},

@@ -13,7 +13,12 @@ from bayesdecide.rules.forms import Form, Split, leaves
 from bayesdecide.solvers.policy import Policy, ReadablePolicy
 
 
-def draw_tree(policy: ReadablePolicy, ax: Axes) -> None:
+def draw_policy(policy: Policy, ax: Axes) -> None:
+    """Draw a readable rule's questions, or any other's shares."""
+    return _tree(policy, ax) if isinstance(policy, ReadablePolicy) else _shares(policy, ax)
+
+
+def _tree(policy: ReadablePolicy, ax: Axes) -> None:
     """Draw a rule from left to right, which leaves room for long questions and many leaves."""
     paths = [path for path, _ in leaves(policy.form)]
     depth, rows = max(map(len, paths)), iter(range(len(paths)))
@@ -79,7 +84,7 @@ def _curve(curve: GainCurve, ax: Axes) -> None:
 
 
 KINDS: Kinds = {
-    ReadablePolicy: {"rule": draw_tree, "shares": _shares},
+    ReadablePolicy: {"rule": _tree, "shares": _shares},
     Policy: {"shares": _shares},
     GainCurve: {"gain": _curve},
 }

@@ -135,7 +135,7 @@ class Frontiers:
         uses = (np.ones(len(rows)) @ self._table.take(rows, axis=0))[
             terms.table.shape[1] :
         ].reshape(-1, terms.actions)
-        found = [Options(np.column_stack([splitter.leaf(rows), uses.T]), int)]
+        found = [Options(np.column_stack([splitter.leaf(rows), uses.T + self._goal.per_leaf]), int)]
         if depth == 1:
             ranks, room = splitter.ranks, ceiling - 2 * terms.penalty
             views = (
@@ -155,7 +155,7 @@ class Frontiers:
                 0.0,
                 min(_MOST_OPTIONS, 2 + len(rows) * len(views) * terms.actions**2),
             )
-            stumps[:, 4] += 2 * terms.penalty
+            stumps[:, 4:] += 2 * np.append(terms.penalty, self._goal.per_leaf)
             plans = stumps[:, :4].astype(int)
             found.append(
                 Options(

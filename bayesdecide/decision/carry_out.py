@@ -1,0 +1,104 @@
+"""Making the decision that a request specifies."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.objectives import Tail
+from bayesdecide.core.provenance import Provenance
+from bayesdecide.decision.misfit import misfit_of
+from bayesdecide.decision.outlook import Outlook
+from bayesdecide.decision.policy import BayesPolicy, PricedPolicy
+from bayesdecide.decision.problem import Problem, Request
+from bayesdecide.decision.result import Decision
+from bayesdecide.decision.rivals import risk_at_the_mean, rival_choices
+from bayesdecide.decision.tally import tally
+from bayesdecide.rules.classes import Unrestricted
+from bayesdecide.solvers.driver import Effort, solve_task
+from bayesdecide.solvers.policy import ListedPolicy
+from bayesdecide.solvers.solve import policy_of
+from bayesdecide.solvers.task import Task
+
+
+def carry_out(request: Request, progress: bool = False) -> Decision:
+    """Make the decision that a request specifies."""
+    problem = request.problem()
+    problem.solve(slice(0, 1))  # a faulty loss is reported for the posterior, not for a rival
+    findings = () if problem.is_linear else misfit_of(problem.evidence, request.loss)
+    learned = None if problem.evidence.trial is None else Provenance.of(problem.evidence.trial)
+    if problem.task is not None:
+        found = _searched(problem, problem.task, findings, progress)
+        return replace(found, policy=replace(found.policy, _learned_from=learned))
+    rivals, description = rival_choices(
+        problem, request.plug_in, lambda risk: problem.choose(risk, slice(None))
+    )
+    policy = BayesPolicy(
+        labels=problem.evidence.actions,
+        baseline=request.baseline,
+        _request=request,
+        _learned_from=learned,
+    )
+    return Decision(policy, description, problem, tally(problem, rivals), findings)
+
+
+def _searched(
+    problem: Problem, task: Task, findings: tuple[Diagnostic, ...], progress: bool
+) -> Decision:
+    """Search the class by the criterion and for each rival's risks, and then score them all."""
+    request, outlook, actions = problem.request, Outlook.of(problem), len(problem.allowed)
+    risk, objective = outlook.risk, outlook.objective
+    solution = solve_task(
+        task, objective, Effort(request.time_limit, progress, True), request.criterion.randomize
+    )
+    limit = solution.cut_short or request.time_limit  # a rival gets as long as the chosen rule had
+    lottery = solution.probabilities(actions) if solution.randomised else None
+
+    def best(table: np.ndarray | Tail, own: Task = task) -> np.ndarray:
+        effort = Effort(limit and max(limit, 1.0), progress)
+        try:
+            return solve_task(own, table, effort).chosen
+        except (
+            InputError
+        ):  # only a lottery may be able to keep the limits, and the table then says so
+            return np.full(len(problem.weight), problem.baseline)
+
+    # Prices settle a new unit's action only where the objective and every limit are sums over units.
+    priced = {
+        "_request": request,
+        "_solved": problem,
+        "_solved_risk": risk,
+        "_prices": solution.prices,
+    }
+    by_price = objective is risk and problem.reweighable
+    policy = policy_of(task, solution, risk, PricedPolicy if by_price else ListedPolicy, **priced)
+    given, description = rival_choices(problem, request.plug_in, best)
+    given["bayes"] = policy._positions(policy.actions)
+    by_mean = given["bayes"] if objective is risk and lottery is None else best(risk)
+    given["plug_in_mean"] = by_mean if problem.is_linear else best(risk_at_the_mean(problem))
+    if solution.form is not None:
+        supported = task.supported | (
+            solution.probabilities(actions) > 0
+        )  # whatever the rule had to use
+        given["unrestricted"] = best(
+            objective, replace(task, rule=Unrestricted(), supported=supported)
+        )
+    judge = None
+    if isinstance(objective, Tail):
+        given["expected_loss"] = by_mean
+        judge = Tail(
+            np.empty((0, 0, 0)), objective.exposure(solution.probabilities(actions)), objective.caps
+        )
+    charges = np.tensordot(solution.prices[: len(task.usage)], task.usage, 1) / np.maximum(
+        problem.weight, 1e-12
+    )
+    return Decision(
+        policy,
+        description,
+        problem,
+        tally(problem, given, charges, lottery),
+        findings,
+        lottery,
+        judge,
+    )
