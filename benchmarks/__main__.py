@@ -21,6 +21,7 @@ NAMES = (
     "sweep",
     "trees",
     "budget",
+    "tails",
     "offpolicy",
 )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bayesdecide.core import draws
+from bayesdecide.core import draws, estimate
 from bayesdecide.datasets import worlds
 from bayesdecide.losses import standard
 from bayesdecide.models import effect_prior, priors
@@ -22,6 +22,7 @@ PAGES = [
     "docs/studies",
     "docs/rules",
     "docs/logs",
+    "docs/criteria",
 ]
 
 
@@ -36,7 +37,7 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     assert names["posterior"].convergence.converged
 
 
-@pytest.mark.parametrize("module", [draws, standard, priors, effect_prior, worlds, solve])
+@pytest.mark.parametrize("module", [draws, estimate, standard, priors, effect_prior, worlds, solve])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0

@@ -1,0 +1,31 @@
+"""Job training judged against survey controls, who differ from the trainees in ways that are not recorded.
+
+The trainees are the National Supported Work trial's, and the controls are from the Current Population
+Survey (LaLonde 1986; Dehejia and Wahba 1999). Needs ``pip install causaldata``.
+"""
+
+import pandas as pd
+from causaldata import cps_mixtape, nsw_mixtape
+
+import bayesdecide as bd
+
+trial, survey = nsw_mixtape.load_pandas().data, cps_mixtape.load_pandas().data
+# The programme was for people with low earnings. Of anyone else, these data say nothing.
+table = pd.concat([trial[trial["treat"] == 1], survey], ignore_index=True).query("re75 < 3000 and age <= 45")
+features = ["age", "educ", "black", "hisp", "marr", "re74", "re75"]
+table = table[table["black"] == 1]
+features = ["age", "educ", "marr", "re74", "re75"]
+for frame in (table, trial):
+    frame["arm"] = frame["treat"].map({0: "none", 1: "training"})
+logs = bd.Logs(table, outcome="re78", action="arm", features=features)
+loss = bd.losses.NetBenefit(1, cost={"training": 500})
+
+bounds = bd.evaluate("training", logs, loss, baseline="none").under_confounding()
+print("Training everyone:", bounds, sep="\n")
+
+criteria = {gamma: bd.criteria.Confounding(gamma) for gamma in (1, 1.25, 1.5, 2, 5)}
+contrast = bd.compare_criteria(logs, loss, criteria={f"Γ = {g}": own for g, own in criteria.items()}, rule=bd.rules.Threshold(features))
+print(f"\n{contrast}")
+for name, decision in contrast.decisions.items():
+    print(f"\n{name}\n{decision.policy}")
+bd.report(contrast.decisions["Γ = 1.5"], "hidden_confounding.html", studies=[bounds, contrast])
