@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any
 from bayesdecide.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from bayesdecide import constraints, criteria, datasets, kernels, losses, rules, studies
+    from bayesdecide import (
+        constraints,
+        criteria,
+        datasets,
+        kernels,
+        losses,
+        networks,
+        online,
+        rules,
+        studies,
+    )
     from bayesdecide.core.draws import Draws
     from bayesdecide.core.errors import ConvergenceWarning, InputError
     from bayesdecide.core.estimate import Estimate
@@ -88,6 +98,8 @@ __all__ = [
     "kernels",
     "load",
     "losses",
+    "networks",
+    "online",
     "plot",
     "replay",
     "report",

@@ -22,6 +22,7 @@ NAMES = (
     "trees",
     "budget",
     "tails",
+    "networks",
     "offpolicy",
 )
 

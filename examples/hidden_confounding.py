@@ -10,21 +10,24 @@ from causaldata import cps_mixtape, nsw_mixtape
 import bayesdecide as bd
 
 trial, survey = nsw_mixtape.load_pandas().data, cps_mixtape.load_pandas().data
+table = pd.concat([trial[trial["treat"] == 1], survey], ignore_index=True)
 # The programme was for people with low earnings. Of anyone else, these data say nothing.
-table = pd.concat([trial[trial["treat"] == 1], survey], ignore_index=True).query("re75 < 3000 and age <= 45")
+table = table.query("re74 < 5000 and re75 < 3000 and age <= 45")
+table = table.assign(arm=table["treat"].map({0: "none", 1: "training"}))
 features = ["age", "educ", "black", "hisp", "marr", "re74", "re75"]
-table = table[table["black"] == 1]
-features = ["age", "educ", "marr", "re74", "re75"]
-for frame in (table, trial):
-    frame["arm"] = frame["treat"].map({0: "none", 1: "training"})
 logs = bd.Logs(table, outcome="re78", action="arm", features=features)
 loss = bd.losses.NetBenefit(1, cost={"training": 500})
 
 bounds = bd.evaluate("training", logs, loss, baseline="none").under_confounding()
 print("Training everyone:", bounds, sep="\n")
 
-criteria = {gamma: bd.criteria.Confounding(gamma) for gamma in (1, 1.25, 1.5, 2, 5)}
-contrast = bd.compare_criteria(logs, loss, criteria={f"Γ = {g}": own for g, own in criteria.items()}, rule=bd.rules.Threshold(features))
+criteria = {gamma: bd.criteria.Confounding(gamma) for gamma in (1, 1.5, 3, 10)}
+contrast = bd.compare_criteria(
+    logs,
+    loss,
+    criteria={f"Γ = {g}": own for g, own in criteria.items()},
+    rule=bd.rules.Threshold(["age", "re75"]),
+)
 print(f"\n{contrast}")
 for name, decision in contrast.decisions.items():
     print(f"\n{name}\n{decision.policy}")

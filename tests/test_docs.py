@@ -10,6 +10,8 @@ from bayesdecide.core import draws, estimate
 from bayesdecide.datasets import worlds
 from bayesdecide.losses import standard
 from bayesdecide.models import effect_prior, priors
+from bayesdecide.networks import network
+from bayesdecide.online import hedge
 from bayesdecide.solvers import solve
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +25,8 @@ PAGES = [
     "docs/rules",
     "docs/logs",
     "docs/criteria",
+    "docs/networks",
+    "docs/online",
 ]
 
 
@@ -37,7 +41,9 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     assert names["posterior"].convergence.converged
 
 
-@pytest.mark.parametrize("module", [draws, estimate, standard, priors, effect_prior, worlds, solve])
+@pytest.mark.parametrize(
+    "module", [draws, estimate, standard, priors, effect_prior, worlds, solve, network, hedge]
+)
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0

@@ -92,3 +92,25 @@ def test_advertising(run):
     assert "sex" not in str(names["decision"].policy)
     assert names["check"].interval[0] < names["true_gain"] < names["check"].interval[1]
     assert not names["naive"].interval[0] < names["true_gain"] < names["naive"].interval[1]
+
+
+@pytest.mark.long
+def test_hidden_confounding(run):
+    names = run("hidden_confounding")
+    shares = names["contrast"].to_frame()["share training"]
+    assert shares.iloc[0] > shares.iloc[-1] and names["bounds"].vanishes_at < 5
+
+
+@pytest.mark.long
+def test_hubs(run):
+    gains = run("hubs")["gains"]
+    assert gains["counting spillovers"] > 1.5 * gains["ignoring them"] > 0
+
+
+@pytest.mark.long
+def test_weather_insurance(run, public_data):
+    names = run("weather_insurance")
+    assert (names["listed"] == names["households"]["intensive.nondelay.peers"]).all()
+    assert names["regression"] == pytest.approx(0.297, abs=0.001)
+    assert names["spillover"] == pytest.approx(0.291, abs=2 * 0.082)
+    assert names["decision"].limits["kept"].all() and names["decision"].gain > 0

@@ -77,7 +77,7 @@ def test_every_kind_of_column_exports_to_the_same_actions(awkward, column, tmp_p
     units, losses = awkward
     name = units.columns[column]
     marked = pd.factorize(units[name], sort=True)[0]
-    losses = losses + 3 * np.outer(marked > marked.mean(), [1, 0, -1])
+    losses = losses + 3 * np.outer(np.sign(marked - marked.mean()), [1, 0, -1])
     for rule in (Threshold(name), Quadrant([name, "single"]), *[Linear([name])] * (name != "day")):
         policy = bd.solve(losses, units, rule=rule)
         actions = policy.predict(units).tolist()

@@ -64,6 +64,11 @@ searching = together(
     ),
     click.option("--depth", type=click.IntRange(0), help="Of a tree. By default 2."),
     click.option("--min-leaf", type=click.IntRange(1), help="The fewest units in a tree's leaf."),
+    click.option(
+        "--cvar",
+        type=float,
+        help="Minimise the mean loss of the draws beyond this level, such as 0.9.",
+    ),
     click.option("--budget", type=float, help="The most that --cost may add up to."),
     click.option("--budget-per-unit", type=float, help="The same, per unit."),
     click.option(

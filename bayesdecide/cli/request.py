@@ -25,6 +25,7 @@ class Request:
     categorical: list[str]
     decimal: str | None
     effect_priors: tuple[str, ...]
+    cvar: float | None
     rule: str | None
     rule_features: list[str]
     depth: int | None

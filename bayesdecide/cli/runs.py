@@ -61,6 +61,7 @@ class Job:
         refuse_overwriting([request.trial, request.units], request.out, studies)
         self._request, costs = request, [split_cost(text) for text in request.costs]
         self.rule = rule_of(request)
+        self._criterion = None if request.cvar is None else bd.criteria.CVaR(request.cvar)
         more = [
             *columns,
             *columns_of(request),
@@ -115,6 +116,7 @@ class Job:
             "rule": self.rule,
             "constraints": self.constraints,
             "time_limit": self._request.time_limit,
+            "criterion": self._criterion,
         }
         if logs is not None:
             return bd.decide(

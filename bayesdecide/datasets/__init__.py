@@ -4,6 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
+from bayesdecide.datasets.linked import spillovers
 from bayesdecide.datasets.worlds import BinaryTrial, NormalEstimate, World, targeting_world
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "NormalEstimate",
     "World",
     "hiv_results",
+    "spillovers",
     "supported_work",
     "targeting_world",
 ]

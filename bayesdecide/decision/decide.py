@@ -16,12 +16,16 @@ from bayesdecide.core.scenarios import Scenarios
 from bayesdecide.core.tables import as_frame, sampling_weights
 from bayesdecide.core.text import listing
 from bayesdecide.criteria.bounds import Bounds
-from bayesdecide.criteria.standard import Criterion, as_criterion
+from bayesdecide.criteria.standard import Bayes, Criterion, as_criterion
 from bayesdecide.decision.bounded import decide_within
 from bayesdecide.decision.carry_out import carry_out
 from bayesdecide.decision.empirical import LEARNERS, Recipe, maximise_welfare
+from bayesdecide.decision.networked import NetworkRequest, decide_on_network
 from bayesdecide.decision.problem import Request
 from bayesdecide.losses.base import AppliedLoss, Loss, LossFunction, as_loss
+from bayesdecide.models.posterior import Posterior
+from bayesdecide.networks import NetworkLogs, NetworkPosterior
+from bayesdecide.networks.network import EXPOSURE
 from bayesdecide.offpolicy.logs import Logs, checked_estimator
 from bayesdecide.rules.classes import Tree, Unrestricted
 from bayesdecide.solvers.driver import Effort
@@ -83,7 +87,7 @@ def decide(
     Returns
     -------
     Decision
-        Or an `EmpiricalDecision` for logs, or a `BoundsDecision` for bounds.
+        Or an `EmpiricalDecision` for logs, a `BoundsDecision` for bounds, or a `NetworkDecision`.
 
     Raises
     ------
@@ -93,6 +97,28 @@ def decide(
     loss, criterion = as_loss(loss), as_criterion(criterion, randomize)
     if estimator is not None and not isinstance(evidence, Logs):
         raise InputError("estimator= is for Logs. Other evidence needs none.")
+    if isinstance(evidence, NetworkPosterior | NetworkLogs):
+        if criterion != Bayes():
+            raise InputError("On a network only the expected loss is minimised, and never by lot.")
+        return decide_on_network(
+            NetworkRequest(
+                evidence,
+                loss,
+                units,
+                rule,
+                as_constraints(constraints),
+                baseline,
+                weights,
+                bool(extrapolate),
+                plug_in,
+                Effort(time_limit, progress, True),
+            )
+        )
+    if isinstance(evidence, Posterior) and any(f.name == EXPOSURE for f in evidence.trial.features):
+        raise InputError(
+            "This fit had a network. Decide from networks.NetworkPosterior(fit, network), which "
+            "counts spillovers."
+        )
     if isinstance(evidence, Logs):
         criterion.require("logs", "Logs")
         if plug_in is not None or weights is not None:

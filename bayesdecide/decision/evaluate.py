@@ -16,10 +16,12 @@ from bayesdecide.core.text import count, listing
 from bayesdecide.decision.comparison import Comparison
 from bayesdecide.decision.decide import choose_baseline
 from bayesdecide.decision.empirical import EmpiricalDecision
-from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.decision.network_evaluation import evaluate_on_network
+from bayesdecide.decision.networked import NetworkDecision
 from bayesdecide.decision.result import Decision
 from bayesdecide.decision.validation import HeldOut, decided_for, on_successive_folds
 from bayesdecide.losses.base import as_loss
+from bayesdecide.networks.logs import NetworkLogs
 from bayesdecide.offpolicy.estimators import terms_of
 from bayesdecide.offpolicy.logs import Logs, checked_estimator
 from bayesdecide.offpolicy.scores import Scores
@@ -31,13 +33,13 @@ _LEAST_FRESH = 50
 
 def evaluate(
     policy: Any,
-    logs: Logs | None = None,
+    logs: Any = None,
     loss: Any = None,
     *,
     baseline: Any = None,
     estimator: str | None = None,
     progress: bool = True,
-) -> Evaluation:
+) -> Any:
     """Estimate what a policy would have earned on rows that did not choose it, and give a verdict.
 
     Parameters
@@ -47,7 +49,7 @@ def evaluate(
         or a function from the table to one of those. Rows that a `Policy` was learned from are
         recognised and left out. Given a decision and the rows that it was learned from, its whole
         procedure is rerun on successive folds.
-    logs : Logs, optional
+    logs : Logs or NetworkLogs, optional
         For a decision, by default its own rows, with estimated propensities unless it had logs.
     loss : Loss or callable, optional
         For a decision, by default its own.
@@ -62,7 +64,10 @@ def evaluate(
     Returns
     -------
     Evaluation
+        Or a `NetworkEvaluation` on a network.
     """
+    if isinstance(policy, NetworkDecision) or isinstance(logs, NetworkLogs):
+        return evaluate_on_network(policy, logs, loss, baseline, estimator)
     decision = policy if isinstance(policy, Decision | EmpiricalDecision) else None
     if decision is not None:
         policy, logs, loss = (

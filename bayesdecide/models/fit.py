@@ -29,6 +29,7 @@ def fit(
     trials: Hashable | None = None,
     cluster: Hashable | None = None,
     weights: Any = None,
+    network: Any = None,
     continuous: bool | None = None,
     priors: Priors | None = None,
     effect_prior: EffectPrior | Sequence[EffectPrior] | None = None,
@@ -65,6 +66,8 @@ def fit(
         with the others'.
     weights : str or Series, optional
         Sampling weights. Only their ratios matter.
+    network : networks.Network, optional
+        Lets each outcome depend on the neighbours' actions too.
     continuous : bool, optional
         Whether the action is a dose. By default it is if it has too many values to be labels.
     priors : Priors, optional
@@ -88,7 +91,7 @@ def fit(
     Returns
     -------
     Posterior
-        Or a `JointPosterior` for a list of outcomes.
+        Or a `JointPosterior` for a list of outcomes, or a `NetworkPosterior` with a network.
 
     Raises
     ------
@@ -116,6 +119,12 @@ def fit(
     )
     if not outcomes or len(set(outcomes)) < len(outcomes) or set(families) - set(outcomes):
         raise InputError(f"List each outcome once, and give families only for them: {outcomes}.")
+    if network is not None:
+        if not hasattr(network, "with_response") or isinstance(outcome, list):
+            raise InputError(
+                "network= takes bayesdecide.networks.Network(edges), with one outcome."
+            )
+        data, features = network.describe(data, action, features)
     design = {"weights": weights, "cluster": cluster, "trials": trials, "continuous": continuous}
     read = [read_trial(data, name, action, features, **design) for name in outcomes]
     beliefs = [effect_prior] if isinstance(effect_prior, EffectPrior) else list(effect_prior or ())
@@ -129,6 +138,8 @@ def fit(
         _announce(model, families.get(name) is None and kernel is None, progress)
         fitted.append(sample_with(model, run, beliefs))
         fitted[-1].convergence.warn()
+    if network is not None:
+        return network.with_response(fitted[0])
     return JointPosterior(fitted) if isinstance(outcome, list) else fitted[0]
 
 

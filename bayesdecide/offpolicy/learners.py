@@ -41,7 +41,7 @@ def regress(trial: Trial, y: np.ndarray, actions: Sequence[Any], estimator: Any)
         given, grid = (trial.dose - mean) / size, (np.array(actions) - mean) / size
         powers, terms = np.vander(given, 4, True)[:, 2:], matrix.shape[1]
         design = np.hstack([matrix, given[:, None] * matrix, powers])
-        fitted = _ridge([(design, y, trial.weight)])[0]
+        fitted = ridge([(design, y, trial.weight)])[0]
         slopes, residual = fitted[:terms] + np.outer(grid, fitted[terms:-2]), y - design @ fitted
         slopes[:, 0] += np.vander(grid, 4, True)[:, 2:] @ fitted[-2:]
     else:
@@ -128,17 +128,17 @@ def _threads() -> ThreadpoolController:
 def _by_action(matrix: np.ndarray, y: np.ndarray, trial: Trial) -> np.ndarray:
     """Return each action's coefficients: shared ones, and its own departures shrunk toward those."""
     weight, actions = trial.weight, len(trial.actions)
-    shared = _ridge([(matrix, y, weight)])[0]
+    shared = ridge([(matrix, y, weight)])[0]
     residual, order = y - matrix @ shared, np.argsort(trial.arm, kind="stable")
     groups = np.split(order, np.bincount(trial.arm, minlength=actions).cumsum()[:-1])
-    levels = _ridge([(matrix[rows, :1], residual[rows], weight[rows]) for rows in groups])
+    levels = ridge([(matrix[rows, :1], residual[rows], weight[rows]) for rows in groups])
     residual = residual - levels[trial.arm, 0]
-    slopes = shared + _ridge([(matrix[rows], residual[rows], weight[rows]) for rows in groups])
+    slopes = shared + ridge([(matrix[rows], residual[rows], weight[rows]) for rows in groups])
     slopes[:, 0] += levels[:, 0]
     return slopes
 
 
-def _ridge(parts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> np.ndarray:
+def ridge(parts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> np.ndarray:
     """Fit several regressions with one penalty, chosen by generalised cross-validation."""
     pieces, squares, used, rows = [], np.zeros(len(_PENALTIES)), np.zeros(len(_PENALTIES)), 0
     for matrix, y, weight in parts:

@@ -64,6 +64,7 @@ def replay(learner: Any, logs: Logs, loss: Any, *, batch: int = 1) -> Replay:
     learner
         Has ``choose(units)``, which returns an action for each row of a table, and
         ``learn(units, actions, outcomes)``. It is copied, and never sees an outcome before it chooses.
+        If it has ``cancel(units)``, that is told of the choices that were not played.
     logs : Logs
     loss : Loss or callable
     batch : int
@@ -108,6 +109,8 @@ def replay(learner: Any, logs: Logs, loss: Any, *, batch: int = 1) -> Replay:
         )
         if ((matched > 0) & (matched < 1)).any():
             raise InputError("A learner must choose actions, not probabilities.")
+        if hasattr(learner, "cancel") and not matched.all():
+            learner.cancel(shown[matched == 0])
         if len(rows := rows[matched > 0]):
             learner.learn(units.iloc[rows], actions.iloc[rows], outcomes.iloc[rows])
             played.append(rows)

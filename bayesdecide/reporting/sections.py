@@ -14,10 +14,14 @@ from bayesdecide.decision.contrast import Contrast
 from bayesdecide.decision.curve import GainCurve
 from bayesdecide.decision.empirical import IN_SAMPLE, EmpiricalDecision
 from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.decision.network_evaluation import NetworkEvaluation
+from bayesdecide.decision.networked import NetworkDecision
+from bayesdecide.networks.posterior import NetworkPosterior
 from bayesdecide.offpolicy.balance import Balance
 from bayesdecide.offpolicy.overlap import Overlap
 from bayesdecide.offpolicy.replay import Replay
 from bayesdecide.offpolicy.targeting import Targeting
+from bayesdecide.online.learner import Learner
 from bayesdecide.reporting.parts import Columns, Image, Section, Table, Text
 from bayesdecide.reporting.words import evaluated_name
 from bayesdecide.solvers.policy import Policy, ReadablePolicy
@@ -259,8 +263,18 @@ def _contrast(contrast: Contrast) -> Section:
     return Section("Would another criterion change it?", contrast.headline, parts)
 
 
+def _networked(decision: NetworkDecision) -> Section:
+    columns = {"risk": ("Expected loss", number), "excess": ("Beyond the rule's", number)}
+    table = Table.of(decision.regret.rename(index=evaluated_name), "Rule", columns)
+    image = Image.of(decision, "regret", "What other rules would lose", 0.9 + 0.3 * len(table.rows))
+    parts = [*rule_parts(decision.policy), Text(decision.policy.standing), image, table]
+    return Section("The decision on the network", decision.headline, parts, decision.diagnostics)
+
+
 def _plotted(title: str, kind: str) -> Callable[[Any], Section]:
-    return lambda result: Section(title, result.headline, [Image.of(result, kind, title)])
+    return lambda result: Section(
+        title, result.headline, [Image.of(result, kind, title)], getattr(result, "diagnostics", ())
+    )
 
 
 _SECTIONS: dict[type, Callable[[Any], Section]] = {
@@ -273,6 +287,10 @@ _SECTIONS: dict[type, Callable[[Any], Section]] = {
     BoundsDecision: _bounded,
     Contrast: _contrast,
     ConfoundingBounds: _plotted("Could hidden confounding explain the gain?", "gain"),
+    NetworkDecision: _networked,
+    NetworkPosterior: _plotted("How far does the action spill over?", "response"),
+    NetworkEvaluation: _plotted("What the experiment says of the rule", "gain"),
+    Learner: _plotted("How the learner did", "regret"),
     Policy: _policy,
     GainCurve: _curve,
     Sensitivity: _priors,

@@ -36,6 +36,7 @@ def evaluated_name(name: object) -> str:
     own = {
         "rule": "The rule",
         "bayes": "Bayes rule",
+        "ignoring_spillovers": "Ignoring spillovers",
         "logged": "As logged",
         "baseline": "The baseline",
     }

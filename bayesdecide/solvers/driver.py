@@ -78,17 +78,19 @@ def solve_task(
     effort = effort or Effort()
     tails = [each.adversary(task.scope) for each in task.constraints if isinstance(each, TailLimit)]
     with single_threaded_blas():
-        _refuse_too_large(task, effort.time_limit)
         if isinstance(objective, np.ndarray):
             if not tails and not (randomize and len(task.bounds)):
-                return _for_table(task, objective * task.scope.weight, effort)
+                return solve_weighted(task, objective * task.scope.weight, effort)
             objective = Tail.of((objective * task.scope.weight)[:, None], np.ones(1))
+        _refuse_too_large(task, effort.time_limit)
         return _for_adversaries(task, [objective, *tails], effort, randomize)
 
 
-def _for_table(task: Task, cost: np.ndarray, effort: Effort) -> Solution:
-    goal, prices = _goal(task, cost, 2 * np.ptp(cost, axis=0).sum()), np.zeros(len(task.bounds))
-    stopped = _timed(
+def solve_weighted(task: Task, cost: np.ndarray, effort: Effort) -> Solution:
+    """Find the best rule for a table that already holds the units' weights."""
+    _refuse_too_large(task, effort.time_limit)
+    goal, prices = goal_of(task, cost, 2 * np.ptp(cost, axis=0).sum()), np.zeros(len(task.bounds))
+    stopped = timed(
         lambda clock: _minimise(task, goal, prices, clock), effort, lambda: goal.best is not None
     )
     if goal.best is None:
@@ -112,7 +114,7 @@ def _for_adversaries(
     table = objective.table(
         objective.worst(objective.exposure(np.full(given.shape, 1 / len(given))))
     )[0]
-    plain = _goal(
+    plain = goal_of(
         task, np.zeros(given.shape), 20 * np.ptp(table, axis=0).sum(), tighten=not randomize
     )
     game = Game(adversaries, plain, given, task.search)
@@ -141,7 +143,7 @@ def _for_adversaries(
                     clock,
                 )
 
-    stopped = _timed(work, effort, lambda: game.best is not None)
+    stopped = timed(work, effort, lambda: game.best is not None)
     mix, value = (
         (game.mix, game.mixed_value)
         if randomize
@@ -157,7 +159,7 @@ def _for_adversaries(
     return _solution(task, rules, proven, gap, prices, stopped)
 
 
-def _timed(
+def timed(
     work: Callable[[Clock], None], effort: Effort, has_rule: Callable[[], bool]
 ) -> float | None:
     """Run a search, and return after how many seconds it was stopped, if it was."""
@@ -197,7 +199,7 @@ def _constants(task: Task) -> list[tuple[Form | None, np.ndarray]]:
     ]
 
 
-def _goal(task: Task, cost: np.ndarray, forbidding: float, tighten: bool = True) -> Goal:
+def goal_of(task: Task, cost: np.ndarray, forbidding: float, tighten: bool = True) -> Goal:
     """Bar or charge for what is unsupported, and give the ineligible the baseline's cost and use."""
     usage, bounds = task.usage, task.bounds
     if isinstance(task.rule, Unrestricted):

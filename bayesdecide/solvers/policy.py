@@ -284,7 +284,7 @@ def limit_lines(limits: pd.DataFrame) -> list[str]:
     """Write each limit with its use."""
     lines = []
     for name, row in zip(limits.index, limits.to_dict("records"), strict=True):
-        price = f", at a price of {number(row['price'])}" if row.get("price") else ""
+        price = f", at a price of {number(row['price'])}" if row.get("price", 0) > 0 else ""
         use = "not measurable here" if np.isnan(row["use"]) else f"{number(row['use'])} used{price}"
         lines.append(f"{'! Broken' if row['kept'] is False else 'Limit'}: {name} ({use}).")
     return lines

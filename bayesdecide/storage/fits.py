@@ -19,6 +19,10 @@ _KEY = "bayesdecide"
 
 def save_fit(posterior: Any, path: str | PathLike[str]) -> None:
     """Write a fit, or refuse what is not one."""
+    if hasattr(posterior, "network"):
+        raise InputError(
+            "Save posterior.response, and reopen it with networks.NetworkPosterior(load(path), network)."
+        )
     if not isinstance(posterior, Posterior | JointPosterior):
         raise InputError(
             f"save takes a fit or a readable policy, not {type(posterior).__name__}. To keep a decision, "

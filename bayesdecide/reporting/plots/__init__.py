@@ -5,10 +5,18 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from bayesdecide.core.errors import InputError
-from bayesdecide.reporting.plots import criteria, decisions, fits, logs, rules, studies
+from bayesdecide.reporting.plots import criteria, decisions, fits, linked, logs, rules, studies
 from bayesdecide.reporting.plots.style import tidy
 
-_KINDS = criteria.KINDS | decisions.KINDS | fits.KINDS | logs.KINDS | rules.KINDS | studies.KINDS
+_KINDS = (
+    criteria.KINDS
+    | decisions.KINDS
+    | fits.KINDS
+    | linked.KINDS
+    | logs.KINDS
+    | rules.KINDS
+    | studies.KINDS
+)
 
 
 def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axes:

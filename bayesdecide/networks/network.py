@@ -1,0 +1,254 @@
+"""Who is linked to whom, by the units' own labels, and what counts as exposure."""
+
+from collections.abc import Hashable, Iterable
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesdecide.core.actions import sort_labels
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.tables import as_frame, column, is_missing, rows_at_fault
+from bayesdecide.core.text import count, folded, listing, native
+from bayesdecide.networks.graph import Exposure, Graph
+
+if TYPE_CHECKING:
+    from bayesdecide.networks.posterior import NetworkPosterior
+
+EXPOSURE, DEGREE = "network exposure", "network degree"
+_NOTHING = {
+    "0",
+    "0.0",
+    "false",
+    "no",
+    "none",
+    "nothing",
+    "control",
+    "placebo",
+    "untreated",
+    "baseline",
+}
+_EXPOSURES: dict[str, Exposure] = {
+    "count": lambda treated, degree: treated,
+    "share": lambda treated, degree: treated / np.maximum(degree, 1),
+    "any": lambda treated, degree: treated > 0,
+}
+
+
+class Network:
+    """Links between units, for two actions. Self-loops are dropped, and a repeated edge counts once.
+
+    Parameters
+    ----------
+    edges : DataFrame, sparse matrix or networkx graph
+        A table has two columns of the units' index labels. Units without edges are isolated.
+    directed : bool, optional
+        If so, the edge (a, b) means that b's action reaches a, as when a names b as a friend. By
+        default only a directed networkx graph is.
+    exposure : {"count", "share", "any"}, number or callable
+        What a unit feels of its neighbours' actions. A number is a threshold that must be reached: on
+        the count, or if under one on the share. A function takes arrays of the numbers of treated
+        neighbours and of all neighbours.
+    treated : label, optional
+        The action that spills over. It is needed unless the other is 0, "none", "control" or the like.
+    units : list, optional
+        The labels of a sparse matrix's rows. By default 0, 1, 2 and so on.
+
+    Examples
+    --------
+    >>> friends = Network(pd.DataFrame({"one": ["a", "b"], "other": ["b", "c"]}))
+    >>> friends.exposure(pd.Series({"a": 1, "b": 0, "c": 1, "d": 0})).tolist()
+    [0.0, 2.0, 0.0, 0.0]
+    """
+
+    def __init__(
+        self,
+        edges: Any,
+        *,
+        directed: bool | None = None,
+        exposure: Any = "count",
+        treated: Any = None,
+        units: Any = None,
+    ) -> None:
+        self._exposure, self._treated = _exposure_of(exposure), treated
+        self.directed = bool(
+            hasattr(edges, "is_directed") and edges.is_directed() if directed is None else directed
+        )
+        self._ends = _ends_of(edges, units)
+
+    def __repr__(self) -> str:
+        return (
+            f"{'Directed' if self.directed else 'Undirected'} network of "
+            f"{count(len(self._ends[0]), 'listed edge')}"
+        )
+
+    def exposure(self, treated: pd.Series, *, as_listed: bool = False) -> pd.Series:
+        """Return each unit's exposure.
+
+        Parameters
+        ----------
+        treated : Series
+            Every unit's action, or whether it is treated.
+        as_listed : bool
+            Whether self-loops and repeats count, to check against a published column. Models never do that.
+
+        Returns
+        -------
+        pandas.Series
+        """
+        marks = self.marks(treated)
+        if as_listed:
+            links = self._listed(treated.index)
+            values = np.asarray(self._exposure(links @ marks, links.sum(axis=1)), float)
+        else:
+            graph = self.over(treated.index)
+            values = graph.exposure[graph.cells(marks)]
+        return pd.Series(values, treated.index, name="exposure")
+
+    def probabilities(self, units: Any, design: Any) -> pd.Series:
+        """Return each unit's chance of each pair of own treatment and exposure.
+
+        Parameters
+        ----------
+        units : DataFrame
+        design : Independent, Complete, Clustered or float
+            A number is everyone's independent chance of treatment.
+
+        Returns
+        -------
+        pandas.Series
+            Indexed by ``unit``, ``treated`` and ``exposure``.
+        """
+        from bayesdecide.networks.designs import as_design
+
+        frame = as_frame(units, "units")
+        graph = self.over(frame.index)
+        chances = as_design(design).chances(graph, frame)
+        keys = (
+            np.tile(frame.index[graph.owner], 2),
+            np.repeat([0, 1], len(graph.owner)),
+            np.tile(graph.exposure, 2),
+        )
+        index = pd.MultiIndex.from_arrays(keys, names=["unit", "treated", "exposure"])
+        return pd.Series(chances.ravel(), index, name="probability").groupby(level=[0, 1, 2]).sum()
+
+    def over(self, index: pd.Index) -> Graph:
+        """Lay the network over a table's rows."""
+        listed = self._listed(index).tocoo()
+        apart = listed.row != listed.col
+        links = sparse.csr_array(
+            (np.ones(apart.sum()), (listed.row[apart], listed.col[apart])), listed.shape
+        )
+        return Graph(links, self._exposure)
+
+    def ordered(self, actions: Iterable[Any]) -> tuple[Any, Any]:
+        """Return the action that does not spill over, and the one that does."""
+        labels = sort_labels(map(native, actions))
+        if len(labels) != 2:
+            raise InputError(f"A network needs exactly two actions, not {listing(labels)}.")
+        found = [
+            a
+            for a in labels
+            if (folded(a) not in _NOTHING if self._treated is None else a == self._treated)
+        ]
+        if len(found) != 1:
+            raise InputError(
+                f"Say which of {listing(labels)} spills over, as in Network(edges, treated={labels[1]!r})."
+            )
+        return labels[found[0] == labels[0]], found[0]
+
+    def marks(self, actions: pd.Series) -> np.ndarray:
+        """Return one for each treated unit, and zero for the others."""
+        if (missing := is_missing(actions)).any():
+            raise InputError(
+                f"The action is missing in {rows_at_fault(actions, missing)}, so their "
+                "neighbours' exposure is "
+                "unknown. If they were not treated, fill that in."
+            )
+        if pd.api.types.is_bool_dtype(actions) or (
+            self._treated is None and actions.isin([0, 1]).all()
+        ):
+            return actions.to_numpy(np.int64)
+        return (actions == self.ordered(actions.unique())[1]).to_numpy(np.int64)
+
+    def describe(self, data: Any, action: Hashable, features: Any) -> tuple[pd.DataFrame, Any]:
+        """Return a table and its features with each unit's exposure and degree added."""
+        table = as_frame(data, "data")
+        graph, actions = self.over(table.index), column(table, action, "action")
+        added = {EXPOSURE: graph.exposure[graph.cells(self.marks(actions))], DEGREE: graph.degree}
+        self.ordered(actions.unique())
+        if np.ptp(added[EXPOSURE]) == 0:
+            raise InputError(
+                "Every unit has the same exposure, so no spillover can be learned. Check the "
+                "edges, or choose another exposure."
+            )
+        # Units with more neighbours are more exposed, so the degree is a confounder even in a trial.
+        names = [EXPOSURE, DEGREE] if np.ptp(graph.degree) else [EXPOSURE]
+        return table.assign(**added), [*features, *names] if isinstance(
+            features, list
+        ) else features
+
+    def with_response(self, response: Any) -> "NetworkPosterior":
+        """Join the network to a fit of a table from `describe`."""
+        from bayesdecide.networks.posterior import NetworkPosterior
+
+        return NetworkPosterior(response, self)
+
+    def _listed(self, index: pd.Index) -> sparse.csr_array:
+        if not index.is_unique:
+            raise InputError(
+                "A network needs one row per unit, but the labels "
+                f"{listing(index[index.duplicated()].unique(), 5)} repeat."
+            )
+        one, other = positions = [index.get_indexer(end) for end in self._ends]
+        if unknown := [
+            label
+            for end, own in zip(self._ends, positions, strict=True)
+            for label in end[own < 0].unique()[:6]
+        ]:
+            raise InputError(
+                "Edges name units that are not in the table's index: "
+                f"{listing(dict.fromkeys(unknown), 5)}. The index "
+                f"starts {listing(index[:3])}. Use set_index on the column of labels, or add rows "
+                "for those units."
+            )
+        ends = (one, other) if self.directed else (np.append(one, other), np.append(other, one))
+        return sparse.csr_array((np.ones(len(ends[0])), ends), (len(index), len(index)))
+
+
+def _ends_of(edges: Any, units: Any) -> tuple[pd.Index, pd.Index]:
+    if sparse.issparse(edges):
+        labels = pd.RangeIndex(edges.shape[0]) if units is None else pd.Index(units)
+        if edges.shape != (len(labels), len(labels)):
+            raise InputError(
+                f"The matrix must be square, with a row for each of {len(labels):,} units, not {edges.shape}."
+            )
+        one, other = edges.nonzero()
+        return labels[one], labels[other]
+    if hasattr(edges, "is_directed"):
+        edges = pd.DataFrame(list(edges.edges()), columns=["one", "other"])
+    table = edges if isinstance(edges, pd.DataFrame) else as_frame(edges, "edges")
+    if table.shape[1] != 2:
+        raise InputError(
+            f"The edges need exactly two columns of labels, not {listing(table.columns)}. Edges "
+            "have no weights."
+        )
+    for _, end in table.items():
+        if end.isna().any():
+            raise InputError(f"An edge has no unit in {rows_at_fault(end, end.isna())}.")
+    return pd.Index(table.iloc[:, 0].copy()), pd.Index(table.iloc[:, 1].copy())
+
+
+def _exposure_of(given: Any) -> Exposure:
+    if callable(given):
+        return given
+    if isinstance(given, Real) and float(given) > 0:
+        measure = _EXPOSURES["share" if given < 1 else "count"]
+        return lambda treated, degree: measure(treated, degree) >= given
+    if not isinstance(given, str) or given not in _EXPOSURES:
+        raise InputError(
+            f"exposure must be {listing(_EXPOSURES)}, a threshold above zero or a function, not {given!r}."
+        )
+    return _EXPOSURES[given]
