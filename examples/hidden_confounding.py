@@ -6,15 +6,17 @@ Survey (LaLonde 1986; Dehejia and Wahba 1999). Needs ``pip install causaldata``.
 
 import pandas as pd
 from causaldata import cps_mixtape, nsw_mixtape
+from sklearn.linear_model import LogisticRegression
 
 import bayesdecide as bd
 
 trial, survey = nsw_mixtape.load_pandas().data, cps_mixtape.load_pandas().data
 table = pd.concat([trial[trial["treat"] == 1], survey], ignore_index=True)
-# The programme was for people with low earnings. Of anyone else, these data say nothing.
-table = table.query("re74 < 5000 and re75 < 3000 and age <= 45")
 table = table.assign(arm=table["treat"].map({0: "none", 1: "training"}))
 features = ["age", "educ", "black", "hisp", "marr", "re74", "re75"]
+# Controls who are plainly unlike any trainee say nothing of training (Crump et al. 2009).
+scaled = (table[features] - table[features].mean()) / table[features].std()
+table = table[LogisticRegression().fit(scaled, table["treat"]).predict_proba(scaled)[:, 1] > 0.1]
 logs = bd.Logs(table, outcome="re78", action="arm", features=features)
 loss = bd.losses.NetBenefit(1, cost={"training": 500})
 

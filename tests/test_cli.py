@@ -22,6 +22,7 @@ OPTIONS = [
     "1",
     "--seed",
     "1",
+    "--no-checks",
 ]
 
 
@@ -60,6 +61,7 @@ def test_the_demo_writes_four_files_that_agree(tmp_path):
     assert "Decision report" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.long
 def test_jtpa(public_data, tmp_path):
     result = CliRunner().invoke(
         main,

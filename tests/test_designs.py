@@ -48,6 +48,7 @@ def test_each_new_cluster_gets_its_own_pooled_draws(schools, tmp_path):
 
 
 @pytest.mark.parametrize("clusters", [30, 600])
+@pytest.mark.long
 def test_a_cluster_randomised_trial_has_the_clusters_precision(clusters):
     table, rng = trial(3000), np.random.default_rng(7)
     village = np.arange(3000) % clusters

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import bayesdecide as bd
 from bayesdecide.core import draws, estimate
 from bayesdecide.datasets import worlds
 from bayesdecide.losses import standard
@@ -17,6 +18,7 @@ from bayesdecide.solvers import solve
 ROOT = Path(__file__).parents[1]
 PAGES = [
     "README",
+    "docs/tutorial",
     "docs/fitting",
     "docs/deciding",
     "docs/doses",
@@ -47,3 +49,19 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0
+
+
+def test_the_reference_lists_every_public_name():
+    names = [
+        name for own in bd.__all__ for name in (own, *getattr(getattr(bd, own), "__all__", ()))
+    ]
+    assert set(re.findall(r"`(\w+)`", (ROOT / "docs/reference.md").read_text("utf-8"))) == {
+        "bayesdecide",
+        *names,
+    }
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -121,6 +121,7 @@ KERNELS = {
 
 
 @pytest.mark.parametrize(("ours", "theirs"), KERNELS.values(), ids=KERNELS)
+@pytest.mark.long
 def test_an_exact_gaussian_process_matches_scikit_learn(ours, theirs, tmp_path):
     table = dosing(300, noise=2).round({"x": 0, "arm": 0})
     options = {

@@ -3,6 +3,8 @@
 import runpy
 from pathlib import Path
 
+import nbclient
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +18,7 @@ def run(tmp_path, monkeypatch):
     return lambda name: runpy.run_path(FOLDER / f"{name}.py")
 
 
+@pytest.mark.long
 def test_first_decision(run):
     assert run("first_decision")["decision"].actions.nunique() == 2
     assert Path("first_decision.html").exists()
@@ -114,3 +117,17 @@ def test_weather_insurance(run, public_data):
     assert names["regression"] == pytest.approx(0.297, abs=0.001)
     assert names["spillover"] == pytest.approx(0.291, abs=2 * 0.082)
     assert names["decision"].limits["kept"].all() and names["decision"].gain > 0
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_and_is_saved_with_its_results(path, tmp_path):
+    notebook = nbformat.read(path, 4)
+    assert any(
+        "image/png" in own.get("data", {})
+        for cell in notebook.cells
+        for own in cell.get("outputs", ())
+    )
+    nbclient.NotebookClient(
+        notebook, timeout=300, resources={"metadata": {"path": tmp_path}}
+    ).execute()

@@ -39,6 +39,7 @@ def simulate(family, seed=0):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.long
 def test_a_family_is_recognised_and_recovers_means_and_tails(family):
     posterior = fit(simulate(family, 1), trials="n" if family == "binomial" else None, patience=1)
     assert posterior.family == family

@@ -68,6 +68,7 @@ def test_hedge_keeps_its_bound_against_an_adversary():
 
 
 @pytest.mark.parametrize("make", [exp4, thompson])
+@pytest.mark.long
 def test_regret_is_sublinear(make, tmp_path):
     learner = make(4000)
     regrets = run(learner, 4000, 50)
@@ -93,6 +94,7 @@ def test_a_resumed_learner_goes_on_as_the_first_would(make, tmp_path):
 
 
 @pytest.mark.parametrize("make", [exp4, thompson])
+@pytest.mark.long
 def test_a_budget_is_paced_and_never_overspent(make):
     learner = make(3000, budget=bd.constraints.Budget(total=1800, cost={"b": 2}))
     run(learner, 3000, 100)

@@ -87,6 +87,7 @@ print(round(study.to_frame()["regret"].iloc[0], 6))
 """
 
 
+@pytest.mark.long
 def test_an_unguarded_script_uses_other_processes(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run(
@@ -97,6 +98,7 @@ def test_an_unguarded_script_uses_other_processes(tmp_path):
     ]  # only the first of ten trials ran in the script's process
 
 
+@pytest.mark.long
 def test_a_dask_cluster_gives_the_local_result_even_if_a_worker_stops(posterior, tmp_path):
     from distributed import Client, LocalCluster
 

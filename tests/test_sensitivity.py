@@ -137,6 +137,7 @@ def test_the_tipping_point_and_the_excess_of_one_unit():
     assert row["tipping_point"] == pytest.approx(0.25, abs=0.005)
 
 
+@pytest.mark.long
 def test_a_kernels_priors_are_reweighted_or_refitted_alike():
     kernel = bd.kernels.SquaredExponential(["arm", "score"])
     decision = bd.decide(fit(trial(60), features=["score"], kernel=kernel, draws=1500), LOSS)
@@ -278,6 +279,7 @@ def test_a_loss_without_that_number_names_those_that_it_has(decision, posterior)
     )
 
 
+@pytest.mark.long
 def test_studies_of_a_dose_and_of_two_outcomes(data):
     dose = data.assign(arm=np.random.default_rng(0).uniform(0, 4, len(data)))
     dose["y"] = dose.y * 0.2 + dose.arm * (4 - dose.arm)

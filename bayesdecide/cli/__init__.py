@@ -1,13 +1,15 @@
 """The command line. Heavy imports wait until a command runs, so that --help is instant."""
 
+import shlex
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from bayesdecide.cli import options
-from bayesdecide.cli.request import Request
+from bayesdecide.cli.request import Request, Searching, Telling
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.version import __version__
 
@@ -34,9 +36,40 @@ def _example(command: str, more: str = "") -> str:
     )
 
 
+def _taken(kind: type, given: dict[str, Any]) -> Any:
+    """Take a dataclass's options out of those given."""
+    return kind(**{field.name: given.pop(field.name) for field in fields(kind)})
+
+
 def _request(given: dict[str, Any]) -> Request:
-    """Take the shared options out of those given."""
-    return Request(**{field.name: given.pop(field.name) for field in fields(Request)})
+    given["origin"] = _as_typed(click.get_current_context())
+    given["telling"] = _taken(Telling, given)
+    return _taken(Request, given)
+
+
+def _as_typed(context: click.Context) -> str:
+    """Write the command again, with files by their names alone, since a report is passed on."""
+    words = ["bayesdecide", str(context.command.name)]
+    for option in context.command.params:
+        value = context.params[str(option.name)]
+        if (
+            context.get_parameter_source(str(option.name)) is ParameterSource.DEFAULT
+            or option.name == "dask"
+        ):
+            continue
+        if isinstance(value, bool):
+            words += option.opts[:1] if value else option.secondary_opts[:1]
+            continue
+        for own in value if option.multiple else [value]:
+            text = (
+                own.name
+                if isinstance(own, Path)
+                else ",".join(map(str, own))
+                if isinstance(own, list)
+                else str(own)
+            )
+            words += [text] if isinstance(option, click.Argument) else [option.opts[0], text]
+    return shlex.join(words)
 
 
 @click.group(cls=_Commands)
@@ -45,7 +78,7 @@ def main() -> None:
     """Choose the best action for each person, from a trial's table."""
 
 
-@main.command()
+@main.command(epilog="\b\nExample:\n  bayesdecide demo --out demo")
 @options.out
 @options.seed
 def demo(out: Path, seed: int) -> None:
@@ -62,6 +95,52 @@ def decide(**given: Any) -> None:
     from bayesdecide.cli.runs import run_decide
 
     run_decide(_request(given))
+
+
+@main.command(
+    epilog="\b\nExamples:\n  bayesdecide apply results/rule.json applicants.csv --out new\n"
+    "  bayesdecide apply results/fit.nc applicants.csv --value 1 \\\n      --cost training=774 --out new"
+)
+@click.argument("saved", type=options.FILE)
+@click.argument("units", type=options.FILE)
+@click.option("--value", type=float, help="For a fit: the worth of one unit of the outcome.")
+@options.together(
+    options.cost,
+    options.risk_aversion,
+    options.baseline,
+    options.searching,
+    options.decimal,
+    options.out,
+)
+def apply(**given: Any) -> None:
+    """Choose actions for the rows of UNITS, from a SAVED rule.json or fit.nc."""
+    from bayesdecide.cli.applying import run_apply
+
+    run_apply(searching=_taken(Searching, given), **given)
+
+
+@main.command(
+    epilog="""\b
+Example of a study file:
+  [data]
+  trial = "trial.csv"
+  outcome = "earnings"
+  action = "arm"
+  features = ["age", "school"]
+  [utility]
+  value = 1
+  cost = { training = 774 }"""
+)
+@click.argument("study", type=options.FILE)
+@options.out
+@click.pass_context
+def run(context: click.Context, study: Path, out: Path) -> None:
+    """Run a STUDY file, which states another command's options in TOML."""
+    from bayesdecide.cli.study_file import read_study
+
+    command, arguments = read_study(study, main.commands)
+    with command.make_context(command.name, [*arguments, f"--out={out}"], context.parent) as inner:
+        command.invoke(inner)
 
 
 @main.command(epilog=_example("evaluate", "--propensity none=0.4 --propensity training=0.6"))

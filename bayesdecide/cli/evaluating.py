@@ -64,7 +64,7 @@ def run_evaluate(
         baseline=job.baseline if request.baseline else None,
         estimator=estimator,
     )
-    write_results(judged, job.cells, request.out, {"evaluation": result})
+    write_results(judged, job.cells, request.out, {"evaluation": result}, request.telling)
 
 
 def _as_the_rule_reads(policy: ReadablePolicy, request: Request) -> tuple[list[str], Request]:

@@ -2,6 +2,7 @@
 
 import runpy
 import traceback
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -34,16 +35,17 @@ def read_data(request: Request, more: list[str]) -> tuple[pd.DataFrame, pd.DataF
 
 
 def read_units(
-    request: Request, trial: Trial, more: list[str]
+    path: Path, trial: Trial, more: list[str], decimal: str | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the same for the units, read as the trial's columns were."""
     needed = [*(str(f.name) for f in trial.features if f.kind != "cluster"), *more]
-    optional = [name for name in (request.cluster, request.weights) if name]
-    cells = read_table(request.units or request.trial, needed, optional)
+    optional = [
+        *(str(f.name) for f in trial.features if f.kind == "cluster"),
+        *filter(None, [trial.roles.weights]),
+    ]
+    cells = read_table(path, needed, optional)
     levels = {str(f.name): f.levels for f in trial.features if f.levels and f.name in cells}
-    units = typed(
-        cells, [*needed, *(name for name in optional if name in cells)], levels, request.decimal
-    )
+    units = typed(cells, [*needed, *(name for name in optional if name in cells)], levels, decimal)
     encode(trial.features, units)
     return cells, units
 

@@ -106,6 +106,48 @@ searching = together(
         help="Then keep the best rule so far.",
     ),
 )
+cost = click.option(
+    "--cost",
+    "costs",
+    multiple=True,
+    metavar="LABEL=COST",
+    help="An action's cost: a number, or a column of the units. Repeat for each action.",
+)
+baseline = click.option(
+    "--baseline", metavar="LABEL", help="The status quo. By default, the cheapest action."
+)
+decimal = click.option(
+    "--decimal", type=click.Choice([".", ","]), help="The decimal mark, where a file is ambiguous."
+)
+risk_aversion = click.option(
+    "--risk-aversion",
+    type=float,
+    help="Use exponential utility: about one over a sum that matters.",
+)
+telling = together(
+    click.option(
+        "--checks/--no-checks",
+        default=True,
+        help="Whether the report runs its cheap checks. By default it does.",
+    ),
+    click.option(
+        "--by",
+        default="",
+        callback=_names,
+        metavar="A,B",
+        help="Columns by which the report shows the allocation.",
+    ),
+    click.option(
+        "--stands-for", metavar="TEXT", help="The real aim, for which the outcome stands in."
+    ),
+    click.option(
+        "--manipulable",
+        default="",
+        callback=_names,
+        metavar="A,B",
+        help="Features that people could change or misreport.",
+    ),
+)
 deciding = together(
     click.argument("trial", type=FILE),
     click.option("--outcome", required=True, metavar="COL", help="The column with the outcome."),
@@ -125,17 +167,10 @@ deciding = together(
         type=float,
         help="The worth of one unit of the outcome; negative for a harm.",
     ),
-    click.option(
-        "--cost",
-        "costs",
-        multiple=True,
-        metavar="LABEL=COST",
-        help="An action's cost: a number, or a column of the units. Repeat for each action.",
-    ),
+    cost,
+    risk_aversion,
     click.option("--units", type=FILE, help="Whom to decide for. By default, the trial's rows."),
-    click.option(
-        "--baseline", metavar="LABEL", help="The status quo. By default, the cheapest action."
-    ),
+    baseline,
     click.option("--family", help="The outcome's distribution. By default it is recognised."),
     click.option("--cluster", metavar="COL", help="The column of sites, schools or families."),
     click.option("--weights", metavar="COL", help="The column of sampling weights."),
@@ -158,11 +193,7 @@ deciding = together(
         metavar="A,B",
         help="Features whose numbers are labels.",
     ),
-    click.option(
-        "--decimal",
-        type=click.Choice([".", ","]),
-        help="The decimal mark, where a file is ambiguous.",
-    ),
+    decimal,
     click.option(
         "--effect-prior",
         "effect_priors",
@@ -171,7 +202,22 @@ deciding = together(
         help="An action's average effect is 90% likely to lie in this range.",
     ),
     click.option("--extrapolate", is_flag=True, help="Allow actions that the data do not support."),
+    click.option(
+        "--set-prior",
+        "set_priors",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Change a prior, as in effect.linear=0.05.",
+    ),
+    click.option(
+        "--actions",
+        default="",
+        callback=_names,
+        metavar="A,B",
+        help="The actions that the file must have, and no others.",
+    ),
     searching,
+    telling,
     seed,
     out,
 )

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import click
 import pandas as pd
 
 import bayesdecide as bd
+from bayesdecide.cli.request import Telling
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
 from bayesdecide.decision.evaluation import Evaluation
@@ -20,7 +22,7 @@ from bayesdecide.reporting.summary import (
     summarise_evaluation,
 )
 from bayesdecide.solvers.policy import Policy, ReadablePolicy
-from bayesdecide.storage.spreadsheets import write_csv
+from bayesdecide.storage.spreadsheets import beside, write_csv
 
 _ALWAYS = ("actions.csv", "summary.json", "report.html", "fit.nc")
 _RULES = ("rule.json", "rule.sql")
@@ -37,15 +39,14 @@ def refuse_overwriting(
 
 
 def write_results(
-    decision: Any, cells: pd.DataFrame, out: Path, studies: Mapping[str, Any]
+    decision: Any, cells: pd.DataFrame, out: Path, studies: Mapping[str, Any], telling: Telling
 ) -> None:
     """Write a decision, or only a policy, and its studies; and print them."""
     summary: dict[str, Any] = {}
     writers: dict[str, Callable[[Path], Any]] = {}
     if not isinstance(decision, Policy):
-        results, policy = decision.to_frame(), decision.policy
-        given = cells.rename(columns=lambda name: f"{name}_input" if name in results else name)
-        writers["actions.csv"] = partial(write_csv, pd.concat([given, results], axis=1))
+        policy = decision.policy
+        writers["actions.csv"] = partial(write_csv, beside(cells, decision.to_frame()))
         if isinstance(decision, bd.Decision):
             summary, writers["fit.nc"] = (
                 summarise_decision(decision),
@@ -61,7 +62,8 @@ def write_results(
         )
         writers[f"{name}.csv"] = partial(write_csv, study.to_frame().reset_index())
     writers["summary.json"] = _text(json.dumps(summary, indent=2, ensure_ascii=False))
-    writers["report.html"] = partial(bd.report, decision, studies=list(studies.values()))
+    options: dict[str, Any] = asdict(telling) | {"by": telling.by or None}
+    writers["report.html"] = partial(bd.report, decision, studies=list(studies.values()), **options)
     # All are complete before any is renamed, so a failure leaves an earlier run whole.
     with ExitStack() as stack:
         for name, write in writers.items():

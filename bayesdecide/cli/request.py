@@ -1,11 +1,41 @@
 """What the user asked for on the command line."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Request:
+class Searching:
+    """The options that name a criterion, a rule class and limits."""
+
+    cvar: float | None
+    rule: str | None
+    rule_features: list[str]
+    depth: int | None
+    min_leaf: int | None
+    capacities: tuple[str, ...]
+    floors: tuple[str, ...]
+    parities: tuple[str, ...]
+    eligibles: tuple[str, ...]
+    budget: float | None
+    budget_per_unit: float | None
+    time_limit: float | None
+
+
+@dataclass(frozen=True)
+class Telling:
+    """The options of the report, and the command as it was given."""
+
+    checks: bool = True
+    by: Sequence[str] = ()
+    stands_for: str | None = None
+    manipulable: Sequence[str] = ()
+    origin: str | None = None
+
+
+@dataclass(frozen=True)
+class Request(Searching):
     """The options of every command that fits and decides."""
 
     trial: Path
@@ -25,18 +55,10 @@ class Request:
     categorical: list[str]
     decimal: str | None
     effect_priors: tuple[str, ...]
-    cvar: float | None
-    rule: str | None
-    rule_features: list[str]
-    depth: int | None
-    min_leaf: int | None
-    capacities: tuple[str, ...]
-    floors: tuple[str, ...]
-    parities: tuple[str, ...]
-    eligibles: tuple[str, ...]
-    budget: float | None
-    budget_per_unit: float | None
-    time_limit: float | None
+    actions: list[str]
+    risk_aversion: float | None
+    set_priors: tuple[str, ...]
     extrapolate: bool
     seed: int
     out: Path
+    telling: Telling

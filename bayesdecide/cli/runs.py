@@ -12,11 +12,12 @@ import pandas as pd
 import bayesdecide as bd
 from bayesdecide.cli.inputs import build_model, read_data, read_units
 from bayesdecide.cli.outputs import refuse_overwriting, write_results
-from bayesdecide.cli.request import Request
-from bayesdecide.cli.searching import columns_of, constraints_of, rule_of
-from bayesdecide.cli.values import action_of, costs_of, effect_prior, split_cost
+from bayesdecide.cli.request import Request, Searching, Telling
+from bayesdecide.cli.searching import columns_of, options_of, rule_of
+from bayesdecide.cli.values import action_of, costs_of, effect_prior, priors_of, split_cost
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.text import listing
 from bayesdecide.core.trial import read_trial
 from bayesdecide.decision.decide import choose_baseline
 from bayesdecide.losses.base import AppliedLoss
@@ -35,13 +36,60 @@ def run_demo(out: Path, seed: int) -> None:
     features = ["age", "school", "degree", "married", "earnings_1974", "earnings_1975"]
     posterior = bd.fit(trial, outcome="earnings", action="arm", features=features, seed=seed)
     loss = bd.losses.NetBenefit(value=1.0, cost={"training": _DEMO_COST})
-    write_results(bd.decide(posterior, loss), trial, out, {})
+    telling = Telling(
+        stands_for="the trainees' lasting prospects",
+        manipulable=["earnings_1974", "earnings_1975"],
+        origin=f"bayesdecide demo --seed {seed}",
+    )
+    write_results(bd.decide(posterior, loss), trial, out, {}, telling)
 
 
 def run_decide(request: Request) -> None:
     """Decide on a user's files, and write the results."""
     job = Job(request)
-    write_results(job.decide(), job.cells, request.out, {})
+    write_results(job.decide(), job.cells, request.out, {}, request.telling)
+
+
+def apply_fit(
+    fit: Any,
+    path: Path,
+    out: Path,
+    decimal: str | None,
+    searching: Searching,
+    *,
+    value: float | None,
+    costs: Sequence[str],
+    risk_aversion: float | None,
+    baseline: str | None,
+) -> None:
+    """Decide for new rows from a saved fit."""
+    if value is None or fit.outcomes:
+        raise InputError("A saved fit must be of one outcome, and needs --value, with any --cost.")
+    trial, priced = fit.trial, [split_cost(text) for text in costs]
+    cells, units = read_units(
+        path,
+        trial,
+        [*columns_of(searching), *(cost for _, cost in priced if isinstance(cost, str))],
+        decimal,
+    )
+    options = options_of(
+        searching, [f.name for f in trial.described], lambda label: action_of(label, trial)
+    )
+    decision = bd.decide(
+        fit,
+        _loss(value, risk_aversion, costs_of(priced, trial)),
+        units,
+        baseline=baseline and action_of(baseline, trial),
+        **options,
+    )
+    out.mkdir(parents=True, exist_ok=True)
+    write_results(decision, cells, out, {}, Telling(checks=False))
+
+
+def _loss(value: float, risk_aversion: float | None, cost: Any) -> Any:
+    if risk_aversion is None:
+        return bd.losses.NetBenefit(value=value, cost=cost)
+    return bd.losses.ExponentialUtility(value=value, risk_aversion=risk_aversion, cost=cost)
 
 
 class Job:
@@ -60,11 +108,13 @@ class Job:
     ) -> None:
         refuse_overwriting([request.trial, request.units], request.out, studies)
         self._request, costs = request, [split_cost(text) for text in request.costs]
-        self.rule = rule_of(request)
-        self._criterion = None if request.cvar is None else bd.criteria.CVaR(request.cvar)
+        rule_of(request, request.features)
+        self._priors = priors_of(request.set_priors)
         more = [
             *columns,
             *columns_of(request),
+            *request.telling.by,
+            *request.telling.manipulable,
             *(cost for _, cost in costs if isinstance(cost, str)),
         ]
         self.cells, self.data = read_data(
@@ -75,20 +125,27 @@ class Job:
         # Logs may have more actions and clusters than a fit could take.
         design = self._design if logged is None else {"weights": request.weights, "for_logs": True}
         self.trial = read_trial(self.data, features=request.features, **self._roles, **design)
+        stated = {action_of(label, self.trial) for label in request.actions}
+        if stated and stated != set(self.trial.actions):
+            raise InputError(
+                f"The actions were stated as {listing(request.actions)}, but the file has "
+                f"{listing(self.trial.actions)}."
+            )
         self.units = self.data
         if request.units:
-            self.cells, self.units = read_units(request, self.trial, more)
-        self.loss = bd.losses.NetBenefit(value=request.value, cost=costs_of(costs, self.trial))
+            self.cells, self.units = read_units(request.units, self.trial, more, request.decimal)
+        self.loss = _loss(request.value, request.risk_aversion, costs_of(costs, self.trial))
         self.baseline = action_of(request.baseline, self.trial) if request.baseline else None
         if not self.trial.roles.continuous:
             applied = AppliedLoss(self.loss, self.trial.actions, self.units)
             self.baseline = choose_baseline(self.baseline, applied)
-        self.constraints = constraints_of(request, lambda label: action_of(label, self.trial))
-        if (
-            self.constraints and not self.trial.roles.continuous
-        ):  # limits that conflict do so whatever the losses
+        self._search = options_of(
+            request, request.features, lambda label: action_of(label, self.trial)
+        )
+        if self._search["constraints"] and not self.trial.roles.continuous:
+            # Limits that conflict do so whatever the losses.
             nothing = pd.DataFrame(0.0, self.units.index, list(self.trial.actions))
-            limits = with_costs(self.constraints, self.loss.cost)
+            limits = with_costs(self._search["constraints"], self.loss.cost)
             bd.solve(
                 nothing,
                 self.units,
@@ -100,7 +157,9 @@ class Job:
             effect_prior(text, "--effect-prior", self.trial, self.baseline)
             for text in request.effect_priors
         ]
-        if request.model and (request.family or self._beliefs or any(self._design.values())):
+        if request.model and (
+            request.family or self._priors or self._beliefs or any(self._design.values())
+        ):
             raise InputError(
                 "With --model, the file sets the family, priors, clusters, weights and trials."
             )
@@ -108,15 +167,9 @@ class Job:
 
     def decide(self, logs: "bd.Logs | None" = None) -> Any:
         """Fit and decide, or learn from logs."""
-        options: dict[str, Any] = {
+        options: dict[str, Any] = self._search | {
             "baseline": self.baseline,
             "extrapolate": self._request.extrapolate,
-        }
-        options |= {
-            "rule": self.rule,
-            "constraints": self.constraints,
-            "time_limit": self._request.time_limit,
-            "criterion": self._criterion,
         }
         if logs is not None:
             return bd.decide(
@@ -136,6 +189,7 @@ class Job:
             self.data,
             features=request.features,
             family=request.family,
+            priors=self._priors,
             effect_prior=self._beliefs,
             seed=request.seed,
             **self._roles,

@@ -1,15 +1,15 @@
 """Reading the options that name a rule class and limits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import bayesdecide as bd
-from bayesdecide.cli.request import Request
+from bayesdecide.cli.request import Searching
 from bayesdecide.cli.values import group_of, number_list, split_pair
 from bayesdecide.core.errors import InputError
 
 
-def rule_of(request: Request) -> Any:
+def rule_of(request: Searching, features: Sequence[Any]) -> Any:
     """Return the rule class, or None."""
     tree = {
         n: getattr(request, n) for n in ("depth", "min_leaf") if getattr(request, n) is not None
@@ -21,12 +21,10 @@ def rule_of(request: Request) -> Any:
         )
     if name in (None, "constant"):
         return name and bd.rules.Constant()
-    return getattr(bd.rules, str(name).title())(
-        features=request.rule_features or request.features, **tree
-    )
+    return getattr(bd.rules, str(name).title())(features=request.rule_features or features, **tree)
 
 
-def constraints_of(request: Request, action_of: Callable[[str], Any]) -> list[Any]:
+def constraints_of(request: Searching, action_of: Callable[[str], Any]) -> list[Any]:
     """Return the constraints. `action_of` turns a typed label into the action that it stands for."""
     kinds, found = bd.constraints, list[Any]()
     for name in ("total", "per_unit"):
@@ -63,7 +61,20 @@ def constraints_of(request: Request, action_of: Callable[[str], Any]) -> list[An
     return found
 
 
-def columns_of(request: Request) -> list[str]:
+def options_of(
+    request: Searching, features: Sequence[Any], action_of: Callable[[str], Any]
+) -> dict[str, Any]:
+    """Return all these options as `decide` takes them."""
+    criterion = None if request.cvar is None else bd.criteria.CVaR(request.cvar)
+    return {
+        "rule": rule_of(request, features),
+        "constraints": constraints_of(request, action_of),
+        "criterion": criterion,
+        "time_limit": request.time_limit,
+    }
+
+
+def columns_of(request: Searching) -> list[str]:
     """Return the columns that the rule and the constraints read."""
     return [
         *request.rule_features,

@@ -38,7 +38,13 @@ def run_sensitivity(
             bd.studies.loss_sensitivity(decision),
             bd.studies.prior_implications(decision),
         )
-        write_results(decision, job.cells, request.out, dict(zip(names, studies, strict=True)))
+        write_results(
+            decision,
+            job.cells,
+            request.out,
+            dict(zip(names, studies, strict=True)),
+            request.telling,
+        )
 
 
 def run_information(
@@ -56,7 +62,9 @@ def run_information(
         enrol={text: groups[text] for text in enrol},
         **options,
     )
-    write_results(decision, job.cells, request.out, {"value_of_information": study})
+    write_results(
+        decision, job.cells, request.out, {"value_of_information": study}, request.telling
+    )
 
 
 def run_simulate(request: Request, dask: str | None, **options: Any) -> None:
@@ -65,7 +73,7 @@ def run_simulate(request: Request, dask: str | None, **options: Any) -> None:
     with _running(request, dask) as running:
         decision = job.decide()
         study = bd.studies.sampling_regret(decision, seed=request.seed, **options, **running)
-        write_results(decision, job.cells, request.out, {"sampling_regret": study})
+        write_results(decision, job.cells, request.out, {"sampling_regret": study}, request.telling)
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """Reading the values that are typed into options, such as LABEL=COST."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.effect_prior import EffectPrior, settled
+from bayesdecide.models.priors import Priors
 from bayesdecide.storage.cells import same_label
 
 
@@ -53,6 +55,20 @@ def effect_prior(text: str, option: str, trial: Trial, baseline: Any) -> EffectP
     if len(ends := number_list(interval, option)) != 2:
         raise InputError(f"{option} takes {example}, not {text!r}.")
     return settled(EffectPrior(action_of(label, trial), ends[0], ends[1], against=baseline), trial)
+
+
+def priors_of(texts: Sequence[str]) -> Priors | None:
+    """Read NAME=VALUE changes to the default priors."""
+    priors = Priors()
+    for name, value in (
+        split_pair(text, "--set-prior", "NAME=VALUE, such as effect.linear=0.05") for text in texts
+    ):
+        (function, _, part), size = (
+            name.strip().partition("."),
+            number_list(value, "--set-prior")[0],
+        )
+        priors = priors.replace(**{function: {part: size} if part else size})
+    return priors if texts else None
 
 
 def costs_of(costs: list[tuple[str, Any]], trial: Trial) -> Any:

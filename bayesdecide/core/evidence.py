@@ -93,8 +93,11 @@ class Evidence(ABC):
         """Return the evidence as scenarios for a worst case, if its draws are not merely random."""
         return None if self.is_distribution else self
 
-    def refit(self, table: pd.DataFrame) -> "Evidence":
-        """Return the same model fitted to another table with the same columns."""
+    def refit(self, table: pd.DataFrame, brief: bool = False) -> "Evidence":
+        """Return the same model fitted to another table with the same columns.
+
+        A brief run suits a rule that is then scored on held-out rows, where its noise only counts against it.
+        """
         raise InputError(
             f"{type(self).__name__} cannot be fitted again to a part of the rows. Evaluate its policy on "
             "rows that it has not seen."

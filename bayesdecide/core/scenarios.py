@@ -52,8 +52,8 @@ class Scenarios(Evidence):
             else Scenarios(suited)
         )
 
-    def refit(self, table: pd.DataFrame) -> Evidence:
-        return Scenarios({name: each.refit(table) for name, each in self.members.items()})
+    def refit(self, table: pd.DataFrame, brief: bool = False) -> Evidence:
+        return Scenarios({name: each.refit(table, brief) for name, each in self.members.items()})
 
     def read_units(self, units: Any) -> tuple[pd.DataFrame, np.ndarray]:
         frame = next(iter(self.members.values())).read_units(units)[0]

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesdecide.core.actions import sort_labels
 from bayesdecide.core.amounts import table_of
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.objectives import WorstCase
 from bayesdecide.core.tables import (
@@ -23,7 +24,7 @@ from bayesdecide.core.tables import (
 from bayesdecide.core.text import count, listing, native
 
 
-class Bounds:
+class Bounds(Shown):
     """Each unit's expected outcome under each action is known only to lie in an interval.
 
     Any combination of points in the intervals is taken to be possible.

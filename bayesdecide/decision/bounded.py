@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.distributions import Certain
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL
@@ -26,7 +27,7 @@ _MOST_CONSTANTS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BoundsDecision:
+class BoundsDecision(Shown):
     """The result of `decide` for bounds. Amounts are means per unit, in the loss's units.
 
     Attributes

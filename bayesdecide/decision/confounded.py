@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
+from bayesdecide.core.display import Shown
 from bayesdecide.core.text import number
 from bayesdecide.criteria.confounding import tilted
 from bayesdecide.offpolicy.sample import Sample
@@ -32,7 +33,7 @@ class GainParts(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ConfoundingBounds:
+class ConfoundingBounds(Shown):
     """The gain if something unseen multiplied or divided each row's odds of its action by up to Γ."""
 
     _parts: GainParts

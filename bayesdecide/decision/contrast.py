@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.text import number, percent
@@ -27,7 +28,7 @@ from bayesdecide.offpolicy.logs import Logs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Contrast:
+class Contrast(Shown):
     """The result of `compare_criteria`.
 
     Attributes

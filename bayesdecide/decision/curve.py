@@ -11,6 +11,7 @@ from scipy import sparse
 from bayesdecide.constraints.standard import Budget
 from bayesdecide.core.amounts import table_of
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.text import listing, number
@@ -24,7 +25,7 @@ _POINTS = 101
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GainCurve:
+class GainCurve(Shown):
     """The result of `gain_curve`. Spending and gains are per unit, and gains are over the baseline."""
 
     _spend: np.ndarray

@@ -12,6 +12,7 @@ from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL
 from bayesdecide.core.labels import labelled
@@ -89,7 +90,7 @@ class Recipe:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EmpiricalDecision:
+class EmpiricalDecision(Shown):
     """The result of `decide` for logs. Its risks and gains are in-sample: see `evaluate`.
 
     Attributes

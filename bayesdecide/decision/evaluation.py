@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.groups import members
 from bayesdecide.core.tables import column
@@ -25,7 +26,7 @@ _MOST_GROUPS = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Shown):
     """The result of `evaluate`. Amounts are means per unit, in the loss's units.
 
     Attributes

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.interpolate import CubicSpline
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.tables import sampling_weights
@@ -38,7 +39,7 @@ class Curve:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LevelDecision:
+class LevelDecision(Shown):
     """The result of `choose_level`.
 
     Attributes

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesdecide.constraints.base import Scope
 from bayesdecide.core.choices import read_choice
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.decision.networked import NetworkDecision, decide_on_network, keeps
@@ -23,7 +24,7 @@ _RARE, _MOST_THIN, _LEAST_EFFECTIVE = 0.005, 0.05, 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NetworkEvaluation:
+class NetworkEvaluation(Shown):
     """The result of `evaluate` on a network. Amounts are means per unit, and larger is better.
 
     Attributes

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.support import supported_actions
@@ -48,7 +49,7 @@ class NetworkRequest:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NetworkDecision:
+class NetworkDecision(Shown):
     """The result of `decide` on a network. Amounts are means per unit, and count spillovers.
 
     Attributes

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.labels import labelled
 from bayesdecide.core.objectives import Tail
@@ -26,7 +27,7 @@ _PATIENCE = 3.0  # seconds that printing may spend on the stability
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Decision:
+class Decision(Shown):
     """The result of `decide`. Risks and gains are means per unit, in the loss's units.
 
     Attributes

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.display import Shown
 from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.decision.problem import Problem
@@ -13,7 +14,7 @@ MOST_UNITS, DRAWS = 5000, 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stability:
+class Stability(Shown):
     """The decision made again, in the same class and limits, for each of some draws.
 
     Attributes

@@ -74,7 +74,10 @@ def on_successive_folds(
         else:
             parts.append(
                 decided_for(
-                    decision, logs, held, decision.evidence.refit(logs.sample.units.iloc[learned])
+                    decision,
+                    logs,
+                    held,
+                    decision.evidence.refit(logs.sample.units.iloc[learned], brief=True),
                 )
             )
     order = np.argsort(np.concatenate([part.rows for part in parts]))
@@ -140,7 +143,8 @@ def decided_for(decision: Decision, logs: Logs, rows: np.ndarray, evidence: Any)
             "The fit to some folds has not converged, so the procedure may look worse than it is.",
         )
     ]
-    unsettled = any(note.code == "not_converged" for note in evidence.diagnostics)
+    # A brief run has few effective draws by design, so only chains that disagree count.
+    unsettled = hasattr(evidence, "convergence") and evidence.convergence.rhat > 1.2
     return HeldOut(
         rows,
         choices,

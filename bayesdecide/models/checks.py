@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.text import number
@@ -76,7 +77,7 @@ def overdispersion(trial: Trial, replay: Replay) -> list[Diagnostic]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PredictiveCheck:
+class PredictiveCheck(Shown):
     """The fitted outcomes beside replicates of them.
 
     Attributes

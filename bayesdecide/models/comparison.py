@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import number
 from bayesdecide.models.checks import log_likelihood
@@ -20,7 +21,7 @@ _MOST_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Shown):
     """The result of `compare`."""
 
     posteriors: Mapping[Any, Posterior]

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from bayesdecide.core.composites import Concatenated, Joint
+from bayesdecide.core.display import Shown
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL, Evidence, PlugIn, Response
@@ -65,7 +66,7 @@ class _Ensemble(Evidence):
         return list(zip(self._members, np.hsplit(encoded, self._ends), strict=True))
 
 
-class JointPosterior(_Ensemble):
+class JointPosterior(Shown, _Ensemble):
     """The result of `fit` for several outcomes. ``joint["cost"]`` is one outcome's `Posterior`.
 
     Each outcome is fitted alone. Their noise is then linked by a normal copula, and their draws
@@ -183,7 +184,7 @@ class _JointPlugIn(PlugIn):
         return [self.joint._join(parts) for parts in zip(*by_outcome, strict=True)]
 
 
-class Stack(_Ensemble):
+class Stack(Shown, _Ensemble):
     """Rival models of one outcome, mixed by giving each its share of the draws."""
 
     def __init__(self, posteriors: Mapping[Any, Posterior], weights: Mapping[Any, float]) -> None:

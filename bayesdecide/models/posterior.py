@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence, PlugIn, Response
@@ -37,7 +38,7 @@ _MOST_BYTES = 4e9
 _DOSE_GRID = 33
 
 
-class Posterior(Evidence):
+class Posterior(Shown, Evidence):
     """The result of `fit`. It keeps parameter draws, and replays them on any units.
 
     Attributes
@@ -273,10 +274,12 @@ class Posterior(Evidence):
         other.draws = len(next(iter(samples.values()))) // chains
         return self._lend(other, "_support", "_regression")
 
-    def refit(self, table: pd.DataFrame) -> "Posterior":
+    def refit(self, table: pd.DataFrame, brief: bool = False) -> "Posterior":
         from bayesdecide.models.variants import refitted
 
-        return refitted(self, assemble_trial(table, self.trial.roles, self.trial.features, ()))
+        return refitted(
+            self, assemble_trial(table, self.trial.roles, self.trial.features, ()), brief
+        )
 
     def thinned(self, count: int) -> "Posterior":
         total = self.chains * self.draws

@@ -99,10 +99,16 @@ def variant_of(evidence: Evidence, change: Any) -> Variant:
     return Variant(tuple(_model(fit, change, settings_of(evidence)) for fit in fits), beliefs)
 
 
-def refitted(posterior: Posterior, trial: Trial) -> Posterior:
+def refitted(posterior: Posterior, trial: Trial, brief: bool) -> Posterior:
     """Fit the same model, with the same beliefs, to another trial."""
     model = posterior.model.on(trial)
-    return sample_with(model, _run_of(posterior), posterior.effect_priors)
+    run = _run_of(posterior)
+    brief = brief and posterior.sampler == "gibbs" and not posterior.effect_priors
+    return sample_with(
+        model,
+        run._replace(chains=2, draws=200, patience=0) if brief else run,
+        posterior.effect_priors,
+    )
 
 
 def _model(fit: Posterior, change: Any, known: Mapping[str, Setting]) -> Model:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import encode
 from bayesdecide.core.regressors import Regressors
@@ -24,7 +25,7 @@ from bayesdecide.offpolicy.learners import classify
 _LEAST_CHANCE = 0.01  # of an estimated propensity
 
 
-class NetworkLogs:
+class NetworkLogs(Shown):
     """Logged actions and outcomes on a network, for `decide` and `evaluate`.
 
     Parameters

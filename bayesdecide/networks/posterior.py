@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.display import Shown
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.parallel import in_parallel
@@ -20,7 +21,7 @@ _MOST_EVALUATIONS, _LEAST_DRAWS = 1e8, 100
 _LEVELS, _AVERAGED = 11, 5000
 
 
-class NetworkPosterior:
+class NetworkPosterior(Shown):
     """The result of `fit` with a network.
 
     Attributes
@@ -76,6 +77,7 @@ class NetworkPosterior:
     def __repr__(self) -> str:
         lines = [
             f"Posterior for {self.response.outcome!r} on a network, where {self.actions[1]!r} spills over",
+            "",
             self.to_frame().to_string(float_format=number),
         ]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])

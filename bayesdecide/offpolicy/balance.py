@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import number
 from bayesdecide.offpolicy.propensities import Propensities
@@ -16,7 +17,7 @@ _MATTERS = 0.1  # standard deviations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Balance:
+class Balance(Shown):
     """The result of `Logs.balance`."""
 
     _table: pd.DataFrame

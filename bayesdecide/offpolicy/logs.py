@@ -13,6 +13,7 @@ import pandas as pd
 from bayesdecide.core.actions import looks_like_a_dose, sort_labels
 from bayesdecide.core.choices import Choice
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.features import encode, level_name
@@ -29,7 +30,7 @@ _DOSE_GRID = 41
 _SURVEYED = 50_000  # rows searched for regions where an action was never taken
 
 
-class Logs:
+class Logs(Shown):
     """Logged actions and their outcomes, as evidence that needs no model to be right.
 
     Estimates are causal if the propensities are those that really chose the actions. Estimated ones

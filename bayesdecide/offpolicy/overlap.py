@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.choices import Choice
+from bayesdecide.core.display import Shown
 from bayesdecide.core.regions import where_mostly
 from bayesdecide.core.support import Gap, supported_actions
 from bayesdecide.core.text import number, percent
@@ -18,7 +19,7 @@ _DESCRIBED = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Overlap:
+class Overlap(Shown):
     """How well some logs cover what a policy does.
 
     Attributes

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.choices import read_choice
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import count, number
 from bayesdecide.losses.base import as_loss
@@ -21,7 +22,7 @@ from bayesdecide.offpolicy.scores import Scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Replay:
+class Replay(Shown):
     """The result of `replay`.
 
     Attributes

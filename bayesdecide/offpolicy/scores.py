@@ -176,7 +176,7 @@ class Scores:
         def fit(rows: np.ndarray) -> Model:
             key = ("posterior", int(self.sample.fold[rows].astype(int) @ np.arange(len(rows))))
             if learned and key not in logs.fitted_models:
-                logs.fitted_models[key] = posterior.refit(units.iloc[np.sort(rows)])
+                logs.fitted_models[key] = posterior.refit(units.iloc[np.sort(rows)], brief=True)
             own = (
                 logs.fitted_models.get(key, posterior)
                 .for_loss(self.loss.loss.linear)

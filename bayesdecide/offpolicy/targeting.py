@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.text import number
 from bayesdecide.offpolicy.sample import Estimate, Sample
 
@@ -19,7 +20,7 @@ _GROUPS = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Targeting:
+class Targeting(Shown):
     """The result of `targeting_curve`. Gains are per unit, in the loss's units."""
 
     _curve: pd.DataFrame

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
 from bayesdecide.core.text import count, number
@@ -19,7 +20,7 @@ FORMAT = 1
 _RECENT = 50  # rounds by which a row's weight in the logs is set
 
 
-class Learner(ABC):
+class Learner(Shown, ABC):
     """The base of all learners. `_state` holds plain numbers and lists, which are saved with the record."""
 
     actions: tuple[Any, ...]

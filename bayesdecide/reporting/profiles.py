@@ -1,4 +1,6 @@
-"""What the units that get each action are like."""
+"""What groups of units are like."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -7,18 +9,29 @@ from bayesdecide.core.features import Feature
 from bayesdecide.core.text import percent
 from bayesdecide.decision.result import Decision
 
-_LEAST_GROUP = 10  # a summary of fewer would come close to showing people's own values
+LEAST_GROUP = 10  # a summary of fewer would come close to showing people's own values
 _MOST_GROUPS, _MOST_FEATURES = 5, 8
 
 
-def profiles(decision: Decision) -> pd.DataFrame:
-    """Return the features that differ most between the actions' groups, as text by action."""
-    posterior, counts = decision.evidence, decision.counts
-    groups = counts[counts >= _LEAST_GROUP].nlargest(_MOST_GROUPS).index.tolist()
-    if posterior.trial is None or posterior.continuous or len(groups) < 2:
+def by_action(decision: Decision) -> dict[Any, np.ndarray]:
+    """Return the members of the largest actions' groups."""
+    largest, actions = decision.counts.nlargest(_MOST_GROUPS).index.tolist(), decision.actions
+    return {
+        a: (actions == a).to_numpy()
+        for a in decision.evidence.actions
+        if a in largest and not decision.evidence.continuous
+    }
+
+
+def profiles(decision: Decision, named: dict[Any, np.ndarray]) -> pd.DataFrame:
+    """Return the features that differ most between some groups of the units, as text by group."""
+    posterior, groups = (
+        decision.evidence,
+        [name for name, own in named.items() if own.sum() >= LEAST_GROUP],
+    )
+    if posterior.trial is None or len(groups) < 2:
         return pd.DataFrame()
-    groups = [action for action in posterior.actions if action in groups]
-    members = [(decision.actions == action).to_numpy() for action in groups]
+    members = [named[name] for name in groups]
     rows = [
         _contrast(feature, feature.encode(decision.units[feature.name]), members)
         for feature in posterior.trial.described
@@ -32,7 +45,7 @@ def _contrast(
 ) -> tuple[float, str, list[str]]:
     """Return how far the groups differ in standard deviations, a row's name, and its cells."""
     groups = [values[inside & ~np.isnan(values)] for inside in members]
-    if min(map(len, groups)) < _LEAST_GROUP or np.nanstd(values) == 0:
+    if min(map(len, groups)) < LEAST_GROUP or np.nanstd(values) == 0:
         return 0.0, "", []
     if feature.kind != "category":
         means = [group.mean() for group in groups]

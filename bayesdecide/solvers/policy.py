@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.constraints.base import Constraint, Scope
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.provenance import Provenance, Sketch
 from bayesdecide.core.tables import align, as_frame, sampling_weights
@@ -26,7 +27,7 @@ from bayesdecide.rules.questions import Cells, OneOf
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Policy(ABC):
+class Policy(Shown, ABC):
     """A rule for choosing actions. ``str(policy)`` states it in words.
 
     Attributes
@@ -214,7 +215,7 @@ class ListedPolicy(Policy):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Allocation:
+class Allocation(Shown):
     """A policy applied to some units.
 
     Attributes

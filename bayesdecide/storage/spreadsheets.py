@@ -8,6 +8,14 @@ _FORMULA = r"\s*[=+\-@]|[\t\r]"
 _NUMBER = r"\s*[+-]?[\d.,]*([eE][+-]?\d+)?\s*"
 
 
+def beside(cells: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
+    """Put results after the user's own columns, of which those with the same name get a suffix."""
+    return pd.concat(
+        [cells.rename(columns=lambda name: f"{name}_input" if name in results else name), results],
+        axis=1,
+    )
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table, with an apostrophe before any text that would run as a formula."""
     safe = pd.concat([_inert(table.iloc[:, i]) for i in range(table.shape[1])], axis=1)

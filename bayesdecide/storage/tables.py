@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import zipfile
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -14,12 +15,14 @@ import clevercsv
 import pandas as pd
 import pyarrow
 import pyarrow.csv
+import pyarrow.parquet
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import is_missing
 from bayesdecide.core.text import folded, listing
 
 _HEADER_WITHIN = 50  # rows
+MOST_BYTES, MOST_CELLS = 500_000_000, 200_000_000  # unpacked; and in a Parquet file
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 _TYPED = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".dta": pd.read_stata}
 
@@ -37,6 +40,7 @@ def read_table(path: Path, named: Sequence[str], optional: Sequence[str] = ()) -
     """
     suffix = path.suffix.lower()
     try:
+        _refuse_too_large(path, suffix)
         if suffix in _TYPED:
             table = _TYPED[suffix](path)
             table = table.reset_index(drop=table.index.names == [None])
@@ -53,6 +57,30 @@ def read_table(path: Path, named: Sequence[str], optional: Sequence[str] = ()) -
     missing = pd.DataFrame({i: is_missing(table.iloc[:, i]) for i in range(table.shape[1])})
     unnamed = (table.columns == "") & missing.all().to_numpy()
     return table.loc[~missing.all(axis=1).to_numpy(), ~unnamed]
+
+
+def _refuse_too_large(path: Path, suffix: str) -> None:
+    """Find a file's size when unpacked, without holding it."""
+    if _TYPED.get(suffix) is pd.read_parquet:
+        about = pyarrow.parquet.read_metadata(path)
+        if (cells := about.num_rows * about.num_columns) > MOST_CELLS:
+            raise InputError(
+                f"{path} has {cells:,} cells, and the limit is {MOST_CELLS:,}. Keep only the "
+                "columns that are used, or split the rows."
+            )
+        return
+    size = path.stat().st_size
+    if suffix == ".gz":
+        with gzip.open(path) as file:
+            size = file.seek(MOST_BYTES + 1)
+    elif suffix in _WORKBOOKS - {".xls"}:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(part.file_size for part in archive.infolist())
+    if size > MOST_BYTES:
+        raise InputError(
+            f"{path} holds over {MOST_BYTES / 1e6:,.0f} MB when unpacked, which is the limit. "
+            "Save the columns that are used as Parquet, or split the rows."
+        )
 
 
 def _header_row(rows: Iterable[Iterable[Any]], named: Sequence[str], path: Path) -> int:

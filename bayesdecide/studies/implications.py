@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import native, number, percent
 from bayesdecide.decision.outlook import Outlook
@@ -24,7 +25,7 @@ _CENTRAL = (0.05, 0.5, 0.95)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Implications:
+class Implications(Shown):
     """The result of `prior_implications`.
 
     Attributes

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.groups import group_name, members
 from bayesdecide.core.text import count, listing, number
@@ -26,7 +27,7 @@ _MOST_ENROLLED = 400  # the units that stand for those whom a trial enrols
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InformationValue:
+class InformationValue(Shown):
     """The result of `value_of_information`. Values are means per unit, in the loss's units.
 
     Attributes

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import count, listing, number
 
@@ -36,7 +37,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SamplingRegret:
+class SamplingRegret(Shown):
     """How procedures fare under fixed truths. Risks are means per unit, in the loss's units."""
 
     _table: pd.DataFrame

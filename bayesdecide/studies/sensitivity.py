@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.regions import where_mostly
 from bayesdecide.core.text import count, listing, number, percent
@@ -29,7 +30,7 @@ class Row:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity:
+class Sensitivity(Shown):
     """How a decision moves under each alternative. Risks are means per unit.
 
     Attributes

@@ -1,5 +1,6 @@
 """Matplotlib plots of results."""
 
+from inspect import signature
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -19,7 +20,7 @@ _KINDS = (
 )
 
 
-def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axes:
+def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None, by: Any = None) -> Axes:
     """Plot any result.
 
     Parameters
@@ -31,6 +32,8 @@ def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axe
         does the error for an unknown one.
     ax : matplotlib.axes.Axes, optional
         By default, a new figure's.
+    by : str or list of two, optional
+        The features for "response", "risk", "map" and a decision's "support".
 
     Returns
     -------
@@ -43,10 +46,15 @@ def plot(result: Any, kind: str | None = None, *, ax: Axes | None = None) -> Axe
         )
     if kind is not None and kind not in kinds:
         raise InputError(f"There is no plot {kind!r} of this result. Choose from {list(kinds)}.")
+    draw = kinds[kind or next(iter(kinds))]
+    if by is not None and "by" not in signature(draw).parameters:
+        raise InputError(
+            "by= is for the plots 'response', 'risk', 'map' and a decision's 'support'."
+        )
     if ax is None:
         from matplotlib import pyplot
 
         _, ax = pyplot.subplots(figsize=(7, 3.6), layout="constrained")
-    kinds[kind or next(iter(kinds))](result, ax)
+    draw(result, ax, *([] if by is None else [by]))
     tidy(ax)
     return ax

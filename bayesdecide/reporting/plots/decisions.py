@@ -9,8 +9,11 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesdecide.decision.level import LevelDecision
 from bayesdecide.decision.result import Decision
+from bayesdecide.reporting.plots import units
+from bayesdecide.reporting.plots.rules import draw_policy
 from bayesdecide.reporting.plots.style import (
     COLOURS,
+    GREY,
     INK,
     Kinds,
     band,
@@ -57,6 +60,22 @@ def _regret(decision: Decision, ax: Axes) -> None:
     ax.set_xlabel("Extra loss per unit, against the recommended rule")
 
 
+def _downside(decision: Decision, ax: Axes) -> None:
+    gains = decision._gains
+    step = np.ptp(gains) / 36 or 1.0
+    edges = step * np.arange(np.floor(gains.min() / step), np.floor(gains.max() / step) + 2)
+    ax.hist(
+        [gains[gains < 0], gains[gains >= 0]],
+        edges.tolist(),
+        stacked=True,
+        color=[INK, GREY],
+        edgecolor="white",
+        linewidth=0.4,
+    )
+    ax.axvline(0, color=INK, linewidth=0.8, linestyle=":")
+    ax.set(xlabel="Gain per unit over the baseline (dark: a loss)", ylabel="Draws", yticks=[])
+
+
 def _level(name: str, decision: LevelDecision, ax: Axes) -> None:
     table = decision.to_frame()
     band(ax, table.index, table[name], table[f"{name}_low"], table[f"{name}_high"])
@@ -65,6 +84,14 @@ def _level(name: str, decision: LevelDecision, ax: Axes) -> None:
 
 
 KINDS: Kinds = {
-    Decision: {"gain": _gain, "regret": _regret},
+    Decision: {
+        "gain": _gain,
+        "regret": _regret,
+        "downside": _downside,
+        "risk": units.risk,
+        "map": units.allocation,
+        "support": units.support,
+        "rule": lambda decision, ax: draw_policy(decision.policy, ax),
+    },
     LevelDecision: {name: partial(_level, name) for name in ("welfare", "outcome")},
 }

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from bayesdecide.models.checks import PredictiveCheck
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.reporting.plots.style import COLOURS, INK, Kinds, band, colour_of, intervals
+from bayesdecide.reporting.plots.units import response
 
 
 def _outcome(posterior: Posterior, ax: Axes) -> None:
@@ -31,4 +32,7 @@ def _check(check: PredictiveCheck, ax: Axes) -> None:
     ax.legend(frameon=False)
 
 
-KINDS: Kinds = {PredictiveCheck: {"check": _check}, Posterior: {"outcome": _outcome}}
+KINDS: Kinds = {
+    PredictiveCheck: {"check": _check},
+    Posterior: {"outcome": _outcome, "response": response},
+}

@@ -13,6 +13,7 @@ from bayesdecide.offpolicy.replay import Replay
 from bayesdecide.offpolicy.targeting import Targeting
 from bayesdecide.reporting.plots.rules import draw_policy
 from bayesdecide.reporting.plots.style import (
+    ABOVE,
     COLOURS,
     GREY,
     INK,
@@ -42,7 +43,7 @@ def _gains(evaluation: Evaluation, ax: Axes) -> None:
         marks = ax.scatter(
             table["claimed"], np.arange(len(table)), marker="x", color=COLOURS[5], zorder=4
         )
-        legend(ax, [marks], ["What was claimed"])
+        legend(ax, [marks], ["What was claimed"], **ABOVE)
     ax.set_xlabel(f"Gain per unit over the baseline ({evaluation.basis})")
 
 

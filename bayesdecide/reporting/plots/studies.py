@@ -7,7 +7,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from bayesdecide.reporting.plots.style import COLOURS, GREY, INK, Kinds, legend, name_rows, short
+from bayesdecide.reporting.plots.style import (
+    ABOVE,
+    COLOURS,
+    GREY,
+    INK,
+    Kinds,
+    legend,
+    name_rows,
+    short,
+)
 from bayesdecide.studies.implications import Implications
 from bayesdecide.studies.information import InformationValue
 from bayesdecide.studies.loss_sweep import LossSensitivity
@@ -25,7 +34,7 @@ def _changed(study: Sensitivity, ax: Axes) -> None:
     name_rows(ax, table.index.tolist())
     ax.set(xlabel="Units whose action changes", xlim=(0, max(0.06, 1.05 * table["changed"].max())))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    legend(ax, bars[::-1], ["Real", "Monte Carlo noise"], loc="lower right")
+    legend(ax, bars[::-1], ["Real", "Monte Carlo noise"], **ABOVE)
 
 
 def _excess(study: Sensitivity, ax: Axes) -> None:
@@ -72,7 +81,7 @@ def _effects(study: Implications, ax: Axes) -> None:
 
 def _trials(study: InformationValue, ax: Axes) -> None:
     table, lines = study.to_frame().dropna(subset="size"), []
-    if table.empty:
+    if len(table) < 2:
         return _sources(study, ax)
     net = "net" in table
     for index, (_, own) in enumerate(table.groupby("enrols", sort=False)):

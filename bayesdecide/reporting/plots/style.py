@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from bayesdecide.core.actions import sort_labels
 from bayesdecide.core.text import number
 
-Kinds = dict[type, dict[str, Callable[[Any, Axes], None]]]  # by result, with the default first
+Kinds = dict[type, dict[str, Callable[..., None]]]  # by result, with the default first
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
@@ -18,7 +19,7 @@ INK, GREY = "#333333", "#B8BFC6"
 
 def colour_of(action: Any, actions: Sequence[Any]) -> str:
     """Return an action's colour, which is the same in every plot and page."""
-    return COLOURS[list(actions).index(action) % len(COLOURS)]
+    return COLOURS[sort_labels(actions).index(action) % len(COLOURS)]
 
 
 def band(ax: Axes, x: Any, middle: Any, low: Any, high: Any) -> None:
@@ -54,6 +55,14 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any], **options: An
     drawn = ax.legend(handles, ["" for _ in names], frameon=False, **options)
     for text, name in zip(drawn.get_texts(), names, strict=True):
         text.set(text=short(name), parse_math=False)
+
+
+ABOVE: dict[str, Any] = {
+    "loc": "lower right",
+    "bbox_to_anchor": (1, 1),
+    "ncols": 2,
+    "borderaxespad": 0,
+}
 
 
 def tidy(ax: Axes) -> None:

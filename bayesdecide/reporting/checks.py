@@ -1,0 +1,102 @@
+"""The checks that a decision's report runs by itself, where they are cheap."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from bayesdecide import studies
+from bayesdecide.core.errors import InputError
+from bayesdecide.decision.confounded import ConfoundingBounds
+from bayesdecide.decision.evaluate import evaluate
+from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.decision.result import Decision
+from bayesdecide.studies.information import InformationValue
+from bayesdecide.studies.loss_sweep import LossSensitivity
+from bayesdecide.studies.sensitivity import Sensitivity
+
+MOST_ROWS, MOST_CELLS = 20_000, 200_000  # to fit again; and of units times actions, to decide again
+_QUICK_SEARCH = 0.1  # seconds
+
+
+class Checked(NamedTuple):
+    """Results in the order of their sections, and a sentence for each check that was not run."""
+
+    results: list[Any]
+    skipped: list[str]
+
+
+def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) -> Checked:
+    """Add to the given results each cheap check of a kind that is not among them."""
+    found, skipped = {type(result): result for result in given}, []
+    evidence, task = decision.evidence, decision._problem.task
+    quick = len(decision.units) * len(evidence.actions) <= MOST_CELLS and (
+        task is None or task.seconds < _QUICK_SEARCH
+    )
+    refits = (
+        quick
+        and getattr(evidence, "sampler", None) == "gibbs"
+        and evidence.trial is not None
+        and len(evidence.trial.y) <= MOST_ROWS
+    )
+
+    def add(kind: type, subject: str, call: str, cheap: bool, run: Callable[[], Any]) -> None:
+        if kind in found:
+            return
+        if not (wanted and cheap):
+            skipped.append(
+                f"{subject} was not "
+                f"checked{', as that would be slow or needs a built-in fit' * wanted}. Use {call}."
+            )
+            return
+        try:
+            found[kind] = run()
+        except (
+            InputError
+        ) as error:  # a check that does not suit this decision must not cost its report
+            skipped.append(f"{subject} could not be checked. {error}")
+
+    add(
+        Evaluation,
+        "The gain on held-out rows",
+        "evaluate",
+        refits,
+        lambda: evaluate(decision, progress=False),
+    )
+    add(
+        Sensitivity,
+        "The prior's influence",
+        "studies.prior_sensitivity",
+        refits,
+        lambda: studies.prior_sensitivity(decision, ["sceptical", "enthusiastic"], progress=False),
+    )
+    add(
+        LossSensitivity,
+        "The influence of costs and values",
+        "studies.loss_sensitivity",
+        quick,
+        lambda: studies.loss_sensitivity(decision),
+    )
+    if Evaluation in found and wanted:
+        add(
+            ConfoundingBounds,
+            "Hidden confounding",
+            "under_confounding",
+            True,
+            found[Evaluation].under_confounding,
+        )
+    add(
+        InformationValue,
+        "The value of more data",
+        "studies.value_of_information",
+        quick,
+        lambda: studies.value_of_information(
+            decision, sizes=[len(evidence.trial.y)] if evidence.trial and task is None else []
+        ),
+    )
+    order = [Evaluation, Sensitivity, LossSensitivity, ConfoundingBounds, InformationValue]
+    results = [*given, *(own for own in found.values() if not any(own is each for each in given))]
+    return Checked(
+        sorted(
+            results, key=lambda own: order.index(type(own)) if type(own) in order else len(order)
+        ),
+        skipped,
+    )
