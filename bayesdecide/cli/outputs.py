@@ -16,6 +16,7 @@ from bayesdecide.cli.request import Telling
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
 from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.reporting.checks import run_checks
 from bayesdecide.reporting.summary import (
     summarise_decision,
     summarise_empirical,
@@ -61,14 +62,22 @@ def write_results(
             summarise_evaluation(study) if isinstance(study, Evaluation) else study.headline
         )
         writers[f"{name}.csv"] = partial(write_csv, study.to_frame().reset_index())
+    shown = list(studies.values())
+    if isinstance(decision, bd.Decision):
+        checked = run_checks(decision, shown, telling.checks).results
+        if "evaluation" not in summary and checked and isinstance(checked[0], Evaluation):
+            summary["evaluation"] = summarise_evaluation(checked[0])
+            shown.append(checked[0].headline)
+    else:
+        checked = shown
     writers["summary.json"] = _text(json.dumps(summary, indent=2, ensure_ascii=False))
     options: dict[str, Any] = asdict(telling) | {"by": telling.by or None}
-    writers["report.html"] = partial(bd.report, decision, studies=list(studies.values()), **options)
+    writers["report.html"] = partial(bd.report, decision, studies=checked, **options)
     # All are complete before any is renamed, so a failure leaves an earlier run whole.
     with ExitStack() as stack:
         for name, write in writers.items():
             write(stack.enter_context(replacing(out / name)))
-    click.echo("\n\n".join(map(str, [decision, *studies.values()])))
+    click.echo("\n\n".join(map(str, [decision, *shown])))
     click.echo(f"\nWrote {', '.join(writers)} in {out}")
     stale = [name for name in (*_ALWAYS, *_RULES) if name not in writers and (out / name).exists()]
     if stale and not isinstance(decision, Policy):

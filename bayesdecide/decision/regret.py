@@ -85,10 +85,12 @@ def regret_table(
                 shares[:, None],
                 *each[..., None],
             ]
-            table["feasible"] &= [
-                tail.value(choice) <= 1e-6 * np.abs(tail.exposure(choice)).max()
-                for choice in choices
-            ]
+            table["feasible"] &= np.array(
+                [
+                    tail.value(choice) <= 1e-6 * np.abs(tail.exposure(choice)).max()
+                    for choice in choices
+                ]
+            )
         table.iloc[0, -1] = True  # it was checked when it was found
     if judge is not None:
         table["criterion"] = [judge.worst(row) @ row / units for row in judge.base + units * excess]

@@ -66,7 +66,11 @@ def judge(found: Findings) -> Verdict:
         )
     if found.gain.error == 0 and found.gain.mean == 0:
         return Verdict(
-            "reject", None, False, None, f"Reject: the rule is no different from {found.baseline}."
+            "reject",
+            None,
+            False,
+            None,
+            f"Reject: the rule changes nothing, so keep {found.baseline}.",
         )
     if not found.doubts and low > 0:
         return Verdict(

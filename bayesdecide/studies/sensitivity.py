@@ -11,6 +11,7 @@ import pandas as pd
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.features import encode
 from bayesdecide.core.regions import where_mostly
 from bayesdecide.core.text import count, listing, number, percent
 from bayesdecide.studies.running import Outcome
@@ -159,4 +160,5 @@ class Sensitivity(Shown):
         if problem.evidence.trial is None or len(units) == 0:
             return ""
         marked = np.bincount(units, minlength=len(problem.encoded)) > 0
-        return where_mostly(problem.evidence.trial.described, problem.encoded, marked)
+        features = problem.evidence.trial.described
+        return where_mostly(features, encode(features, problem.loss.units), marked)

@@ -84,8 +84,13 @@ def _support(overlap: Overlap, ax: Axes) -> None:
         )
     ]
     name_rows(ax, [action_name(action) for action in table.index])
-    legend(ax, bars, ["By the rule", "Where the logs are too thin", "In the logs"])
-    ax.set(xlabel="Share of units", xlim=(0, 1.5 * table.max().max()))
+    legend(
+        ax,
+        bars,
+        ["By the rule", "Where the logs are too thin", "In the logs"],
+        **ABOVE | {"ncols": 3},
+    )
+    ax.set(xlabel="Share of units", xlim=(0, 1.05 * table.max().max()))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
 
 
