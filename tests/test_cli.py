@@ -308,3 +308,9 @@ def test_propensities_that_do_not_add_up_are_refused(path):
         True,
         False,
     )
+
+
+def test_tail_risk_from_the_command_line(path, posterior):
+    assert run(path, "--cvar", "0.9").exit_code == 0
+    expected = bd.decide(posterior, LOSS, criterion=bd.criteria.CVaR(0.9))
+    assert written(path)["action"].tolist() == expected.actions.tolist()

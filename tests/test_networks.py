@@ -373,3 +373,15 @@ def test_the_bayes_rule_nears_the_oracle_on_a_graph_with_hubs(tmp_path):
     with pytest.raises(bd.InputError, match="counts spillovers"):
         bd.decide(posterior.response, GAIN)
     bd.report(decision, tmp_path / "r.html", studies=[posterior])
+
+
+@pytest.mark.filterwarnings("ignore::bayesdecide.ConvergenceWarning")
+def test_the_treatment_may_sort_before_the_other_action():
+    table, edges, _ = spillovers(500)
+    table["arm"] = np.where((table["arm"] == "treated") & (table["need"] < 0.5), "aid", "none")
+    roles = {"outcome": "outcome", "action": "arm", "features": ["need"], "network": Network(edges)}
+    table["outcome"] += 3 * (table["arm"] == "aid")
+    decision = bd.decide(bd.fit(table, **roles, draws=100, patience=0, progress=False), GAIN)
+    assert set(decision.actions[table["need"] > 0.7]) == {"none"}  # never tried there
+    assert set(decision.actions[table["need"] < 0]) == {"aid"}
+    assert decision.regret["excess"]["plug_in"] < 0.05 * decision.gain

@@ -106,6 +106,8 @@ class Prospects:
         self.beyond = (graph.exposure < seen.min()) | (graph.exposure > seen.max())
         trial = posterior.response.trial
         share = trial.counts[trial.actions.index(self.actions[1])] / len(trial.y)
+        # Gaps and plug-ins list the actions in the fit's order, where the treatment may come first.
+        self._order = slice(None, None, 1 if trial.actions == self.actions else -1)
         self.typical = graph.start + np.round(share * graph.degree).astype(int)
         described = self.units.assign(
             **{EXPOSURE: self.exposure[self.typical], DEGREE: graph.degree}
@@ -114,7 +116,10 @@ class Prospects:
 
     def gaps(self) -> list[Gap]:
         """List where the data do not support a unit's own action."""
-        return self._fit.gaps(self._encoded, self.actions)
+        gaps = self._fit.gaps(self._encoded, self._fit.actions)
+        return [
+            g if g.actions is None else g._replace(actions=g.actions[self._order]) for g in gaps
+        ]
 
     def risk(self) -> np.ndarray:
         """Return the (2, cell) expected losses, from fewer draws if there are very many cells."""
@@ -125,7 +130,10 @@ class Prospects:
         """Return the same if a regression were the truth."""
         plug_in = self._fit.plug_in(estimator)
         assert plug_in is not None
-        return self._table(lambda x: plug_in.forecast(x, self.actions), self._fit.thinned(20).tiles)
+        return self._table(
+            lambda x: plug_in.forecast(x, self._fit.actions)[self._order],
+            self._fit.thinned(20).tiles,
+        )
 
     def totals(self, treated: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Return draws of the mean loss of an assignment."""

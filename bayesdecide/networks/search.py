@@ -20,7 +20,7 @@ from bayesdecide.networks.thresholds import best_threshold
 from bayesdecide.rules.classes import Constant, Threshold, Unrestricted
 from bayesdecide.rules.forms import Form, Split
 from bayesdecide.rules.questions import Member
-from bayesdecide.solvers.clock import Clock
+from bayesdecide.solvers.clock import Clock, OutOfTimeError
 from bayesdecide.solvers.driver import Effort, Solution, goal_of, solve_weighted, timed
 from bayesdecide.solvers.task import Task
 
@@ -106,17 +106,16 @@ class _Search:
     def _try(self, change: np.ndarray) -> tuple[np.ndarray, float]:
         """Solve a table, and keep its rule if that is the best. Return the rule and the table's floor."""
         seconds = _SECONDS_FOR_A_TABLE + 4 * self.task.seconds
-        found = solve_change(
-            self.task,
-            change,
-            Effort(
-                self._time_limit if self.best is None else min(seconds, self._time_limit or seconds)
-            ),
-        )
+        limit = self._time_limit if self.best is None else min(seconds, self._time_limit or seconds)
+        try:
+            found = solve_change(self.task, change, Effort(limit))
+        except InputError as error:
+            if self.best is None:
+                raise
+            raise OutOfTimeError from error  # the limits can be kept, so only time ran out
         self._offer(found)
-        return found.chosen, change @ found.chosen + self._penalty * _leaves(
-            found.form
-        ) - found.gap * self.units
+        value = change @ found.chosen + self._penalty * _leaves(found.form)
+        return found.chosen, value - found.gap * self.units
 
     def _offer(self, found: Solution) -> None:
         value = self.problem.value(found.chosen) + self._penalty * _leaves(found.form)
