@@ -20,14 +20,14 @@ def main():
             "features": ["need"],
             "network": bd.networks.Network(edges),
         }
-        posterior, fitting = timed(bd.fit, table, **roles, progress=False)
+        posterior = bd.fit(table, **roles, progress=False)
         decision, deciding = timed(decide, posterior)
         tracemalloc.start()
         decide(posterior)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         print(
-            f"{units:,} units, {len(edges):,} edges: fit {fitting:.1f} s, decide {deciding:.1f} s "
+            f"{units:,} units, {len(edges):,} edges: decide {deciding:.1f} s "
             f"and {peak / 1e6:.0f} MB, gap {decision.policy.gap / decision.gain:.1%} of the gain.",
             flush=True,
         )

@@ -96,6 +96,7 @@ def test_one_level_for_everyone_under_functionals_of_the_curve(curves, table, tm
         bd.choose_level(curves, lambda curve: curve.dose)
 
 
+@pytest.mark.long
 def test_a_dose_fit_is_saved_and_reported(curves, table, tmp_path):
     bd.save(curves, tmp_path / "fit.nc")
     one, other = (
@@ -162,6 +163,7 @@ def test_the_iterative_solver_has_the_exact_mean_and_a_close_spread(monkeypatch)
     assert (close.std(over) / exact.std(over)).mean() == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.long
 def test_an_exact_gaussian_process_learns_its_scales_and_takes_labels(data):
     table = dosing(400)
     posterior = fit(table, features=["x"], kernel=SquaredExponential(["x", "arm"]))

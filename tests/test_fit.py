@@ -122,6 +122,7 @@ def test_a_job_past_the_memory_limit_is_refused_with_an_estimate():
         fit(table.assign(**towns), features=[*FEATURES, *towns])
 
 
+@pytest.mark.long
 def test_a_script_needs_no_main_guard_and_the_default_route_no_pymc(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

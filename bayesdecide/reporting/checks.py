@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from bayesdecide import studies
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.evidence import Evidence
 from bayesdecide.decision.confounded import ConfoundingBounds
 from bayesdecide.decision.evaluate import evaluate
 from bayesdecide.decision.evaluation import Evaluation
@@ -13,8 +14,8 @@ from bayesdecide.studies.information import InformationValue
 from bayesdecide.studies.loss_sweep import LossSensitivity
 from bayesdecide.studies.sensitivity import Sensitivity
 
-MOST_ROWS, MOST_CELLS = 20_000, 200_000  # to fit again; and of units times actions, to decide again
-_QUICK_SEARCH = 0.1  # seconds
+_MOST_CELLS, _QUICK_SEARCH = 200_000, 0.1  # units times actions; and seconds
+_MOST_ROWS, _MOST_TERMS, _TERMS_OF_A_CURVE = 20_000, 500, 8
 
 
 class Checked(NamedTuple):
@@ -27,16 +28,8 @@ class Checked(NamedTuple):
 def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) -> Checked:
     """Add to the given results each cheap check of a kind that is not among them."""
     found, skipped = {type(result): result for result in given}, []
-    evidence, task = decision.evidence, decision._problem.task
-    quick = len(decision.units) * len(evidence.actions) <= MOST_CELLS and (
-        task is None or task.seconds < _QUICK_SEARCH
-    )
-    refits = (
-        quick
-        and getattr(evidence, "sampler", None) == "gibbs"
-        and evidence.trial is not None
-        and len(evidence.trial.y) <= MOST_ROWS
-    )
+    evidence, task, quick = decision.evidence, decision._problem.task, _quick_to_decide(decision)
+    refits = quick and _quick_to_fit(evidence)
 
     def add(kind: type, subject: str, call: str, cheap: bool, run: Callable[[], Any]) -> None:
         if kind in found:
@@ -100,3 +93,16 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
         ),
         skipped,
     )
+
+
+def _quick_to_decide(decision: Decision) -> bool:
+    evidence, task = decision.evidence, decision._problem.task
+    small = len(decision.units) * len(evidence.actions) <= _MOST_CELLS and not evidence.continuous
+    return small and (task is None or task.seconds < _QUICK_SEARCH)
+
+
+def _quick_to_fit(evidence: Evidence) -> bool:
+    if getattr(evidence, "sampler", None) != "gibbs" or (trial := evidence.trial) is None:
+        return False
+    terms = len(trial.actions) * sum(len(f.levels) or _TERMS_OF_A_CURVE for f in trial.features)
+    return len(trial.y) <= _MOST_ROWS and terms <= _MOST_TERMS
