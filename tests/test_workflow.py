@@ -190,3 +190,13 @@ def test_a_file_past_the_limit_is_refused(name, data, tmp_path, monkeypatch):
 
 def test_every_commands_help_has_an_example():
     assert all("Example" in run(name, "--help").output for name in main.commands)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["Zürich", "é", "–0.657", "€5", "°"])
+def test_text_among_numbers_keeps_its_characters(text, encoding, tmp_path):
+    pd.read_csv(SAVED / "units.csv").iloc[:, :3].assign(note=text).to_csv(
+        tmp_path / "u.csv", index=False, encoding=encoding
+    )
+    assert run("apply", SAVED / "rule-1.json", tmp_path / "u.csv", "--out", tmp_path).exit_code == 0
+    assert set(pd.read_csv(tmp_path / "actions.csv")["note"]) == {text}

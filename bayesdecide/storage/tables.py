@@ -126,7 +126,11 @@ def _workbook(path: Path, named: Sequence[str]) -> pd.DataFrame:
 
 def _delimited(path: Path, named: Sequence[str]) -> pd.DataFrame:
     data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
+    )
+    # Almost any bytes are valid Windows-1252, and hardly any are valid Unicode by accident.
+    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
     if match is None:
         raise InputError(f"{path} is not text in a known encoding. Save it as CSV in UTF-8.")
     text = io.StringIO(str(match), newline=None)
