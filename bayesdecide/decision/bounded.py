@@ -3,19 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
 from bayesdecide.core.distributions import Certain
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL
 from bayesdecide.core.text import count, number
 from bayesdecide.criteria.bounds import IntervalRegret, unit_lotteries, unit_regrets
 from bayesdecide.criteria.standard import Criterion, MinimaxRegret
+from bayesdecide.decision.ruled import Ruled
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.rules.classes import Unrestricted
 from bayesdecide.solvers.driver import Effort, Solution, solve_task
@@ -27,7 +26,7 @@ _MOST_CONSTANTS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BoundsDecision(Shown):
+class BoundsDecision(Ruled):
     """The result of `decide` for bounds. Amounts are means per unit, in the loss's units.
 
     Attributes
@@ -45,16 +44,6 @@ class BoundsDecision(Shown):
     _regret_of: Callable[[np.ndarray], float]
 
     @property
-    def baseline(self) -> Any:
-        """The status quo."""
-        return self.policy.baseline
-
-    @property
-    def actions(self) -> pd.Series:
-        """Each unit's action; if it is randomised, one draw of the lot."""
-        return self.policy.actions
-
-    @property
     def probabilities(self) -> pd.DataFrame:
         """Each unit's chance of each action."""
         return pd.DataFrame(
@@ -63,11 +52,6 @@ class BoundsDecision(Shown):
             pd.Index(self.policy.labels, name="action"),
             copy=True,
         )
-
-    @property
-    def limits(self) -> pd.DataFrame:
-        """A row per constraint, with its use and its price."""
-        return self.policy.limits
 
     @property
     def interval(self) -> tuple[float, float]:

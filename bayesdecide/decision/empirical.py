@@ -12,7 +12,6 @@ from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL
 from bayesdecide.core.labels import labelled
@@ -20,6 +19,7 @@ from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.criteria.confounding import HiddenRegret
 from bayesdecide.criteria.standard import Confounding, Criterion
+from bayesdecide.decision.ruled import Ruled
 from bayesdecide.losses.base import Loss
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.overlap import overlap_of, thin_cells
@@ -90,7 +90,7 @@ class Recipe:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EmpiricalDecision(Shown):
+class EmpiricalDecision(Ruled):
     """The result of `decide` for logs. Its risks and gains are in-sample: see `evaluate`.
 
     Attributes
@@ -106,11 +106,6 @@ class EmpiricalDecision(Shown):
     _scores: np.ndarray
 
     @property
-    def baseline(self) -> Any:
-        """The status quo."""
-        return self._recipe.baseline
-
-    @property
     def loss(self) -> Loss:
         """The loss that was minimised."""
         return self._recipe.loss
@@ -119,11 +114,6 @@ class EmpiricalDecision(Shown):
     def units(self) -> pd.DataFrame:
         """The table that was decided for."""
         return self._recipe.decided
-
-    @property
-    def actions(self) -> pd.Series:
-        """Each unit's action."""
-        return self.policy.actions
 
     @property
     def criterion(self) -> Criterion:
@@ -156,11 +146,6 @@ class EmpiricalDecision(Shown):
         return pd.Series(
             np.bincount(labels.get_indexer(self.actions), minlength=len(labels)), labels
         )
-
-    @property
-    def limits(self) -> pd.DataFrame:
-        """A row per constraint, with its use and its price."""
-        return self.policy.limits
 
     @property
     def risk(self) -> xr.DataArray:

@@ -10,12 +10,12 @@ import pandas as pd
 from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.support import supported_actions
 from bayesdecide.core.tables import sampling_weights
 from bayesdecide.core.text import count, number
+from bayesdecide.decision.ruled import Ruled
 from bayesdecide.losses.base import AppliedLoss, Loss
 from bayesdecide.networks.coupled import Coupled
 from bayesdecide.networks.graph import Graph
@@ -49,7 +49,7 @@ class NetworkRequest:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NetworkDecision(Shown):
+class NetworkDecision(Ruled):
     """The result of `decide` on a network. Amounts are means per unit, and count spillovers.
 
     Attributes
@@ -65,21 +65,6 @@ class NetworkDecision(Shown):
     _problem: Coupled
     _treated: np.ndarray
     _prospects: Prospects | None
-
-    @property
-    def baseline(self) -> Any:
-        """The status quo."""
-        return self.policy.baseline
-
-    @property
-    def actions(self) -> pd.Series:
-        """Each unit's action."""
-        return self.policy.actions
-
-    @property
-    def limits(self) -> pd.DataFrame:
-        """A row per constraint, with its use. It has a price only if spillovers are linear."""
-        return self.policy.limits
 
     @property
     def graph(self) -> Graph:

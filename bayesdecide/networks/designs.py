@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import column, per_row, rows_at_fault
@@ -57,6 +57,8 @@ class Complete(Design):
     count: int
 
     def chances(self, graph: Graph, units: pd.DataFrame) -> np.ndarray:
+        from scipy import stats  # slow to import, and every decision loads this module
+
         size = len(graph)
         if not (isinstance(self.count, Integral) and 0 < self.count < size):
             raise InputError(

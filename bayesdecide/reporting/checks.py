@@ -42,9 +42,8 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
             return
         try:
             found[kind] = run()
-        except (
-            InputError
-        ) as error:  # a check that does not suit this decision must not cost its report
+        except InputError as error:
+            # A check that does not suit this decision must not cost its report.
             skipped.append(f"{subject} could not be checked. {error}")
 
     add(
