@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         losses,
         networks,
         online,
+        partitioned,
         rules,
         studies,
     )
@@ -100,6 +101,7 @@ __all__ = [
     "losses",
     "networks",
     "online",
+    "partitioned",
     "plot",
     "replay",
     "report",

@@ -102,7 +102,7 @@ def decide(**given: Any) -> None:
     "  bayesdecide apply results/fit.nc applicants.csv --value 1 \\\n      --cost training=774 --out new"
 )
 @click.argument("saved", type=options.FILE)
-@click.argument("units", type=options.FILE)
+@click.argument("units", type=options.TABLE)
 @click.option("--value", type=float, help="For a fit: the worth of one unit of the outcome.")
 @options.together(
     options.cost,
@@ -110,10 +110,14 @@ def decide(**given: Any) -> None:
     options.baseline,
     options.searching,
     options.decimal,
+    options.dask,
     options.out,
 )
 def apply(**given: Any) -> None:
-    """Choose actions for the rows of UNITS, from a SAVED rule.json or fit.nc."""
+    """Choose actions for the rows of UNITS, from a SAVED rule.json or fit.nc.
+
+    UNITS may be a folder of Parquet files, which is worked through a partition at a time.
+    """
     from bayesdecide.cli.applying import run_apply
 
     run_apply(searching=_taken(Searching, given), **given)
@@ -166,8 +170,12 @@ def run(context: click.Context, study: Path, out: Path) -> None:
     is_flag=True,
     help="Learn the rule from the logs' scores, with no Bayesian model.",
 )
+@options.dask
 def evaluate(**given: Any) -> None:
-    """Check a decision on rows that did not choose it: deploy, reject or experiment."""
+    """Check a decision on rows that did not choose it: deploy, reject or experiment.
+
+    With --policy, TRIAL may be a folder of Parquet files.
+    """
     from bayesdecide.cli.evaluating import run_evaluate
 
     run_evaluate(_request(given), **given)

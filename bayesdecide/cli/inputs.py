@@ -2,7 +2,6 @@
 
 import runpy
 import traceback
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,9 +9,9 @@ import pandas as pd
 from bayesdecide.cli.request import Request
 from bayesdecide.core.actions import looks_like_a_dose
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import encode
 from bayesdecide.core.trial import Trial
 from bayesdecide.storage.cells import typed
+from bayesdecide.storage.reading import Reading
 from bayesdecide.storage.tables import read_table
 
 
@@ -34,20 +33,14 @@ def read_data(request: Request, more: list[str]) -> tuple[pd.DataFrame, pd.DataF
     return cells, data.astype(dict.fromkeys(request.categorical, "category"))
 
 
-def read_units(
-    path: Path, trial: Trial, more: list[str], decimal: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the same for the units, read as the trial's columns were."""
-    needed = [*(str(f.name) for f in trial.features if f.kind != "cluster"), *more]
-    optional = [
-        *(str(f.name) for f in trial.features if f.kind == "cluster"),
-        *filter(None, [trial.roles.weights]),
-    ]
-    cells = read_table(path, needed, optional)
-    levels = {str(f.name): f.levels for f in trial.features if f.levels and f.name in cells}
-    units = typed(cells, [*needed, *(name for name in optional if name in cells)], levels, decimal)
-    encode(trial.features, units)
-    return cells, units
+def units_reading(trial: Trial, more: list[str], decimal: str | None) -> Reading:
+    """Return how to read units as the trial's columns were read."""
+    needed = [str(f.name) for f in trial.features if f.kind != "cluster"]
+    clusters = [str(f.name) for f in trial.features if f.kind == "cluster"]
+    levels = {str(f.name): f.levels for f in trial.features if f.levels}
+    return Reading(
+        [*needed, *more], [*clusters, *filter(None, [trial.roles.weights])], levels, decimal
+    )
 
 
 def build_model(request: Request, data: pd.DataFrame) -> Any:

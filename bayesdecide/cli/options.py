@@ -32,6 +32,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+TABLE = click.Path(exists=True, path_type=Path)  # some commands also take a folder
 out = click.option(
     "--out",
     required=True,
@@ -149,7 +150,7 @@ telling = together(
     ),
 )
 deciding = together(
-    click.argument("trial", type=FILE),
+    click.argument("trial", type=TABLE),
     click.option("--outcome", required=True, metavar="COL", help="The column with the outcome."),
     click.option(
         "--action", required=True, metavar="COL", help="The column with the action taken."

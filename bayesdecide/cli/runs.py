@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 import bayesdecide as bd
-from bayesdecide.cli.inputs import build_model, read_data, read_units
+from bayesdecide.cli.inputs import build_model, read_data, units_reading
 from bayesdecide.cli.outputs import refuse_overwriting, write_results
 from bayesdecide.cli.request import Request, Searching, Telling
 from bayesdecide.cli.searching import columns_of, options_of, rule_of
-from bayesdecide.cli.values import action_of, costs_of, effect_prior, priors_of, split_cost
+from bayesdecide.cli.values import action_of, costs_of, effect_prior, loss_of, priors_of, split_cost
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.features import encode
 from bayesdecide.core.text import listing
 from bayesdecide.core.trial import read_trial
-from bayesdecide.decision.decide import choose_baseline
 from bayesdecide.losses.base import AppliedLoss
 
 _DEMO_COST = 1500
@@ -66,30 +66,28 @@ def apply_fit(
     if value is None or fit.outcomes:
         raise InputError("A saved fit must be of one outcome, and needs --value, with any --cost.")
     trial, priced = fit.trial, [split_cost(text) for text in costs]
-    cells, units = read_units(
-        path,
-        trial,
-        [*columns_of(searching), *(cost for _, cost in priced if isinstance(cost, str))],
-        decimal,
+    named = [*columns_of(searching), *(cost for _, cost in priced if isinstance(cost, str))]
+    reading, loss = (
+        units_reading(trial, named, decimal),
+        loss_of(value, risk_aversion, costs_of(priced, trial)),
     )
     options = options_of(
         searching, [f.name for f in trial.described], lambda label: action_of(label, trial)
     )
-    decision = bd.decide(
-        fit,
-        _loss(value, risk_aversion, costs_of(priced, trial)),
-        units,
-        baseline=baseline and action_of(baseline, trial),
-        **options,
-    )
-    out.mkdir(parents=True, exist_ok=True)
-    write_results(decision, cells, out, {}, Telling(checks=False))
+    options["baseline"] = baseline and action_of(baseline, trial)
+    if not path.is_dir():
+        cells, units = reading.file(path)
+        write_results(bd.decide(fit, loss, units, **options), cells, out, {}, Telling(checks=False))
+        return
+    shared = {name: options.pop(name) for name in ("constraints", "baseline")}
+    if any(options.values()):
+        raise InputError(
+            "A rule, --cvar and --time-limit need all units at once. Find a rule on one file, and apply its "
+            "rule.json to the folder."
+        )
+    from bayesdecide.cli.folders import opened, write_actions
 
-
-def _loss(value: float, risk_aversion: float | None, cost: Any) -> Any:
-    if risk_aversion is None:
-        return bd.losses.NetBenefit(value=value, cost=cost)
-    return bd.losses.ExponentialUtility(value=value, risk_aversion=risk_aversion, cost=cost)
+    write_actions(bd.partitioned.decide(fit, loss, opened(path, reading), **shared), out)
 
 
 class Job:
@@ -133,12 +131,15 @@ class Job:
             )
         self.units = self.data
         if request.units:
-            self.cells, self.units = read_units(request.units, self.trial, more, request.decimal)
-        self.loss = _loss(request.value, request.risk_aversion, costs_of(costs, self.trial))
+            self.cells, self.units = units_reading(self.trial, more, request.decimal).file(
+                request.units
+            )
+            encode(self.trial.features, self.units)
+        self.loss = loss_of(request.value, request.risk_aversion, costs_of(costs, self.trial))
         self.baseline = action_of(request.baseline, self.trial) if request.baseline else None
         if not self.trial.roles.continuous:
             applied = AppliedLoss(self.loss, self.trial.actions, self.units)
-            self.baseline = choose_baseline(self.baseline, applied)
+            self.baseline = applied.baseline(self.baseline)
         self._search = options_of(
             request, request.features, lambda label: action_of(label, self.trial)
         )

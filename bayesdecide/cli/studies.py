@@ -2,15 +2,15 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import bayesdecide as bd
+from bayesdecide.cli.cluster import connected
 from bayesdecide.cli.outputs import write_results
 from bayesdecide.cli.request import Request
 from bayesdecide.cli.runs import Job
 from bayesdecide.cli.values import effect_prior, group_of, number_list, split_pair
-from bayesdecide.core.errors import InputError
 
 
 def run_sensitivity(
@@ -80,15 +80,6 @@ def run_simulate(request: Request, dask: str | None, **options: Any) -> None:
 def _running(request: Request, address: str | None) -> Iterator[dict[str, Any]]:
     """Yield a study's options. Its finished jobs stay beside the results until those are written."""
     folder = request.out / ".bayesdecide-progress"
-    cluster: Any = nullcontext()
-    if address:
-        try:
-            from distributed import Client
-        except ImportError:
-            raise InputError(
-                "--dask needs the package distributed: pip install distributed."
-            ) from None
-        cluster = Client(address)
-    with cluster as client:
+    with connected(address) as client:
         yield {"executor": client, "checkpoint": folder}
     shutil.rmtree(folder, ignore_errors=True)

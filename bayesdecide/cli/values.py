@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.trial import Trial
+from bayesdecide.losses import ExponentialUtility, Loss, NetBenefit
 from bayesdecide.models.effect_prior import EffectPrior, settled
 from bayesdecide.models.priors import Priors
 from bayesdecide.storage.cells import same_label
@@ -71,13 +72,17 @@ def priors_of(texts: Sequence[str]) -> Priors | None:
     return priors if texts else None
 
 
+def loss_of(value: float, risk_aversion: float | None, cost: Any) -> Loss:
+    """Return the net benefit, or its exponential utility."""
+    if risk_aversion is None:
+        return NetBenefit(value=value, cost=cost)
+    return ExponentialUtility(value=value, risk_aversion=risk_aversion, cost=cost)
+
+
 def costs_of(costs: list[tuple[str, Any]], trial: Trial) -> Any:
     """Return costs by action, or for a dose a function of it."""
     if not trial.roles.continuous or not costs:
-        by_action = {same_label(label, trial.actions): cost for label, cost in costs}
-        if len(by_action) < len(costs):
-            raise InputError("--cost is given twice for the same action.")
-        return by_action
+        return by_action(costs, trial.actions, "--cost")
     (label, price), *others = costs
     if (
         others
@@ -94,6 +99,14 @@ def costs_of(costs: list[tuple[str, Any]], trial: Trial) -> Any:
 
     per_unit.__name__ = f"{price:g} × dose"
     return per_unit
+
+
+def by_action(pairs: list[tuple[str, Any]], actions: Sequence[Any], option: str) -> dict[Any, Any]:
+    """Return values by the actions that their typed labels stand for."""
+    found = {same_label(label, actions): value for label, value in pairs}
+    if len(found) < len(pairs):
+        raise InputError(f"{option} is given twice for the same action.")
+    return found
 
 
 def split_cost(text: str) -> tuple[str, Any]:

@@ -43,11 +43,17 @@ class Limit(NamedTuple):
     """The sum over units of what their actions use, times their weights if `weighted`, is at most `bound`.
 
     `usage` gives an (action, unit) table for any units, so that a price can be charged to new ones.
+    That sum over `scale` is the use as the user stated it.
     """
 
     usage: Callable[[Scope], np.ndarray]
     bound: float
     weighted: bool
+    scale: float = 1.0
+
+    def table(self, scope: Scope) -> np.ndarray:
+        """Return the (action, unit) terms of the sum."""
+        return self.usage(scope) * (scope.weight if self.weighted else 1)
 
 
 class Reading(NamedTuple):

@@ -45,8 +45,8 @@ class _Headcount(Constraint):
         if people == 0:
             raise InputError(f"No unit is in the group of the limit that {self}.")
         if self.share is None:
-            return [Limit(usage, self.sign * (self.count or 0), False)]
-        return [Limit(usage, self.sign * self.share * people, True)]
+            return [Limit(usage, self.sign * (self.count or 0), False, self.sign)]
+        return [Limit(usage, self.sign * self.share * people, True, self.sign * people)]
 
     def read(self, choice: np.ndarray, scope: Scope) -> Reading:
         inside = self._inside(scope)
@@ -128,8 +128,8 @@ class Budget(Constraint):
         return f"the cost is at most {exact(self._limit)} {'per unit' if self.total is None else 'in all'}"
 
     def limits(self, scope: Scope) -> list[Limit]:
-        weighted = self.total is None
-        return [Limit(self.costs, self._limit * (len(scope.units) if weighted else 1), weighted)]
+        scale = len(scope.units) if self.total is None else 1
+        return [Limit(self.costs, self._limit * scale, self.total is None, scale)]
 
     def read(self, choice: np.ndarray, scope: Scope) -> Reading:
         costs = self.costs(scope)
@@ -202,7 +202,7 @@ class Parity(Constraint):
                 signed = (groups == more) / sizes.loc[more] - (groups == fewer) / sizes.loc[fewer]
                 return own.marks(self.action) * signed
 
-            return Limit(usage, self.gap * len(scope.units), True)
+            return Limit(usage, self.gap * len(scope.units), True, len(scope.units))
 
         return [between(*pair) for pair in permutations(sizes.index[sizes > 0], 2)]
 
@@ -295,9 +295,8 @@ class OutcomeLimit(Constraint):
 
     def limits(self, scope: Scope) -> list[Limit]:
         sign, limit = self._signed
-        return [
-            Limit(lambda own: sign * self._expected(own), sign * limit * len(scope.units), True)
-        ]
+        scale = sign * len(scope.units)
+        return [Limit(lambda own: sign * self._expected(own), limit * scale, True, scale)]
 
     def read(self, choice: np.ndarray, scope: Scope) -> Reading:
         values, (sign, limit) = self._expected(scope), self._signed

@@ -1,6 +1,6 @@
 """Reading the action column: as labels, or as a dose."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,15 @@ _MOST_CELLS = 32
 def sort_labels(labels: Iterable[Any]) -> tuple[Any, ...]:
     """Put labels in sorted order, with numbers before text where they are mixed."""
     return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+
+
+def baseline_among(actions: Sequence[Any], baseline: Any) -> int:
+    """Return the position of a user's baseline, which by default is the first."""
+    if baseline is not None and baseline not in actions:
+        raise InputError(
+            f"The baseline {baseline!r} is not one of the actions {listing(actions, 30)}."
+        )
+    return 0 if baseline is None else actions.index(baseline)
 
 
 def looks_like_a_dose(logged: pd.Series) -> bool:

@@ -15,6 +15,8 @@ _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 def as_frame(table: Any, role: str) -> pd.DataFrame:
     """Return a pandas, polars or Arrow table as a pandas one that has rows."""
     frame = table.to_pandas() if hasattr(table, "to_pandas") else table
+    if hasattr(frame, "npartitions"):
+        raise InputError(f"For {role} in a Dask DataFrame, use bayesdecide.partitioned.")
     if not isinstance(frame, pd.DataFrame):
         raise InputError(
             f"The {role} must be a pandas, polars or Arrow table, not {type(table).__name__}."

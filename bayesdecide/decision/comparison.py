@@ -1,7 +1,8 @@
 """Scoring a rule on logs beside the simple rules, and drawing the findings together."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,11 @@ from bayesdecide.offpolicy.estimators import Terms, terms_of
 from bayesdecide.offpolicy.overlap import LEAST_EFFECTIVE, Overlap, overlap_of
 from bayesdecide.offpolicy.sample import Estimate
 from bayesdecide.offpolicy.scores import Scores, Weighed
-from bayesdecide.solvers.policy import readings
+from bayesdecide.solvers.policy import Policy, readings
 
 LOGGED = "logged"
-_SHOWN_CONSTANTS = 6
-_LIMIT_CELLS = 2**22
+SHOWN_CONSTANTS = 6
+_MANY_ROWS = 2**18
 _IN_SAMPLE = (
     "these rows chose the rule, so its gain on them is no evidence. Evaluate the decision itself, "
     "or use new rows."
@@ -35,17 +36,13 @@ _NAMES = ("rule", "bayes", "plug_in", "random", LOGGED, "baseline")
 class Comparison:
     """The scores of the held-out rows, with what is to be compared on them.
 
-    `constraints` have their counts and totals in proportion to these rows. `claims` gives the risk that
-    the decision claimed for a row of the table.
+    `claims` gives the risk that the decision claimed for a row of the table.
     """
 
     scores: Scores
     held: HeldOut
     policy: Any
     baseline: Any
-    status_quo: Any
-    constraints: tuple[Constraint, ...]
-    scope: Scope
     basis: str
     claims: pd.Series | None
     notes: tuple[Diagnostic, ...]
@@ -53,7 +50,7 @@ class Comparison:
     def evaluation(self) -> Evaluation:
         """Estimate everything, and judge."""
         sample, (main, against) = self.scores.sample, (next(iter(self._choices)), self._against)
-        value, gain = sample.estimate(-self._terms(main).alone), self._gain(main, against)
+        value, gain = self._value(main), self._gain(main, against)
         low, high = gain.interval()
         limits, support = self._limits(self._choices[main]), self._overlap(main)
         findings = Findings(
@@ -75,6 +72,7 @@ class Comparison:
             self._labels.get(against, against) if self.baseline is None else self.baseline,
             self.basis,
             self.scores.estimator,
+            len(sample),
             support,
             limits,
             self._diagnostics(main, against),
@@ -86,6 +84,30 @@ class Comparison:
             self._ranking(),
             self._parts(main, against),
         )
+
+    @cached_property
+    def status_quo(self) -> Any:
+        """The policy's own baseline if the logs have it, or else the cheapest action."""
+        logs, own = (
+            self.scores.logs,
+            self.policy.baseline if isinstance(self.policy, Policy) else None,
+        )
+        known = own is not None and (logs.continuous or own in logs.actions)
+        return own if known else self.scores.loss.baseline(None)
+
+    @cached_property
+    def constraints(self) -> tuple[Constraint, ...]:
+        """The policy's limits, with counts and totals in proportion to these rows."""
+        policy, rows = self.policy, len(self.held.rows)
+        own = policy.constraints if isinstance(policy, Policy) else ()
+        return tuple(each.scaled(rows / (policy._units or rows)) for each in own)
+
+    @cached_property
+    def scope(self) -> Scope:
+        """The rows as those limits see them."""
+        sample = self.scores.sample
+        own = self.policy._scope(sample.units, sample.trial.weight / sample.trial.weight.mean())
+        return replace(own, actions=self.scores.logs.actions)
 
     @cached_property
     def _labels(self) -> dict[Any, Any]:
@@ -102,14 +124,13 @@ class Comparison:
             for each in (self.status_quo, self.baseline)
             if np.isscalar(each) and not self._is_logged(each)
         ]
-        shown = ranked[: _SHOWN_CONSTANTS if len(logs.sample) < 2**18 else 2]
+        shown = ranked[: SHOWN_CONSTANTS if len(logs.sample) < _MANY_ROWS else 2]
         return {f"always {a}" if a in _NAMES else a: a for a in [*shown, *named]}
 
     @cached_property
     def _choices(self) -> dict[Any, Choice]:
         logs, found = self.scores.logs, dict[Any, Choice](self.held.choices)
-        shares = next(iter(found.values())).shares(logs.sample.trial.weight)
-        found["random"] = Choice(len(shares), probabilities=shares[:, None])
+        found["random"] = Choice(len(logs.actions), probabilities=self._shares[:, None])
         given = self._labels | (
             {}
             if self.baseline is None or np.isscalar(self.baseline)
@@ -120,28 +141,38 @@ class Comparison:
             for k, v in given.items()
         }
 
+    @property
+    def _shares(self) -> np.ndarray:
+        return next(iter(self.held.choices.values())).shares(self.scores.sample.trial.weight)
+
     @cached_property
     def _weighed(self) -> dict[Any, Weighed]:
         return dict(
             zip(self._choices, self.scores.weigh(list(self._choices.values())), strict=True)
         )
 
-    def _terms(self, name: Any) -> Terms:
-        """Work these out afresh each time, since for large logs they are large."""
-        return (
-            Terms(self.scores.seen, self.scores.seen)
-            if name == LOGGED
-            else terms_of(self.scores, self._weighed[name])
-        )
+    @cached_property
+    def _terms(self) -> Callable[[Any], Terms]:
+        """A rule's terms by its name. Few are kept, since for large logs they are large."""
+        scores, weighed = self.scores, self._weighed
+
+        @lru_cache(maxsize=2 if len(scores.sample) > _MANY_ROWS else None)
+        def terms(name: Any) -> Terms:
+            return (
+                Terms(scores.seen, scores.seen)
+                if name == LOGGED
+                else terms_of(scores, weighed[name])
+            )
+
+        return terms
 
     @cached_property
     def _simple(self) -> list[Any]:
         """The simple rules that keep the limits, best first."""
-        weight = self.scores.sample.trial.weight
         # Without limits, a mix of constant rules never beats the best of them.
         allowed = [*self._labels, "random"] if self.constraints else list(self._labels)
         allowed = [name for name in allowed if self._limits(self._choices[name])["kept"].all()]
-        return sorted(allowed, key=lambda name: weight @ self._terms(name).paired)
+        return sorted(allowed, key=lambda name: -self._gain(name, LOGGED).mean)
 
     def _best_covered(self, names: list[Any]) -> Any:
         return next(
@@ -181,10 +212,11 @@ class Comparison:
     def _is_logged(self, given: Any) -> bool:
         return isinstance(given, str) and given == LOGGED and LOGGED not in self.scores.logs.actions
 
-    def _gain(self, name: Any, against: Any) -> Estimate:
-        return self._between(self._terms(name), self._terms(against))
+    def _value(self, name: Any) -> Estimate:
+        return self.scores.sample.estimate(-self._terms(name).alone)
 
-    def _between(self, one: Terms, other: Terms) -> Estimate:
+    def _gain(self, name: Any, against: Any) -> Estimate:
+        one, other = self._terms(name), self._terms(against)
         estimate = self.scores.sample.estimate(other.paired - one.paired)
         return estimate._replace(error=estimate.error + abs(other.bias - one.bias) / 1.96)
 
@@ -234,14 +266,12 @@ class Comparison:
         return tuple(dict.fromkeys(found))
 
     def _table(self, against: Any) -> pd.DataFrame:
-        rows, weight = {}, self.scores.sample.trial.weight
-        other = self._terms(against)
+        rows = {}
         for name in (*self._choices, LOGGED):
-            terms = self._terms(name)
-            gain = self._between(terms, other)
+            gain = self._gain(name, against)
             low, high = gain.interval()
             low = -np.inf if self.basis == "in sample" and name in self.held.choices else low
-            rows[name] = (0.0 - np.average(terms.alone, weights=weight), gain.mean, low, high)
+            rows[name] = (0.0 + self._value(name).mean, gain.mean, low, high)
         table = pd.DataFrame(
             list(rows.values()),
             pd.Index(list(rows), name="rule", dtype=object),
@@ -270,11 +300,7 @@ class Comparison:
         found = readings(self.constraints, table, self.scope, strict=False)
         for index, constraint in enumerate(self.constraints):
             if found["kept"].iloc[index] is np.False_ and (limits := constraint.limits(self.scope)):
-                uses = [
-                    (table * each.usage(self.scope)).sum(axis=0)
-                    * (self.scope.weight if each.weighted else 1)
-                    for each in limits
-                ]
+                uses = [(table * each.table(self.scope)).sum(axis=0) for each in limits]
                 pairs = zip(uses, limits, strict=True)
                 found.iloc[index, 2] = all(
                     u.sum() <= each.bound + 3.5 * u.std() * len(u) ** 0.5 for u, each in pairs

@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from bayesdecide.constraints.standard import Budget
+from bayesdecide.core.actions import baseline_among
 from bayesdecide.core.amounts import table_of
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
 from bayesdecide.core.parallel import in_parallel
-from bayesdecide.core.text import listing, number
+from bayesdecide.core.text import number
 from bayesdecide.decision.problem import Problem
 from bayesdecide.decision.result import Decision
 from bayesdecide.decision.tally import INTERVAL
@@ -86,11 +86,7 @@ def gain_curve(source: Any, cost: Any = None, *, baseline: Any = None) -> GainCu
     problem = source._problem if isinstance(source, Decision) else None
     if problem is None:
         actions, risk, units = read_losses(source, None)
-        if baseline is not None and baseline not in actions:
-            raise InputError(
-                f"The baseline {baseline!r} is not one of the actions {listing(actions, 30)}."
-            )
-        first = 0 if baseline is None else actions.index(baseline)
+        first = baseline_among(actions, baseline)
         allowed, weight = np.ones(risk.shape, bool), np.ones(len(units))
     else:
         actions, risk, units = problem.evidence.actions, source._tally.risk, problem.loss.units

@@ -9,12 +9,10 @@ import pandas as pd
 
 from bayesdecide.constraints.base import Scope, as_constraints
 from bayesdecide.constraints.standard import with_costs
-from bayesdecide.core.actions import sort_labels
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.scenarios import Scenarios
 from bayesdecide.core.tables import as_frame, sampling_weights
-from bayesdecide.core.text import listing
 from bayesdecide.criteria.bounds import Bounds
 from bayesdecide.criteria.standard import Bayes, Criterion, as_criterion
 from bayesdecide.decision.bounded import decide_within
@@ -27,6 +25,7 @@ from bayesdecide.models.posterior import Posterior
 from bayesdecide.networks import NetworkLogs, NetworkPosterior
 from bayesdecide.networks.network import EXPOSURE
 from bayesdecide.offpolicy.logs import Logs, checked_estimator
+from bayesdecide.offpolicy.scores import applied_to
 from bayesdecide.rules.classes import Tree, Unrestricted
 from bayesdecide.solvers.driver import Effort
 from bayesdecide.solvers.task import Task, settled_rule
@@ -114,11 +113,7 @@ def decide(
                 Effort(time_limit, progress, True),
             )
         )
-    if isinstance(evidence, Posterior) and any(f.name == EXPOSURE for f in evidence.trial.features):
-        raise InputError(
-            "This fit had a network. Decide from networks.NetworkPosterior(fit, network), which "
-            "counts spillovers."
-        )
+    require_no_network(evidence)
     if isinstance(evidence, Logs):
         criterion.require("logs", "Logs")
         if plug_in is not None or weights is not None:
@@ -142,7 +137,7 @@ def decide(
             frame,
             evidence.actions,
             sampling_weights(weights, frame),
-            evidence.actions.index(choose_baseline(baseline, applied)),
+            evidence.actions.index(applied.baseline(baseline)),
         )
         rule = settled_rule(rule, evidence.features or frame.columns.tolist())
         task = Task.of(rule, with_costs(as_constraints(constraints), loss.cost), scope)
@@ -155,7 +150,7 @@ def decide(
     )
     if evidence.continuous and baseline is not None:
         evidence = _including(evidence, baseline)
-    baseline = choose_baseline(baseline, AppliedLoss.to(evidence, loss, frame))
+    baseline = AppliedLoss.to(evidence, loss, frame).baseline(baseline)
     weights = fitted_weights(evidence, frame) if weights is None else weights
     features = (
         [f.name for f in evidence.trial.described] if evidence.trial else frame.columns.tolist()
@@ -210,9 +205,7 @@ def _recipe(
     )
     if logs.continuous and isinstance(baseline, Real):
         baseline = min(logs.actions, key=lambda dose: abs(dose - baseline))
-    baseline = choose_baseline(
-        baseline, AppliedLoss(loss, logs.actions, logs.sample.units, (), logs.continuous)
-    )
+    baseline = applied_to(logs.sample, loss, logs.actions).baseline(baseline)
     frame = None if units is None else as_frame(units, "units").copy(deep=False)
     return Recipe(
         logs,
@@ -226,16 +219,13 @@ def _recipe(
     )
 
 
-def choose_baseline(given: Any, loss: AppliedLoss) -> Any:
-    """Return the given action as the evidence labels it, or else the cheapest."""
-    actions = list(loss.actions)
-    if given is None:
-        return min(sort_labels(actions), key=loss.mean_cost)
-    if given not in actions:
+def require_no_network(evidence: Any) -> None:
+    """Refuse a network's response on its own, which would ignore spillovers."""
+    if isinstance(evidence, Posterior) and any(f.name == EXPOSURE for f in evidence.trial.features):
         raise InputError(
-            f"The baseline {given!r} is not one of the actions {listing(actions, 30)}."
+            "This fit had a network. Decide from networks.NetworkPosterior(fit, network), which "
+            "counts spillovers."
         )
-    return actions[actions.index(given)]
 
 
 def fitted_weights(evidence: Evidence, frame: pd.DataFrame) -> str | None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Scope
 from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
@@ -14,7 +13,6 @@ from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.tables import per_row
 from bayesdecide.core.text import count, listing
 from bayesdecide.decision.comparison import Comparison
-from bayesdecide.decision.decide import choose_baseline
 from bayesdecide.decision.empirical import EmpiricalDecision
 from bayesdecide.decision.network_evaluation import evaluate_on_network
 from bayesdecide.decision.networked import NetworkDecision
@@ -26,7 +24,7 @@ from bayesdecide.offpolicy.estimators import terms_of
 from bayesdecide.offpolicy.logs import Logs, checked_estimator
 from bayesdecide.offpolicy.scores import Scores
 from bayesdecide.offpolicy.targeting import Targeting, targeting_of
-from bayesdecide.solvers.policy import ListedPolicy, Policy
+from bayesdecide.solvers.policy import ListedPolicy
 
 _LEAST_FRESH = 50
 
@@ -80,7 +78,7 @@ def evaluate(
             "evaluate takes a policy, bayesdecide.Logs and a loss; or a decision alone."
         )
     loss, estimator = as_loss(loss), checked_estimator(estimator or logs.estimator)
-    seen, everyone = _seen(policy, logs, loss), np.arange(len(logs.sample))
+    seen, everyone = seen_by(policy, logs, loss), np.arange(len(logs.sample))
     fresh, notes = np.flatnonzero(~seen), []
     enough = len(fresh) >= min(_LEAST_FRESH, len(seen)) and (
         decision is None or len(fresh) >= len(seen) / 3
@@ -112,24 +110,8 @@ def evaluate(
     scores = Scores(
         logs if len(held.rows) == len(seen) else logs.subset(held.rows), loss, estimator
     )
-    weight = scores.sample.trial.weight
-    scope, quo = Scope(scores.sample.units, logs.actions, weight / weight.mean(), 0), None
-    constraints: tuple[Any, ...] = ()
-    if isinstance(policy, Policy):
-        scope, quo = (
-            replace(policy._scope(scope.units, scope.weight), actions=logs.actions),
-            policy.baseline,
-        )
-        constraints = tuple(
-            each.scaled(len(held.rows) / (policy._units or len(held.rows)))
-            for each in policy.constraints
-        )
-    if quo is None or not (logs.continuous or quo in logs.actions):
-        quo = choose_baseline(None, scores.loss)
     claims = None if decision is None or loss is not decision.loss else decision.regret["risk"]
-    return Comparison(
-        scores, held, policy, baseline, quo, constraints, scope, basis, claims, tuple(notes)
-    ).evaluation()
+    return Comparison(scores, held, policy, baseline, basis, claims, tuple(notes)).evaluation()
 
 
 def targeting_curve(
@@ -159,7 +141,7 @@ def targeting_curve(
         raise InputError(f"targeting_curve takes bayesdecide.Logs, not {type(logs).__name__}.")
     scores, units = Scores(logs, as_loss(loss), logs.estimator), logs.sample.units
     ranks = per_row(priority(units) if callable(priority) else priority, units, "priority")
-    baseline = choose_baseline(None, scores.loss) if baseline is None else baseline
+    baseline = scores.loss.baseline(None) if baseline is None else baseline
     others = [each for each in logs.actions if each != baseline]
     if action is None and len(others) > 1:
         raise InputError(f"Say with action= which of {listing(others)} those treated get.")
@@ -197,7 +179,7 @@ def logs_of(decision: Decision | EmpiricalDecision, **options: Any) -> Logs:
     )
 
 
-def _seen(policy: Any, logs: Logs, loss: Any) -> np.ndarray:
+def seen_by(policy: Any, logs: Logs, loss: Any) -> np.ndarray:
     """Tell which rows helped to choose a policy, or share a cluster with one that did."""
     source, sample, roles = (
         getattr(policy, "_learned_from", None),

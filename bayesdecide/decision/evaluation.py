@@ -40,6 +40,7 @@ class Evaluation(Shown):
         The action or the policy that it is compared with.
     basis : {"held out", "successive folds", "in sample"}
     estimator : str
+    rows : int
     support : Overlap
     limits : pandas.DataFrame
         The use of each of the policy's limits on these rows. One is ``kept`` unless it is passed by
@@ -53,6 +54,7 @@ class Evaluation(Shown):
     baseline: Any
     basis: str
     estimator: str
+    rows: int
     support: Overlap
     limits: pd.DataFrame
     diagnostics: tuple[Diagnostic, ...]
@@ -89,7 +91,7 @@ class Evaluation(Shown):
     @property
     def note(self) -> str:
         """What the figures are estimates of."""
-        rows = f"{count(len(self._sample), 'row')}, by the {self.estimator!r} estimator"
+        rows = f"{count(self.rows, 'row')}, by the {self.estimator!r} estimator"
         return {
             "held out": f"Estimated on {rows}.",
             "in sample": f"These are the rows that chose the rule, so its figures are no evidence ({rows}).",

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.constraints.standard import with_costs
+from bayesdecide.core.actions import baseline_among
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.provenance import Provenance
@@ -239,15 +240,13 @@ def decide_on_network(request: NetworkRequest) -> NetworkDecision:
             Diagnostic("support", f"For {count(int(gap.units.sum()), 'unit')}, {gap.description}.")
             for gap in gaps
         ]
-    baseline = evidence.actions[0] if request.baseline is None else request.baseline
-    if baseline not in evidence.actions:
-        raise InputError(f"The baseline {baseline!r} is not one of the actions {evidence.actions}.")
+    baseline = baseline_among(evidence.actions, request.baseline)
     if prospects is not None:
         units = units.assign(**{DEGREE: graph.degree})
     # A rule cannot ask about the exposure, which it is about to change.
     names = [f.name for f in trial.described if f.name not in (EXPOSURE, DEGREE)]
     population = evidence.population if isinstance(evidence, NetworkLogs) else weight
-    scope = Scope(units, evidence.actions, population, evidence.actions.index(baseline))
+    scope = Scope(units, evidence.actions, population, baseline)
     task = Task.of(
         settled_rule(rule, names),
         with_costs(request.constraints, request.loss.cost),

@@ -48,7 +48,6 @@ def judge(found: Findings) -> Verdict:
         action, over_status_quo, lead = found.constant
         least, most = over_status_quo.interval(found.actions)
         if least > 0 and (lead.interval()[0] <= 0 or found.broken):
-            f"{number(lead.mean)} ± {number(lead.interval()[1] - lead.mean)}"
             margin = f"{number(lead.mean)} ± {number(lead.interval()[1] - lead.mean)}"
             rest = "breaks a limit" if found.broken else f"is not shown to add to that ({margin})"
             reason = (

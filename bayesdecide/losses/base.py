@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.actions import baseline_among, sort_labels
 from bayesdecide.core.amounts import Amount, Lookup, resolve, show
 from bayesdecide.core.composites import Joint, WeightedSum
 from bayesdecide.core.distributions import Distribution
@@ -114,6 +115,12 @@ class AppliedLoss:
     def mean_cost(self, action: Any) -> float:
         """Return an action's cost, averaged over the units."""
         return float(np.mean(self.lookups["cost"](action, ALL)))
+
+    def baseline(self, given: Any) -> Any:
+        """Return the given action as the evidence labels it, or else the cheapest."""
+        if given is None:
+            return min(sort_labels(self.actions), key=self.mean_cost)
+        return self.actions[baseline_among(self.actions, given)]
 
     def expected(self, outcome: Distribution, action: Any, tile: Units) -> np.ndarray:
         """Return the (draw, unit) expected losses of one action."""

@@ -22,7 +22,7 @@ from bayesdecide.core.tables import as_frame, column, is_missing, rows_at_fault
 from bayesdecide.core.text import count, listing, native
 from bayesdecide.core.trial import read_trial
 from bayesdecide.offpolicy.balance import Balance, balance_of
-from bayesdecide.offpolicy.propensities import Propensities, read_propensities
+from bayesdecide.offpolicy.propensities import Given, Propensities, read_propensities
 from bayesdecide.offpolicy.sample import Sample
 
 ESTIMATORS = ("dr", "ipw", "direct", "self_normalised", "switch", "shrinkage")
@@ -170,10 +170,14 @@ class Logs(Shown):
 
     def subset(self, rows: np.ndarray) -> "Logs":
         """Return some of the complete rows, by position. Every model is fitted afresh to those."""
+        return self.of(self.sample.subset(rows), self._given.subset(rows))
+
+    def of(self, sample: Sample, given: Given) -> "Logs":
+        """Return logs with these settings, of other rows."""
         other = copy(self)
         for name in ("propensities", "diagnostics", "support", "fitted_models"):
             vars(other).pop(name, None)
-        other.sample, other._given = self.sample.subset(rows), self._given.subset(rows)
+        other.sample, other._given = sample, given
         return other
 
     def reuse_propensities(self, whole: "Logs", rows: np.ndarray) -> None:

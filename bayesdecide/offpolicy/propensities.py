@@ -48,11 +48,31 @@ class Given:
         )
         return replace(self, table=table, own=None if self.own is None else self.own[rows])
 
-    def fitted(self, sample: Sample) -> "Propensities":
-        """Estimate what was not given."""
-        table, own, chances = self.table, self.own, None
+    def among_complete(
+        self, sample: Sample, assigned: Mapping[Any, int], complete: np.ndarray
+    ) -> "Given":
+        """Return the chances among rows with an outcome, if each action's are missing at random.
+
+        `assigned` and `complete` count each action's rows, in all and with an outcome.
+        """
+        if self.own is None or complete.sum() == sum(assigned.values()):
+            return self
+        kept = (complete + 1e-9) / (np.array([assigned.get(a, 0) for a in self.actions]) + 1e-9)
+        if self.table is None:
+            overall = complete.sum() / sum(assigned.values())
+            return replace(self, own=self.own * kept[sample.trial.arm] / overall)
+        table = self.table * kept[:, None] / (kept @ self.table)
+        return replace(self, table=table, own=sample.logged.mean_of(table))
+
+    def fitted(self, sample: Sample, models: list[Model] | None = None) -> "Propensities":
+        """Estimate what was not given, with models of other rows if there are any."""
+        table, own = self.table, self.own
         if own is None:
-            chances = CrossFit(sample, lambda rows: self._estimated(sample, rows))
+            chances = (
+                CrossFit(sample, models)
+                if models
+                else CrossFit.fitted(sample, lambda rows: self._estimated(sample, rows))
+            )
             own = np.concatenate(
                 [sample.logged.take(t).mean_of(chances(t)) for t in sample.tiles()]
             )
@@ -64,10 +84,10 @@ class Given:
         )
 
     def _estimated(self, sample: Sample, rows: np.ndarray) -> Model:
-        trial, x = sample.trial.subset(rows), sample.trial.x
+        trial = sample.trial.subset(rows)
         if not trial.roles.continuous:
             predict = classify(trial, self.model)
-            return lambda own: predict(x[own])
+            return lambda new, own: predict(new.trial.x[own])
         # A dose is its prediction plus noise, whose density is a smoothed histogram.
         plain = replace(
             trial, roles=replace(trial.roles, continuous=False), actions=(0,), arm=0 * trial.arm
@@ -77,8 +97,9 @@ class Given:
         width = 0.5 * noise.std() * len(noise) ** -0.2 + 1e-3 * np.ptp(grid)
         points, sorted_noise = np.linspace(-np.ptp(grid), np.ptp(grid), 801), np.sort(noise)
 
-        def density(own: np.ndarray) -> np.ndarray:
-            below, middle = np.searchsorted(sorted_noise, points) / len(noise), centre(x[own])
+        def density(new: Sample, own: np.ndarray) -> np.ndarray:
+            below = np.searchsorted(sorted_noise, points) / len(noise)
+            middle = centre(new.trial.x[own])
             ends = [
                 np.clip(grid + side * 2 * width, grid[0], grid[-1])[:, None] for side in (-1, 1)
             ]
@@ -211,6 +232,21 @@ def read_propensities(
         return Given(actions, None, None, model, clip, bandwidth)
     if model is not None:
         raise InputError("Give either the propensities or a propensity_model, not both.")
+    trial, (table, own) = sample.trial, logged_chances(given, sample, actions)
+    if table is not None and not isinstance(given, Mapping | pd.DataFrame):
+        _refuse_one_actions_chance(sample, table, own, actions)
+    read = Given(actions, table, own, None, clip, bandwidth)
+    if trial.roles.continuous or len(sample) == len(trial.table):
+        return read
+    assigned = trial.table[trial.roles.action]
+    sizes = assigned[~is_missing(assigned)].value_counts().to_dict()
+    return read.among_complete(sample, sizes, trial.counts)
+
+
+def logged_chances(
+    given: Any, sample: Sample, actions: tuple[Any, ...]
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Return all actions' chances, if they follow from what was given, and the logged action's."""
     units, dose = sample.units, sample.trial.roles.continuous
     table: Any
     if isinstance(given, Mapping | pd.DataFrame):
@@ -233,11 +269,7 @@ def read_propensities(
             f"0{'' if dose else ' and at most 1'}, but is not in "
             f"{rows_at_fault(pd.Series(own, units.index), faulty)}. An action that was taken had some chance."
         )
-    if table is not None and not isinstance(given, Mapping | pd.DataFrame):
-        _refuse_one_actions_chance(sample, table, own, actions)
-    if not dose and len(units) < len(sample.trial.table):
-        table, own = _among_complete(sample, table, own)
-    return Given(actions, table, own, None, clip, bandwidth)
+    return table, own
 
 
 def _table(given: Any, actions: tuple[Any, ...], units: pd.DataFrame) -> np.ndarray:
@@ -291,19 +323,3 @@ def _refuse_one_actions_chance(
                 "of the action that the row had. Give each action's own, as in "
                 f"{{{actions[0]!r}: …, {actions[1]!r}: …}}."
             )
-
-
-def _among_complete(
-    sample: Sample, table: np.ndarray | None, own: np.ndarray
-) -> tuple[np.ndarray | None, np.ndarray]:
-    """Return the chances among rows with an outcome, if those of each action are missing at random."""
-    trial = sample.trial
-    assigned = trial.table[trial.roles.action]
-    sizes = assigned[~is_missing(assigned)].value_counts().to_dict()
-    kept = (trial.counts + 1e-9) / (
-        np.array([sizes.get(action, 0) for action in trial.actions]) + 1e-9
-    )
-    if table is None:
-        return None, own * kept[trial.arm] * sum(sizes.values()) / len(own)
-    table = table * kept[:, None] / (kept @ table)
-    return table, sample.logged.mean_of(table)

@@ -6,6 +6,7 @@ Inverse-propensity weighting takes the mean of L for m, and the direct method le
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from bayesdecide.losses.base import AppliedLoss, Loss
 from bayesdecide.offpolicy.crossfit import CrossFit, Model
 from bayesdecide.offpolicy.learners import regress
 from bayesdecide.offpolicy.logs import Logs
+from bayesdecide.offpolicy.sample import Sample
 
 _POSTERIOR_DRAWS = 100
 _ROBUST = ("dr", "switch", "shrinkage")
@@ -40,10 +42,10 @@ class Scores:
 
     def __init__(self, logs: Logs, loss: Loss, estimator: str) -> None:
         self.logs, self.sample, self.estimator = logs, logs.sample, estimator
-        self.loss = AppliedLoss(loss, logs.actions, logs.sample.units, continuous=logs.continuous)
-        self.seen = self._seen()
+        self.loss = applied_to(logs.sample, loss, logs.actions)
+        self.seen, self._propensities = seen_losses(self.loss, self.sample), logs.propensities
+        self.modelled = self._model()
         # The first pass also gives each action's total, by which the best constant rule is picked.
-        self.modelled, self._propensities = self._model(), logs.propensities
         parts = list(self._by_tile(self._first_pass))
         self.residual = np.concatenate([residual for residual, _ in parts])
         self.constants = (
@@ -73,16 +75,27 @@ class Scores:
                 own.ratio[tile] = self._propensities.ratio(choice.take(tile), tile)
 
         list(self._by_tile(fill))
-        own_model = self.logs.outcome_model is None and not self.logs.continuous
-        return self._adapted(choices, found) if own_model and self.estimator in _ROBUST else found
+        slope, fold = self.slopes(choices[0], found[0].ratio), self.sample.fold
+        if not slope.any():
+            return found
+        residual = self.residual - slope[fold] * choices[0].chance_of(self.sample.logged)
+        for choice, own in zip(choices, found, strict=True):
+            own.modelled[:] += slope[fold] * choice.chance_of(choices[0])
+        return [own._replace(residual=residual) for own in found]
 
-    def _adapted(self, choices: list[Choice], found: list[Weighed]) -> list[Weighed]:
-        """Add "the first policy would do this" to the model, with a coefficient from the other folds.
+    def slopes(self, choice: Choice, ratio: np.ndarray) -> np.ndarray:
+        """Return each fold's coefficient on "the policy would do this", from the other folds.
 
         A policy may know what the model does not, which would otherwise be left in the noise.
         """
-        fold, pull = self.sample.fold, (found[0].ratio * self.sample.trial.weight) ** 2
-        followed = choices[0].chance_of(self.sample.logged)
+        if (
+            self.logs.outcome_model is not None
+            or self.logs.continuous
+            or self.estimator not in _ROBUST
+        ):
+            return np.zeros(0)
+        fold, pull = self.sample.fold, (ratio * self.sample.trial.weight) ** 2
+        followed = choice.chance_of(self.sample.logged)
         parts = (
             (pull * followed * by) ** k
             for by, k in ((self.residual, 1), (followed, 1), (self.residual, 2))
@@ -91,15 +104,34 @@ class Scores:
             own.sum() - own for own in (np.bincount(fold, part) for part in parts)
         )
         # Shrinking by its own error keeps a coefficient that is mostly noise from adding any.
-        slope = np.divide(
+        return np.divide(
             moment**2 - variance, moment * size, out=np.zeros(len(size)), where=moment**2 > variance
         )
-        if not slope.any():
-            return found
-        residual = self.residual - slope[fold] * followed
-        for choice, own in zip(choices, found, strict=True):
-            own.modelled[:] += slope[fold] * choice.chance_of(choices[0])
-        return [own._replace(residual=residual) for own in found]
+
+    @cached_property
+    def centre(self) -> float:
+        """The mean loss that was seen."""
+        return float(np.average(self.seen, weights=self.sample.trial.weight))
+
+    @cached_property
+    def predicted(self) -> CrossFit | None:
+        """The models of the loss, or of the outcome if that serves; None for weighting alone."""
+        logs, trial = self.logs, self.sample.trial
+
+        def fit(target: np.ndarray, rows: np.ndarray) -> Model:
+            predict = regress(trial.subset(rows), target[rows], logs.actions, logs.outcome_model)
+            return lambda new, own: predict(new.trial.x[own])
+
+        if self.estimator in ("ipw", "self_normalised"):
+            return None
+        if isinstance(logs.outcome_model, Evidence):
+            return CrossFit.fitted(self.sample, self._from_posterior(logs.outcome_model))
+        if not self.loss.loss.linear:
+            return CrossFit.fitted(self.sample, partial(fit, self.seen))
+        # A model of the outcome serves every linear loss, with costs and values that are no features.
+        if "outcome" not in logs.fitted_models:
+            logs.fitted_models["outcome"] = CrossFit.fitted(self.sample, partial(fit, trial.y))
+        return logs.fitted_models["outcome"]
 
     def _by_tile(self, work: Callable[[slice], Any]) -> Iterator[Any]:
         tiles = self.sample.tiles()
@@ -107,46 +139,16 @@ class Scores:
 
     def _model(self) -> Callable[[Units], np.ndarray]:
         """Return a function from rows to their modelled losses, which broadcast to (action, row)."""
-        logs, trial = self.logs, self.sample.trial
-        if self.estimator in ("ipw", "self_normalised"):
-            mean = np.full((len(logs.actions), 1), np.average(self.seen, weights=trial.weight))
+        if (predicted := self.predicted) is None:
+            mean = np.full((len(self.logs.actions), 1), self.centre)
             return lambda rows: mean
-        if isinstance(logs.outcome_model, Evidence):
-            return CrossFit(self.sample, self._from_posterior(logs.outcome_model))
+        if isinstance(self.logs.outcome_model, Evidence) or not self.loss.loss.linear:
+            return predicted
 
-        def fit(target: np.ndarray, rows: np.ndarray) -> Model:
-            predict = regress(trial.subset(rows), target[rows], logs.actions, logs.outcome_model)
-            return lambda own: predict(trial.x[own])
+        def from_outcomes(rows: Units) -> np.ndarray:
+            return self.loss.table([Certain(own[None]) for own in predicted(rows)], rows)[:, 0]
 
-        if not self.loss.loss.linear:
-            return CrossFit(self.sample, lambda rows: fit(self.seen, rows))
-        # A model of the outcome serves every linear loss, with costs and values that are no features.
-        if "outcome" not in logs.fitted_models:
-            logs.fitted_models["outcome"] = CrossFit(self.sample, lambda rows: fit(trial.y, rows))
-        outcome = logs.fitted_models["outcome"]
-        return lambda rows: self.loss.table([Certain(own[None]) for own in outcome(rows)], rows)[
-            :, 0
-        ]
-
-    def _seen(self) -> np.ndarray:
-        """Apply the loss to each row's own outcome and action; for a dose, to its neighbours on the grid."""
-        position, y = self.sample.logged.position, self.sample.trial.y
-        assert position is not None
-        seen, below = (
-            np.zeros(len(y)),
-            position.astype(np.int16 if len(self.logs.actions) < 2**15 else int),
-        )
-        groups = np.split(np.argsort(below, kind="stable"), np.bincount(below).cumsum()[:-1])
-        for index, rows in enumerate(groups):
-            for action in range(
-                index,
-                min(index + 1 + self.logs.continuous, len(self.logs.actions)) if len(rows) else 0,
-            ):
-                losses = self.loss.expected(
-                    Certain(y[None, rows]), self.logs.actions[action], rows
-                )[0]
-                seen[rows] += losses * (1 - np.abs(position[rows] - action))
-        return seen
+        return from_outcomes
 
     def _first_pass(self, tile: slice) -> tuple[np.ndarray, np.ndarray]:
         table, weight, logged = (
@@ -182,16 +184,42 @@ class Scores:
                 .for_loss(self.loss.loss.linear)
                 .thinned(_POSTERIOR_DRAWS)
             )
-            encoded = own.read_units(units)[1]
 
-            def risk(some: np.ndarray) -> np.ndarray:
-                response = own.respond(encoded[some])
-                return self.loss.table([response(action) for action in logs.actions], some).mean(
-                    axis=1
+            def risk(sample: Sample, chosen: np.ndarray) -> np.ndarray:
+                encoded = own.read_units(sample.units.iloc[chosen])[1]
+                loss = (
+                    self.loss
+                    if sample is self.sample
+                    else applied_to(sample, self.loss.loss, logs.actions)
                 )
 
-            return lambda new: np.hstack(
-                list(in_parallel(risk, (new[t] for t in own.tiles(len(new)))))
-            )
+                def part(tile: slice) -> np.ndarray:
+                    response = own.respond(encoded[tile])
+                    return loss.table([response(a) for a in logs.actions], chosen[tile]).mean(
+                        axis=1
+                    )
+
+                return np.hstack(list(in_parallel(part, own.tiles(len(chosen)))))
+
+            return risk
 
         return fit
+
+
+def applied_to(sample: Sample, loss: Loss, actions: tuple[Any, ...]) -> AppliedLoss:
+    """Check a loss's amounts against the logged rows."""
+    return AppliedLoss(loss, actions, sample.units, continuous=sample.trial.roles.continuous)
+
+
+def seen_losses(loss: AppliedLoss, sample: Sample) -> np.ndarray:
+    """Apply a loss to each row's own outcome and action; for a dose, to its neighbours on the grid."""
+    position, y, actions = sample.logged.position, sample.trial.y, loss.actions
+    assert position is not None
+    seen, neighbours = np.zeros(len(y)), 1 + sample.trial.roles.continuous
+    below = position.astype(np.int16 if len(actions) < 2**15 else int)
+    groups = np.split(np.argsort(below, kind="stable"), np.bincount(below).cumsum()[:-1])
+    for index, rows in enumerate(groups):
+        for action in range(index, min(index + neighbours, len(actions)) if len(rows) else 0):
+            losses = loss.expected(Certain(y[None, rows]), actions[action], rows)[0]
+            seen[rows] += losses * (1 - np.abs(position[rows] - action))
+    return seen

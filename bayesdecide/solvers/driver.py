@@ -97,7 +97,7 @@ def solve_weighted(task: Task, cost: np.ndarray, effort: Effort) -> Solution:
         proven = bool(np.isinf(goal.floor) and task.search.exhaustive)
         # The limits with a price are at fault if they conflict by themselves, whatever the rule.
         by_price = proven and goal.priced(prices, own_cost=False).offset > prices @ goal.bounds
-        raise InputError(_failure(task, proven, task.owners[prices > 0] if by_price else None))
+        raise InputError(failure(task, proven, task.owners[prices > 0] if by_price else None))
     gap = goal.value - goal.floor * task.search.exhaustive
     return _solution(
         task, [(1.0, goal.best.form, goal.best.chosen)], goal.proven, gap, prices, stopped
@@ -151,7 +151,7 @@ def _for_adversaries(
     )
     if not mix:
         hopeless = np.isinf(game.floor) or (np.isinf(game.mixed_value) and stopped is None)
-        raise InputError(_failure(task, bool(hopeless and task.search.exhaustive), None))
+        raise InputError(failure(task, bool(hopeless and task.search.exhaustive), None))
     gap = max(0.0, value - game.floor) + objective.error * given.shape[1]
     proven = gap <= CONVERGED * game.sizes[0] * (1 if randomize else 0.2)
     prices = np.append(game.weights.prices, [move.sum() for move in game.weights.moves[1:]])
@@ -263,7 +263,8 @@ def _refuse_too_large(task: Task, time_limit: float | None) -> None:
         )
 
 
-def _failure(task: Task, proven: bool, at_fault: np.ndarray | None) -> str:
+def failure(task: Task, proven: bool, at_fault: np.ndarray | None) -> str:
+    """Say that no rule was found within the limits, or within those at fault."""
     named = [
         c
         for i, c in enumerate(task.constraints)

@@ -15,7 +15,7 @@ import numpy as np
 from bayesdecide.core.objectives import WorstCase
 from bayesdecide.rules.forms import Form, leaves
 from bayesdecide.solvers.clock import Clock
-from bayesdecide.solvers.goal import Goal, Search
+from bayesdecide.solvers.goal import Goal, Search, scales_of
 from bayesdecide.solvers.programs import new_highs
 
 _ROUNDS, _MOVES = 400, 8
@@ -78,9 +78,7 @@ class Game:
                 for own, move in zip(adversaries, start, strict=True)
             ]
         )
-        self.scales = np.maximum(
-            np.ptp(plain.usage, axis=1).sum(axis=1), 1e-12 * np.abs(plain.bounds) + 1e-300
-        )
+        self.scales = scales_of(plain.ranges, plain.bounds)
         self.weights = Weights(
             [start[0], *(0 * move for move in start[1:])], np.zeros(len(plain.bounds))
         )

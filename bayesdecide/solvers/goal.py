@@ -19,6 +19,11 @@ class Candidate(NamedTuple):
     use: np.ndarray
 
 
+def scales_of(ranges: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Return what to divide each limit by, so that a program's numbers are near one."""
+    return np.maximum(ranges, 1e-12 * np.abs(bounds) + 1e-300)
+
+
 class Goal:
     """Minimise the sum of an (action, unit) table, plus a penalty for each leaf, within linear limits.
 
@@ -84,20 +89,25 @@ class Goal:
         """Whether nothing can be better."""
         return self.floor >= self.ceiling - self.tolerance
 
-    def offer(self, form: Form | None, chosen: np.ndarray) -> Candidate:
-        """Score a rule, and keep it if it is within the limits and the best so far."""
+    def scored(self, form: Form | None, chosen: np.ndarray) -> Candidate:
+        """Return a rule with its cost and its uses."""
         cells = chosen * len(chosen) + np.arange(len(chosen))
         count = 1 if form is None else sum(1 for _ in leaves(form))
         value = float(self.cost.take(cells).sum()) + self.penalty * count
-        found = Candidate(
-            form,
-            chosen,
-            value,
-            np.array([own.take(cells).sum() for own in self.usage]) + count * self.per_leaf,
-        )
-        if value < self.ceiling and (found.use <= self.bounds).all():
+        use = np.array([own.take(cells).sum() for own in self.usage]) + count * self.per_leaf
+        return Candidate(form, chosen, value, use)
+
+    def offer(self, form: Form | None, chosen: np.ndarray) -> Candidate:
+        """Score a rule, and keep it if it is within the limits and the best so far."""
+        found = self.scored(form, chosen)
+        if found.value < self.ceiling and (found.use <= self.bounds).all():
             self.best = found
         return found
+
+    @property
+    def ranges(self) -> np.ndarray:
+        """How far each limit's use can vary."""
+        return np.ptp(self.usage, axis=1).sum(axis=1)
 
     def priced(self, prices: np.ndarray, own_cost: bool = True) -> "Goal":
         """Return the goal without limits in which each use is charged its price instead."""

@@ -275,6 +275,11 @@ def readings(
             if strict:
                 raise
             rows.append((np.nan, np.nan, pd.NA))
+    return limit_table(constraints, rows)
+
+
+def limit_table(constraints: tuple[Constraint, ...], rows: list[Any]) -> pd.DataFrame:
+    """Label each constraint's use, its limit and whether it is kept."""
     names = pd.Index(list(map(str, constraints)), name="constraint", dtype=object)
     return pd.DataFrame(rows, names, ["use", "limit", "kept"]).astype(
         {"use": float, "limit": float, "kept": "boolean"}

@@ -6,13 +6,15 @@ lower bound. The mix is the best randomised rule; it takes `Search.minimise_with
 single one, which may be none of those in the mix.
 """
 
+from typing import Any
+
 import numpy as np
 
 from bayesdecide.solvers.clock import Clock
-from bayesdecide.solvers.goal import Candidate, Goal, Pricing, Search
+from bayesdecide.solvers.goal import Candidate, Goal, Pricing, Search, scales_of
 from bayesdecide.solvers.programs import Program, Solved, entries_of, solve_linear
 
-_ROUNDS = 100
+MOST_ROUNDS = 100
 
 
 def find_prices(search: Search, goal: Goal, seen: list[Candidate], clock: Clock) -> Pricing:
@@ -20,11 +22,11 @@ def find_prices(search: Search, goal: Goal, seen: list[Candidate], clock: Clock)
 
     In that case the prices above zero mark the limits that conflict.
     """
-    scale = np.maximum(np.ptp(goal.usage, axis=1).sum(axis=1), 1e-12 * np.abs(goal.bounds) + 1e-300)
+    scale = scales_of(goal.ranges, goal.bounds)
     seen = [each for each in seen if np.isfinite(each.value)]
     prices = best_prices = np.zeros(len(scale))
     mix, feasible, best_floor = [], True, -np.inf
-    for round_ in range(_ROUNDS * len(scale)):
+    for round_ in range(MOST_ROUNDS * len(scale)):
         priced = goal.priced(prices, own_cost=feasible)
         try:
             search.minimise(priced, clock)
@@ -43,12 +45,9 @@ def find_prices(search: Search, goal: Goal, seen: list[Candidate], clock: Clock)
         if (known and round_) or (goal.proven and not (round_ and goal.best)):
             break
         seen.append(found._replace(chosen=found.chosen.astype(np.min_scalar_type(len(goal.cost)))))
-        feasible, solved = _best_mix(goal, seen, scale)
-        prices = np.maximum(-solved.duals[:-1], 0) / scale * ((goal.size or 1) if feasible else 1)
-        if feasible and solved.x is not None:
-            mix = [
-                (share, each) for share, each in zip(solved.x, seen, strict=True) if share > 1e-12
-            ]
+        shares, prices = best_mix(seen, goal.bounds, scale, goal.size)
+        if feasible := shares is not None:
+            mix = [(share, each) for share, each in zip(shares, seen, strict=True) if share > 1e-12]
             open_gap = sum(share * each.value for share, each in mix) - best_floor
             if open_gap <= max(
                 goal.tolerance, search.slack * min(goal.value - best_floor, goal.size)
@@ -57,9 +56,15 @@ def find_prices(search: Search, goal: Goal, seen: list[Candidate], clock: Clock)
     return Pricing(best_prices, mix)
 
 
-def _best_mix(goal: Goal, seen: list[Candidate], scale: np.ndarray) -> tuple[bool, Solved]:
-    """Return whether any mix keeps the limits, and the cheapest or else the one that comes nearest."""
-    over = (np.array([each.use for each in seen]) - goal.bounds).T / scale[:, None]
+def best_mix(
+    seen: list[Candidate], bounds: np.ndarray, scale: np.ndarray, size: float
+) -> tuple[Any, np.ndarray]:
+    """Return the shares of the cheapest mix that keeps the limits, and their prices.
+
+    If there is none the shares are None, and the prices lead toward one. `scale` and `size` are the
+    ranges of the uses and of the cost.
+    """
+    over = (np.array([each.use for each in seen]) - bounds).T / scale[:, None]
     limits, rules = over.shape
     matrix = np.block([[over, -np.eye(limits)], [np.ones((1, rules)), np.zeros((1, limits))]])
     low, high = np.append(np.full(limits, -np.inf), 1), np.append(np.zeros(limits), 1)
@@ -69,7 +74,7 @@ def _best_mix(goal: Goal, seen: list[Candidate], scale: np.ndarray) -> tuple[boo
         ends = np.zeros(len(cost)), np.full(len(cost), np.inf)
         return solve_linear(Program(cost, (rows, columns, values), low, high, *ends))
 
-    cheapest = solved(np.array([each.value for each in seen]) / (goal.size or 1))
-    if cheapest.x is not None:
-        return True, cheapest
-    return False, solved(np.append(np.zeros(rules), np.ones(limits)))
+    found, size = solved(np.array([each.value for each in seen]) / (size or 1)), size or 1
+    if (shares := found.x) is None:
+        found, size = solved(np.append(np.zeros(rules), np.ones(limits))), 1
+    return shares, np.maximum(-found.duals[:-1], 0) / scale * size

@@ -12,7 +12,7 @@ import numpy as np
 from bayesdecide.solvers.clock import Clock
 from bayesdecide.solvers.game import KEPT, Game
 from bayesdecide.solvers.goal import Goal
-from bayesdecide.solvers.unrestricted import Changes, closest
+from bayesdecide.solvers.unrestricted import Changes, closest, margins
 
 _MARGIN = 100 * KEPT  # by which a rule must be better, as a share of the losses' range
 _FEW_UNITS, _SECONDS_IF_LARGE = 200, 3.0  # for more, a proof is out of reach
@@ -38,9 +38,7 @@ def best_unrestricted(game: Game, clock: Clock) -> None:
     )
     start = np.argmax(chances, axis=0) if game.mix else priced.cost.argmin(axis=0)
     cuts = [_Cut(0, *game.table(0, game.weights.moves[0])), *_cuts(game, game.play(None, start)[1])]
-    unit, others = np.arange(len(start)), priced.cost.copy()
-    others[start, unit] = np.inf
-    margin = others.min(axis=0)
+    unit, margin = np.arange(len(start)), margins(priced.cost, start)
     open_units = np.flatnonzero(margin < game.value - floor)
     whole = len(open_units) <= _CORE
     core = open_units if whole else closest(margin, open_units, _CORE)

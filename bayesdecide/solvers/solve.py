@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesdecide.constraints.base import Scope, as_constraints
 from bayesdecide.constraints.tails import TailLimit
-from bayesdecide.core.actions import sort_labels
+from bayesdecide.core.actions import baseline_among, sort_labels
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.tables import (
@@ -19,7 +19,7 @@ from bayesdecide.core.tables import (
     rows_at_fault,
     sampling_weights,
 )
-from bayesdecide.core.text import listing, native
+from bayesdecide.core.text import native
 from bayesdecide.rules.classes import Tree
 from bayesdecide.rules.forms import Form, leaf_of, leaves
 from bayesdecide.rules.questions import Cells
@@ -85,15 +85,8 @@ def solve(
     Otherwise give 'none'.
     """
     actions, risk, units = read_losses(losses, features)
-    if baseline is not None and baseline not in actions:
-        raise InputError(
-            f"The baseline {baseline!r} is not one of the actions {listing(actions, 30)}."
-        )
     scope = Scope(
-        units,
-        actions,
-        sampling_weights(weights, units),
-        0 if baseline is None else actions.index(baseline),
+        units, actions, sampling_weights(weights, units), baseline_among(actions, baseline)
     )
     design = [name for name in (weights, logged) if isinstance(name, str)]
     rule = settled_rule(rule, [name for name in units.columns.tolist() if name not in design])

@@ -80,7 +80,7 @@ class Task:
         limits = tuple(limit for own in each for limit in own)
         usage = np.empty((len(limits), *shape))
         for out, limit in zip(usage, limits, strict=True):
-            out[:] = limit.usage(scope) * (scope.weight if limit.weighted else 1)
+            out[:] = limit.table(scope)
         owners, eligible = (
             np.repeat(np.arange(len(each)), list(map(len, each))),
             eligibility(constraints, scope),

@@ -31,21 +31,15 @@ class UnrestrictedSearch(Search):
         return 0.0
 
     def minimise(self, goal: Goal, clock: Clock) -> None:
-        chosen = np.full(goal.cost.shape[1], self._baseline)
-        moved = goal.cost[self._baseline] > goal.tolerance / len(chosen)
-        for action in reversed(range(len(goal.cost))):
-            chosen[moved & (goal.cost[action] == 0)] = action
-        goal.floor = goal.offer(None, chosen).value
+        goal.floor = goal.offer(None, cheapest(goal, self._baseline)).value
 
     def minimise_within(self, goal: Goal, pricing: Pricing, clock: Clock) -> None:
         priced = goal.priced(pricing.prices)
-        floor, start = priced.offset - pricing.prices @ goal.bounds, _rounded(pricing, priced.cost)
+        floor, start = priced.offset - pricing.prices @ goal.bounds, rounded(pricing, priced.cost)
         goal.offer(None, start)
         for _, rule in pricing.mix:
             goal.offer(None, rule.chosen.astype(np.intp))
-        others = priced.cost.copy()
-        others[start, np.arange(len(start))] = np.inf
-        margin, size = others.min(axis=0), _CORE * len(goal.bounds)
+        margin, size = margins(priced.cost, start), _CORE * len(goal.bounds)
         while not goal.proven:
             clock.check()
             open_units = np.flatnonzero(margin < goal.ceiling - floor)
@@ -68,7 +62,23 @@ class UnrestrictedSearch(Search):
             size *= 4
 
 
-def _rounded(pricing: Pricing, priced: np.ndarray) -> np.ndarray:
+def cheapest(goal: Goal, baseline: int) -> np.ndarray:
+    """Return each unit's cheapest action."""
+    chosen = np.full(goal.cost.shape[1], baseline)
+    moved = goal.cost[baseline] > goal.tolerance / len(chosen)
+    for action in reversed(range(len(goal.cost))):
+        chosen[moved & (goal.cost[action] == 0)] = action
+    return chosen
+
+
+def margins(priced: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Return the priced cost of each unit's best other action."""
+    others = priced.copy()
+    others[chosen, np.arange(len(chosen))] = np.inf
+    return others.min(axis=0)
+
+
+def rounded(pricing: Pricing, priced: np.ndarray) -> np.ndarray:
     """Deal the units on which the mixed rules differ out to those rules, in their shares."""
     if not pricing.mix:
         return priced.argmin(axis=0)

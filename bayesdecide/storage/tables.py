@@ -39,6 +39,10 @@ def read_table(path: Path, named: Sequence[str], optional: Sequence[str] = ()) -
     rows are dropped. The index is each row's number in the file, for messages to point at.
     """
     suffix = path.suffix.lower()
+    if path.is_dir():
+        raise InputError(
+            f"{path} is a folder. Only apply, and evaluate with --policy, take a folder of Parquet files."
+        )
     try:
         _refuse_too_large(path, suffix)
         if suffix in _TYPED:
@@ -52,11 +56,16 @@ def read_table(path: Path, named: Sequence[str], optional: Sequence[str] = ()) -
         raise
     except Exception as error:  # each reader has its own exceptions for a damaged file
         raise InputError(f"{path} cannot be read as a table: {error}") from error
-    spelling = {plain(name): name for name in (*named, *optional) if name not in table.columns}
-    table.columns = [spelling.get(plain(name), str(name)) for name in table.columns]
+    table = respelled(table, [*named, *optional])
     missing = pd.DataFrame({i: is_missing(table.iloc[:, i]) for i in range(table.shape[1])})
     unnamed = (table.columns == "") & missing.all().to_numpy()
     return table.loc[~missing.all(axis=1).to_numpy(), ~unnamed]
+
+
+def respelled(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Spell the headers as in `names`, where they differ only as people vary them."""
+    spelling = {plain(name): name for name in names if name not in table.columns}
+    return table.set_axis([spelling.get(plain(name), str(name)) for name in table.columns], axis=1)
 
 
 def _refuse_too_large(path: Path, suffix: str) -> None:

@@ -12,7 +12,6 @@ import numpy as np
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import listing
 from bayesdecide.datasets.worlds import Truth
-from bayesdecide.decision.decide import choose_baseline
 from bayesdecide.decision.outlook import Outlook, as_probabilities
 from bayesdecide.decision.problem import Request
 from bayesdecide.decision.result import Decision
@@ -146,9 +145,7 @@ def _request(world: Truth, decision: Decision | None, loss: Any, baseline: Any) 
             )
         return request
     loss, units = as_loss(loss or NetBenefit(value=1)), world.read_units(None)[0]
-    return Request(
-        world, loss, units, choose_baseline(baseline, AppliedLoss.to(world, loss, units))
-    )
+    return Request(world, loss, units, AppliedLoss.to(world, loss, units).baseline(baseline))
 
 
 @dataclass(frozen=True, eq=False)

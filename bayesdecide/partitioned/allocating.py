@@ -1,0 +1,151 @@
+"""The best actions for all partitions together, within limits that they share.
+
+The partitions stay with the workers. Prices are found as in `solvers.pricing`, with each round's answer
+added up over partitions. Each then sends its closest calls, which are solved together as one table.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.core.errors import InputError
+from bayesdecide.partitioned.tables import Parts, computed, each
+from bayesdecide.solvers.driver import Effort, failure, solve_weighted
+from bayesdecide.solvers.goal import Candidate, Goal, Pricing, scales_of
+from bayesdecide.solvers.pricing import MOST_ROUNDS, best_mix
+from bayesdecide.solvers.task import Task
+from bayesdecide.solvers.unrestricted import cheapest, closest, margins, rounded
+
+_GATHERED, _FEWEST_EACH = 100_000, 200  # closest calls, in all and from one partition
+_WIDENINGS = 3
+Changed = tuple[np.ndarray, np.ndarray]  # a partition's closest calls, and their final actions
+
+
+class Charge(NamedTuple):
+    """Prices, and whether the losses count beside them. They do not while no mix keeps the limits."""
+
+    prices: np.ndarray
+    own_cost: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The mix of charges to deal out, and the prices that prove it."""
+
+    mix: list[tuple[float, Charge]]
+    prices: np.ndarray
+    baseline: int
+    status: str = "optimal"
+    gap: float = 0.0
+
+    def start(self, goal: Goal) -> np.ndarray:
+        """Return a partition's actions before any changes."""
+        mix = [(share, _answer(self.baseline, charge, goal)[0]) for share, charge in self.mix]
+        return rounded(Pricing(self.prices, mix), goal.cost)
+
+
+class _Calls(NamedTuple):
+    """A partition's closest calls, the cost and the uses of the rest, and the rest's least margin."""
+
+    units: np.ndarray
+    cost: np.ndarray
+    usage: np.ndarray
+    value: float
+    use: np.ndarray
+    margin: float
+
+
+def allocate(goals: Parts, task: Task, units: int) -> tuple[Plan, list[Changed]]:
+    """Solve the partitions' goals as one. `task` has the constraints and their bounds, and no units."""
+    plan, floor = _priced(goals, task)
+    count = max(_GATHERED // len(goals), _FEWEST_EACH)
+    for attempt in reversed(range(_WIDENINGS)):
+        calls: list[_Calls] = computed(each(partial(_closest_calls, plan, count), goals))
+        cost = np.hstack([own.cost for own in calls])
+        try:
+            found = solve_weighted(
+                _core(task, calls, cost), np.nan_to_num(cost, posinf=0), Effort()
+            )
+            break
+        except InputError:
+            if attempt == 0 or cost.shape[1] == units:
+                raise
+            count *= 8
+    value = sum(own.value for own in calls) + cost[found.chosen, np.arange(cost.shape[1])].sum()
+    # A better choice either changes only the gathered units, or pays the margin of another.
+    beyond = value - floor - min(own.margin for own in calls)
+    gap = max(0.0, found.gap * cost.shape[1], beyond if beyond > 1e-12 * value else 0.0)
+    chosen = np.split(found.chosen, np.cumsum([len(own.units) for own in calls])[:-1])
+    changes = [(own.units, new) for own, new in zip(calls, chosen, strict=True)]
+    return replace(plan, status="bounded" if gap else "optimal", gap=gap / units), changes
+
+
+def _priced(goals: Parts, task: Task) -> tuple[Plan, float]:
+    """Return the best mix, and the lower bound that its prices prove."""
+    sizes, ranges = zip(*computed(each(lambda own: (own.size, own.ranges), goals)), strict=True)
+    size, bounds, baseline = sum(sizes), task.bounds, task.scope.baseline
+    scale = scales_of(np.sum(ranges, axis=0), bounds)
+    bounds = bounds + 1e-12 * scale
+    charge, floor = Charge(np.zeros(len(bounds)), True), -np.inf
+    charges, seen, mix, best = [], list[Candidate](), [], charge.prices
+    for _ in range(MOST_ROUNDS * len(bounds)):
+        totals = np.sum(computed(each(partial(_totals, baseline, charge), goals)), axis=0)
+        bound, found = (
+            totals[0] - charge.prices @ bounds,
+            Candidate(None, np.empty(0), totals[1], totals[2:]),
+        )
+        if not charge.own_cost and bound > 1e-9:
+            raise InputError(failure(task, True, task.owners[charge.prices > 0]))
+        if charge.own_cost and bound > floor:
+            floor, best = bound, charge.prices
+        if any(found.value == own.value and (found.use == own.use).all() for own in seen):
+            break
+        seen.append(found)
+        charges.append(charge)
+        shares, prices = best_mix(seen, bounds, scale, size)
+        charge = Charge(prices, shares is not None)
+        if shares is not None:
+            mix = [pair for pair in zip(shares, charges, strict=True) if pair[0] > 1e-12]
+            if shares @ [own.value for own in seen] - floor <= 1e-12 * size:
+                break
+    return Plan(mix, best, baseline), floor
+
+
+def _answer(baseline: int, charge: Charge, goal: Goal) -> tuple[Candidate, float]:
+    priced = goal.priced(*charge)
+    return goal.scored(None, cheapest(priced, baseline)), priced.offset
+
+
+def _totals(baseline: int, charge: Charge, goal: Goal) -> np.ndarray:
+    found, least = _answer(baseline, charge, goal)
+    return np.array([least, found.value, *found.use])
+
+
+def _closest_calls(plan: Plan, count: int, goal: Goal) -> _Calls:
+    start = plan.start(goal)
+    margin, everyone = margins(goal.priced(plan.prices).cost, start), np.arange(len(start))
+    core = closest(margin, everyone, count)
+    rest = np.delete(everyone, core)
+    return _Calls(
+        core,
+        goal.cost[:, core],
+        goal.usage[..., core],
+        goal.cost[start[rest], rest].sum(),
+        goal.usage[:, start[rest], rest].sum(axis=1),
+        margin[rest].min(initial=np.inf),
+    )
+
+
+def _core(task: Task, calls: list[_Calls], cost: np.ndarray) -> Task:
+    count, others = cost.shape[1], np.sum([own.use for own in calls], axis=0)
+    return replace(
+        task,
+        scope=replace(task.scope, units=pd.DataFrame(index=range(count)), weight=np.ones(count)),
+        usage=np.concatenate([own.usage for own in calls], axis=2),
+        bounds=task.bounds - others + 1e-13 * np.abs(others),
+        supported=np.isfinite(cost),
+        eligible=np.ones(cost.shape, bool),
+    )
