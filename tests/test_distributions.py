@@ -95,3 +95,31 @@ def test_quantiles_of_large_counts(excess, theirs):
     assert d.Count(tile(300), column(excess)).at_score(scores) == pytest.approx(
         theirs.ppf(stats.norm.cdf(scores))
     )
+
+
+def wide_draws(kind, spread):
+    """Draws of three units' parameters, from narrow to wide."""
+    rng = np.random.default_rng(0)
+    mean = 1 + rng.normal(size=(400, 3)) * np.array([0.05, 0.2, 1]) * spread
+    own = np.exp(rng.normal(0, 0.1, (400, 1)))
+    return {
+        "normal": lambda: d.Normal(mean, own),
+        "heteroscedastic": lambda: d.Normal(mean, own * np.exp(rng.normal(0, 0.1, (400, 3)))),
+        "student": lambda: d.StudentT(mean, own, 6 * own[::-1] ** 3),
+        "gamma": lambda: d.Gamma(np.exp(mean - 1), 3 * own),
+    }[kind]()
+
+
+@pytest.mark.parametrize("spread", [0.5, 8])
+@pytest.mark.parametrize("kind", ["normal", "heteroscedastic", "student", "gamma"])
+def test_means_through_anchors_match_closed_forms_draw_by_draw(kind, spread, monkeypatch):
+    outcome = wide_draws(kind, spread)
+    found = [
+        outcome.expect(lambda y: np.maximum(1 - y, 0)),
+        outcome.shortfall(1.0),
+        outcome.chance_below(1.0),
+    ]
+    monkeypatch.setattr(d, "FEWEST_DRAWS", np.inf)
+    exact = [outcome.shortfall(1.0), outcome.shortfall(1.0), outcome.chance_below(1.0)]
+    for own, truth in zip(found, exact, strict=True):
+        assert (np.sqrt(np.mean((own - truth) ** 2, axis=0)) < 0.02 * truth.std(axis=0)).all()

@@ -5,11 +5,14 @@ import sys
 import arviz
 import arviz_stats
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from simulations import FEATURES, LOSS, effects, fit, trial, true_effect
 
 import bayesdecide as bd
 from bayesdecide.core import parallel
+from bayesdecide.models.convergence import mixing
 
 
 def test_the_default_fit_converges_and_recovers_the_effects(posterior, data):
@@ -134,3 +137,42 @@ def test_a_script_needs_no_main_guard_and_the_default_route_no_pymc(tmp_path):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     printed = subprocess.check_output([sys.executable, script], env=environment, text=True)
     assert printed == "600 False\n"
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.6, 0.95])
+def test_mixing_is_measured_as_arviz_does(memory):
+    noise = np.random.default_rng(0).standard_t(4, size=(6, 2, 500)) + np.linspace(0, 0.1, 6)[
+        :, None, None
+    ] * [[0], [1]]
+    draws = lfilter([1], [1, -memory], noise)
+    ess, rhat = mixing(draws)
+    axes = {"chain_axis": 1, "draw_axis": 2}
+    np.testing.assert_allclose(rhat, arviz_stats.rhat(draws, **axes), rtol=1e-4)
+    np.testing.assert_allclose(ess, arviz_stats.ess(draws, **axes), rtol=0.03)
+
+
+def test_the_one_averaged_draw_is_the_mean_of_all(data):
+    bent = data.assign(
+        y=data["y"] + 2 * (data["arm"] == "treated") * (data["score"] > 0) * (data["age"] > 40)
+    )
+    posterior = fit(bent, draws=50, patience=0, family="normal")
+    assert (posterior.samples["mean_term_owner"] > 0).any()
+    means = np.vstack(
+        [each.mean for each in posterior.mean_forecast(posterior.read_units(None)[1])]
+    )
+    np.testing.assert_allclose(
+        means.T, posterior.expected_outcome().mean(("chain", "draw")), atol=1e-6
+    )
+
+
+@pytest.mark.long
+def test_many_rows_find_a_sharp_interaction_in_every_chain():
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame(rng.normal(size=(60_000, 3)), columns=["a", "b", "c"]).assign(
+        arm=rng.integers(2, size=60_000)
+    )
+    truth = 0.5 * (table["a"] > 0.3) * (table["b"] > 0)
+    table["y"] = table["c"] + table["arm"] * truth + rng.normal(size=len(table))
+    posterior = fit(table, features=["a", "b", "c"], patience=0)
+    errors = effects(posterior, table.head(1000)).mean(axis=1) - truth[:1000].to_numpy()
+    assert np.abs(errors).mean(axis=1).max() < 0.025

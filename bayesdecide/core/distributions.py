@@ -6,14 +6,15 @@ Every array broadcasts to (draw, unit).
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
+from bayesdecide.core.anchors import FEWEST_DRAWS, Exact, Parameters, through_anchors
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.quadrature import Function, integrate
 
@@ -26,6 +27,7 @@ class Distribution(ABC):
     """What a loss may ask of an outcome."""
 
     name: ClassVar[str]
+    varying: ClassVar[dict[str, bool]] = {}  # the fields that draws vary, and whether in logarithms
     mean: np.ndarray
 
     @abstractmethod
@@ -34,7 +36,31 @@ class Distribution(ABC):
 
     def expect(self, function: Function) -> np.ndarray:
         """Return the mean of any function of the outcome."""
+        return self._anchored(lambda own: own._integrated(function))
+
+    def _integrated(self, function: Function) -> Exact:
         return integrate(function, self.at_score, len(self.mean), self.name)
+
+    def _anchored(self, ask: Callable[[Any], Exact]) -> np.ndarray:
+        """Answer a costly question through `core.anchors`, in the parameters that `varying` names."""
+        names, logged = list(self.varying), list(self.varying.values())
+        if not names or len(self.mean) < FEWEST_DRAWS:
+            return ask(self)[0]
+        given = [np.atleast_2d(getattr(self, name)) for name in names]
+        given = [
+            np.log(np.maximum(own, 1e-300)) if log else own
+            for own, log in zip(given, logged, strict=True)
+        ]
+
+        def exact(values: Parameters) -> Exact:
+            if values is given:
+                return ask(self)
+            changes = {
+                n: np.exp(v) if log else v for n, v, log in zip(names, values, logged, strict=True)
+            }
+            return ask(replace(self, **changes))  # type: ignore[type-var]
+
+        return through_anchors(given, exact)
 
     def averaged(self) -> "Distribution":
         """Return the mean over all draws, taken as certain."""
@@ -108,6 +134,7 @@ class Normal(Distribution):
     """Normal noise."""
 
     name = "normal"
+    varying: ClassVar = {"mean": False, "deviation": True}
     mean: np.ndarray
     deviation: np.ndarray
 
@@ -139,6 +166,7 @@ class StudentT(Distribution):
     """Symmetric noise with heavy tails."""
 
     name = "Student-t"
+    varying: ClassVar = {"mean": False, "scale": True, "df": True}
     mean: np.ndarray
     scale: np.ndarray
     df: np.ndarray
@@ -159,9 +187,14 @@ class StudentT(Distribution):
         return np.where(rate == 0, 0 * self.mean, np.inf)
 
     def chance_below(self, point: Array) -> np.ndarray:
-        return special.stdtr(self.df, (point - self.mean) / self.scale)
+        return self._anchored(
+            lambda own: (special.stdtr(own.df, (point - own.mean) / own.scale), 0)
+        )
 
     def shortfall(self, point: Array) -> np.ndarray:
+        return self._anchored(lambda own: (own._shortfall(point), 0))
+
+    def _shortfall(self, point: Array) -> np.ndarray:
         t, df = (point - self.mean) / self.scale, self.df
         density = self.scale * np.exp(self.log_density(np.asarray(point)))
         return self.scale * (t * special.stdtr(df, t) + (df + t**2) / (df - 1) * density)
@@ -172,6 +205,7 @@ class Gamma(Distribution):
     """A positive outcome whose spread is proportional to its mean."""
 
     name = "gamma"
+    varying: ClassVar = {"mean": True, "shape": True}
     mean: np.ndarray
     shape: np.ndarray
 
@@ -190,11 +224,17 @@ class Gamma(Distribution):
             return -self.shape * np.log1p(np.maximum(-rate * self.mean / self.shape, -1))
 
     def chance_below(self, point: Array) -> np.ndarray:
-        return special.gammainc(self.shape, np.maximum(point, 0) * self.shape / self.mean)
+        return self._anchored(lambda own: (own._below(point, 0), 0))
 
     def shortfall(self, point: Array) -> np.ndarray:
-        share = special.gammainc(self.shape + 1, np.maximum(point, 0) * self.shape / self.mean)
-        return point * self.chance_below(point) - self.mean * share
+        def exact(own: Gamma) -> Exact:
+            return point * own._below(point, 0) - own.mean * own._below(point, 1), 0
+
+        return self._anchored(exact)
+
+    def _below(self, point: Array, power: int) -> np.ndarray:
+        """Return the share of the mean of a power of the outcome that comes from below a point."""
+        return special.gammainc(self.shape + power, np.maximum(point, 0) * self.shape / self.mean)
 
     def limits(self) -> tuple[Array, Array]:
         return 0.0, np.inf
@@ -208,6 +248,7 @@ class LogNormal(Distribution):
     """A positive outcome whose logarithm is normal with standard deviation `deviation`."""
 
     name = "log-normal"
+    varying: ClassVar = {"mean": True, "deviation": True}
     mean: np.ndarray
     deviation: np.ndarray
 
@@ -313,6 +354,7 @@ class Count(Distribution):
     """
 
     name = "count"
+    varying: ClassVar = {"mean": True, "excess": False}
     mean: np.ndarray
     excess: np.ndarray
     unit: float = 1.0
@@ -332,7 +374,7 @@ class Count(Distribution):
             remaining -= chance
         return counts
 
-    def expect(self, function: Function) -> np.ndarray:
+    def _integrated(self, function: Function) -> Exact:
         total, size = np.zeros((2, *self.mean.shape))
         for value, chance in self._atoms():
             part = chance * function(np.broadcast_to(value, total.shape))
@@ -343,7 +385,7 @@ class Count(Distribution):
                 "The expected loss does not exist under a count family, or it rests on counts far "
                 "beyond any that are likely. Bound the loss."
             )
-        return total
+        return total, 0
 
     def variance(self) -> Array:
         return self.mean * self.unit + self.excess * self.mean**2

@@ -12,7 +12,7 @@ from bayesdecide.core.amounts import Units as Units
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.parallel import in_parallel
+from bayesdecide.core.parallel import in_parallel, runs
 from bayesdecide.core.support import Gap
 from bayesdecide.core.trial import Trial
 
@@ -71,6 +71,14 @@ class Evidence(ABC):
         response = self.respond(encoded)
         return [response(action) for action in self.actions]
 
+    def mean_forecast(self, encoded: np.ndarray) -> list[Distribution]:
+        """Return each action's mean over all the draws, taken as certain."""
+        return [each.averaged() for each in self.forecast(encoded)]
+
+    def mean_tiles(self, units: int) -> list[slice]:
+        """Cut the units into runs for `mean_forecast`."""
+        return self.tiles(units)
+
     def average_outcome(self, encoded: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Return the (draw, action) weighted mean of the units' expected outcomes."""
 
@@ -124,11 +132,8 @@ class Evidence(ABC):
 
     def tiles(self, units: int) -> list[slice]:
         """Cut the units into runs whose draws fit in the processor's cache."""
-        width = max(1, _TILE_CELLS // (self.chains * self.draws * min(len(self.actions), 4)))
-        width = min(
-            width, max(1, 8 * _TILE_CELLS // (self.chains * self.draws * len(self.actions)))
-        )
-        return [slice(start, min(start + width, units)) for start in range(0, units, width)]
+        each, actions = _TILE_CELLS // (self.chains * self.draws), len(self.actions)
+        return runs(units, min(each // min(actions, 4), 8 * each // actions))
 
 
 class PlugIn(ABC):

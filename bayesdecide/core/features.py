@@ -128,7 +128,8 @@ def _mostly_numbers(present: pd.Series, words: list[str]) -> bool:
         return False
     if not np.isnan(parse_numbers(pd.Series(words, dtype=object))).any():
         return True
-    return bool(present.astype(str).str.fullmatch(_DRESSED_NUMBER).mean() >= 0.2)
+    shares = present.value_counts(normalize=True)
+    return bool(shares[shares.index.astype(str).str.fullmatch(_DRESSED_NUMBER)].sum() >= 0.2)
 
 
 def moment(days: float) -> str:

@@ -45,6 +45,12 @@ def in_parallel(
             raise
 
 
+def runs(count: int, width: int) -> list[slice]:
+    """Cut so many positions into runs of a width, which is at least one."""
+    width = max(1, width)
+    return [slice(start, min(start + width, count)) for start in range(0, count, width)]
+
+
 def cores() -> int:
     """Return how many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

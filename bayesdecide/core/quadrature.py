@@ -9,28 +9,33 @@ error is left in single draws is removed by regression, since the truth is smoot
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from bayesdecide.core.anchors import FEWEST_DRAWS, Exact
 from bayesdecide.core.errors import InputError
 
 Function = Callable[[np.ndarray], np.ndarray]
 
 _REACH = 7  # scores beyond this have a probability near 1e-12
 _HALVINGS = 5
-_SMOOTHED_FROM = 200  # draws
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
-def integrate(function: Function, quantile: Function, draws: int, family: str) -> np.ndarray:
-    """Return the (draw, unit) mean of a function of the outcome, given its quantile at a score."""
+def integrate(function: Function, quantile: Function, draws: int, family: str) -> Exact:
+    """Return the (draw, unit) mean of a function of the outcome, and its error, from its quantiles."""
     shift = (0.5 + _GOLDEN * np.arange(draws)[:, None]) % 1
 
-    def weighted(offset: float) -> list[np.ndarray]:
+    def weighted(offset: float) -> Any:
         scores = np.arange(-_REACH, _REACH)[:, None, None] + (shift + offset) % 1
         weights = np.exp(-(scores**2) / 2)
         weights /= weights.sum(axis=0)
-        return [w * function(quantile(score)) for score, w in zip(scores, weights, strict=True)]
+        if draws >= FEWEST_DRAWS:
+            return [w * function(quantile(score)) for score, w in zip(scores, weights, strict=True)]
+        # With few draws the calls cost more than the arithmetic, so one takes all the nodes.
+        outcomes = np.concatenate(list(map(quantile, scores)))
+        return weights * function(outcomes).reshape(len(scores), draws, -1)
 
     parts = weighted(0.0)
     mean, sizes = sum(parts[1:], parts[0]), np.array([np.abs(part).mean(axis=0) for part in parts])
@@ -41,22 +46,24 @@ def integrate(function: Function, quantile: Function, draws: int, family: str) -
             "seven standard deviations out. Bound the loss, or fit a family with lighter tails."
         )
     result, unsettled = mean.copy(), np.ones(mean.shape[1], dtype=bool)
-    for level in range(_HALVINGS):
+    errors = np.zeros(len(unsettled))
+    # Fewer draws cancel less of a jump's error, so they get finer steps.
+    for level in range(_HALVINGS + 2 * (draws < FEWEST_DRAWS)):
         offsets = (np.arange(2**level) + 0.5) / 2**level
         change = (sum(sum(weighted(offset)) for offset in offsets) / len(offsets) - mean) / 2
         mean = mean + change
         error = np.sqrt((change**2).mean(axis=0))
         # Each unit stops on its own account, so its result does not depend on the others.
-        result[:, unsettled] = mean[:, unsettled]
+        result[:, unsettled], errors[unsettled] = mean[:, unsettled], error[unsettled]
         unsettled &= error > 0.003 * mean.std(axis=0) + 1e-7 * size
-        if level >= 2 and draws >= _SMOOTHED_FROM and unsettled.any():
+        if level >= 2 and draws >= FEWEST_DRAWS and unsettled.any():
             smooth = _smoothed(mean, quantile)
             fits = unsettled & ((smooth - mean).std(axis=0) < 1.5 * error)
             result[:, fits] = smooth[:, fits]
             unsettled &= ~fits
         if not unsettled.any():
             break
-    return result
+    return result, errors
 
 
 def _smoothed(values: np.ndarray, quantile: Function) -> np.ndarray:

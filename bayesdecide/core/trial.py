@@ -174,7 +174,11 @@ def assemble_trial(
     weight = (weight * weight.sum() / (weight @ weight)).astype(np.float32).astype(float)
     order: Any = slice(None)
     if not for_logs:
-        content = pd.util.hash_pandas_object(pd.DataFrame(x), index=False) if x.size else y
+        # A column that never varies says nothing, so it must not reorder the rows either.
+        varying = x[:, ~((x == x[0]).all(axis=0) | np.isnan(x).all(axis=0))]
+        content = (
+            pd.util.hash_pandas_object(pd.DataFrame(varying), index=False) if varying.size else y
+        )
         order = np.lexsort((y, np.asarray(content), arm))
     return Trial(
         table,

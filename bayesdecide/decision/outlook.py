@@ -90,15 +90,24 @@ def _risks(cases: Sequence[Weighted]) -> np.ndarray:
     for index, (problem, _) in enumerate(cases):
         by_problem.setdefault(problem, []).append(index)
 
+    evidence = first.evidence
+    by_mean = {p: p.loss.loss.linear and np.ptp(weights[own]) == 0 for p, own in by_problem.items()}
+    means_suffice = all(by_mean.values())
+
     def fill(tile: slice) -> None:
-        forecast, means = first.evidence.forecast(first.encoded[tile]), None
+        forecast = [] if means_suffice else evidence.forecast(first.encoded[tile])
+        means = evidence.mean_forecast(first.encoded[tile]) if any(by_mean.values()) else []
         for problem, own in by_problem.items():
-            if problem.loss.loss.linear and np.ptp(weights[own]) == 0:
-                means = means or [outcome.averaged() for outcome in forecast]
+            if by_mean[problem]:
                 risks[own, :, tile] = problem.loss.table(means, tile)[:, 0]
             else:
-                losses = problem.loss.table(forecast, tile)
-                risks[own, :, tile] = (weights[own] @ losses).swapaxes(0, 1)
+                risks[own, :, tile] = (weights[own] @ problem.loss.table(forecast, tile)).swapaxes(
+                    0, 1
+                )
 
-    list(in_parallel(fill, first.evidence.tiles(len(first.encoded))))
+    list(
+        in_parallel(
+            fill, (evidence.mean_tiles if means_suffice else evidence.tiles)(len(first.encoded))
+        )
+    )
     return risks

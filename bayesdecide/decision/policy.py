@@ -27,6 +27,8 @@ class BayesPolicy(Policy):
 
     def predict(self, units: Any) -> pd.Series:
         problem = self._problem(units)
+        if not problem.evidence.continuous:
+            return problem.label(problem.choose(Outlook.of(problem).risk, slice(None)), None)
 
         def choose(tile: slice) -> tuple[np.ndarray, np.ndarray]:
             solution = problem.solve(tile)

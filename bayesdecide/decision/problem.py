@@ -220,7 +220,7 @@ class Problem:
         losses = self.loss.table(forecast, tile)
         risk = losses.mean(axis=1)
         chosen = self.choose(risk, tile) if given is None else given[tile]
-        own = losses[chosen, :, np.arange(len(chosen))].T.copy()
+        own = _of_chosen(losses, chosen)
         if lottery is not None:
             own = np.einsum("au,adu->du", lottery[:, tile], losses)
         dose = np.array(actions)[chosen] if self.evidence.continuous else np.zeros(len(chosen))
@@ -244,3 +244,11 @@ class Solution(NamedTuple):
     chosen: np.ndarray
     dose: np.ndarray
     own: np.ndarray
+
+
+def _of_chosen(losses: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Return the (draw, unit) losses of each unit's own action."""
+    draws, units = losses.shape[1:]
+    return losses.take(
+        chosen * draws * units + np.arange(units) + units * np.arange(draws)[:, None]
+    )

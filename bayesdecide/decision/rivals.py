@@ -8,7 +8,7 @@ import numpy as np
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence, PlugIn
-from bayesdecide.core.parallel import in_parallel
+from bayesdecide.core.parallel import in_parallel, runs
 from bayesdecide.core.text import listing
 from bayesdecide.decision.problem import Problem
 
@@ -48,18 +48,13 @@ def risk_at_the_mean(problem: Problem) -> np.ndarray:
     """Return the (action, unit) losses if the posterior mean outcome were certain."""
 
     def risk(tile: slice) -> np.ndarray:
-        return _risk(
-            problem,
-            [each.averaged() for each in problem.evidence.forecast(problem.encoded[tile])],
-            tile,
-        )
+        return _risk(problem, problem.evidence.mean_forecast(problem.encoded[tile]), tile)
 
-    return np.hstack(list(in_parallel(risk, problem.evidence.tiles(len(problem.encoded)))))
+    return np.hstack(list(in_parallel(risk, problem.evidence.mean_tiles(len(problem.encoded)))))
 
 
 def _by_tile(problem: Problem, rule: Any, estimate: PlugIn) -> np.ndarray:
-    width = max(1, _CELLS // len(problem.evidence.actions))
-    tiles = [slice(start, start + width) for start in range(0, len(problem.encoded), width)]
+    tiles = runs(len(problem.encoded), _CELLS // len(problem.evidence.actions))
     return np.hstack([rule(problem, estimate, tile) for tile in tiles])
 
 

@@ -170,10 +170,10 @@ def _find_close_calls(
     others[np.abs(np.arange(len(others))[:, None] - chosen) <= reach] = np.inf
     runner_up, contested = others.argmin(axis=0), np.isfinite(others).any(axis=0)
     batches = min(_BATCHES // min(chains, 2), draws)
-    batch = np.arange(draws) * batches // draws
-    member = batch == np.arange(batches)[:, None]
-    gaps = losses[runner_up, :, unit].reshape(len(unit), chains, draws)
-    means = gaps @ (member / member.sum(axis=1, keepdims=True)).T
+    member = np.arange(draws) * batches // draws == np.arange(batches)[:, None]
+    # Batches of every action cost less than gathering the runner-up's draws.
+    means = member / member.sum(axis=1, keepdims=True) @ losses.reshape(-1, draws, len(unit))
+    means = means.reshape(len(losses), chains, batches, -1)[runner_up, :, :, unit]
     spread = means.std(axis=(1, 2)) / np.sqrt(max(1, chains * batches - 1))
     margin = others[runner_up, unit] - result.own_risk[tile]
     # A readable rule may pass over a unit's own best action, which makes its margin negative.

@@ -69,6 +69,10 @@ class Model(ABC):
         """Return the (draw, action) mean over units, if there is a quicker way than unit by unit."""
         return None
 
+    def averaged(self, samples: Samples) -> Samples | None:
+        """Return one draw whose expected outcomes are the mean of all, if the model has such a draw."""
+        return None
+
     @abstractmethod
     def sample(self, run: Run) -> "tuple[Samples, Convergence, list[Diagnostic]]":
         """Draw from the posterior."""

@@ -22,6 +22,7 @@ from bayesdecide.core.features import Feature
 KINDS = ("level", "curve", "linear", "cluster")  # of blocks, named as in the prior
 _KNOTS = 96
 _COSINES = 32
+_WRITTEN_OUT = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,16 +120,22 @@ class Basis:
 
     def combine(self, coefficients: np.ndarray, design: np.ndarray) -> np.ndarray:
         """Return the (function, unit) values of (function, coefficient) weights."""
-        values = coefficients[:, : self.dense] @ design[: self.dense].astype(float)
-        for start, codes in zip(self.level_starts, design[self.dense :], strict=False):
-            values += coefficients[:, start + codes.astype(np.intp)]
+        # Few levels go quicker into the product than they are looked up, and categories come by size.
+        written = int(np.searchsorted(self.level_starts, self.dense + _WRITTEN_OUT, "right")) - 1
+        matrix = self.expand(design, written)
+        values = coefficients[:, : matrix.shape[1]] @ matrix.T
+        for start, codes in zip(
+            self.level_starts[written:], design[self.dense + written :], strict=False
+        ):
+            values += coefficients.take(start + codes.astype(np.intp), axis=1)
         return values
 
-    def expand(self, design: np.ndarray) -> np.ndarray:
-        """Return the ordinary (unit, coefficient) matrix, with the indicators written out."""
-        matrix = np.zeros((design.shape[1], self.starts[-1]))
+    def expand(self, design: np.ndarray, categories: int | None = None) -> np.ndarray:
+        """Return the ordinary (unit, coefficient) matrix, with the first categories' indicators, or all."""
+        starts = self.level_starts[: None if categories is None else categories + 1]
+        matrix = np.zeros((design.shape[1], starts[-1]))
         matrix[:, : self.dense] = design[: self.dense].T
-        for start, codes in zip(self.level_starts, design[self.dense :], strict=False):
+        for start, codes in zip(starts[:-1], design[self.dense :], strict=False):
             matrix[np.arange(len(matrix)), start + codes.astype(np.intp)] = 1
         return matrix
 

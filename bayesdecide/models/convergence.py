@@ -63,8 +63,6 @@ class Convergence:
 
 def check(model: Model, samples: Samples, chains: int, sweeps: int) -> Convergence:
     """Measure convergence on units spread through the fitted rows."""
-    from arviz_stats.base import array_stats
-
     x, labels = model.trial.x, model.trial.actions
     if model.trial.roles.continuous:
         labels = (labels[0], (labels[0] + labels[-1]) / 2, labels[-1])
@@ -82,18 +80,35 @@ def check(model: Model, samples: Samples, chains: int, sweeps: int) -> Convergen
     effects = effects[spread > max(0.02 * spread.mean(), 1e-13 * np.abs(means).max())]
     if len(effects) == 0:
         return Convergence(float(means.shape[1]), 1.0, sweeps)
-    # Ranking all probes at once gives arviz-stats' own default statistics, several times sooner.
-    bulk = _normal_scores(effects)
-    tail = _normal_scores(np.abs(effects - np.median(effects, axis=(1, 2), keepdims=True)))
-    if chains == 1:  # its halves must stand in for chains
-        bulk, tail = (
-            each[..., : each.shape[2] // 2 * 2].reshape(len(each), 2, -1) for each in (bulk, tail)
-        )
-    rhat = np.maximum(*(array_stats.rhat(scores, method="split") for scores in (bulk, tail)))
-    ess = array_stats.ess(bulk[::3], method="mean")
-    if np.quantile(ess, 0.25) < 1.25 * LEAST_ESS and np.median(ess) > 0.75 * LEAST_ESS:
-        ess = array_stats.ess(bulk, method="mean")  # too close to call on a third of the probes
+    ess, rhat = mixing(effects)
     return Convergence(float(np.median(ess)), float(np.quantile(rhat, 0.95)), sweeps)
+
+
+def mixing(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bulk ESS and the R-hat (Vehtari et al. 2021) of (quantity, chain, draw) values.
+
+    arviz-stats gives the same one quantity at a time, which would be a tenth of a small fit's time.
+    """
+    half = draws.shape[2] // 2
+    split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+    bulk = _normal_scores(split)
+    tail = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
+    (within, pooled), (tail_within, tail_pooled) = _variances(bulk), _variances(tail)
+    power = np.abs(np.fft.rfft(bulk - bulk.mean(axis=2, keepdims=True), 2 * half)) ** 2
+    covariance = np.fft.irfft(power.mean(axis=1))[:, :half] / half
+    correlation = 1 - (within[:, None] - covariance) / pooled[:, None]
+    correlation[:, 0] = 1
+    # Geyer's sum: pairs of lags count while they are positive, and may never rise.
+    pairs = correlation[:, : half // 2 * 2].reshape(len(draws), -1, 2).sum(axis=2)
+    time, size = 2 * np.minimum.accumulate(pairs, axis=1).clip(0).sum(axis=1) - 1, bulk[0].size
+    ess = size / np.maximum(time, 1 / np.log10(size))
+    return ess, np.sqrt(np.maximum(pooled / within, tail_pooled / tail_within))
+
+
+def _variances(chains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean variance within a chain, and that of all chains together."""
+    within, length = chains.var(axis=2, ddof=1).mean(axis=1), chains.shape[2]
+    return within, within * (length - 1) / length + chains.mean(axis=2).var(axis=1, ddof=1)
 
 
 def _normal_scores(values: np.ndarray) -> np.ndarray:

@@ -29,8 +29,6 @@ class Weights(NamedTuple):
 
 def smoothed(log_ratio: np.ndarray) -> Weights:
     """Return weights in proportion to the exponential of each draw's log ratio."""
-    import arviz_stats  # noqa: F401 (it adds the azstats accessor)
-
     if not np.isfinite(log_ratio).all():
         return Weights(np.full(len(log_ratio), 1 / len(log_ratio)), np.inf)
     tail = np.sort(log_ratio)[-int(3 * np.sqrt(len(log_ratio))) - 1 :]
@@ -38,6 +36,8 @@ def smoothed(log_ratio: np.ndarray) -> Weights:
     # The shape ignores the tail's size, so it is noise for weights that hardly differ or that repeat.
     if raw.effective > _EVEN * len(log_ratio) or len(np.unique(tail.round(8))) < len(tail) / 2:
         return raw
+    import arviz_stats  # noqa: F401 (it adds the azstats accessor)
+
     # psislw negates its input, because it was written to leave a row out.
     with np.errstate(all="ignore"):
         log_weights, k = xr.DataArray(-log_ratio, dims="draw").azstats.psislw(dim="draw")

@@ -99,6 +99,30 @@ class ResponseModel(Model):
     def replay(self, samples: Samples, seed: int = 0) -> ResponseReplay:
         return ResponseReplay(self, samples, seed)
 
+    def averaged(self, samples: Samples) -> Samples | None:
+        if not self.family.additive or self.trial.position("cluster") is not None:
+            return None
+        one = {
+            name: own.mean(axis=0, keepdims=True)
+            for name, own in samples.items()
+            if "_term_" not in name
+        }
+        for name in (name for name in self.layouts if f"{name}_term_owner" in samples):
+            owner, factors, coefficient = (samples[f"{name}_term_{key}"] for key in TERM_ARRAYS)
+            used = owner >= 0
+            terms = np.column_stack([owner[used], np.sort(factors[used])])
+            terms, which = np.unique(terms, axis=0, return_inverse=True)
+            merged = (
+                terms[:, 0],
+                terms[:, 1:],
+                np.bincount(which.ravel(), coefficient[used], len(terms)) / len(owner),
+            )
+            one |= {
+                f"{name}_term_{key}": own[None].copy()
+                for key, own in zip(TERM_ARRAYS, merged, strict=True)
+            }
+        return one
+
     def sample(self, run: Run) -> tuple[Samples, Convergence, list[Diagnostic]]:
         if run.nuts:
             from bayesdecide.models.nuts import sample_nuts

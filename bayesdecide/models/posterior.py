@@ -19,7 +19,7 @@ from bayesdecide.core.evidence import Evidence, PlugIn, Response
 from bayesdecide.core.features import encode
 from bayesdecide.core.labels import labelled
 from bayesdecide.core.noise import keyed_scores, unit_keys
-from bayesdecide.core.parallel import in_parallel, single_threaded_blas
+from bayesdecide.core.parallel import in_parallel, runs, single_threaded_blas
 from bayesdecide.core.support import Gap, Support
 from bayesdecide.core.tables import as_frame
 from bayesdecide.core.text import count, listing, number
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     import pymc
 
 _MOST_BYTES = 4e9
-_DOSE_GRID = 33
+_DOSE_GRID, _MEAN_TILE = 33, 4096
 
 
 class Posterior(Shown, Evidence):
@@ -296,6 +296,15 @@ class Posterior(Shown, Evidence):
     def respond(self, encoded: np.ndarray) -> Response:
         return self._replay(encoded)
 
+    def mean_forecast(self, encoded: np.ndarray) -> list[Distribution]:
+        if self._mean_replay is None:
+            return super().mean_forecast(encoded)
+        response = self._mean_replay(encoded)
+        return [response(action).averaged() for action in self.actions]
+
+    def mean_tiles(self, units: int) -> list[slice]:
+        return self.tiles(units) if self._mean_replay is None else runs(units, _MEAN_TILE)
+
     def average_outcome(self, encoded: np.ndarray, weight: np.ndarray) -> np.ndarray:
         quick = self.model.average(self._replay, encoded, weight, self.actions)
         return super().average_outcome(encoded, weight) if quick is None else quick
@@ -316,6 +325,11 @@ class Posterior(Shown, Evidence):
     @cached_property
     def _replay(self) -> Replay:
         return self.model.replay(self.samples, self.seed)
+
+    @cached_property
+    def _mean_replay(self) -> Replay | None:
+        one = self.model.averaged(self.samples)
+        return None if one is None else self.model.replay(one)
 
     @cached_property
     def _support(self) -> Support:

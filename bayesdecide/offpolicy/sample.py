@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from bayesdecide.core.amounts import Units
 from bayesdecide.core.choices import Choice
+from bayesdecide.core.parallel import runs
 from bayesdecide.core.trial import Trial
 
 _TILE_CELLS = 2**21
@@ -91,8 +92,7 @@ class Sample:
 
     def tiles(self) -> list[slice]:
         """Cut the rows into runs whose tables are small."""
-        width = max(1, _TILE_CELLS // max(self.logged.actions, 8))
-        return [slice(start, min(start + width, len(self))) for start in range(0, len(self), width)]
+        return runs(len(self), _TILE_CELLS // max(self.logged.actions, 8))
 
     def subset(self, rows: np.ndarray) -> "Sample":
         """Return some of the rows."""

@@ -11,7 +11,7 @@ from bayesdecide.models.factors import FACTORS_PER_TERM, Catalogue
 from bayesdecide.models.gibbs.births import lean
 from bayesdecide.models.gibbs.joint import empty_set
 from bayesdecide.models.gibbs.proposals import menu_of
-from bayesdecide.models.gibbs.rows import project, subtract
+from bayesdecide.models.gibbs.rows import fill_terms, project, subtract
 from bayesdecide.models.gibbs.state import CHUNK, EMPTY, SLOTS, Moments, Parameters, Rows
 from bayesdecide.models.gibbs.sweep import sweep
 from bayesdecide.models.gibbs.terms import idle_search
@@ -74,6 +74,13 @@ class ResponseChain:
         self._search = idle_search(layout, self._menu)
         # Where rows are many, passes that do not touch them are nearly free.
         self._passes = 2 if units > 4 * self.width else 1
+        self.searching = 1.0  # the share of sweeps that try moves on the product terms
+
+    def start_from(self, other: "ResponseChain") -> None:
+        """Take over the state of a chain on other rows. `set_weights` must follow."""
+        self.restore(other.snapshot())
+        self._search.births.promise[:] = other._search.births.promise
+        fill_terms(self.rows, self._menu.row, self._menu.form, self.now.owner, self.now.factors)
 
     def set_weights(self, weight: np.ndarray) -> None:
         """Give the rows new weights. `set_response` must follow."""
@@ -104,6 +111,9 @@ class ResponseChain:
     def sweep(self, precision: np.ndarray | float, explain: bool = False) -> np.ndarray:
         """Update all parameters, and if asked return each action's explained sum of squares."""
         self.moments.precision[:] = precision
+        searching = bool(self._search.effort[0]) and (
+            self.searching == 1 or self.rng.random() < self.searching
+        )
         explained = np.empty(len(self.moments.precision) * explain)
         sweep(
             self.rng,
@@ -115,6 +125,7 @@ class ResponseChain:
             self._chosen,
             self._search,
             self._passes,
+            searching,
             explained,
         )
         return explained

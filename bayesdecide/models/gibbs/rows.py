@@ -1,5 +1,6 @@
 """Passes over the rows: the only kernels whose cost grows with the data."""
 
+import numba
 import numpy as np
 
 from bayesdecide.models.factors import FACTORS_PER_TERM
@@ -46,6 +47,48 @@ def fill_term(
 
 
 @kernel
+def fill_terms(
+    rows: Rows, row: np.ndarray, form: np.ndarray, owner: np.ndarray, factors: np.ndarray
+) -> None:
+    """Write the values of every term in use."""
+    for slot in range(len(owner)):
+        if owner[slot] != EMPTY:
+            fill_term(rows.design, row, form, factors[slot], np.int64(0), rows.terms[slot])
+
+
+@inner
+def _next(rows: Rows, marks: np.ndarray, column: int) -> int:
+    """Return the first marked column after this one that is no category's level, or one past the last."""
+    column += 1
+    while column < len(marks):
+        if column == rows.level_starts[0] < rows.level_starts[-1]:
+            column = rows.level_starts[-1]
+        elif marks[column]:
+            return column
+        else:
+            column += 1
+    return len(marks)
+
+
+@inner
+def _four(rows: Rows, marks: np.ndarray, a: int) -> tuple[int, int, int, int]:
+    """Return the three marked columns after a, with a in the place of any that lack, and the next.
+
+    Four at a time share the loads and stores of the vector, which doubles a pass's speed.
+    """
+    b = _next(rows, marks, a)
+    c = _next(rows, marks, b)
+    d, end = _next(rows, marks, c), len(marks)
+    return b if b < end else a, c if c < end else a, d if d < end else a, _next(rows, marks, d)
+
+
+@numba.njit(inline="always")  # without reference counts, a true call could not return a view
+def _values(rows: Rows, column: int, first: int) -> np.ndarray:
+    slot = column - rows.level_starts[-1]
+    return (rows.design[column] if slot < 0 else rows.terms[slot])[first:]
+
+
+@kernel
 def project(
     rows: Rows, vector: np.ndarray, wanted: np.ndarray, span: np.ndarray, out: np.ndarray
 ) -> None:
@@ -61,11 +104,22 @@ def project(
             weight, part = rows.weight[first:last], vector[first:last]
             for i in range(len(part)):
                 weighted[i] = np.float64(weight[i]) * part[i]
-            for column in range(len(wanted)):
-                if wanted[column] and not starts[0] <= column < starts[-1]:
-                    slot = column - starts[-1]
-                    values = rows.design[column] if slot < 0 else rows.terms[slot]
-                    sums[column] += dot(values[first:last], weighted)
+            a = _next(rows, wanted, np.int64(-1))
+            while a < len(wanted):
+                b, c, d, following = _four(rows, wanted, a)
+                of_a, of_b = _values(rows, a, first), _values(rows, b, first)
+                of_c, of_d = _values(rows, c, first), _values(rows, d, first)
+                sum_a = sum_b = sum_c = sum_d = 0.0
+                for i in range(len(part)):
+                    sum_a += of_a[i] * weighted[i]
+                    sum_b += of_b[i] * weighted[i]
+                    sum_c += of_c[i] * weighted[i]
+                    sum_d += of_d[i] * weighted[i]
+                sums[a] += sum_a
+                sums[b] += sum_b * (b != a)
+                sums[c] += sum_c * (c != a)
+                sums[d] += sum_d * (d != a)
+                a = following
             for category in range(len(starts) - 1):
                 if wanted[starts[category]]:  # a category is wanted whole or not at all
                     codes = rows.design[starts[0] + category, first:last]
@@ -85,12 +139,16 @@ def subtract(rows: Rows, weights: np.ndarray, start: np.ndarray, out: np.ndarray
             part, source = out[first:last], start[first:last]
             for i in range(len(part)):
                 part[i] = source[i]
-            for column in range(len(own)):
-                if own[column] != 0 and not starts[0] <= column < starts[-1]:
-                    slot, weight = column - starts[-1], np.float32(own[column])
-                    values = (rows.design[column] if slot < 0 else rows.terms[slot])[first:last]
-                    for i in range(len(part)):
-                        part[i] -= weight * values[i]
+            a = _next(rows, own, np.int64(-1))
+            while a < len(own):
+                b, c, d, following = _four(rows, own, a)
+                of_a, of_b = _values(rows, a, first), _values(rows, b, first)
+                of_c, of_d = _values(rows, c, first), _values(rows, d, first)
+                by_a, by_b = np.float32(own[a]), np.float32(own[b] * (b != a))
+                by_c, by_d = np.float32(own[c] * (c != a)), np.float32(own[d] * (d != a))
+                for i in range(len(part)):
+                    part[i] -= by_a * of_a[i] + by_b * of_b[i] + by_c * of_c[i] + by_d * of_d[i]
+                a = following
             for category in range(len(starts) - 1):
                 codes = rows.design[starts[0] + category, first:last]
                 levels = own[starts[category] :]

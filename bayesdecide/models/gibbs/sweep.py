@@ -36,9 +36,10 @@ def sweep(
     chosen: WorkingSet,
     search: Search,
     passes: int,
+    searching: bool,
     explained: np.ndarray,
 ) -> None:
-    """Update the scales and coefficients `passes` times and the product terms once.
+    """Update the scales and coefficients `passes` times, and if `searching` the product terms once.
 
     Every step is reversible, and a coin decides whether they run forward or backward, which makes
     the whole reversible. `explained` receives each action's drop in the sum of squares, unless it
@@ -57,7 +58,7 @@ def sweep(
             update_term_scales(rng, layout, now)
         else:
             smooth, size = open_set(layout, moments, now, chosen, live)
-            if lap == 0 and search.effort[0] > 0:
+            if lap == 0 and searching:
                 size = move_terms(rng, menu, rows, moments, now, chosen, search, smooth, size)
                 live = _live_columns(now)
             close_set(rng, moments, now, chosen, size)
