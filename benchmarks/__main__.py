@@ -24,6 +24,8 @@ NAMES = (
     "tails",
     "networks",
     "offpolicy",
+    "partitions",
+    "survey",
 )
 
 chosen = sys.argv[1:] or NAMES

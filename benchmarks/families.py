@@ -7,7 +7,6 @@ that it finishes, warm-up included, is counted as a fully independent draw.
 import time
 
 import numpy as np
-import nutpie
 from scipy.special import expit
 
 import bayesdecide as bd
@@ -30,6 +29,8 @@ OUTCOMES = {
 
 
 def iterations_a_second(model, seconds):
+    import nutpie
+
     compiled = nutpie.compile_pymc_model(model)
     sampler = nutpie.sample(
         compiled, chains=2, draws=10_000, seed=1, progress_bar=False, blocking=False

@@ -1,28 +1,48 @@
-"""The demo as a command, with cold and then warm caches"""
+"""Starting a command, against importing pandas and PyMC"""
 
 import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
+from statistics import median
 
+import bayesdecide as bd
 from benchmarks.measures import timed
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {
-            "NUMBA_CACHE_DIR": f"{folder}/numba",
-            "MPLCONFIGDIR": f"{folder}/mpl",
-        }
-        commands = {
-            "demo, first run": ["-m", "bayesdecide", "demo", "--out", folder],
-            "demo, second run": ["-m", "bayesdecide", "demo", "--out", folder],
-            "--help": ["-m", "bayesdecide", "--help"],
-            "importing PyMC, for scale": ["-c", "import pymc"],
-        }
-        for name, arguments in commands.items():
-            command = [sys.executable, *arguments]
-            _, seconds = timed(
-                subprocess.run, command, env=environment, check=True, capture_output=True
+        caches = {"NUMBA_CACHE_DIR": f"{folder}/numba", "MPLCONFIGDIR": f"{folder}/mpl"}
+        environment = os.environ | caches
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # it would slow the peers' imports most
+
+        def seconds(*arguments):
+            command = [sys.executable, *map(str, arguments)]
+            return timed(subprocess.run, command, env=environment, check=True, capture_output=True)[
+                1
+            ]
+
+        trial, rule, units = (
+            bd.datasets.supported_work(),
+            Path(folder, "rule.json"),
+            Path(folder, "units.csv"),
+        )
+        losses = trial[["age"]].assign(none=30).rename(columns={"age": "training"})
+        bd.save(bd.solve(losses, trial[["age", "school"]], rule=bd.rules.Tree()), rule)
+        trial.to_csv(units, index=False)
+        ours = ["-m", "bayesdecide"]
+        demo = [*ours, "demo", "--out", folder]
+        print(f"demo, with cold caches: {seconds(*demo):.1f} s", flush=True)
+        for name, arguments, peer, repeats in [
+            ("import bayesdecide", ["-c", "import bayesdecide"], "pandas", 9),
+            ("--help", [*ours, "--help"], "pandas", 9),
+            ("applying a rule", [*ours, "apply", rule, units, "--out", folder], "pandas", 9),
+            ("demo", demo, "pymc", 3),
+        ]:
+            pairs = [(seconds(*arguments), seconds("-c", f"import {peer}")) for _ in range(repeats)]
+            own, theirs = map(median, zip(*pairs, strict=True))
+            print(
+                f"{name}: {own:.2f} s, {own / theirs:.2f} times importing {peer} ({theirs:.2f} s)",
+                flush=True,
             )
-            print(f"{name}: {seconds:.1f} s", flush=True)

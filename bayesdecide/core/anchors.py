@@ -53,7 +53,7 @@ def through_anchors(parameters: Parameters, exact: Callable[[Parameters], Exact]
         found = _polynomial(places, powers, weights)
         result = found if result is None else np.where(poor, found, result)
         poor &= ~(
-            missed <= _TOLERANCE * found[::8].std(axis=0) + 3 * error + 1e-12 * np.abs(centre)
+            missed <= _TOLERANCE * found[::8].std(axis=0) + 1.5 * error + 1e-12 * np.abs(centre)
         )
         if not poor.any():
             return result

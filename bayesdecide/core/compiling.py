@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,11 @@ def compilers(sources: Iterable[Path], **options: Any) -> tuple[Decorator, Decor
 
     def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         function.__qualname__ += f"_{digest}"
-        return numba.njit(cache=True, nogil=True, **options)(function)
+        compiled = numba.njit(nogil=True, **options)(function)
+        # numba tries the package's folder and then the user's. With neither, each process compiles.
+        with suppress(RuntimeError):
+            compiled.enable_caching()
+        return compiled
 
     hidden: dict[str, Any] = options | {"no_cpython_wrapper": True}
     return kernel, numba.njit(**hidden)

@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8  # each holds a tile of draws, and past this the interpreter lock is the limit
+_REUSED_BYTES = 30 * 2**20
 _LOCK = threading.Lock()
 _holders: list[Any] = []
 
@@ -31,6 +33,9 @@ def in_parallel(
     error or an interrupt `on_failure` is called to ask long jobs to stop.
     """
     threads = min(cores(), _MOST_THREADS)
+    # Once glibc has freed a block this large it reuses smaller ones. Until then it maps each tile's
+    # arrays afresh, which takes longer than the arithmetic on them.
+    np.empty(_REUSED_BYTES, np.uint8)
     with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
         try:

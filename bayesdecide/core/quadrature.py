@@ -63,7 +63,8 @@ def integrate(function: Function, quantile: Function, draws: int, family: str) -
             unsettled &= ~fits
         if not unsettled.any():
             break
-    return result, errors
+    # A jump settles slowly, so its last change understates its error.
+    return result, errors * (1 + unsettled)
 
 
 def _smoothed(values: np.ndarray, quantile: Function) -> np.ndarray:

@@ -52,6 +52,8 @@ def is_missing(values: pd.Series) -> np.ndarray:
     """Tell which cells are empty, counting blank text as empty."""
     if pd.api.types.is_numeric_dtype(values):
         return values.isna().to_numpy()
+    if isinstance(values.dtype, pd.StringDtype):
+        return (values.isna() | values.str.strip().eq("")).to_numpy(bool)
     codes, distinct = pd.factorize(values)
     blank = [isinstance(value, str) and not value.strip() for value in distinct]
     return np.array([*blank, True])[codes]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 
 from bayesdecide.core.display import Shown
 from bayesdecide.core.text import number
@@ -84,6 +83,8 @@ class ConfoundingBounds(Shown):
         return f"{self.headline}\n\n{self.to_frame().to_string(float_format=number)}"
 
     def _crossing(self, end: int) -> float:
+        from scipy.optimize import brentq
+
         def least(log_gamma: float) -> float:
             return self._parts.extreme(np.exp(log_gamma), -1)[end]
 

@@ -209,7 +209,12 @@ class Problem:
         open_risk = np.where(self.allowed[:, tile], risk, np.inf)
         least = open_risk.min(axis=-2)
         tied = open_risk[..., self.baseline, :] <= least + _ROUNDING * np.abs(least)
-        return np.where(tied, self.baseline, open_risk.argmin(axis=-2))
+        # The first of the least, as argmin gives; but that is slow across a short axis.
+        from_end = np.arange(len(self.allowed), 0, -1, np.min_scalar_type(len(self.allowed)))[
+            :, None
+        ]
+        first = len(self.allowed) - ((open_risk == least[..., None, :]) * from_end).max(axis=-2)
+        return np.where(tied, self.baseline, first.astype(np.intp))
 
     def solve(
         self, tile: slice, given: np.ndarray | None = None, lottery: np.ndarray | None = None

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import pandas as pd
+import pyarrow
+from pyarrow import compute
 
-_FORMULA = r"\s*[=+\-@]|[\t\r]"
-_NUMBER = r"\s*[+-]?[\d.,]*([eE][+-]?\d+)?\s*"
+_FORMULA = r"^([\s\p{Z}\v\x1c-\x1f\x85]*[=+\-@]|[\t\r])"
+_NUMBER = r"^\s*[+-]?[\d.,]*([eE][+-]?\d+)?\s*$"
 
 
 def beside(cells: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
@@ -25,6 +27,10 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 def _inert(cells: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(cells):
         return cells
-    text = cells.astype("string")
-    runs = text.str.match(f"(?:{_FORMULA})") & ~text.str.fullmatch(_NUMBER)
-    return text.mask(runs.fillna(False), "'" + text)
+    text = cells.astype("string[pyarrow]")
+    arrow = pyarrow.array(text)
+    runs = compute.and_not(
+        *(compute.match_substring_regex(arrow, own) for own in (_FORMULA, _NUMBER))
+    )
+    runs = runs.fill_null(False).to_numpy(zero_copy_only=False)
+    return text.mask(runs, "'" + text) if runs.any() else text

@@ -11,11 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import charset_normalizer
-import clevercsv
 import pandas as pd
 import pyarrow
 import pyarrow.csv
-import pyarrow.parquet
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import is_missing
@@ -59,7 +57,8 @@ def read_table(path: Path, named: Sequence[str], optional: Sequence[str] = ()) -
     table = respelled(table, [*named, *optional])
     missing = pd.DataFrame({i: is_missing(table.iloc[:, i]) for i in range(table.shape[1])})
     unnamed = (table.columns == "") & missing.all().to_numpy()
-    return table.loc[~missing.all(axis=1).to_numpy(), ~unnamed]
+    blank = missing.all(axis=1).to_numpy()
+    return table.loc[~blank if blank.any() else slice(None), ~unnamed]
 
 
 def respelled(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -71,7 +70,9 @@ def respelled(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 def _refuse_too_large(path: Path, suffix: str) -> None:
     """Find a file's size when unpacked, without holding it."""
     if _TYPED.get(suffix) is pd.read_parquet:
-        about = pyarrow.parquet.read_metadata(path)
+        from pyarrow.parquet import read_metadata
+
+        about = read_metadata(path)
         if (cells := about.num_rows * about.num_columns) > MOST_CELLS:
             raise InputError(
                 f"{path} has {cells:,} cells, and the limit is {MOST_CELLS:,}. Keep only the "
@@ -135,6 +136,22 @@ def _workbook(path: Path, named: Sequence[str]) -> pd.DataFrame:
 
 def _delimited(path: Path, named: Sequence[str]) -> pd.DataFrame:
     data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    encoding = _encoding(data, path)
+    text = io.TextIOWrapper(io.BytesIO(data), "utf_8_sig" if encoding == "utf_8" else encoding)
+    lines = list(islice(text, _HEADER_WITHIN))
+    delimiter = max("\t,;|", key=lambda mark: _header_cells(lines, mark, named))
+    text.seek(0)
+    rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+    seen: list[list[str]] = []
+    _header_row((seen.append(row) or row for row in rows), named, path)  # type: ignore[func-returns-value]
+    if not any(line.strip() for line in text):
+        raise InputError(f"{path} has a header but no rows.")
+    table = _body(data, encoding, delimiter, len(seen[-1]), rows.line_num, path)
+    table.attrs["delimiter"] = delimiter
+    return table.set_axis([name.strip() for name in seen[-1]], axis=1)
+
+
+def _encoding(data: bytes, path: Path) -> str:
     matches = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
     )
@@ -142,25 +159,21 @@ def _delimited(path: Path, named: Sequence[str]) -> pd.DataFrame:
     match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
     if match is None:
         raise InputError(f"{path} is not text in a known encoding. Save it as CSV in UTF-8.")
-    text = io.StringIO(str(match), newline=None)
-    lines = list(islice(text, 2 * _HEADER_WITHIN))
-    # A title would mislead the sniffer, so it sees the lines from the likeliest header on.
-    held = [sum(plain(name) in plain(line) for name in named) for line in lines[:_HEADER_WITHIN]]
-    sample = "".join(lines[held.index(max(held)) :]) if lines else ""
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
-    delimiter = (dialect and dialect.delimiter) or "\t"
-    text.seek(0)
-    rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-    seen: list[list[str]] = []
-    _header_row((seen.append(row) or row for row in rows), named, path)  # type: ignore[func-returns-value]
-    table = _body(text.read(), delimiter, len(seen[-1]), rows.line_num + 1, path)
-    table.attrs["delimiter"] = delimiter
-    return table.set_axis([name.strip() for name in seen[-1]], axis=1)
+    return match.encoding
 
 
-def _body(text: str, delimiter: str, width: int, first_line: int, path: Path) -> pd.DataFrame:
-    if not text.strip():
-        raise InputError(f"{path} has a header but no rows.")
+def _header_cells(lines: list[str], delimiter: str, named: Sequence[str]) -> tuple[int, int]:
+    """Return the most named columns that a delimiter sets apart in a line, and that line's cells."""
+    wanted, rows = (
+        set(map(plain, named)),
+        csv.reader(lines, delimiter=delimiter, skipinitialspace=True),
+    )
+    return max(((len(wanted & set(map(plain, row))), len(row)) for row in rows), default=(0, 0))
+
+
+def _body(
+    data: bytes, encoding: str, delimiter: str, width: int, skipped: int, path: Path
+) -> pd.DataFrame:
     uneven = []
 
     def refuse_unless_blank(row: Any) -> str:
@@ -170,8 +183,10 @@ def _body(text: str, delimiter: str, width: int, first_line: int, path: Path) ->
 
     names = [str(index) for index in range(width)]
     table = pyarrow.csv.read_csv(
-        io.BytesIO(text.encode()),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+        pyarrow.BufferReader(data),
+        pyarrow.csv.ReadOptions(
+            column_names=names, use_threads=False, skip_rows=skipped, encoding=encoding
+        ),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
             newlines_in_values=True,
@@ -182,8 +197,8 @@ def _body(text: str, delimiter: str, width: int, first_line: int, path: Path) ->
     ).to_pandas()
     if uneven:
         raise InputError(
-            f"Row {uneven[0].number + first_line - 1} of {path} has {uneven[0].actual_columns} cells "
+            f"Row {uneven[0].number} of {path} has {uneven[0].actual_columns} cells "
             f"where the header has {width}: {uneven[0].text[:80]!r}. Quote cells that hold "
             f"{delimiter!r}, and remove notes and cut-off rows."
         )
-    return table.set_axis(table.index + first_line)
+    return table.set_axis(table.index + skipped + 1)

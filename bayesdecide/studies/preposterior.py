@@ -85,10 +85,9 @@ class Preposterior:
         return later.mean(axis=0), later
 
     def _gain(self, tables: np.ndarray, now: np.ndarray, later: np.ndarray) -> float:
-        before, after = (
-            np.take_along_axis(tables, each[:, None], 1)[:, 0] for each in (now, later)
-        )
-        return float(np.mean((before - after) * self.problem.weight))
+        starts = np.arange(len(tables))[:, None] * tables[0].size + np.arange(tables.shape[2])
+        before, after = (tables.take(starts + each * tables.shape[2]) for each in (now, later))
+        return float(np.mean((before - after) @ self.problem.weight) / tables.shape[2])
 
 
 def with_noise(values: np.ndarray, deviation: np.ndarray | float) -> np.ndarray:
