@@ -18,10 +18,8 @@ def logged(rows, actions):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(rows, 5)), columns=FEATURES)
     chances = rng.dirichlet(np.full(actions, 5.0))
-    item, wanted = (
-        rng.choice(actions, rows, p=chances),
-        (np.abs(table["x0"]) * 7).astype(int) % actions,
-    )
+    item = rng.choice(actions, rows, p=chances)
+    wanted = (np.abs(table["x0"]) * 7).astype(int) % actions
     rate = 0.05 + 0.05 * (item == wanted) + 0.02 * (table["x1"] > 0)
     return table.assign(
         item=item, chance=chances[item], click=1 * (rng.random(rows) < rate)

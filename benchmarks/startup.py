@@ -23,11 +23,9 @@ def main():
                 1
             ]
 
-        trial, rule, units = (
-            bd.datasets.supported_work(),
-            Path(folder, "rule.json"),
-            Path(folder, "units.csv"),
-        )
+        trial = bd.datasets.supported_work()
+        rule = Path(folder, "rule.json")
+        units = Path(folder, "units.csv")
         losses = trial[["age"]].assign(none=30).rename(columns={"age": "training"})
         bd.save(bd.solve(losses, trial[["age", "school"]], rule=bd.rules.Tree()), rule)
         trial.to_csv(units, index=False)

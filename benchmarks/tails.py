@@ -36,10 +36,8 @@ def main():
         table = xr.DataArray(
             gaps[..., None] * [0, 1], {"action": [0, 1]}, ("draw", "unit", "action")
         )
-        given, options = (
-            (bd.Draws(expected=table), bd.losses.NetBenefit(-1)),
-            {"criterion": bd.criteria.CVaR(LEVEL), "progress": False},
-        )
+        given = (bd.Draws(expected=table), bd.losses.NetBenefit(-1))
+        options = {"criterion": bd.criteria.CVaR(LEVEL), "progress": False}
         mixed, ours = timed(bd.decide, *given, randomize=True, **options)
         single, whole = timed(bd.decide, *given, **options)
         value = mixed.regret["criterion"].iloc[0]

@@ -11,11 +11,9 @@ import pandas as pd
 
 import bayesdecide as bd
 
-folder, clicks, rows = (
-    Path(os.environ["BAYESDECIDE_DATA"], "open_bandit"),
-    bd.losses.NetBenefit(1),
-    {},
-)
+folder = Path(os.environ["BAYESDECIDE_DATA"], "open_bandit")
+clicks = bd.losses.NetBenefit(1)
+rows = {}
 for campaign in ("men", "women"):
     log, random = (pd.read_csv(folder / f"{name}_{campaign}.csv.gz") for name in ("bts", "random"))
     features = ["position", *log.filter(like="user_feature")]

@@ -53,9 +53,8 @@ print(
     "the posterior, 0.291 as published.\n"
 )
 
-loss = bd.losses.NetBenefit(
-    100, cost={"invited": 5}
-)  # a policy sold is taken to be worth twenty sessions
+# A policy sold is taken to be worth twenty sessions.
+loss = bd.losses.NetBenefit(100, cost={"invited": 5})
 rule = bd.rules.Tree(2, features=["age", "named by"], min_leaf=100)
 units = table.assign(**{"named by": edges["named_friend"].value_counts()}).fillna({"named by": 0})
 decision = bd.decide(

@@ -30,10 +30,8 @@ def build(data, outcome, action, features):
                 axis=1
             )
 
-        chance, amount = (
-            pm.math.sigmoid(linear("earns")),
-            np.mean(y[y > 0]) * pm.math.exp(linear("amount")),
-        )
+        chance = pm.math.sigmoid(linear("earns"))
+        amount = np.mean(y[y > 0]) * pm.math.exp(linear("amount"))
         shape = pm.LogNormal("shape", 0.5, 0.75)
         pm.HurdleGamma("outcome", psi=chance, alpha=shape, beta=shape / amount, observed=y)
     return model

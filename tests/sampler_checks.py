@@ -38,6 +38,7 @@ def unit_family(name) -> Family:
     constants = {
         "bernoulli": (-0.5,),
         "binomial": (-0.5,),
+        "beta_binomial": (-0.5,),
         "poisson": (1.0, 0.5, 1.0),
         "gamma": (1.0, 0.5),
     }
@@ -61,7 +62,11 @@ def small_model(name, priors, rows=80):
         }
     )
     trial = read_trial(
-        table.assign(n=4), "y", "a", ["x", "z", "g"], trials="n" if name == "binomial" else None
+        table.assign(n=4),
+        "y",
+        "a",
+        ["x", "z", "g"],
+        trials="n" if FAMILIES[name].has_trials else None,
     )
     y = trial.y + (name in ("gamma", "lognormal"))
     return ResponseModel.build(replace(trial, y=y), unit_family(name), priors)

@@ -49,10 +49,8 @@ def test_the_demo_writes_four_files_that_agree(tmp_path):
     result = CliRunner().invoke(main, ["demo", "--out", str(tmp_path)])
     assert result.exit_code == 0
     assert "LaLonde" in result.output
-    actions, summary = (
-        pd.read_csv(tmp_path / "actions.csv"),
-        json.loads((tmp_path / "summary.json").read_text()),
-    )
+    actions = pd.read_csv(tmp_path / "actions.csv")
+    summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["actions"] == actions["action"].value_counts().to_dict()
     again = bd.decide(
         bd.load(tmp_path / "fit.nc"), bd.losses.NetBenefit(1, cost={"training": 1500})
@@ -283,10 +281,8 @@ def test_a_rule_is_learned_checked_and_recognised_by_its_file(path, tmp_path):
     known = ["--propensity", "Control=0.5", "--propensity", "treated=0.5"]
     result = run(path, "--empirical", "--depth", "1", *known, command="evaluate")
     assert result.exit_code == 0, result.output
-    rule, summary = (
-        shutil.copy(tmp_path / "out" / "rule.json", tmp_path),
-        tmp_path / "out" / "summary.json",
-    )
+    rule = shutil.copy(tmp_path / "out" / "rule.json", tmp_path)
+    summary = tmp_path / "out" / "summary.json"
     assert json.loads(summary.read_text())["evaluation"]["basis"] == "successive folds"
     for table, basis, verdict in (
         (trial()[::-1], "in sample", "experiment"),

@@ -47,10 +47,8 @@ CHANGES = {
 
 def kinds_of_evidence():
     table = trial(150).assign(age=lambda t: t["age"] // 10, score=lambda t: t["score"].round())
-    roles, units = (
-        {"outcome": "y", "action": "arm", "features": ["age", "score", "site"]},
-        table.head(30),
-    )
+    roles = {"outcome": "y", "action": "arm", "features": ["age", "score", "site"]}
+    units = table.head(30)
     posterior, other = (fit(table, seed=seed).thinned(40) for seed in (1, 2))
     means = posterior.expected_outcome(units)
     middle = means.mean(["chain", "draw"]).to_pandas()
@@ -72,10 +70,8 @@ def kinds_of_evidence():
 def test_the_manuals_table_is_what_happens():
     columns = {}
     for name, (evidence, units) in kinds_of_evidence().items():
-        options, cells = (
-            {"rule": Threshold(ASKED), "time_limit": 1, "progress": False},
-            columns.setdefault(name, {}),
-        )
+        options = {"rule": Threshold(ASKED), "time_limit": 1, "progress": False}
+        cells = columns.setdefault(name, {})
         for option, values in CHANGES.items():
             for value in values:
                 row = "`randomize=True`" if value is True else f"`{type(value).__name__}`"

@@ -174,14 +174,10 @@ def test_randomised_cvar_under_a_capacity_equals_the_linear_program():
         np.append(np.zeros(draws), 20.5),
         bounds=[(0, 1)] * units + [(None, None)] + [(0, None)] * draws,
     )
-    evidence, options = (
-        draws_of(gaps[..., None] * [0, 1]),
-        {"constraints": Capacity(1, count=20.5), "criterion": CVaR(0.9)},
-    )
-    mixed, single = (
-        bd.decide(evidence, COST, randomize=True, **options),
-        bd.decide(evidence, COST, **options),
-    )
+    evidence = draws_of(gaps[..., None] * [0, 1])
+    options = {"constraints": Capacity(1, count=20.5), "criterion": CVaR(0.9)}
+    mixed = bd.decide(evidence, COST, randomize=True, **options)
+    single = bd.decide(evidence, COST, **options)
     assert mixed.regret["criterion"].iloc[0] == pytest.approx(exact.fun, abs=1e-5)
     assert mixed.probabilities[1].sum() == pytest.approx(20.5, abs=1e-4)
     assert (
@@ -237,10 +233,8 @@ def test_manskis_bounds():
         }
     )
     roles = {"outcome": "y", "action": "arm", "limits": (0, 1), "features": ["site"]}
-    free, trial = (
-        bd.Bounds.manski(table, **roles),
-        bd.Bounds.manski(table, **roles, randomised=True),
-    )
+    free = bd.Bounds.manski(table, **roles)
+    trial = bd.Bounds.manski(table, **roles, randomised=True)
     assert [*free.lower.iloc[0], *free.upper.iloc[0]] == pytest.approx([0.1, 0.3, 0.8, 0.9])
     assert [*trial.lower.iloc[0], *trial.upper.iloc[0]] == pytest.approx(
         [1 / 4, 3 / 6, 2 / 4, 5 / 6]
@@ -259,10 +253,8 @@ def test_brainards_caution_and_diversification():
     )
     decision = bd.decide(one, bd.losses.Quadratic(1))
     assert (decision.actions[0], decision.regret["risk"].iloc[0]) == (0.8, pytest.approx(0.2))
-    mean, covariance = (
-        pd.Series({"rate": 1.0, "tax": 1.0}),
-        pd.DataFrame([[1, 0], [0, 0.5]], ["tax", "rate"], ["tax", "rate"]),
-    )
+    mean = pd.Series({"rate": 1.0, "tax": 1.0})
+    covariance = pd.DataFrame([[1, 0], [0, 0.5]], ["tax", "rate"], ["tax", "rate"])
     mixes = {f"{r:g}, {t:g}": (r, t) for r, t in product(np.arange(0, 1.01, 0.125), repeat=2)}
     two = bd.Estimate(
         mean,
@@ -303,10 +295,8 @@ def test_several_priors_are_scenarios(posterior, data):
         "open": posterior,
         "sceptical": fit(data, effect_prior=bd.EffectPrior("treated", -0.2, 0.2), draws=200),
     }
-    loss, units = (
-        bd.losses.ExponentialUtility(value=1, risk_aversion=0.3, cost={"treated": 0.5}),
-        data.head(9),
-    )
+    loss = bd.losses.ExponentialUtility(value=1, risk_aversion=0.3, cost={"treated": 0.5})
+    units = data.head(9)
     risks = np.array([bd.decide(each, loss, units).risk for each in priors.values()])
     given = np.array(list(product((0, 1), repeat=9)))
     totals = risks[:, np.arange(9), given].mean(axis=2).T
@@ -337,16 +327,12 @@ def test_a_study_reruns_the_criterion(posterior, data):
 
 def test_the_worst_weights_equal_a_linear_program():
     rng = np.random.default_rng(0)
-    harm, arm, weight, inverse = (
-        rng.normal(size=30),
-        rng.integers(3, size=30),
-        rng.uniform(1, 2, 30),
-        1 / rng.uniform(0.1, 1, 30),
-    )
-    totals, ends = (
-        weight * (arm == np.arange(3)[:, None]),
-        1 + np.outer(inverse - 1, [1 / 2.5, 2.5]),
-    )
+    harm = rng.normal(size=30)
+    arm = rng.integers(3, size=30)
+    weight = rng.uniform(1, 2, 30)
+    inverse = 1 / rng.uniform(0.1, 1, 30)
+    totals = weight * (arm == np.arange(3)[:, None])
+    ends = 1 + np.outer(inverse - 1, [1 / 2.5, 2.5])
     exact = optimize.linprog(-weight * harm, A_eq=totals, b_eq=totals @ inverse, bounds=ends)
     assert tilted(harm, arm, weight, inverse, 2.5) == pytest.approx(exact.x)
 
@@ -369,10 +355,8 @@ def confounded(rows, seed=0):
 @pytest.mark.parametrize("budgeted", [False, True])
 def test_the_robust_rule_equals_brute_force(budgeted):
     logs, _ = confounded(40)
-    units, options = (
-        logs.sample.units,
-        {"rule": Threshold("x"), "constraints": [Capacity(1, count=4)] * budgeted},
-    )
+    units = logs.sample.units
+    options = {"rule": Threshold("x"), "constraints": [Capacity(1, count=4)] * budgeted}
     decision = bd.decide(logs, GAIN, criterion=Confounding(1.5), **options)
     sides = [(units["x"] <= cut) ^ flip for cut in units["x"].unique() for flip in (False, True)]
     values = [decision.value(1 * side) for side in sides if not budgeted or side.sum() <= 4]

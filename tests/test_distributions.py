@@ -23,6 +23,10 @@ CASES = {
     "lognormal": (d.LogNormal(tile(3), column(0.6)), stats.lognorm(0.6, scale=3 * np.exp(-0.18))),
     "poisson": (d.Count(tile(3), np.zeros((1, 1))), stats.poisson(3)),
     "negative binomial": (d.Count(tile(3), column(0.5)), stats.nbinom(2, 0.4)),
+    "beta-binomial": (
+        d.BetaBinomial(tile(3), np.full((1, 2), 10.0), column(5)),
+        stats.betabinom(10, 1.5, 3.5),
+    ),
     "binomial": (d.Count(tile(3), np.full((1, 2), -0.1)), stats.binom(10, 0.3)),
     "binary": (d.Mixture(tile(0.3), 0.0, d.Certain(tile(1))), stats.bernoulli(0.3)),
 }
@@ -119,7 +123,7 @@ def test_means_through_anchors_match_closed_forms_draw_by_draw(kind, spread, mon
         outcome.shortfall(1.0),
         outcome.chance_below(1.0),
     ]
-    monkeypatch.setattr(d, "FEWEST_DRAWS", np.inf)
+    monkeypatch.setattr(d.base, "FEWEST_DRAWS", np.inf)
     exact = [outcome.shortfall(1.0), outcome.shortfall(1.0), outcome.chance_below(1.0)]
     for own, truth in zip(found, exact, strict=True):
         assert (np.sqrt(np.mean((own - truth) ** 2, axis=0)) < 0.02 * truth.std(axis=0)).all()

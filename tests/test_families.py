@@ -22,6 +22,9 @@ def truth(family, treated, table=TABLE):
         "student_t": stats.t(3, signal),
         "bernoulli": stats.bernoulli(special.expit(signal)),
         "binomial": stats.binom(table["n"], special.expit(signal - 1)),
+        "beta_binomial": stats.betabinom(
+            table["n"], 4 * special.expit(signal - 1), 4 * special.expit(1 - signal)
+        ),
         "poisson": stats.poisson(2 * mean),
         "negative_binomial": stats.nbinom(2, 1 / (1 + 1.5 * mean)),
         "gamma": stats.gamma(2, scale=50 * mean),
@@ -41,7 +44,9 @@ def simulate(family, seed=0):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.long
 def test_a_family_is_recognised_and_recovers_means_and_tails(family):
-    posterior = fit(simulate(family, 1), trials="n" if family == "binomial" else None, patience=1)
+    posterior = fit(
+        simulate(family, 1), trials="n" if FAMILIES[family].has_trials else None, patience=1
+    )
     assert posterior.family == family
     units = TABLE.head(150)
     means = posterior.expected_outcome(units).sel(action="treated").values

@@ -53,11 +53,9 @@ def two_groups():
 
 
 def test_a_subgroup_and_a_trial_by_whom_it_enrols(two_groups):
-    study, north, south = (
-        value_of_information(two_groups, noise=5),
-        {"region": "north"},
-        {"region": "south"},
-    )
+    study = value_of_information(two_groups, noise=5)
+    north = {"region": "north"}
+    south = {"region": "south"}
     assert study.subgroup(north) == pytest.approx(0.306895 / 2, abs=0.004)
     assert study.subgroup(south) < 0.003
     # 100 participants in two arms measure an effect with a standard error of 2 × 5 / 10.

@@ -55,10 +55,8 @@ def solved(graph, cost, rule=None, constraints=(), units=None):
 
 
 def test_every_form_of_the_edges_gives_the_same_exposure():
-    treated, graph = (
-        pd.Series([1, 0, 1, 1, 0, 1], UNITS.index),
-        networkx.Graph(EDGES.to_numpy().tolist()),
-    )
+    treated = pd.Series([1, 0, 1, 1, 0, 1], UNITS.index)
+    graph = networkx.Graph(EDGES.to_numpy().tolist())
     untidy = pd.concat([EDGES, pd.DataFrame([("b", "a"), ("a", "a"), ("c", "d")])])
     matrix = Network(networkx.to_scipy_sparse_array(graph, list("edcba")), units=list("edcba"))
     for network in (Network(EDGES), Network(untidy), Network(graph), matrix):
@@ -169,10 +167,8 @@ def test_each_solver_equals_brute_force(rule, seed, limited):
         units.index
     )
     given, leaves = assignments(rule, units, 2, np.zeros(8, int))
-    kept, counts = (
-        given @ units["cost"] <= (4 if limited else np.inf),
-        given @ graph.links.toarray().T.astype(int),
-    )
+    kept = given @ units["cost"] <= (4 if limited else np.inf)
+    counts = given @ graph.links.toarray().T.astype(int)
     plane = rng.normal(size=8)[graph.owner] * graph.count + np.outer(
         [0, 1], rng.normal(size=8)[graph.owner]
     )

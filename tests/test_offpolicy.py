@@ -118,10 +118,8 @@ def clustered(seed):
     """Whole clusters are assigned, are of unequal sizes, and share noise and effects."""
     rng = np.random.default_rng(seed)
     site = np.repeat(np.arange(60), rng.integers(2, 9, 60))
-    x, treated = (
-        (rng.normal(size=60)[site] + rng.normal(size=len(site))) / 2**0.5,
-        (rng.random(60) < 0.5)[site],
-    )
+    x = (rng.normal(size=60)[site] + rng.normal(size=len(site))) / 2**0.5
+    treated = (rng.random(60) < 0.5)[site]
     y = rng.normal(size=60)[site] + treated * x + rng.normal(size=len(site))
     return pd.DataFrame(
         {
@@ -205,10 +203,8 @@ def test_a_dose_is_scored_through_a_kernel(known):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.uniform(1, 3, 4000), "z": 0, "arm": rng.uniform(0, 5, 4000)})
     table["y"] = 2 * table["x"] * table["arm"] - table["arm"] ** 2 + rng.normal(size=4000)
-    logs, loss = (
-        logs_of(table, propensity=0.2 if known else None),
-        bd.losses.NetBenefit(1, cost=lambda dose: dose / 2),
-    )
+    logs = logs_of(table, propensity=0.2 if known else None)
+    loss = bd.losses.NetBenefit(1, cost=lambda dose: dose / 2)
     for estimator, slack in (("dr", 0.1), ("self_normalised", 0.25)):
         result = bd.evaluate(
             lambda units: units["x"], logs, loss, baseline=1.0, estimator=estimator

@@ -109,10 +109,8 @@ def test_replay_agrees_with_a_live_run():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.normal(size=16000), "arm": rng.choice(ACTIONS, 16000)})
     table["y"] = 1.0 * (rng.random(16000) < chance(table, table["arm"]))
-    logs, live = (
-        bd.Logs(table, outcome="y", action="arm", features=["x"], propensity=0.5),
-        exp4(8000),
-    )
+    logs = bd.Logs(table, outcome="y", action="arm", features=["x"], propensity=0.5)
+    live = exp4(8000)
     replayed = bd.replay(exp4(8000), logs, GAIN, batch=200)
     run(live, 8000, 100)
     assert replayed.value == pytest.approx(live.to_frame()["outcome"].mean(), abs=0.02)

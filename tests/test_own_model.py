@@ -1,5 +1,8 @@
 """Users' PyMC models. The traces are made by hand, so that the right answers are known exactly."""
 
+from importlib import import_module
+from types import SimpleNamespace
+
 import loky
 import numpy as np
 import pandas as pd
@@ -240,3 +243,42 @@ def test_a_sweep_skips_the_standard_parts_of_a_hierarchy():
         )
     swept = [name for name, setting in settings_of(model).items() if setting.step != 1]
     assert swept == ["spread", "centre", "slope"]
+
+
+def flat_model(table, potential=False):
+    with pm.Model() as model:
+        treated = pm.Data("treated", (table["arm"] == "treated").to_numpy(float))
+        effect = pm.Normal("effect", 0, 10) if potential else pm.Flat("effect")
+        if potential:
+            pm.Potential("sceptic", -(effect**2))
+        pm.Normal("y", 2.5 + effect * treated, 1.5, observed=table["y"])
+    return model
+
+
+@pytest.mark.long
+def test_a_flat_prior_is_sampled_and_a_potential_is_never_dropped_from_the_prior(data):
+    roles = {"outcome": "y", "action": "arm", "progress": False}
+    flat = bd.from_pymc(flat_model(data), data, **roles)
+    assert flat.samples["effect"].mean() == pytest.approx(
+        data.query("arm == 'treated'")["y"].mean() - 2.5, abs=0.02
+    )
+    tilted = bd.from_pymc(
+        flat_model(data, True),
+        data,
+        trace=SimpleNamespace(posterior=flat.to_datatree()["posterior"]),
+        **roles,
+    )
+    with pytest.raises(bd.InputError, match="Potential"):
+        tilted.check(prior=True)
+
+
+@pytest.mark.long
+def test_ctrl_c_stops_nuts_instead_of_restarting_it(data, monkeypatch):
+    background = import_module("nutpie.sample")._BackgroundSampler
+
+    def interrupted(self, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(background, "wait", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        bd.from_pymc(flat_model(data), data, outcome="y", action="arm", progress=False)

@@ -69,10 +69,8 @@ def assert_same(found, expected):
 def test_the_decision_is_the_one_made_in_memory(few, units, monkeypatch, constraints, weights):
     monkeypatch.setattr(allocating, "_GATHERED", 0)
     monkeypatch.setattr(allocating, "_FEWEST_EACH", 40)
-    units, options = (
-        units.assign(old=units["age"] + 20 * units["score"] > 45),
-        {"constraints": constraints, "weights": weights},
-    )
+    units = units.assign(old=units["age"] + 20 * units["score"] > 45)
+    options = {"constraints": constraints, "weights": weights}
     assert_same(
         bd.partitioned.decide(few, LOSS, split(units), **options),
         bd.decide(few, LOSS, units, **options),
@@ -83,10 +81,8 @@ def test_a_weighted_budget_is_within_its_stated_gap_of_the_best(few, units, monk
     monkeypatch.setattr(allocating, "_GATHERED", 0)
     monkeypatch.setattr(allocating, "_FEWEST_EACH", 2)
     options = {"constraints": Budget(per_unit=0.8, cost=PRICE), "weights": "w"}
-    found, best = (
-        bd.partitioned.decide(few, LOSS, split(units), **options),
-        bd.decide(few, LOSS, units, **options),
-    )
+    found = bd.partitioned.decide(few, LOSS, split(units), **options)
+    best = bd.decide(few, LOSS, units, **options)
     treated = found.to_frame().compute()["action"] == "treated"
     assert found.limits["use"].item() == pytest.approx(
         np.average(treated * units["price"], weights=units["w"])

@@ -272,10 +272,8 @@ def test_a_decision_solves_its_own_risks(posterior, data):
     }
     decision = bd.decide(posterior, LOSS, **options)
     risks, budget = decision.risk.to_pandas(), Budget(per_unit=0.1, cost={"treated": 0.5})
-    policy, free = (
-        bd.solve(risks, data, rule=options["rule"], constraints=budget, logged="arm"),
-        bd.solve(risks, constraints=budget),
-    )
+    policy = bd.solve(risks, data, rule=options["rule"], constraints=budget, logged="arm")
+    free = bd.solve(risks, constraints=budget)
     assert (
         decision.actions.tolist()
         == policy.actions.tolist()
@@ -357,10 +355,8 @@ def test_the_gain_curve_equals_the_relaxation_at_every_budget():
 
     rng = np.random.default_rng(0)
     losses, cost = rng.normal(size=(40, 4)), rng.integers(0, 5, size=(40, 4)) * (np.arange(4) > 0)
-    curve, once = (
-        bd.gain_curve(pd.DataFrame(losses), pd.DataFrame(cost)),
-        np.kron(np.eye(40), np.ones(4)),
-    )
+    curve = bd.gain_curve(pd.DataFrame(losses), pd.DataFrame(cost))
+    once = np.kron(np.eye(40), np.ones(4))
     for budget in (0, 0.13, 0.5, 1.2, 9):
         relaxed = optimize.linprog(losses.ravel(), [cost.ravel()], [40 * budget], once, np.ones(40))
         assert curve.at(budget) == pytest.approx(losses[:, 0].mean() - relaxed.fun / 40)

@@ -93,9 +93,8 @@ def test_an_unguarded_script_uses_other_processes(tmp_path):
     done = subprocess.run(
         [sys.executable, tmp_path / "script.py"], capture_output=True, text=True, check=True
     )
-    assert done.stdout.split() == [
-        "0.1"
-    ]  # only the first of ten trials ran in the script's process
+    # Only the first of ten trials ran in the script's process.
+    assert done.stdout.split() == ["0.1"]
 
 
 @pytest.mark.long

@@ -114,6 +114,7 @@ def outcomes_for(family, rows=300):
     by_family["negative_binomial"] = rng.poisson(amount * rng.gamma(2, 0.5, rows))
     by_family["hurdle"] = by_family["hurdle_lognormal"] = amount * (rng.random(rows) < 0.7)
     by_family["binomial"] = rng.binomial(6, special.expit(y - 3))
+    by_family["beta_binomial"] = rng.binomial(6, special.expit(y - 3 + rng.normal(size=rows)))
     return table.assign(y=by_family.get(family, y), n=6)
 
 
@@ -127,7 +128,7 @@ def quick_and_slow(quick):
 def test_the_fast_sampler_agrees_with_nuts(family):
     table = outcomes_for(family)
     options = {"family": family, "priors": bd.Priors().additive(), "draws": 2000, "patience": 0}
-    options["trials"] = "n" if family == "binomial" else None
+    options["trials"] = "n" if FAMILIES[family].has_trials else None
     fast, nuts = (fit(table, sampler=sampler, **options) for sampler in ("gibbs", "nuts"))
     assert agree(effects(fast, table.head(20)), effects(nuts, table.head(20))) < 4.5
     ours, theirs = (each.to_datatree()["posterior"] for each in (fast, nuts))

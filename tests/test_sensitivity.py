@@ -185,14 +185,10 @@ def test_a_study_needs_a_decision(posterior):
 
 @pytest.mark.parametrize(("low", "high"), [(-0.5, 0.5), (1.99, 2.01)])
 def test_a_stated_belief_gives_the_conjugate_posterior(low, high, tmp_path):
-    table, belief = (
-        trial(300).assign(
-            y=lambda t: (
-                t.y - t.score * (t.arm == "treated") + 1.3 * (t.arm == "treated") * (low > 0)
-            )
-        ),
-        bd.EffectPrior("treated", low, high),
+    table = trial(300).assign(
+        y=lambda t: t.y - t.score * (t.arm == "treated") + 1.3 * (t.arm == "treated") * (low > 0)
     )
+    belief = bd.EffectPrior("treated", low, high)
     flat = average_effect(fit(table, priors=bd.Priors().replace(effect={"level": 30}), draws=1500))
     posterior = fit(table, effect_prior=belief)
     precision = 1 / flat.var() + belief.deviation**-2

@@ -70,10 +70,8 @@ def test_any_function_is_a_procedure_and_a_coin_is_dominated():
 
 
 def test_the_monte_carlo_error_covers_the_exact_regret():
-    truth, exact = (
-        World({"control": 0.0, "treated": 0.3}),
-        0.3 * stats.norm.cdf(-0.3 / np.sqrt(4 / 20)),
-    )
+    truth = World({"control": 0.0, "treated": 0.3})
+    exact = 0.3 * stats.norm.cdf(-0.3 / np.sqrt(4 / 20))
     row = study(["empirical_success"], truth, sizes=20, repeats=400).to_frame().iloc[0]
     assert row["regret_error"] == pytest.approx(np.sqrt(exact * (0.3 - exact) / 400), rel=0.15)
     assert row["regret"] == pytest.approx(exact, abs=3 * row["regret_error"])

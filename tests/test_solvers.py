@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from brute_force import assignments
+from numba.core import caching
 
 import bayesdecide as bd
 from bayesdecide.constraints import Budget, Capacity, Eligible, Floor, OutcomeLimit, Parity
+from bayesdecide.core.compiling import compilers
 from bayesdecide.rules import Constant, Linear, Quadrant, Threshold, Tree, Unrestricted
 from bayesdecide.solvers.trees.splits import Splitter
 
@@ -232,10 +234,8 @@ def test_a_large_budget_is_within_its_stated_gap_of_the_relaxation():
     from scipy import optimize, sparse
 
     rng, rows = np.random.default_rng(2), 3000
-    losses, cost = (
-        -rng.gamma(2, size=(rows, 4)) * np.arange(4),
-        rng.gamma(3, size=(rows, 4)) * np.arange(4),
-    )
+    losses = -rng.gamma(2, size=(rows, 4)) * np.arange(4)
+    cost = rng.gamma(3, size=(rows, 4)) * np.arange(4)
     policy = bd.solve(
         pd.DataFrame(losses), constraints=[Budget(per_unit=1.0, cost=pd.DataFrame(cost))]
     )
@@ -244,3 +244,9 @@ def test_a_large_budget_is_within_its_stated_gap_of_the_relaxation():
     assert policy.risk - policy.gap >= relaxed.fun / rows - 1e-9
     assert policy.risk == pytest.approx(relaxed.fun / rows, rel=1e-5)
     assert policy.limits["price"].iloc[0] == pytest.approx(-relaxed.ineqlin.marginals[0], rel=1e-4)
+
+
+def test_a_kernel_compiles_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
+    kernel, _ = compilers([])
+    assert kernel(lambda x: 2 * x)(21) == 42

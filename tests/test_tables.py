@@ -143,7 +143,7 @@ def test_a_faulty_table_is_refused(data, change, message):
         ({"features": "age"}, "list of column names"),
         ({"features": ["age", "y"]}, "is the outcome"),
         ({"features": ["arm"]}, "is the action"),
-        ({"family": "cauchy"}, "Choose from normal"),
+        ({"family": "cauchy"}, "Choose from bernoulli"),
         ({"sampler": "hmc"}, "'gibbs' or 'nuts'"),
         ({"chains": 1}, "at least 2"),
         ({"priors": {"noise": 1}}, "must be bayesdecide.Priors"),

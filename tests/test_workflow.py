@@ -94,10 +94,8 @@ def test_a_faulty_study_file_is_refused(data, tmp_path, old, new, message):
 
 
 def test_a_saved_fit_or_rule_applies_to_new_rows(posterior, tmp_path):
-    units, limit = (
-        trial(80, seed=5)[["site", "score", "age"]].assign(id=[f"{i:04}" for i in range(80)]),
-        bd.constraints.Capacity("treated", count=20),
-    )
+    units = trial(80, seed=5)[["site", "score", "age"]].assign(id=[f"{i:04}" for i in range(80)])
+    limit = bd.constraints.Capacity("treated", count=20)
     units.rename(columns=str.upper).to_csv(tmp_path / "new.csv", index=False, sep=";", decimal=",")
     policy = bd.decide(posterior, LOSS, rule=bd.rules.Tree(2)).policy
     for saved, name, options, expected in (

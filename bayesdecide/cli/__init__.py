@@ -1,5 +1,7 @@
 """The command line. Heavy imports wait until a command runs, so that --help is instant."""
 
+import atexit
+import gc
 import shlex
 from dataclasses import fields
 from pathlib import Path
@@ -76,6 +78,9 @@ def _as_typed(context: click.Context) -> str:
 @click.version_option(__version__)
 def main() -> None:
     """Choose the best action for each person, from a trial's table."""
+    # The libraries' many objects all live to the end, and scanning them takes a tenth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @main.command(epilog="\b\nExample:\n  bayesdecide demo --out demo")

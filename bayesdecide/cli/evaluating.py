@@ -14,7 +14,7 @@ from bayesdecide.cli.request import Request
 from bayesdecide.cli.runs import Job
 from bayesdecide.cli.values import by_action, loss_of, split_cost
 from bayesdecide.core.errors import InputError
-from bayesdecide.decision.empirical import LEARNERS
+from bayesdecide.offpolicy.logs import LEARNERS
 from bayesdecide.rules.forms import columns_of
 from bayesdecide.solvers.policy import ReadablePolicy
 from bayesdecide.storage.cells import same_label

@@ -49,10 +49,8 @@ def write_results(
         policy = decision.policy
         writers["actions.csv"] = partial(write_csv, beside(cells, decision.to_frame()))
         if isinstance(decision, bd.Decision):
-            summary, writers["fit.nc"] = (
-                summarise_decision(decision),
-                partial(bd.save, decision.evidence),
-            )
+            summary = summarise_decision(decision)
+            writers["fit.nc"] = partial(bd.save, decision.evidence)
         else:
             summary = summarise_empirical(decision)
         if isinstance(policy, ReadablePolicy):
@@ -64,10 +62,11 @@ def write_results(
         writers[f"{name}.csv"] = partial(write_csv, study.to_frame().reset_index())
     shown = list(studies.values())
     if isinstance(decision, bd.Decision):
-        checked = run_checks(decision, shown, telling.checks).results
-        if "evaluation" not in summary and checked and isinstance(checked[0], Evaluation):
-            summary["evaluation"] = summarise_evaluation(checked[0])
-            shown.append(checked[0].headline)
+        checked: Any = run_checks(decision, shown, telling.checks)
+        first = next(iter(checked.results), None)
+        if "evaluation" not in summary and isinstance(first, Evaluation):
+            summary["evaluation"] = summarise_evaluation(first)
+            shown.append(first.headline)
     else:
         checked = shown
     writers["summary.json"] = _text(json.dumps(summary, indent=2, ensure_ascii=False))

@@ -67,10 +67,8 @@ def apply_fit(
         raise InputError("A saved fit must be of one outcome, and needs --value, with any --cost.")
     trial, priced = fit.trial, [split_cost(text) for text in costs]
     named = [*columns_of(searching), *(cost for _, cost in priced if isinstance(cost, str))]
-    reading, loss = (
-        units_reading(trial, named, decimal),
-        loss_of(value, risk_aversion, costs_of(priced, trial)),
-    )
+    reading = units_reading(trial, named, decimal)
+    loss = loss_of(value, risk_aversion, costs_of(priced, trial))
     options = options_of(
         searching, [f.name for f in trial.described], lambda label: action_of(label, trial)
     )

@@ -64,10 +64,8 @@ def priors_of(texts: Sequence[str]) -> Priors | None:
     for name, value in (
         split_pair(text, "--set-prior", "NAME=VALUE, such as effect.linear=0.05") for text in texts
     ):
-        (function, _, part), size = (
-            name.strip().partition("."),
-            number_list(value, "--set-prior")[0],
-        )
+        (function, _, part) = name.strip().partition(".")
+        size = number_list(value, "--set-prior")[0]
         priors = priors.replace(**{function: {part: size} if part else size})
     return priors if texts else None
 

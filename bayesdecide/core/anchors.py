@@ -19,10 +19,8 @@ Parameters = Sequence[np.ndarray]  # each broadcasts to (draw, unit), and the fi
 Exact = tuple[np.ndarray, np.ndarray | float]  # (draw, unit) values, and each unit's error in them
 
 FEWEST_DRAWS = 200
-_DEGREES = (
-    (7, 2.2),
-    (11, 2.7),
-)  # in the location, and how many of those one in another parameter costs
+# In the location, and how many of those one in another parameter costs.
+_DEGREES = ((7, 2.2), (11, 2.7))
 _TOLERANCE = (
     0.005  # of a unit's spread over the draws, whose own Monte Carlo error is ten times that
 )

@@ -106,10 +106,8 @@ def read_choice(
     if np.ndim(policy) > 1 or (np.ndim(policy) == 1 and len(values) != len(units)):
         raise InputError(f"A policy must give one action for each of the {len(units):,} units.")
     if continuous:
-        dose, slack = (
-            pd.to_numeric(values, errors="coerce").to_numpy(float),
-            0.01 * (labels[-1] - labels[0]),
-        )
+        dose = pd.to_numeric(values, errors="coerce").to_numpy(float)
+        slack = 0.01 * (labels[-1] - labels[0])
         known = (dose >= labels[0] - slack) & (dose <= labels[-1] + slack)
         position = np.interp(dose, labels, np.arange(len(labels)))
     else:

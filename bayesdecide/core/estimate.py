@@ -61,20 +61,16 @@ class Estimate(Evidence):
             )
         if not 0 < confidence < 1:
             raise InputError(f"confidence must lie between 0 and 1, not {confidence!r}.")
-        self._mean, self._outcome, self._confidence = (
-            pd.Series(estimate, dtype=float),
-            outcome,
-            confidence,
-        )
+        self._mean = pd.Series(estimate, dtype=float)
+        self._outcome = outcome
+        self._confidence = confidence
         self._root = _root(covariance, self._mean)
         listed = self._mean.index.tolist() if actions is None else actions
         self._meaning = (
             dict(listed) if isinstance(listed, Mapping) else {action: action for action in listed}
         )
-        self.actions, self._scores = (
-            tuple(self._meaning),
-            _even_normals(_DRAWS, self._root.shape[1]),
-        )
+        self.actions = tuple(self._meaning)
+        self._scores = _even_normals(_DRAWS, self._root.shape[1])
         self.draws = len(self._scores)
 
     def __repr__(self) -> str:

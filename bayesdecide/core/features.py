@@ -1,5 +1,6 @@
 """How each feature column is read, learned once so that new units are read the same way."""
 
+import hashlib
 import re
 import zlib
 from collections.abc import Hashable, Sequence
@@ -120,6 +121,18 @@ def encode(features: Sequence[Feature], frame: pd.DataFrame) -> np.ndarray:
             role = "feature" if feature.describes else feature.kind
             encoded[:, index] = feature.encode(column(frame, feature.name, role))
     return encoded
+
+
+def informative(features: Sequence[Feature], x: np.ndarray) -> list[int]:
+    """Return the positions of the features that vary, and are no rescaled copy of an earlier one."""
+    first: dict[tuple[Any, ...], int] = {}
+    for position, (feature, values) in enumerate(zip(features, x.T, strict=True)):
+        present = values[~np.isnan(values)]
+        if len(present) and (len(present) < len(values) or np.ptp(present) > 0):
+            standard = (values - present.mean()) / (present.std() if np.ptp(present) else 1)
+            content = hashlib.sha256(standard.round(6) + 0.0).digest()
+            first.setdefault((feature.describes, feature.kind == "category", content), position)
+    return list(first.values())
 
 
 def _mostly_numbers(present: pd.Series, words: list[str]) -> bool:

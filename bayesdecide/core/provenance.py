@@ -42,10 +42,8 @@ class Provenance:
             own if own in table.columns else role
             for own, role in zip(self.columns, roles, strict=False)
         ]
-        ours, new = (
-            _hashes(self.table, [*self.columns[:2], *shared]),
-            _hashes(table, [*theirs, *shared]),
-        )
+        ours = _hashes(self.table, [*self.columns[:2], *shared])
+        new = _hashes(table, [*theirs, *shared])
         labelled = self._same_label(table, ours, new) >= 0
         paired = pd.Series(_numbered(new)).isin(_numbered(ours)).to_numpy()
         if paired.all() and len(new) == len(ours):

@@ -33,12 +33,10 @@ class Scenarios(Evidence):
                 "All the priors need the same actions, but they have "
                 f"{'; '.join(listing(e.actions) for e in fits)}."
             )
-        self.actions, self.continuous, self.trial, self.draws = (
-            first.actions,
-            first.continuous,
-            first.trial,
-            len(fits),
-        )
+        self.actions = first.actions
+        self.continuous = first.continuous
+        self.trial = first.trial
+        self.draws = len(fits)
         self.diagnostics = tuple(dict.fromkeys(note for each in fits for note in each.diagnostics))
 
     def __repr__(self) -> str:

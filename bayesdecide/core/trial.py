@@ -11,7 +11,7 @@ import pandas as pd
 from bayesdecide.core.actions import looks_like_a_dose, read_doses, read_labels, sort_labels
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import Feature, encode, recognise, recognise_clusters
+from bayesdecide.core.features import Feature, encode, informative, recognise, recognise_clusters
 from bayesdecide.core.tables import (
     as_frame,
     column,
@@ -174,8 +174,8 @@ def assemble_trial(
     weight = (weight * weight.sum() / (weight @ weight)).astype(np.float32).astype(float)
     order: Any = slice(None)
     if not for_logs:
-        # A column that never varies says nothing, so it must not reorder the rows either.
-        varying = x[:, ~((x == x[0]).all(axis=0) | np.isnan(x).all(axis=0))]
+        # A column that says nothing new must not reorder the rows either.
+        varying = x[:, informative(features, x)]
         content = (
             pd.util.hash_pandas_object(pd.DataFrame(varying), index=False) if varying.size else y
         )

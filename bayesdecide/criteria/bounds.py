@@ -44,10 +44,8 @@ class Bounds(Shown):
 
     def __init__(self, lower: Any, upper: Any) -> None:
         lower, upper = as_frame(lower, "lower bounds"), as_frame(upper, "upper bounds")
-        self.actions, self._units = (
-            sort_labels(map(native, lower.columns)),
-            pd.DataFrame(index=lower.index),
-        )
+        self.actions = sort_labels(map(native, lower.columns))
+        self._units = pd.DataFrame(index=lower.index)
         if not self.actions or set(upper.columns) != set(self.actions) or len(upper) != len(lower):
             raise InputError(
                 f"Both bounds need the same units and actions, but they have {len(lower):,} rows of "
@@ -96,15 +94,11 @@ class Bounds(Shown):
         Bounds
             For the table's own rows. They leave out sampling error.
         """
-        table, names = (
-            as_frame(data, "data"),
-            [features] if isinstance(features, str) else list(features),
-        )
-        y, logged, (least, most) = (
-            numbers(column(table, outcome, "outcome")),
-            column(table, action, "action"),
-            limits,
-        )
+        table = as_frame(data, "data")
+        names = [features] if isinstance(features, str) else list(features)
+        y = numbers(column(table, outcome, "outcome"))
+        logged = column(table, action, "action")
+        (least, most) = limits
         if not -np.inf < least < most < np.inf or ((y < least) | (y > most)).any():
             raise InputError(
                 f"limits must be finite and hold every outcome, which run from {np.nanmin(y):g} "
@@ -124,21 +118,17 @@ class Bounds(Shown):
             given = (logged == label).fillna(False).to_numpy(bool)
             seen = weight * (given & ~np.isnan(y))
             size = np.maximum(np.bincount(cell, weight * given if randomised else weight), 1e-300)
-            total, unseen = (
-                np.bincount(cell, seen * np.nan_to_num(y)) / size,
-                1 - np.bincount(cell, seen) / size,
-            )
+            total = np.bincount(cell, seen * np.nan_to_num(y)) / size
+            unseen = 1 - np.bincount(cell, seen) / size
             lower[label], upper[label] = ((total + unseen.clip(0) * end)[cell] for end in limits)
         bounds = cls(pd.DataFrame(lower, table.index), pd.DataFrame(upper, table.index))
         message = (
             "The bounds leave out sampling error. The smallest group has "
             f"{count(np.bincount(cell).min(), 'row')}."
         )
-        bounds._units, bounds.features, bounds.diagnostics = (
-            table.copy(),
-            list(names),
-            (Diagnostic("sampling_error", message),),
-        )
+        bounds._units = table.copy()
+        bounds.features = list(names)
+        bounds.diagnostics = (Diagnostic("sampling_error", message),)
         return bounds
 
     features: list[Hashable] | None = None
@@ -218,10 +208,8 @@ def unit_lotteries(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     low), and the safest action takes the rest. That is convex in t, with kinks at the low losses.
     """
     width, safest, unit = high - low, high.argmin(axis=0), np.arange(low.shape[1])
-    rate, order = (
-        np.divide(1, width, out=np.zeros(low.shape), where=width > 0),
-        np.argsort(low, axis=0),
-    )
+    rate = np.divide(1, width, out=np.zeros(low.shape), where=width > 0)
+    order = np.argsort(low, axis=0)
     rates, moments = (
         np.take_along_axis(own, order, 0).cumsum(axis=0) for own in (rate, rate * low)
     )

@@ -33,10 +33,8 @@ def spillovers(
         np.sort(rng.choice(units, (round(units * degree / 2), 2), p=pull / pull.sum())), axis=0
     )
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
-    table, treated = (
-        pd.DataFrame({"need": rng.normal(size=units).round(2)}),
-        rng.random(units) < 0.3,
-    )
+    table = pd.DataFrame({"need": rng.normal(size=units).round(2)})
+    treated = rng.random(units) < 0.3
     friends = np.bincount(pairs.ravel(), treated[pairs[:, ::-1]].ravel(), units)
 
     def truth(rows: pd.DataFrame, own: np.ndarray, count: np.ndarray) -> np.ndarray:

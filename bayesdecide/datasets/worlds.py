@@ -114,11 +114,9 @@ class World(Truth):
         )
 
     def simulate(self, size: int, rng: np.random.Generator) -> pd.DataFrame:
-        rows, uniform, scores = (
-            rng.integers(len(self.units), size=size),
-            rng.random(size),
-            rng.normal(size=size),
-        )
+        rows = rng.integers(len(self.units), size=size)
+        uniform = rng.random(size)
+        scores = rng.normal(size=size)
         table = self.units.iloc[rows].reset_index(drop=True)
         arm = rng.permutation(size) % len(self.actions)
         if self._propensity is not None:

@@ -18,7 +18,8 @@ from bayesdecide.decision.ruled import Ruled
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.rules.classes import Unrestricted
 from bayesdecide.solvers.driver import Effort, Solution, solve_task
-from bayesdecide.solvers.policy import Policy, limit_lines
+from bayesdecide.solvers.policy import Policy
+from bayesdecide.solvers.readings import limit_lines
 from bayesdecide.solvers.solve import policy_of
 from bayesdecide.solvers.task import Task
 
@@ -67,10 +68,8 @@ class BoundsDecision(Ruled):
     @property
     def headline(self) -> str:
         """The finding in a sentence or two."""
-        own, (low, high) = (
-            self._table["regret" if isinstance(self.criterion, MinimaxRegret) else "risk"],
-            self.interval,
-        )
+        own = self._table["regret" if isinstance(self.criterion, MinimaxRegret) else "risk"]
+        (low, high) = self.interval
         return (
             f"The {self.criterion.measure} is {number(own.iloc[0])} per unit. "
             "Within the bounds, the gain over "

@@ -78,9 +78,8 @@ def _searched(
     by_mean = given["bayes"] if objective is risk and lottery is None else best(risk)
     given["plug_in_mean"] = by_mean if problem.is_linear else best(risk_at_the_mean(problem))
     if solution.form is not None:
-        supported = task.supported | (
-            solution.probabilities(actions) > 0
-        )  # whatever the rule had to use
+        # Whatever the rule had to use.
+        supported = task.supported | (solution.probabilities(actions) > 0)
         given["unrestricted"] = best(
             objective, replace(task, rule=Unrestricted(), supported=supported)
         )

@@ -20,7 +20,8 @@ from bayesdecide.offpolicy.estimators import Terms, terms_of
 from bayesdecide.offpolicy.overlap import LEAST_EFFECTIVE, Overlap, overlap_of
 from bayesdecide.offpolicy.sample import Estimate
 from bayesdecide.offpolicy.scores import Scores, Weighed
-from bayesdecide.solvers.policy import Policy, readings
+from bayesdecide.solvers.policy import Policy
+from bayesdecide.solvers.readings import readings
 
 LOGGED = "logged"
 SHOWN_CONSTANTS = 6
@@ -88,10 +89,8 @@ class Comparison:
     @cached_property
     def status_quo(self) -> Any:
         """The policy's own baseline if the logs have it, or else the cheapest action."""
-        logs, own = (
-            self.scores.logs,
-            self.policy.baseline if isinstance(self.policy, Policy) else None,
-        )
+        logs = self.scores.logs
+        own = self.policy.baseline if isinstance(self.policy, Policy) else None
         known = own is not None and (logs.continuous or own in logs.actions)
         return own if known else self.scores.loss.baseline(None)
 

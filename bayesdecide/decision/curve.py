@@ -90,12 +90,10 @@ def gain_curve(source: Any, cost: Any = None, *, baseline: Any = None) -> GainCu
         allowed, weight = np.ones(risk.shape, bool), np.ones(len(units))
     else:
         actions, risk, units = problem.evidence.actions, source._tally.risk, problem.loss.units
-        first, allowed, weight, request = (
-            problem.baseline,
-            problem.allowed,
-            problem.weight,
-            problem.request,
-        )
+        first = problem.baseline
+        allowed = problem.allowed
+        weight = problem.weight
+        request = problem.request
         given: tuple[Any, ...] = (
             cost,
             *(each.cost for each in request.constraints if isinstance(each, Budget)),
@@ -110,11 +108,9 @@ def gain_curve(source: Any, cost: Any = None, *, baseline: Any = None) -> GainCu
         else Budget(total=0, cost=cost).cost
     )
     costs = table_of("cost", cost, actions, units)
-    path, each, weight = (
-        path_of(risk, costs, allowed, first),
-        np.arange(len(units)),
-        weight / len(units),
-    )
+    path = path_of(risk, costs, allowed, first)
+    each = np.arange(len(units))
+    weight = weight / len(units)
     spend = np.cumsum(np.append(costs[path.start, each] @ weight, path.spend * weight[path.unit]))
     gain = np.cumsum(
         np.append((risk[first] - risk[path.start, each]) @ weight, path.gain * weight[path.unit])

@@ -17,14 +17,15 @@ from bayesdecide.criteria.bounds import Bounds
 from bayesdecide.criteria.standard import Bayes, Criterion, as_criterion
 from bayesdecide.decision.bounded import decide_within
 from bayesdecide.decision.carry_out import carry_out
-from bayesdecide.decision.empirical import LEARNERS, Recipe, maximise_welfare
 from bayesdecide.decision.networked import NetworkRequest, decide_on_network
 from bayesdecide.decision.problem import Request
+from bayesdecide.decision.recipe import Recipe
+from bayesdecide.decision.welfare import maximise_welfare
 from bayesdecide.losses.base import AppliedLoss, Loss, LossFunction, as_loss
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.networks import NetworkLogs, NetworkPosterior
 from bayesdecide.networks.network import EXPOSURE
-from bayesdecide.offpolicy.logs import Logs, checked_estimator
+from bayesdecide.offpolicy.logs import LEARNERS, Logs, checked_estimator
 from bayesdecide.offpolicy.scores import applied_to
 from bayesdecide.rules.classes import Tree, Unrestricted
 from bayesdecide.solvers.driver import Effort

@@ -68,11 +68,9 @@ def evaluate(
         return evaluate_on_network(policy, logs, loss, baseline, estimator)
     decision = policy if isinstance(policy, Decision | EmpiricalDecision) else None
     if decision is not None:
-        policy, logs, loss = (
-            decision.policy,
-            logs or logs_of(decision),
-            decision.loss if loss is None else loss,
-        )
+        policy = decision.policy
+        logs = logs or logs_of(decision)
+        loss = decision.loss if loss is None else loss
     if not isinstance(logs, Logs) or loss is None:
         raise InputError(
             "evaluate takes a policy, bayesdecide.Logs and a loss; or a decision alone."
@@ -181,11 +179,9 @@ def logs_of(decision: Decision | EmpiricalDecision, **options: Any) -> Logs:
 
 def seen_by(policy: Any, logs: Logs, loss: Any) -> np.ndarray:
     """Tell which rows helped to choose a policy, or share a cluster with one that did."""
-    source, sample, roles = (
-        getattr(policy, "_learned_from", None),
-        logs.sample,
-        logs.sample.trial.roles,
-    )
+    source = getattr(policy, "_learned_from", None)
+    sample = logs.sample
+    roles = logs.sample.trial.roles
     if source is None:
         return np.zeros(len(sample), bool)
     seen = source.seen(sample.units, (roles.outcome, roles.action))

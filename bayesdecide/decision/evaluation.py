@@ -20,7 +20,8 @@ from bayesdecide.decision.verdict import Verdict
 from bayesdecide.offpolicy.overlap import Overlap
 from bayesdecide.offpolicy.sample import Sample
 from bayesdecide.offpolicy.targeting import Targeting, targeting_of
-from bayesdecide.solvers.policy import ReadablePolicy, limit_lines
+from bayesdecide.solvers.policy import ReadablePolicy
+from bayesdecide.solvers.readings import limit_lines
 
 _MOST_GROUPS = 200
 

@@ -90,21 +90,17 @@ def evaluate_on_network(
     """Estimate a rule's welfare, spillovers included."""
     decision = policy if isinstance(policy, NetworkDecision) else None
     if decision is not None:
-        policy, logs, loss = (
-            decision.policy,
-            logs or decision._request.evidence,
-            decision._request.loss if loss is None else loss,
-        )
+        policy = decision.policy
+        logs = logs or decision._request.evidence
+        loss = decision._request.loss if loss is None else loss
     if not isinstance(logs, NetworkLogs) or loss is None or estimator is not None:
         raise InputError(
             "On a network, evaluate takes a policy or a decision, networks.NetworkLogs with the "
             "design, and a loss. In the place of estimator=, the logs take adjustment=."
         )
     held, size = _held_out(policy, decision, logs), len(logs.units)
-    limits, scope = (
-        getattr(policy, "constraints", ()),
-        Scope(logs.units, logs.actions, logs.population, 0),
-    )
+    limits = getattr(policy, "constraints", ())
+    scope = Scope(logs.units, logs.actions, logs.population, 0)
     limits = tuple(each.scaled(size / (policy._units or size)) for each in limits)
     rules = {"rule": held.treated} | {
         action: np.full(size, own) for own, action in enumerate(logs.actions)
@@ -119,10 +115,8 @@ def evaluate_on_network(
         rivals = [baseline]
     else:
         rules["baseline"], rivals = _assignment(baseline, logs), ["baseline"]
-    weight, table = (
-        logs.weight * held.fresh,
-        score_table(logs, AppliedLoss(as_loss(loss), logs.actions, logs.units)),
-    )
+    weight = logs.weight * held.fresh
+    table = score_table(logs, AppliedLoss(as_loss(loss), logs.actions, logs.units))
     values = {name: -table[own, logs.graph.cells(own)] for name, own in rules.items()}
     against = max(rivals, key=lambda name: values[name] @ weight)
     rows = np.array(list(values.values()))
@@ -155,7 +149,7 @@ def evaluate_on_network(
         frame.loc["rule", ["value_low", "gain_low"]] = -np.inf
     notes = [
         Diagnostic(
-            "thin_support",
+            "unsupported",
             f"The design rarely gives what {name!r} needs: for {percent(row['thin'])} of units "
             f"the chance is under 0.5%, and {count(int(row['matches']), 'unit')} matched. Its "
             "interval cannot be trusted; try a coarser exposure, or max_degree.",
@@ -198,11 +192,9 @@ def _assignment(policy: Any, logs: NetworkLogs) -> np.ndarray:
 
 def _held_out(policy: Any, decision: NetworkDecision | None, logs: NetworkLogs) -> _Held:
     """Find units that are independent of all that chose the rule, if need be by choosing it from half."""
-    roles, source, dependence = (
-        logs.trial.roles,
-        getattr(policy, "_learned_from", None),
-        logs.dependence,
-    )
+    roles = logs.trial.roles
+    source = getattr(policy, "_learned_from", None)
+    dependence = logs.dependence
     seen = np.zeros(len(logs.units), bool)
     if source is not None:
         seen[logs.known] = source.seen(logs.units[logs.known], (roles.outcome, roles.action))
@@ -231,11 +223,9 @@ def _held_out(policy: Any, decision: NetworkDecision | None, logs: NetworkLogs) 
 def _overlap(
     logs: NetworkLogs, treated: np.ndarray, weight: np.ndarray
 ) -> tuple[int, float, float]:
-    graph, chance, share = (
-        logs.graph,
-        logs.chance_of(treated) * logs.taking_part,
-        weight / weight.sum(),
-    )
+    graph = logs.graph
+    chance = logs.chance_of(treated) * logs.taking_part
+    share = weight / weight.sum()
     matched = (treated == logs.treated) & (
         graph.exposure[graph.cells(treated)] == graph.exposure[logs.cells]
     )

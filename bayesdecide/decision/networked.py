@@ -28,7 +28,8 @@ from bayesdecide.networks.scores import score_table
 from bayesdecide.networks.search import solve_change, solve_coupled
 from bayesdecide.rules.classes import Tree, Unrestricted
 from bayesdecide.solvers.driver import Effort
-from bayesdecide.solvers.policy import Policy, limit_lines, readings
+from bayesdecide.solvers.policy import Policy
+from bayesdecide.solvers.readings import limit_lines, readings
 from bayesdecide.solvers.solve import policy_of
 from bayesdecide.solvers.task import Task, settled_rule
 
@@ -208,27 +209,19 @@ def decide_on_network(request: NetworkRequest) -> NetworkDecision:
                 "their own units and "
                 "weights. To decide unit by unit, or for another network, use fit with network=."
             )
-        trial, units, graph, weight = (
-            evidence.trial,
-            evidence.units,
-            evidence.graph,
-            evidence.weight,
-        )
-        rule, risk = (
-            rule or Tree(),
-            score_table(evidence, AppliedLoss(request.loss, evidence.actions, units)),
-        )
+        trial = evidence.trial
+        units = evidence.units
+        graph = evidence.graph
+        weight = evidence.weight
+        rule = rule or Tree()
+        risk = score_table(evidence, AppliedLoss(request.loss, evidence.actions, units))
     else:
-        prospects, trial = (
-            Prospects(evidence, request.loss, request.units, request.extrapolate),
-            evidence.response.trial,
-        )
-        units, graph, risk, gaps = (
-            prospects.units,
-            prospects.graph,
-            prospects.risk(),
-            prospects.gaps(),
-        )
+        prospects = Prospects(evidence, request.loss, request.units, request.extrapolate)
+        trial = evidence.response.trial
+        units = prospects.units
+        graph = prospects.graph
+        risk = prospects.risk()
+        gaps = prospects.gaps()
         fitted = trial.roles.weights if trial.roles.weights in units.columns else None
         weight = sampling_weights(fitted if request.weights is None else request.weights, units)
         supported = (
@@ -237,7 +230,9 @@ def decide_on_network(request: NetworkRequest) -> NetworkDecision:
             else supported_actions([g for g in gaps if g.actions is not None], len(units), 2)
         )
         notes += [
-            Diagnostic("support", f"For {count(int(gap.units.sum()), 'unit')}, {gap.description}.")
+            Diagnostic(
+                "unsupported", f"For {count(int(gap.units.sum()), 'unit')}, {gap.description}."
+            )
             for gap in gaps
         ]
     baseline = baseline_among(evidence.actions, request.baseline)

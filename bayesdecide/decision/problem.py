@@ -47,16 +47,12 @@ class Request:
         """Check the units against the evidence and the loss, and find the actions open to them."""
         evidence = self.evidence.for_loss(self.loss.linear)
         frame, encoded = evidence.read_units(self.units)
-        gaps, weight = (
-            evidence.gaps(encoded, evidence.actions),
-            sampling_weights(self.weights, frame),
-        )
+        gaps = evidence.gaps(encoded, evidence.actions)
+        weight = sampling_weights(self.weights, frame)
         supported = supported_actions(gaps, len(encoded), len(evidence.actions))
         allowed = supported | ~supported.any(axis=0) | self.extrapolate
-        loss, task = (
-            AppliedLoss.to(evidence, self.loss, frame.copy(deep=False)),
-            self.task(frame, weight, allowed),
-        )
+        loss = AppliedLoss.to(evidence, self.loss, frame.copy(deep=False))
+        task = self.task(frame, weight, allowed)
         allowed = allowed if task is None else open_to(allowed, task.eligible)
         baseline = evidence.actions.index(self.baseline)
         return Problem(
@@ -85,10 +81,8 @@ class Request:
     def scope(self, units: pd.DataFrame, weight: np.ndarray) -> Scope:
         """Return some units as constraints see them."""
         actions = self.evidence.actions
-        expected, draws = (
-            partial(expected_outcome, self.evidence, units),
-            partial(drawn, self.evidence, self.loss),
-        )
+        expected = partial(expected_outcome, self.evidence, units)
+        draws = partial(drawn, self.evidence, self.loss)
         return Scope(units, actions, weight, actions.index(self.baseline), expected, draws)
 
 
@@ -210,7 +204,7 @@ class Problem:
         least = open_risk.min(axis=-2)
         tied = open_risk[..., self.baseline, :] <= least + _ROUNDING * np.abs(least)
         # The first of the least, as argmin gives; but that is slow across a short axis.
-        from_end = np.arange(len(self.allowed), 0, -1, np.min_scalar_type(len(self.allowed)))[
+        from_end = np.arange(len(self.allowed), 0, -1, dtype=np.min_scalar_type(len(self.allowed)))[
             :, None
         ]
         first = len(self.allowed) - ((open_risk == least[..., None, :]) * from_end).max(axis=-2)

@@ -36,10 +36,8 @@ def regret_table(
         np.bincount(chosen, weight, len(actions)) if lottery is None else lottery @ weight
     ) / units
     excess = np.insert(tally.excess, count, shares @ tally.excess[count:], axis=0) / units
-    unit, unsupported = (
-        np.arange(units),
-        np.array([weight[~row].sum() for row in problem.supported]) / units,
-    )
+    unit = np.arange(units)
+    unsupported = np.array([weight[~row].sum() for row in problem.supported]) / units
     # An action may be called "random", and must not be taken for that rule.
     fixed = [f"always {action}" if action in (*RULES, "random") else action for action in actions]
     table = pd.DataFrame(

@@ -21,7 +21,8 @@ from bayesdecide.decision.regret import BY_CRITERION, LINEAR, OPINION, regret_ta
 from bayesdecide.decision.stability import DRAWS, MOST_UNITS, Stability
 from bayesdecide.decision.tally import Tally, levels_of
 from bayesdecide.losses.base import Loss
-from bayesdecide.solvers.policy import Policy, limit_lines
+from bayesdecide.solvers.policy import Policy
+from bayesdecide.solvers.readings import limit_lines
 
 _PATIENCE = 3.0  # seconds that printing may spend on the stability
 

@@ -24,16 +24,12 @@ def rival_choices(
     evidence, choices, description = problem.evidence, {}, None
     regression = evidence.plug_in(None)
     if isinstance(plug_in, Evidence):
-        choices["plug_in"], description = (
-            best(_under(plug_in, problem)),
-            "the draws given as plug_in",
-        )
+        choices["plug_in"] = best(_under(plug_in, problem))
+        description = "the draws given as plug_in"
     elif regression is not None:
         estimate = evidence.plug_in(plug_in) or regression
-        choices["plug_in"], description = (
-            best(_by_tile(problem, _believed, estimate)),
-            estimate.description,
-        )
+        choices["plug_in"] = best(_by_tile(problem, _believed, estimate))
+        description = estimate.description
     elif plug_in is not None:
         raise InputError(
             "Bare draws hold no data to fit a plug-in estimator to. Pass the point estimate's "

@@ -17,13 +17,13 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.decision.carry_out import carry_out
 from bayesdecide.decision.decide import fitted_weights
-from bayesdecide.decision.empirical import EmpiricalDecision, maximise_welfare
+from bayesdecide.decision.empirical import EmpiricalDecision
 from bayesdecide.decision.result import Decision
+from bayesdecide.decision.welfare import maximise_welfare
 from bayesdecide.offpolicy.logs import Logs
 
-_ENDS = np.linspace(
-    1 / 3, 1, 5
-)  # the first third only teaches, since a rule from less would be poor
+# The first third only teaches, since a rule from less would be poor.
+_ENDS = np.linspace(1 / 3, 1, 5)
 
 
 @dataclass(frozen=True, eq=False)

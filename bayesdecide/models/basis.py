@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.core.features import Feature
+from bayesdecide.core.features import Feature, informative
 
 KINDS = ("level", "curve", "linear", "cluster")  # of blocks, named as in the prior
 _KNOTS = 96
@@ -143,24 +143,14 @@ class Basis:
 def learn_basis(features: Sequence[Feature], x: np.ndarray) -> Basis:
     """Build the basis from the fitted rows, leaving out constant and repeated features."""
     most_curves = int(np.clip(round(1.5 * len(x) ** 0.2), 5, 12))
-    numeric, categories, seen = [], [], set()
-    for position, (feature, values) in enumerate(zip(features, x.T, strict=True)):
-        present = values[~np.isnan(values)]
-        if (
-            not feature.describes
-            or len(present) == 0
-            or (len(present) == len(values) and np.ptp(present) == 0)
-        ):
-            continue
-        spread = float(present.std()) if np.ptp(present) else 0.0
-        standard = (values - present.mean()) / (spread or 1)
-        fingerprint = (feature.kind == "category", (standard.round(6) + 0.0).tobytes())
-        if fingerprint in seen:
-            continue
-        seen.add(fingerprint)
+    numeric, categories = [], []
+    for position in informative(features, x):
+        feature, values = features[position], x[:, position]
         if feature.kind == "category":
             categories.append((position, len(feature.levels)))
-        else:
+        elif feature.describes:
+            present = values[~np.isnan(values)]
+            spread = float(present.std()) if np.ptp(present) else 0.0
             knots, curves = _curves(np.sort(present), most_curves)
             missing = 1 - len(present) / len(values)
             centre = float(present.mean())

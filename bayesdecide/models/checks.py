@@ -71,7 +71,7 @@ def overdispersion(trial: Trial, replay: Replay) -> list[Diagnostic]:
         return []
     message = (
         f"The counts vary {number(squares / variance)} times as much as the family allows, so the "
-        "intervals are too narrow. Use the negative binomial family, or name a cluster."
+        "intervals are too narrow. Use the negative_binomial or the beta_binomial family, or name a cluster."
     )
     return [Diagnostic("overdispersed", message)]
 

@@ -117,10 +117,8 @@ def _score(posterior: Posterior) -> pd.DataFrame:
 
 def _stacking_weights(pointwise: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Maximise the mix's leave-one-out score (Yao et al. 2018), by expectation-maximisation."""
-    density, shares = (
-        np.exp(pointwise - pointwise.max(axis=0)),
-        np.full(len(pointwise), 1 / len(pointwise)),
-    )
+    density = np.exp(pointwise - pointwise.max(axis=0))
+    shares = np.full(len(pointwise), 1 / len(pointwise))
     for _ in range(5000):
         shares = shares * (density @ (weight / (shares @ density))) / weight.sum()
     return shares

@@ -80,11 +80,9 @@ class JointPosterior(Shown, _Ensemble):
 
     def __init__(self, members: Sequence[Posterior]) -> None:
         self._fits = {member.outcome: member for member in members}
-        self.outcomes, self.chains, self.draws = (
-            tuple(self._fits),
-            members[0].chains,
-            members[0].draws,
-        )
+        self.outcomes = tuple(self._fits)
+        self.chains = members[0].chains
+        self.draws = members[0].draws
         residuals = pd.DataFrame({member.outcome: _residuals(member) for member in members})
         matrix = residuals.corr(min_periods=20).fillna(0).to_numpy(copy=True)
         # A discrete outcome shows only part of the score behind it, which weakens its correlations.

@@ -67,7 +67,8 @@ def from_pymc(
         raise InputError(f"from_pymc takes a pymc.Model, not {type(model).__name__}.")
     custom = CustomModel(model, as_frame(data, "data"), outcome, action, continuous)
     if trace is None:
-        custom.require_separable(custom.prior_samples(3, seed))
+        if custom.draws_its_prior:  # otherwise this is checked once there are draws
+            custom.require_separable(custom.prior_samples(3, seed))
         posterior = Posterior.sampled(custom, Run(chains, draws, patience, seed, progress))
     else:
         sizes = checked_draws(trace, model, custom.parameters).sizes

@@ -28,7 +28,7 @@ class Pilot:
         from bayesdecide.models.gibbs.runner import Chain
 
         rows = np.arange(len(trial.y)) if chosen is None else np.flatnonzero(chosen)
-        rows = rows[:: 1 + (len(rows) - 1) // _MOST_ROWS]
+        rows = self.rows = rows[:: 1 + (len(rows) - 1) // _MOST_ROWS]
         self.arm, self.y = trial.arm[rows] * (not trial.roles.continuous), transform(trial.y[rows])
         self.fewest = len(rows) if trial.roles.continuous else trial.subset(rows).counts.min()
         # Wild outcomes are tamed for the fit, which would otherwise spend its terms on them.

@@ -71,10 +71,8 @@ class Posterior(Shown, Evidence):
         self.convergence, self.sampler, self.seed = convergence, sampler, seed
         self.actions, self.diagnostics = model.trial.actions, tuple(diagnostics)
         self.chains, self.draws = chains, len(next(iter(samples.values()))) // chains
-        self.binary, self.continuous = (
-            model.family.name == "bernoulli",
-            model.trial.roles.continuous,
-        )
+        self.binary = model.family.name == "bernoulli"
+        self.continuous = model.trial.roles.continuous
         if self.continuous:
             dose = model.trial.dose
             self.actions = tuple(np.linspace(dose.min(), dose.max(), _DOSE_GRID).tolist())

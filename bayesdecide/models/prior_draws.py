@@ -83,10 +83,8 @@ def _terms(
                 and (((own > 0).sum(axis=1) > 1) | catalogue.alone[own].any(axis=1)).all()
             ):
                 break
-        owner[draw, : len(own)], factors[draw, : len(own)] = (
-            np.repeat(np.arange(len(size)), counts),
-            own,
-        )
+        owner[draw, : len(own)] = np.repeat(np.arange(len(size)), counts)
+        factors[draw, : len(own)] = own
     scale = np.tile(size, (count, 1))
     if np.isfinite(layout.term_df):
         scale *= np.sqrt(layout.term_df / rng.chisquare(layout.term_df, scale.shape))

@@ -47,11 +47,9 @@ class Scores:
 
 def learn_scores(trial: Trial) -> Scores:
     """Fit the scores. There are none if the action looks randomly assigned."""
-    regressors, cluster, sample = (
-        Regressors(trial),
-        trial.position("cluster"),
-        trial.sample(_MOST_ROWS),
-    )
+    regressors = Regressors(trial)
+    cluster = trial.position("cluster")
+    sample = trial.sample(_MOST_ROWS)
     matrix, targets = regressors(sample.x), _targets(sample)
     centred = targets - targets.mean(axis=0)
     solution, _, rank, _ = np.linalg.lstsq(matrix.T @ matrix, matrix.T @ centred, rcond=1e-10)

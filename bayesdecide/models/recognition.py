@@ -5,6 +5,9 @@ outcome for the sake of shape is never chosen: Student-t needs symmetric residua
 must reproduce the outcome's mean.
 """
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from bayesdecide.core.errors import InputError
@@ -24,11 +27,11 @@ _SMALL_COUNT = 30
 def choose_family(trial: Trial, name: str | None) -> Family:
     """Return the named family after checking that it can hold the outcome, or recognise one."""
     if name is not None and name not in FAMILIES:
-        raise InputError(f"There is no family {name!r}. Choose from {', '.join(FAMILIES)}.")
+        raise InputError(f"There is no family {name!r}. Choose from {', '.join(sorted(FAMILIES))}.")
     trials = trial.position("trials")
-    if name is not None and (name == "binomial") != (trials is not None):
+    if name is not None and FAMILIES[name].has_trials != (trials is not None):
         raise InputError(
-            "The binomial family and trials=, the column of each row's trials, go together."
+            "The binomial families and trials=, the column of each row's trials, go together."
         )
     y = trial.y
     if trials is None:
@@ -45,7 +48,20 @@ def choose_family(trial: Trial, name: str | None) -> Family:
         )
     if trials is None:
         return family.learn(y)
-    return Binomial(float(np.log((y.sum() + 0.5) / ((trial.x[:, trials] - y).sum() + 0.5))))
+    counted: Any = FAMILIES[name or _out_of(trial, trial.x[:, trials])]
+    return counted(float(np.log((y.sum() + 0.5) / ((trial.x[:, trials] - y).sum() + 0.5))))
+
+
+def _out_of(trial: Trial, trials: np.ndarray) -> str:
+    """Tell whether successes vary more than their trials alone would make them."""
+    if np.count_nonzero(trials > 1) < _LEAST_ROWS or np.ptp(trial.y / trials) == 0:
+        return "binomial"
+    pilot = Pilot(replace(trial, y=trial.y / trials))
+    trials, chance = trials[pilot.rows], pilot.mean.clip(0, 1)
+    several = trials > 1
+    expected = np.maximum(chance * (1 - chance), 0.2 * pilot.y.mean() * (1 - pilot.y.mean()))
+    dispersion = (trials * pilot.residual**2)[several].sum() / expected[several].sum()
+    return "beta_binomial" if dispersion > 1.1 + 4 / np.sqrt(several.sum()) else "binomial"
 
 
 def _recognise(trial: Trial) -> str:

@@ -35,11 +35,9 @@ class ResponseReplay:
 
     def __call__(self, x: np.ndarray) -> Response:
         """Return the response of encoded units."""
-        model, responses, trials = (
-            self._model,
-            self.responses(x),
-            self._model.trial.position("trials"),
-        )
+        model = self._model
+        responses = self.responses(x)
+        trials = self._model.trial.position("trials")
         extras = [extra.name for part in model.parts for extra in part.likelihood.extras]
 
         def respond(action: Any, units: Units = ALL) -> Distribution:

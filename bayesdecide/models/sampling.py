@@ -85,10 +85,8 @@ def sample_gibbs(model: ResponseModel, run: Run) -> tuple[Samples, Convergence]:
 def _started(model: ResponseModel, rows: int, seeds: list[Any], earlier: list[Any]) -> list[Chain]:
     """Start each chain on so many of the rows, from where it stopped on fewer."""
     if rows < len(model.trial.y):
-        model, seeds = (
-            replace(model, trial=model.trial.sample(rows)),
-            [own.spawn(1)[0] for own in seeds],
-        )
+        model = replace(model, trial=model.trial.sample(rows))
+        seeds = [own.spawn(1)[0] for own in seeds]
     designs = model.designs()
     return list(
         in_parallel(lambda pair: Chain(model, designs, *pair), zip(seeds, earlier, strict=True))

@@ -85,10 +85,8 @@ def settings_of(evidence: Evidence) -> dict[str, Setting]:
 def variant_of(evidence: Evidence, change: Any) -> Variant:
     """Read a change in any of the forms that a user may give it."""
     fits = fits_of(evidence)
-    beliefs, listed = (
-        fits[0].effect_priors,
-        change if isinstance(change, list | tuple) else [change],
-    )
+    beliefs = fits[0].effect_priors
+    listed = change if isinstance(change, list | tuple) else [change]
     if listed and all(isinstance(each, EffectPrior) for each in listed):
         if evidence.outcomes:
             raise InputError("An EffectPrior is about one outcome, so study that outcome alone.")

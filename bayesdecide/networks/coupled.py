@@ -82,8 +82,6 @@ class Coupled:
 
     def _steps(self, treated: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         graph, here = self.graph, self.cost[treated, cells]
-        above, below = (
-            np.minimum(cells + 1, graph.start + graph.degree),
-            np.maximum(cells - 1, graph.start),
-        )
+        above = np.minimum(cells + 1, graph.start + graph.degree)
+        below = np.maximum(cells - 1, graph.start)
         return self.cost[treated, above] - here, here - self.cost[treated, below]

@@ -8,9 +8,8 @@ from scipy import sparse
 
 from bayesdecide.core.errors import InputError
 
-Exposure = Callable[
-    [np.ndarray, np.ndarray], np.ndarray
-]  # of the treated neighbours, and of all of them
+# Of the treated neighbours, and of all of them.
+Exposure = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Graph:
@@ -22,11 +21,9 @@ class Graph:
     """
 
     def __init__(self, links: sparse.csr_array, exposure: Exposure) -> None:
-        self.links, self._exposure, self.degree = (
-            links,
-            exposure,
-            np.diff(links.indptr).astype(np.int64),
-        )
+        self.links = links
+        self._exposure = exposure
+        self.degree = np.diff(links.indptr).astype(np.int64)
         self.start = links.indptr[:-1].astype(np.int64) + np.arange(len(self.degree))
 
     def __len__(self) -> int:

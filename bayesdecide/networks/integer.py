@@ -17,12 +17,10 @@ def best_assignment(
     state, whose own action and count must agree with the treatments.
     """
     graph, units, cells = problem.graph, len(problem.graph), len(problem.graph.owner)
-    unit, state, owner, links = (
-        np.arange(units),
-        units + np.arange(2 * cells),
-        np.tile(graph.owner, 2),
-        graph.links.tocoo(),
-    )
+    unit = np.arange(units)
+    state = units + np.arange(2 * cells)
+    owner = np.tile(graph.owner, 2)
+    links = graph.links.tocoo()
     scale = np.maximum(np.abs(goal.usage).max(axis=(1, 2), initial=0), 1e-300)
     entries = joined(
         (owner, state, np.ones(2 * cells)),
@@ -32,15 +30,11 @@ def best_assignment(
         (2 * units + links.row, links.col, -links.data),
         entries_of((goal.usage[:, 1] - goal.usage[:, 0]) / scale[:, None], 3 * units),
     )
-    fixed, room = (
-        np.repeat([1.0, 0.0, 0.0], units),
-        (goal.bounds - goal.usage[:, 0].sum(axis=1)) / scale,
-    )
-    origin, step, allowed = (
-        problem.cost[0, graph.start],
-        problem.size / units,
-        np.isfinite(goal.cost),
-    )
+    fixed = np.repeat([1.0, 0.0, 0.0], units)
+    room = (goal.bounds - goal.usage[:, 0].sum(axis=1)) / scale
+    origin = problem.cost[0, graph.start]
+    step = problem.size / units
+    allowed = np.isfinite(goal.cost)
     program = Program(
         np.append(np.zeros(units), (problem.cost - origin[graph.owner]) / step),
         entries,

@@ -79,10 +79,8 @@ class NetworkLogs(Shown):
         logged = column(units, action, "action")
         self.treated, self.actions = network.marks(logged), network.ordered(logged.unique())
         self.trial = read_trial(units, outcome, action, features, continuous=False, for_logs=True)
-        self.cells, self.known = (
-            self.graph.cells(self.treated),
-            np.isin(np.arange(len(units)), self.trial.rows),
-        )
+        self.cells = self.graph.cells(self.treated)
+        self.known = np.isin(np.arange(len(units)), self.trial.rows)
         self.y = np.zeros(len(units))
         self.y[self.trial.rows] = self.trial.y
         self.encoded = encode(self.trial.features, units)
@@ -99,9 +97,8 @@ class NetworkLogs(Shown):
                 "Check the design; if it is simulated, give it more simulations."
             )
         trimmed = self.graph.degree > (np.inf if max_degree is None else max_degree)
-        self.population = sampling_weights(
-            weights, units
-        )  # limits count everyone, and welfare only some
+        # Limits count everyone, and welfare only some.
+        self.population = sampling_weights(weights, units)
         self.weight = self.population * ~trimmed * (self.known | (participation is not None))
         if not self.weight.any():
             raise InputError("No unit with an outcome is left in welfare. Raise max_degree.")
@@ -143,10 +140,8 @@ class NetworkLogs(Shown):
     def only(self, kept: np.ndarray) -> "NetworkLogs":
         """Return the logs without the other units' outcomes."""
         other = copy(self)
-        other.known, other.weight = (
-            self.known & kept,
-            self.weight * kept / np.mean(self.weight * kept),
-        )
+        other.known = self.known & kept
+        other.weight = self.weight * kept / np.mean(self.weight * kept)
         return other
 
     def __repr__(self) -> str:

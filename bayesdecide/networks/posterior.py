@@ -92,11 +92,9 @@ class Prospects:
     def __init__(
         self, posterior: NetworkPosterior, loss: Loss, units: Any, extrapolate: bool
     ) -> None:
-        self._fit, self._position, self.actions = (
-            posterior.response.for_loss(loss.linear),
-            posterior.position,
-            posterior.actions,
-        )
+        self._fit = posterior.response.for_loss(loss.linear)
+        self._position = posterior.position
+        self.actions = posterior.actions
         self.units = posterior.response.trial.table if units is None else as_frame(units, "units")
         self.graph = graph = posterior.network.over(self.units.index)
         self.loss, seen = AppliedLoss(loss, self.actions, self.units), posterior.seen

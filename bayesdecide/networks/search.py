@@ -126,11 +126,9 @@ class _Search:
         """Propose the best threshold on a number, which may settle the class of thresholds."""
         task, units = self.task, self.task.scope.units
         features = [recognise(units[name]) for name in getattr(task.rule, "features", None) or ()]
-        numeric, goal, found = (
-            [f for f in features if f.kind != "category"],
-            goal_of(task, np.zeros((2, self.units)), 0.0),
-            [],
-        )
+        numeric = [f for f in features if f.kind != "category"]
+        goal = goal_of(task, np.zeros((2, self.units)), 0.0)
+        found = []
         for values in encode(numeric, units).T:
             found.append(
                 best_threshold(
@@ -171,10 +169,8 @@ class _Search:
             )
             moved = (self._try(change + tolls * (1 - 2 * treated))[0] != treated).any()
             better = self.value < before
-            toll, failures = (
-                toll * (0.8 if better else 2.2 if moved else 0.3),
-                0 if better else failures + 1,
-            )
+            toll = toll * (0.8 if better else 2.2 if moved else 0.3)
+            failures = 0 if better else failures + 1
             if failures == _FAILURES:
                 return
             clock.show("Improving the rule", 0.2 + 0.5 * step / _STEPS)
@@ -211,17 +207,13 @@ class _Search:
 
     def _branch(self, slopes: Slopes, clock: Clock) -> None:
         """Fix one unit's action after another. Planes need then lie only under the states that are left."""
-        problem, graph, table, serial = (
-            self.problem,
-            self.problem.graph,
-            self.problem.table(slopes),
-            count(),
-        )
+        problem = self.problem
+        graph = self.problem.graph
+        table = self.problem.table(slopes)
+        serial = count()
         far = 4 * (problem.size + np.abs(table).sum() + self._penalty * self.units)
-        order, waiting = (
-            np.argsort(-graph.links.sum(axis=0), kind="stable"),
-            [(self.floor, next(serial), np.full(self.units, -1))],
-        )
+        order = np.argsort(-graph.links.sum(axis=0), kind="stable")
+        waiting = [(self.floor, next(serial), np.full(self.units, -1))]
         while waiting and waiting[0][0] < self.value - self._tolerance and not clock.flag[0]:
             parent, _, fixed = heapq.heappop(waiting)
             for action in (0, 1) if (fixed < 0).any() else ():

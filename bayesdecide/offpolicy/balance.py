@@ -75,9 +75,8 @@ def balance_of(sample: Sample, propensities: Propensities) -> Balance:
             ]
         )
         distance, beyond = np.abs(gaps[..., 0]), np.abs(gaps[1, :, 0]) / gaps[1, :, 1]
-        chance = np.sqrt(
-            2 * np.log(20 * len(columns) * len(compared))
-        )  # a bound on the largest of so many
+        # A bound on the largest of so many.
+        chance = np.sqrt(2 * np.log(20 * len(columns) * len(compared)))
         found[name] = (
             *distance.max(axis=1),
             not ((distance[1] > _MATTERS) & (beyond > chance)).any(),

@@ -193,10 +193,8 @@ def _own(
         if len(np.unique(y[rows])) < 2:
             return lambda matrix: np.full(len(matrix), y[rows][0] if len(rows) else y.mean())
         weights = {"sample_weight": trial.weight[rows]} if trial.roles.weights else {}
-        matrix, model = (
-            columns(trial.x[rows], trial.dose[rows] if trial.roles.continuous else None),
-            deepcopy(estimator),
-        )
+        matrix = columns(trial.x[rows], trial.dose[rows] if trial.roles.continuous else None)
+        model = deepcopy(estimator)
         if not hasattr(model, "predict_proba"):
             return model.fit(matrix, y[rows], **weights).predict
         values, codes = np.unique(y[rows], return_inverse=True)

@@ -22,10 +22,12 @@ from bayesdecide.core.tables import as_frame, column, is_missing, rows_at_fault
 from bayesdecide.core.text import count, listing, native
 from bayesdecide.core.trial import read_trial
 from bayesdecide.offpolicy.balance import Balance, balance_of
-from bayesdecide.offpolicy.propensities import Given, Propensities, read_propensities
+from bayesdecide.offpolicy.propensities import Given, Propensities
 from bayesdecide.offpolicy.sample import Sample
+from bayesdecide.offpolicy.stated import read_propensities
 
-ESTIMATORS = ("dr", "ipw", "direct", "self_normalised", "switch", "shrinkage")
+LEARNERS = ("dr", "ipw", "direct")  # those that score each row on its own
+ESTIMATORS = (*LEARNERS, "self_normalised", "switch", "shrinkage")
 _DOSE_GRID = 41
 _SURVEYED = 50_000  # rows searched for regions where an action was never taken
 

@@ -1,28 +1,24 @@
-"""The chance that each logged action had: reading it, checking it, or estimating it."""
+"""The chance that each logged action had, known or estimated, and the weights that follow."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtr
 
-from bayesdecide.core.amounts import Units, table_of
+from bayesdecide.core.amounts import Units
 from bayesdecide.core.choices import Choice
 from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.tables import is_missing, per_row, rows_at_fault
-from bayesdecide.core.text import count, listing, number, percent
+from bayesdecide.core.text import count, number, percent
 from bayesdecide.offpolicy.crossfit import CrossFit, Model
 from bayesdecide.offpolicy.learners import classify, regress
 from bayesdecide.offpolicy.sample import Sample
 
 _THIN = 0.02  # of an equal share: an action rarer than this is too rare to learn about
 _SURPRISE = 5.0  # standard errors
-_CHECKED = 200_000
+CHECKED = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,9 +140,8 @@ class Propensities:
             return logged.table() * self.inverse[rows]
         grid = np.array(self.given.actions)[:, None] / self._bandwidth
         dose = grid[0] + logged.position * (grid[1] - grid[0])
-        inside = ndtr(grid[-1] - grid) - ndtr(
-            grid[0] - grid
-        )  # a kernel at the edge loses half its mass
+        # A kernel at the edge loses half its mass.
+        inside = ndtr(grid[-1] - grid) - ndtr(grid[0] - grid)
         return (
             np.exp(-((grid - dose) ** 2) / 2)
             / (np.sqrt(2 * np.pi) * self._bandwidth * inside)
@@ -207,8 +202,8 @@ class Propensities:
                 f"The propensities are too small for {actions[action]!r}: its rows stand for "
                 f"{percent(mean)} of all rows."
             )
-        rows = np.arange(0, len(sample), 1 + len(sample) * len(actions) // (8 * _CHECKED))
-        surprises = _surprises(sample, self.chances(rows), rows)
+        rows = np.arange(0, len(sample), 1 + len(sample) * len(actions) // (8 * CHECKED))
+        surprises = surprises_of(sample, self.chances(rows), rows)
         if surprises.max() < _SURPRISE:
             return None
         action = int(surprises.argmax())
@@ -219,107 +214,16 @@ class Propensities:
         )
 
 
-def read_propensities(
-    given: Any,
-    sample: Sample,
-    actions: tuple[Any, ...],
-    model: Any,
-    clip: float | None,
-    bandwidth: float | None,
-) -> Given:
-    """Check what the user gave against the logged actions."""
-    if given is None:
-        return Given(actions, None, None, model, clip, bandwidth)
-    if model is not None:
-        raise InputError("Give either the propensities or a propensity_model, not both.")
-    trial, (table, own) = sample.trial, logged_chances(given, sample, actions)
-    if table is not None and not isinstance(given, Mapping | pd.DataFrame):
-        _refuse_one_actions_chance(sample, table, own, actions)
-    read = Given(actions, table, own, None, clip, bandwidth)
-    if trial.roles.continuous or len(sample) == len(trial.table):
-        return read
-    assigned = trial.table[trial.roles.action]
-    sizes = assigned[~is_missing(assigned)].value_counts().to_dict()
-    return read.among_complete(sample, sizes, trial.counts)
-
-
-def logged_chances(
-    given: Any, sample: Sample, actions: tuple[Any, ...]
-) -> tuple[np.ndarray | None, np.ndarray]:
-    """Return all actions' chances, if they follow from what was given, and the logged action's."""
-    units, dose = sample.units, sample.trial.roles.continuous
-    table: Any
-    if isinstance(given, Mapping | pd.DataFrame):
-        if dose:
-            raise InputError(
-                "The action is a dose, so give the density of the logged dose, as a column or a number."
-            )
-        table = _table(given, actions, units)
-        own = sample.logged.mean_of(table)
-    else:
-        own = (
-            np.full(len(units), float(given))
-            if isinstance(given, Real)
-            else per_row(given, units, "propensity")
-        )
-        table = np.where(sample.logged.table() > 0, own, 1 - own) if len(actions) == 2 else None
-    if (faulty := ~((own > 0) & (own <= (np.inf if dose else 1)))).any():
-        raise InputError(
-            "The propensity of a logged action must be above "
-            f"0{'' if dose else ' and at most 1'}, but is not in "
-            f"{rows_at_fault(pd.Series(own, units.index), faulty)}. An action that was taken had some chance."
-        )
-    return table, own
-
-
-def _table(given: Any, actions: tuple[Any, ...], units: pd.DataFrame) -> np.ndarray:
-    absent = [action for action in actions if action not in given]
-    if absent:
-        raise InputError(
-            f"The propensities are for {listing(given, 30)}, but the logs also hold {listing(absent)}."
-        )
-    same = isinstance(given, Mapping) and all(isinstance(value, Real) for value in given.values())
-    shown = units.iloc[:1] if same else units
-    table = table_of("propensity", given, actions, shown)
-    faulty = (
-        (table < 0).any(axis=0) | (table > 1).any(axis=0) | (np.abs(table.sum(axis=0) - 1) > 1e-3)
-    )
-    if faulty.any():
-        sums = pd.Series(table.sum(axis=0), shown.index)
-        where = f"sum to {sums.iloc[0]:g}" if same else f"do not in {rows_at_fault(sums, faulty)}"
-        raise InputError(
-            f"Propensities must lie from 0 to 1 and sum to one over the actions, but these {where}."
-        )
-    return table
-
-
-def _surprises(sample: Sample, chances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def surprises_of(sample: Sample, chances: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return by how many standard errors each action's count, or its pattern, departs from its chances."""
     missed, worst = sample.logged.take(rows).table() - chances, np.zeros(len(chances))
     groups = None if sample.clusters is None else sample.clusters[rows]
     for along in (1.0, chances - chances.mean(axis=1, keepdims=True)):
-        terms, variance = (
-            missed * along,
-            np.broadcast_to(chances * (1 - chances) * along**2, missed.shape).sum(axis=1),
-        )
+        terms = missed * along
+        variance = np.broadcast_to(chances * (1 - chances) * along**2, missed.shape).sum(axis=1)
         if groups is not None:
             variance = np.maximum(
                 variance, [np.sum(np.bincount(groups, own) ** 2) for own in terms]
             )
         worst = np.maximum(worst, np.abs(terms.sum(axis=1)) / np.sqrt(variance + 1))
     return worst
-
-
-def _refuse_one_actions_chance(
-    sample: Sample, table: np.ndarray, own: np.ndarray, actions: tuple[Any, ...]
-) -> None:
-    rows = np.arange(0, len(own), 1 + len(own) // _CHECKED)
-    as_given = _surprises(sample, table[:, rows], rows).max()
-    for action, other in ((1, np.array([1 - own, own])), (0, np.array([own, 1 - own]))):
-        if as_given > 4 > 1.25 * _surprises(sample, other[:, rows], rows).max():
-            raise InputError(
-                f"This propensity looks like the chance of {actions[action]!r} in every row, but "
-                "it must be the chance "
-                "of the action that the row had. Give each action's own, as in "
-                f"{{{actions[0]!r}: …, {actions[1]!r}: …}}."
-            )

@@ -95,11 +95,9 @@ def replay(learner: Any, logs: Logs, loss: Any, *, batch: int = 1) -> Replay:
             "Replay needs logs whose propensities are known and equal for all actions. For other "
             "logs, evaluate a fixed policy."
         )
-    learner, units, played = (
-        deepcopy(learner),
-        sample.units.drop(columns=[roles.outcome, roles.action]),
-        [],
-    )
+    learner = deepcopy(learner)
+    units = sample.units.drop(columns=[roles.outcome, roles.action])
+    played = []
     actions = pd.Series(pd.Index(logs.actions).take(sample.trial.arm), units.index, name="action")
     outcomes = pd.Series(sample.trial.y, units.index, name="outcome")
     for start in range(0, len(units), batch):

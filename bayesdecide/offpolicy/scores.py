@@ -151,11 +151,9 @@ class Scores:
         return from_outcomes
 
     def _first_pass(self, tile: slice) -> tuple[np.ndarray, np.ndarray]:
-        table, weight, logged = (
-            self.modelled(tile),
-            self.sample.trial.weight[tile],
-            self.sample.logged.take(tile),
-        )
+        table = self.modelled(tile)
+        weight = self.sample.trial.weight[tile]
+        logged = self.sample.logged.take(tile)
         residual, propensities = self.seen[tile] - logged.mean_of(table), self._propensities
         totals = table[:, 0] * weight.sum() if table.shape[1] == 1 else table @ weight
         if self.estimator == "direct":

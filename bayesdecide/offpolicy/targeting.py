@@ -87,8 +87,6 @@ def _statistics(sizes: np.ndarray, gains: np.ndarray) -> np.ndarray:
     width, slope = np.diff(share), gains[kept] / sizes[kept]
     # On each piece G(q) = intercept + slope × q, so the integral of G(q) / q has a closed form.
     autoc = (total[1:-1] - slope[1:] * share[1:-1]) @ np.log(share[2:] / share[1:-1])
-    qini, curve = (
-        width @ (total[1:] + total[:-1]) / 2 - total[-1] / 2,
-        np.interp(_GRID, share, total),
-    )
+    qini = width @ (total[1:] + total[:-1]) / 2 - total[-1] / 2
+    curve = np.interp(_GRID, share, total)
     return np.concatenate([[autoc, qini], curve, curve / _GRID - total[-1]])

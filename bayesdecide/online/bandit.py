@@ -164,11 +164,9 @@ class Bandit(Learner):
         table = self.to_frame()
         if table.empty:
             return pd.Series(dtype=float, name="regret")
-        chosen, rounds, loss = (
-            pd.Index(self.actions).get_indexer(table["action"]),
-            np.arange(len(table)),
-            table["loss"].to_numpy(),
-        )
+        chosen = pd.Index(self.actions).get_indexer(table["action"])
+        rounds = np.arange(len(table))
+        loss = table["loss"].to_numpy()
         excess = loss - np.append(loss[0], loss.cumsum()[:-1] / rounds[1:])
         ratios = (
             self._advice(table, self._rivals)[:, rounds, chosen]
@@ -254,10 +252,8 @@ class Bandit(Learner):
 
     def _restore(self, record: pd.DataFrame) -> None:
         names = [*_OWN, *self._chance_columns]
-        self._units, self._rows = (
-            [record.drop(columns=names)] * bool(len(record)),
-            record[names].to_numpy().tolist(),
-        )
+        self._units = [record.drop(columns=names)] * bool(len(record))
+        self._rows = record[names].to_numpy().tolist()
         self._waiting = {
             label: i for i, label in enumerate(record.index) if self._rows[i][3] == _WAITING
         }

@@ -85,10 +85,8 @@ class Hedge(Learner):
             )
         values = table.reindex(columns=self.actions).to_numpy(float)
         totals = np.vstack([self._state["totals"], scaled(values, self._range)]).cumsum(axis=0)
-        chances, lots = (
-            special.softmax(-self.rate * totals[:-1], axis=1),
-            np.append(self._state["lot"], self._rng.random(len(values))),
-        )
+        chances = special.softmax(-self.rate * totals[:-1], axis=1)
+        lots = np.append(self._state["lot"], self._rng.random(len(values)))
         self._rounds.append(np.column_stack([values, chances, drawn(chances, lots[:-1])]))
         self._state = {"totals": totals[-1].tolist(), "lot": lots[-1]}
 

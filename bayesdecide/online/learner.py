@@ -34,11 +34,9 @@ class Learner(Shown, ABC):
             raise InputError(
                 "A learner needs two or more different choices, and a whole number of rounds from 1 up."
             )
-        self.actions, self.rounds, self._rng = (
-            tuple(actions),
-            int(rounds),
-            np.random.default_rng(seed),
-        )
+        self.actions = tuple(actions)
+        self.rounds = int(rounds)
+        self._rng = np.random.default_rng(seed)
         self._state: dict[str, Any] = {}
 
     @abstractmethod

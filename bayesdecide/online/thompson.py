@@ -97,17 +97,13 @@ class Thompson(Bandit):
                 table["outcome"].nunique() > 1
                 and table["action"].value_counts().reindex(self.actions).ge(_LEAST_ROWS).all()
             ):
-                self._posterior, state["fitted"], state["scale"] = (
-                    None,
-                    state["learned"],
-                    2 * float(table["loss"].std()),
-                )
+                self._posterior = None
+                state["fitted"] = state["learned"]
+                state["scale"] = 2 * float(table["loss"].std())
         if (posterior := self.posterior) is None:
             return lambda some, price: np.full(costs[some].shape, 1 / actions)
-        evidence, applied = (
-            posterior.for_loss(self.loss.linear),
-            AppliedLoss(self.loss, self.actions, units),
-        )
+        evidence = posterior.for_loss(self.loss.linear)
+        applied = AppliedLoss(self.loss, self.actions, units)
         encoded = evidence.read_units(units)[1]
         tables = [
             applied.table(list(map(evidence.respond(encoded[t]), self.actions)), t)

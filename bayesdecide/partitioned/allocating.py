@@ -93,10 +93,8 @@ def _priced(goals: Parts, task: Task) -> tuple[Plan, float]:
     charges, seen, mix, best = [], list[Candidate](), [], charge.prices
     for _ in range(MOST_ROUNDS * len(bounds)):
         totals = np.sum(computed(each(partial(_totals, baseline, charge), goals)), axis=0)
-        bound, found = (
-            totals[0] - charge.prices @ bounds,
-            Candidate(None, np.empty(0), totals[1], totals[2:]),
-        )
+        bound = totals[0] - charge.prices @ bounds
+        found = Candidate(None, np.empty(0), totals[1], totals[2:])
         if not charge.own_cost and bound > 1e-9:
             raise InputError(failure(task, True, task.owners[charge.prices > 0]))
         if charge.own_cost and bound > floor:

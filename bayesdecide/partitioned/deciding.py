@@ -206,10 +206,8 @@ def _cheapest(applied: AppliedLoss, posterior: Any, table: Partitions) -> Any:
 
 
 def _problem(request: Request, whole: WholeLimits, units: pd.DataFrame) -> tuple[Problem, Scope]:
-    problem, scope = (
-        replace(request, units=units).problem(),
-        request.scope(units, whole.weight(units)),
-    )
+    problem = replace(request, units=units).problem()
+    scope = request.scope(units, whole.weight(units))
     allowed = open_to(problem.allowed, eligibility(whole.constraints, scope))
     return replace(problem, allowed=allowed), scope
 
@@ -236,10 +234,8 @@ def _within_limits(plan: Plan, scored: _Scored, changes: Changed) -> np.ndarray:
 def _summary(
     request: Request, whole: WholeLimits, units: pd.DataFrame, scored: _Scored, chosen: np.ndarray
 ) -> tuple[Any, ...]:
-    choice, scope = (
-        as_probabilities(chosen, len(scored.gain)),
-        request.scope(units, whole.weight(units)),
-    )
+    choice = as_probabilities(chosen, len(scored.gain))
+    scope = request.scope(units, whole.weight(units))
     gain = (choice * scored.gain).sum(axis=0) @ scope.weight
     return (
         np.bincount(chosen, minlength=len(choice)),

@@ -14,13 +14,12 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.text import count
 from bayesdecide.decision.comparison import LOGGED, SHOWN_CONSTANTS, Comparison
-from bayesdecide.decision.empirical import LEARNERS
 from bayesdecide.decision.evaluate import seen_by
 from bayesdecide.decision.evaluation import Evaluation
 from bayesdecide.decision.validation import HeldOut
 from bayesdecide.losses.base import Loss, as_loss
 from bayesdecide.offpolicy.estimators import terms_of
-from bayesdecide.offpolicy.logs import Logs, checked_estimator
+from bayesdecide.offpolicy.logs import LEARNERS, Logs, checked_estimator
 from bayesdecide.offpolicy.sample import Estimate
 from bayesdecide.offpolicy.scores import Scores, applied_to, seen_losses
 from bayesdecide.partitioned.logs import PartScores, SampledLogs

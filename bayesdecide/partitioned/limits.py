@@ -16,7 +16,7 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.groups import members
 from bayesdecide.core.tables import column
 from bayesdecide.partitioned.tables import Partitions, computed, each, raw_weights
-from bayesdecide.solvers.policy import limit_table
+from bayesdecide.solvers.readings import limit_table
 
 
 @dataclass(frozen=True, eq=False)

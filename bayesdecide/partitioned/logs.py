@@ -17,9 +17,9 @@ from bayesdecide.core.text import native
 from bayesdecide.core.trial import Roles
 from bayesdecide.offpolicy.crossfit import CrossFit
 from bayesdecide.offpolicy.logs import Logs
-from bayesdecide.offpolicy.propensities import logged_chances
 from bayesdecide.offpolicy.sample import Sample
 from bayesdecide.offpolicy.scores import Scores
+from bayesdecide.offpolicy.stated import logged_chances
 from bayesdecide.partitioned.tables import Partitions, computed, each, raw_weights, summed
 
 SAMPLED = 200_000

@@ -16,7 +16,7 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.decision.tally import INTERVAL
 from bayesdecide.partitioned.tables import Partitions, Parts, computed, each, joined
-from bayesdecide.solvers.policy import limit_lines
+from bayesdecide.solvers.readings import limit_lines
 from bayesdecide.storage.spreadsheets import beside
 
 

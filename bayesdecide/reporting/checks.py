@@ -26,7 +26,9 @@ class Checked(NamedTuple):
 
 
 def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) -> Checked:
-    """Add to the given results each cheap check of a kind that is not among them."""
+    """Add to the given results each cheap check of a kind that is not among them, unless that is done."""
+    if isinstance(given, Checked):
+        return given
     found, skipped = {type(result): result for result in given}, []
     evidence, task, quick = decision.evidence, decision._problem.task, _quick_to_decide(decision)
     refits = quick and _quick_to_fit(evidence)

@@ -18,7 +18,7 @@ from bayesdecide.decision.evaluation import Evaluation
 from bayesdecide.decision.level import LevelDecision
 from bayesdecide.decision.result import Decision
 from bayesdecide.models.posterior import Posterior
-from bayesdecide.reporting.checks import run_checks
+from bayesdecide.reporting.checks import Checked, run_checks
 from bayesdecide.reporting.parts import Image, Section, Table
 from bayesdecide.reporting.plots.style import colour_of
 from bayesdecide.reporting.profiles import by_action, profiles
@@ -71,7 +71,7 @@ def report(
     -------
     pathlib.Path
     """
-    studies = list(studies)
+    studies = studies if isinstance(studies, Checked) else list(studies)
     if isinstance(result, Decision):
         template, context = "decision.html", _decision_context(result)
         questions = scrutiny(result, [by] if isinstance(by, str) else by)
@@ -79,10 +79,8 @@ def report(
             result, stands_for, [manipulable] if isinstance(manipulable, str) else manipulable
         )
         studies, context["skipped"] = run_checks(result, studies, checks)
-        sections, held_out = (
-            list(map(section_of, studies)),
-            sum(isinstance(own, Evaluation) for own in studies),
-        )
+        sections = list(map(section_of, studies))
+        held_out = sum(isinstance(own, Evaluation) for own in studies)
         sections[held_out:held_out] = questions
         sections += [_listed(result)] if units else []
     else:

@@ -25,10 +25,8 @@ def by_action(decision: Decision) -> dict[Any, np.ndarray]:
 
 def profiles(decision: Decision, named: dict[Any, np.ndarray]) -> pd.DataFrame:
     """Return the features that differ most between some groups of the units, as text by group."""
-    posterior, groups = (
-        decision.evidence,
-        [name for name, own in named.items() if own.sum() >= LEAST_GROUP],
-    )
+    posterior = decision.evidence
+    groups = [name for name, own in named.items() if own.sum() >= LEAST_GROUP]
     if posterior.trial is None or len(groups) < 2:
         return pd.DataFrame()
     members = [named[name] for name in groups]

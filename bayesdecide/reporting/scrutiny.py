@@ -35,10 +35,8 @@ def _downside(decision: Decision, units: pd.DataFrame) -> Section | None:
         decision.evidence.is_distribution and decision.evidence.knows_parameters and np.ptp(gains)
     ):
         return None
-    worst, moved = (
-        gains[gains <= np.quantile(gains, _TAIL)].mean(),
-        units[units["action"] != decision.baseline],
-    )
+    worst = gains[gains <= np.quantile(gains, _TAIL)].mean()
+    moved = units[units["action"] != decision.baseline]
     headline = (
         f"By the model, the chance that this does worse than {decision.baseline!r} for everyone "
         f"is {percent((gains < 0).mean())}. "

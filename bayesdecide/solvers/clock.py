@@ -30,11 +30,9 @@ class Clock:
 
     def __init__(self, limit: float | None, progress: bool) -> None:
         self.limit, self.flag, self._progress = limit, np.zeros(1, np.uint8), progress
-        self._start, self._exit, self._owner = (
-            time.perf_counter(),
-            ExitStack(),
-            threading.get_ident(),
-        )
+        self._start = time.perf_counter()
+        self._exit = ExitStack()
+        self._owner = threading.get_ident()
         self._deadline = np.inf
         self._bar: Any = None
         self._pool: ThreadPoolExecutor | None = None
@@ -122,10 +120,8 @@ class Clock:
         running.result()
 
     def _stop_after(self, seconds: float) -> None:
-        self._deadline, timer = (
-            self.elapsed + seconds,
-            threading.Timer(seconds, self.flag.fill, [1]),
-        )
+        self._deadline = self.elapsed + seconds
+        timer = threading.Timer(seconds, self.flag.fill, [1])
         timer.daemon = True
         timer.start()
         self._exit.callback(timer.cancel)

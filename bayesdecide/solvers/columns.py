@@ -44,10 +44,8 @@ class Column:
             coarse = np.unique(
                 (counts.cumsum() - counts / 2) * bins // counts.sum(), return_inverse=True
             )[1]
-            level, levels = (
-                np.append(coarse, coarse[-1] + 1).astype(np.int32)[level],
-                coarse[-1] + 1 + missing,
-            )
+            level = np.append(coarse, coarse[-1] + 1).astype(np.int32)[level]
+            levels = coarse[-1] + 1 + missing
         return cls(feature, source, x, level, int(levels), missing)
 
     @property

@@ -189,11 +189,9 @@ class _Master:
     """Maximise v, which is at most each rule's loss under the weights. The first row makes them sum to 1."""
 
     def __init__(self, game: Game) -> None:
-        self._game, self._highs, self._rules = (
-            game,
-            new_highs(presolve="off", dual_feasibility_tolerance=1e-10),
-            list[Play](),
-        )
+        self._game = game
+        self._highs = new_highs(presolve="off", dual_feasibility_tolerance=1e-10)
+        self._rules = list[Play]()
         self._moves: list[tuple[int, np.ndarray]] = []
         self._caps, self._origin = game.adversaries[0].caps, 0.0
         self._x: np.ndarray | None = None
@@ -232,10 +230,8 @@ class _Master:
 
     def add_move(self, adversary: int, move: np.ndarray, exposure: np.ndarray) -> bool:
         """Add a move, unless those already there do as well against this exposure."""
-        size, known = (
-            self._game.sizes[adversary],
-            [own @ exposure for index, own in self._moves if index == adversary],
-        )
+        size = self._game.sizes[adversary]
+        known = [own @ exposure for index, own in self._moves if index == adversary]
         if (adversary == 0 and self._caps is not None) or move @ exposure <= max(
             known + [0.0] * bool(adversary), default=-np.inf
         ) + KEPT * size:

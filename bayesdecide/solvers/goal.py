@@ -58,12 +58,10 @@ class Goal:
         per_leaf: np.ndarray | None = None,
     ) -> None:
         least = cost.min(axis=0)
-        self.cost, self.offset, self.penalty, self.thorough = (
-            cost - least,
-            least.sum(),
-            penalty,
-            thorough,
-        )
+        self.cost = cost - least
+        self.offset = least.sum()
+        self.penalty = penalty
+        self.thorough = thorough
         self.usage = np.empty((0, *cost.shape)) if usage is None else usage
         self.bounds = np.empty(0) if bounds is None else bounds
         self.size = (

@@ -122,11 +122,9 @@ class LinearSearch(RegionSearch):
         spread = np.ptp(points, axis=0) + (np.ptp(points, axis=0) == 0)
         z = np.column_stack([(points - np.median(points, axis=0)) / spread, np.ones(len(points))])
         change = np.array([np.bincount(point.ravel(), row[self._known]) for row in offer.change])
-        scale, reach, (count, size) = (
-            np.abs(change).max(axis=1) + 1e-300,
-            np.abs(z).sum(axis=1) + _MARGIN,
-            z.shape,
-        )
+        scale = np.abs(change).max(axis=1) + 1e-300
+        reach = np.abs(z).sum(axis=1) + _MARGIN
+        (count, size) = z.shape
         each = np.arange(count)
         program = Program(
             np.append(change[0] / scale[0], np.zeros(size)),

@@ -34,9 +34,8 @@ def path_of(risk: np.ndarray, cost: np.ndarray, allowed: np.ndarray, baseline: i
         )
         after, moving = rates.argmax(axis=0), np.flatnonzero(rates.max(axis=0) > 0)
         after, unit = after[moving], unit[moving]
-        last = np.minimum(
-            last[moving], rates[after, moving]
-        )  # rounding must not reorder a unit's steps
+        # Rounding must not reorder a unit's steps.
+        last = np.minimum(last[moving], rates[after, moving])
         steps.append((last, unit, now[moving], after, spend[after, moving], gain[after, moving]))
         if len(unit) == 0:
             break

@@ -24,6 +24,7 @@ from bayesdecide.rules.forms import (
     strangers,
 )
 from bayesdecide.rules.questions import Cells, OneOf
+from bayesdecide.solvers.readings import limit_lines, readings
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -260,40 +261,6 @@ def positions_among(known: pd.DataFrame, units: pd.DataFrame) -> np.ndarray:
                 f"{name!r}. Decide again for them, or search a readable class."
             )
     return position
-
-
-def readings(
-    constraints: tuple[Constraint, ...], choice: np.ndarray, scope: Any, strict: bool = True
-) -> pd.DataFrame:
-    """Measure (action, unit) probabilities by each constraint's own definition."""
-    rows = []
-    for constraint in constraints:
-        try:
-            use, limit, over = constraint.read(choice, scope)
-            rows.append((use, limit, not over > 0))
-        except InputError:
-            if strict:
-                raise
-            rows.append((np.nan, np.nan, pd.NA))
-    return limit_table(constraints, rows)
-
-
-def limit_table(constraints: tuple[Constraint, ...], rows: list[Any]) -> pd.DataFrame:
-    """Label each constraint's use, its limit and whether it is kept."""
-    names = pd.Index(list(map(str, constraints)), name="constraint", dtype=object)
-    return pd.DataFrame(rows, names, ["use", "limit", "kept"]).astype(
-        {"use": float, "limit": float, "kept": "boolean"}
-    )
-
-
-def limit_lines(limits: pd.DataFrame) -> list[str]:
-    """Write each limit with its use."""
-    lines = []
-    for name, row in zip(limits.index, limits.to_dict("records"), strict=True):
-        price = f", at a price of {number(row['price'])}" if row.get("price", 0) > 0 else ""
-        use = "not measurable here" if np.isnan(row["use"]) else f"{number(row['use'])} used{price}"
-        lines.append(f"{'! Broken' if row['kept'] is False else 'Limit'}: {name} ({use}).")
-    return lines
 
 
 def shares_of(actions: pd.Series) -> str:

@@ -7,6 +7,8 @@ import numpy as np
 
 from bayesdecide.solvers.clock import Clock
 
+_BOUNDED = ("kOptimal", "kTimeLimit", "kSolutionLimit", "kIterationLimit", "kInterrupt")
+
 
 class Program(NamedTuple):
     """Minimise ``cost @ x`` with ``low <= matrix @ x <= high``. The matrix is given by its entries."""
@@ -74,10 +76,10 @@ def solve_integer(
     if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
         return Solved(None, np.inf, np.empty(0))
     info = highs.getInfo()
+    # After a failure HiGHS leaves its bound at the default of zero, which proves nothing.
+    floor = info.mip_dual_bound if highs.getModelStatus().name in _BOUNDED else -np.inf
     found = info.primal_solution_status == highspy.SolutionStatus.kSolutionStatusFeasible
-    return Solved(
-        np.array(highs.getSolution().col_value) if found else None, info.mip_dual_bound, np.empty(0)
-    )
+    return Solved(np.array(highs.getSolution().col_value) if found else None, floor, np.empty(0))
 
 
 def new_highs(**options: Any) -> Any:
@@ -89,7 +91,8 @@ def new_highs(**options: Any) -> Any:
         "small_matrix_value": 1e-12,
     }
     for name, value in (fixed | options).items():
-        highs.setOptionValue(name, value)
+        if highs.setOptionValue(name, value) != highspy.HighsStatus.kOk:  # it would say nothing
+            raise RuntimeError(f"This version of HiGHS refuses the option {name}={value}.")
     return highs
 
 

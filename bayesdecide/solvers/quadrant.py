@@ -23,10 +23,8 @@ class QuadrantSearch(RegionSearch):
         self.exhaustive = all(column.order_count <= _MOST_ORDERS for column in columns)
 
     def seconds(self, actions: int) -> float:
-        rows, orders = (
-            len(self.cells.units),
-            sum(min(c.order_count, _MOST_ORDERS) for c in self.columns),
-        )
+        rows = len(self.cells.units)
+        orders = sum(min(c.order_count, _MOST_ORDERS) for c in self.columns)
         return 1e-8 * (actions - 1) * orders**2 * (rows + 5000) * rows**0.5
 
     def place(self, goal: Goal, offer: Offer, clock: Clock) -> float:

@@ -61,11 +61,9 @@ class RegionSearch(Search):
 
     def minimise_within(self, goal: Goal, pricing: Pricing, clock: Clock) -> None:
         self.propose(goal, self.baseline)
-        tables, prices, floors = (
-            np.concatenate([goal.cost[None], goal.usage]),
-            np.append(1, pricing.prices),
-            [],
-        )
+        tables = np.concatenate([goal.cost[None], goal.usage])
+        prices = np.append(1, pricing.prices)
+        floors = []
         for action in (action for action in range(len(goal.cost)) if action != self.baseline):
             own = tables[:, [self.baseline, action]]
             priced, totals = np.tensordot(prices, own, 1), own[:, 0].sum(axis=1)

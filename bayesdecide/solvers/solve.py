@@ -25,7 +25,8 @@ from bayesdecide.rules.forms import Form, leaf_of, leaves
 from bayesdecide.rules.questions import Cells
 from bayesdecide.solvers.driver import Effort, Solution, solve_task
 from bayesdecide.solvers.lottery import Lottery, draw_lots
-from bayesdecide.solvers.policy import ListedPolicy, Policy, ReadablePolicy, readings
+from bayesdecide.solvers.policy import ListedPolicy, Policy, ReadablePolicy
+from bayesdecide.solvers.readings import readings
 from bayesdecide.solvers.task import Task, settled_rule
 
 
@@ -149,11 +150,9 @@ def policy_of(
     choice: Any = solution.probabilities(len(actions)) if task.constraints or not single else None
     if not single:
         rules = [(s, ReadablePolicy(form=f, **shared)) for s, f, _ in solution.mix if f is not None]
-        kind, more, chosen = (
-            Lottery,
-            {"rules": tuple(rules), "_table": choice, "_for": scope.units},
-            draw_lots(choice, index),
-        )
+        kind = Lottery
+        more = {"rules": tuple(rules), "_table": choice, "_for": scope.units}
+        chosen = draw_lots(choice, index)
     elif solution.form is not None:
         kind, more = ReadablePolicy, {"form": solution.form}
     elif kind is ListedPolicy:

@@ -13,21 +13,12 @@ from bayesdecide.constraints.standard import Eligible
 from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import column
-from bayesdecide.rules.classes import (
-    Constant,
-    FeatureRule,
-    Linear,
-    Quadrant,
-    Rule,
-    Threshold,
-    Tree,
-    Unrestricted,
-)
+from bayesdecide.rules.classes import FeatureRule, Rule, Tree, Unrestricted
 from bayesdecide.rules.questions import Cells
 from bayesdecide.solvers.clock import Clock
 from bayesdecide.solvers.columns import Column
 from bayesdecide.solvers.goal import Search
-from bayesdecide.solvers.unrestricted import UnrestrictedSearch
+from bayesdecide.solvers.searches import search_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +72,8 @@ class Task:
         usage = np.empty((len(limits), *shape))
         for out, limit in zip(usage, limits, strict=True):
             out[:] = limit.table(scope)
-        owners, eligible = (
-            np.repeat(np.arange(len(each)), list(map(len, each))),
-            eligibility(constraints, scope),
-        )
+        owners = np.repeat(np.arange(len(each)), list(map(len, each)))
+        eligible = eligibility(constraints, scope)
         bounds = np.array([limit.bound for limit in limits], float)
         supported = np.ones(shape, bool) if supported is None else supported
         return cls(
@@ -132,11 +121,9 @@ class Task:
 
     def subset(self, units: np.ndarray) -> "Task":
         """Return the task for a sample of the units, with limits and minimums in proportion."""
-        share, rule, weight = (
-            len(units) / len(self.scope.units),
-            self.rule,
-            self.scope.weight[units],
-        )
+        share = len(units) / len(self.scope.units)
+        rule = self.rule
+        weight = self.scope.weight[units]
         if isinstance(rule, Tree):
             rule = replace(
                 rule,
@@ -189,36 +176,21 @@ class Task:
     @cached_property
     def search(self) -> Search:
         """The search of the rule's class."""
-        rule, baseline = self.rule, self.scope.baseline
-        if isinstance(rule, Unrestricted):
-            return UnrestrictedSearch(baseline)
-        names = (rule.features or ()) if isinstance(rule, FeatureRule) else ()
+        return search_of(self.rule, self)
+
+    def columns(self) -> list[Column]:
+        """Read the features that the rule names."""
+        names, bins = getattr(self.rule, "features", ()), getattr(self.rule, "bins", None)
         with Clock(None, False) as clock:
             seconds = 2e-8 * len(names) * len(self.scope.units)
-            columns = clock.map(
-                lambda n: Column.read(self.cells, n, getattr(rule, "bins", None)), names, seconds
-            )
-        if isinstance(rule, Quadrant):
-            from bayesdecide.solvers.quadrant import QuadrantSearch
-
-            return QuadrantSearch(columns, self.cells, baseline)
-        if isinstance(rule, Linear):
-            from bayesdecide.solvers.linear import LinearSearch
-
-            return LinearSearch(columns, self.cells, baseline)
-        from bayesdecide.solvers.trees.search import TreeSearch
-
-        tree = rule if isinstance(rule, Tree) else Tree(int(isinstance(rule, Threshold)))
-        return TreeSearch(
-            tree, columns, self.cells, baseline, self.logged, self.counted, self.limited
-        )
+            return clock.map(lambda name: Column.read(self.cells, name, bins), names, seconds)
 
 
 def settled_rule(rule: Any, features: Sequence[Hashable]) -> Rule:
     """Check a user's rule class, and give it these features if it names none."""
     if rule is None:
         return Unrestricted()
-    if not isinstance(rule, Unrestricted | Constant | Threshold | Quadrant | Linear | Tree):
+    if search_of.dispatch(type(rule)) is search_of.dispatch(object):
         raise InputError(
             f"rule must come from bayesdecide.rules, as in Tree(depth=2), not {rule!r}."
         )

@@ -130,18 +130,14 @@ class Changes(NamedTuple):
         Return the actions, if any were found, and a lower bound on that raise.
         """
         added = tables[:, self.action, self.unit] - tables[:, self.start[self.unit], self.unit]
-        count, least, sizes = (
-            len(self.unit),
-            (-room[lifted]).max(),
-            np.abs(added).max(axis=1, initial=0),
-        )
+        count = len(self.unit)
+        least = (-room[lifted]).max()
+        sizes = np.abs(added).max(axis=1, initial=0)
         if count == 0:
             return (self.start, least) if (room[~lifted] >= 0).all() else (None, np.inf)
         size = sizes[lifted].max() or 1.0
-        scale, place = (
-            np.where(lifted, size, sizes + 1e-300),
-            np.unique(self.unit, return_inverse=True)[1],
-        )
+        scale = np.where(lifted, size, sizes + 1e-300)
+        place = np.unique(self.unit, return_inverse=True)[1]
         ends = np.clip((room + lifted * least) / scale, -1e9, 1e9) - shrink * ~lifted
         high = np.append(ends, np.ones(place.max() + 1))
         program = Program(
@@ -155,10 +151,8 @@ class Changes(NamedTuple):
             np.append(np.zeros(count), -np.inf),
             np.append(np.ones(count), np.inf),
         )
-        solved, chosen = (
-            solve_integer(program, np.arange(count + 1) < count, clock, mip_max_nodes=nodes),
-            None,
-        )
+        solved = solve_integer(program, np.arange(count + 1) < count, clock, mip_max_nodes=nodes)
+        chosen = None
         if solved.x is not None:
             chosen, taken = self.start.copy(), solved.x[:-1] > 0.5
             chosen[self.unit[taken]] = self.action[taken]
@@ -168,10 +162,8 @@ class Changes(NamedTuple):
 def _solve_core(goal: Goal, changes: Changes, clock: Clock, nodes: int) -> float:
     """Offer the best solution that makes only some changes, and return a lower bound on all such."""
     base, proof = goal.offer(None, changes.start), np.inf
-    tables, room = (
-        np.concatenate([goal.cost[None], goal.usage]),
-        np.append(-base.value, goal.bounds - base.use),
-    )
+    tables = np.concatenate([goal.cost[None], goal.usage])
+    room = np.append(-base.value, goal.bounds - base.use)
     for shrink in (0.0, 1e-7):  # the solver's own tolerance may overstep a limit
         chosen, bound = changes.least_excess(
             tables, room, np.arange(len(room)) == 0, clock, nodes, shrink

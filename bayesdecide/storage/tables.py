@@ -164,10 +164,8 @@ def _encoding(data: bytes, path: Path) -> str:
 
 def _header_cells(lines: list[str], delimiter: str, named: Sequence[str]) -> tuple[int, int]:
     """Return the most named columns that a delimiter sets apart in a line, and that line's cells."""
-    wanted, rows = (
-        set(map(plain, named)),
-        csv.reader(lines, delimiter=delimiter, skipinitialspace=True),
-    )
+    wanted = set(map(plain, named))
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     return max(((len(wanted & set(map(plain, row))), len(row)) for row in rows), default=(0, 0))
 
 

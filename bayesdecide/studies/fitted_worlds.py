@@ -22,11 +22,9 @@ class FittedWorld(Truth):
         self._draw, self._only = posterior.with_draws(np.array([[draw]])), only
         self.actions, self.binary = posterior.actions, posterior.binary
         self.continuous, roles = posterior.continuous, posterior.trial.roles
-        self.outcome, self.action, self.usual_size = (
-            roles.outcome,
-            roles.action,
-            len(posterior.trial.y),
-        )
+        self.outcome = roles.outcome
+        self.action = roles.action
+        self.usual_size = len(posterior.trial.y)
         self.features = [feature.name for feature in posterior.trial.described]
 
     def read_units(self, units: Any) -> tuple[pd.DataFrame, np.ndarray]:

@@ -128,10 +128,8 @@ class Experiment:
         world, risks = self._world, []
         if world.continuous:
             raise InputError("empirical_success needs labelled actions.")
-        logged, outcome = (
-            self.data[world.action].to_numpy(),
-            self.data[world.outcome].to_numpy(float),
-        )
+        logged = self.data[world.action].to_numpy()
+        outcome = self.data[world.outcome].to_numpy(float)
         for action in world.actions:
             own = outcome[logged == action]
             if len(own) == 0:

@@ -53,10 +53,8 @@ class SamplingRegret(Shown):
         for index, name in enumerate(names):
             for cell in cells:
                 values, failed = cell.values[:, index], cell.failures[:, index] != ""
-                row, errors = (
-                    dict(zip(MEASURES, cell.chances @ values, strict=True)),
-                    cell.error(values),
-                )
+                row = dict(zip(MEASURES, cell.chances @ values, strict=True))
+                errors = cell.error(values)
                 row |= {f"{k}_error": errors[MEASURES.index(k)] for k in ("regret", "excess")}
                 rows[name, cell.size, cell.truth] = row | {"failed": cell.chances @ failed}
         labels = pd.MultiIndex.from_tuples(rows, names=["procedure", "size", "truth"])

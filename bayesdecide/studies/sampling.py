@@ -187,10 +187,8 @@ class _Trials:
 def _scores(answers: list[Answer], truth: Outlook, least: float) -> np.ndarray:
     """Return the (procedure, measure) scores of one trial."""
     problem, risk = truth.parts[0][0], truth.risk
-    choices, weight = (
-        np.array([each.choice for each in answers]),
-        problem.weight / len(problem.weight),
-    )
+    choices = np.array([each.choice for each in answers])
+    weight = problem.weight / len(problem.weight)
     gaps = risk - risk[problem.baseline]
     gaps = np.where(np.abs(gaps) > 1e-12 * np.abs(risk), gaps, 0)
     needless = (gaps >= 0) & (np.arange(len(risk)) != problem.baseline)[:, None]

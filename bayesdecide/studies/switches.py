@@ -66,10 +66,8 @@ class Original:
             self.outlook.parts[0], other.parts[0], choice - self.choice, units
         )
         tipped = self.share(moved * real) >= TIPS
-        excess, feasible = (
-            other.value(self.choice) - other.value(choice),
-            other.parts[0][0].keeps_limits(self.choice),
-        )
+        excess = other.value(self.choice) - other.value(choice)
+        feasible = other.parts[0][0].keeps_limits(self.choice)
         totals = {
             "changed": self.share(moved),
             "beyond_noise": self.share(moved * real),

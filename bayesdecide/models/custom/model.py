@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
+from pytensor.graph.traversal import ancestors
 
 from bayesdecide.core.actions import looks_like_a_dose
 from bayesdecide.core.composites import Blend
@@ -88,10 +89,8 @@ class CustomModel(Model):
 
     def require_separable(self, samples: Samples) -> None:
         """Refuse a model in which a unit's prediction depends on the other rows, or on its position."""
-        replay, x = (
-            self.replay({name: values[:3] for name, values in samples.items()}),
-            self.trial.x,
-        )
+        replay = self.replay({name: values[:3] for name, values in samples.items()})
+        x = self.trial.x
         some, action = np.arange(len(x))[::-3][:7], self.trial.actions[-1]
         try:
             whole, part = replay(x)(action).mean[:, some], replay(x[some])(action).mean
@@ -183,7 +182,20 @@ class CustomModel(Model):
         dims, coords = self.labels
         return {name: (dims[name], values) for name, values in samples.items()}, coords
 
+    @property
+    def draws_its_prior(self) -> bool:
+        """Whether forward sampling gives the prior."""
+        drawn = (v.owner.op for v in ancestors(self.parameters) if v.owner)
+        return not (
+            self._model.potentials or any(isinstance(op, (pm.Flat, pm.HalfFlat)) for op in drawn)
+        )
+
     def prior_samples(self, count: int, seed: int) -> Samples:
+        if not self.draws_its_prior:
+            raise InputError(
+                "This model's prior cannot be drawn from, because it has a flat prior or a pm.Potential, "
+                "which forward sampling ignores."
+            )
         values = pm.draw(self.parameters, count, seed, mode="FAST_COMPILE")
         return {rv.name: each for rv, each in zip(self.parameters, values, strict=True)}
 
@@ -203,10 +215,8 @@ class CustomModel(Model):
                 return np.full(
                     len(x), source.intercept if source.column is None else source.of_value(action)
                 )
-            cells, levels = (
-                x[:, position[source.column]],
-                self.trial.features[position[source.column]].levels,
-            )
+            cells = x[:, position[source.column]]
+            levels = self.trial.features[position[source.column]].levels
             if np.isnan(cells).any() or (levels and (cells == len(levels)).any()):
                 raise InputError(
                     f"Some units have a missing value or a new level in {source.column!r}, for which "

@@ -95,12 +95,10 @@ class Node:
     """
 
     def __init__(self, variable: Any, drawn: Sequence[Any], fixed: Sequence[Any]) -> None:
-        self._variable, self._drawn, self._fixed, self._lock = (
-            variable,
-            drawn,
-            fixed,
-            threading.Lock(),
-        )
+        self._variable = variable
+        self._drawn = drawn
+        self._fixed = fixed
+        self._lock = threading.Lock()
         recipe, size = _recipe(variable), pt.scalar(dtype="int64")
         self._build: Callable[..., Distribution] | None
         self.family, self._build, outputs = recipe or (

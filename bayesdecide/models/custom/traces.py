@@ -24,7 +24,7 @@ class Sampler:
     ) -> Any:
         """Return a trace."""
         if self._compiled is None:
-            return pm.sample(
+            trace = pm.sample(
                 draws,
                 chains=chains,
                 cores=1,
@@ -34,7 +34,13 @@ class Sampler:
                 nuts_sampler="pymc",
                 compute_convergence_checks=False,
             )
-        return nutpie.sample(
+            # PyMC swallows Ctrl-C, and returns the draws that it has.
+            sizes = group_of(trace, "posterior").sizes
+            if (sizes["chain"], sizes["draw"]) != (chains, draws):
+                raise KeyboardInterrupt
+            return trace
+        # So does a blocking call of nutpie, and the run would then start again for lack of convergence.
+        running = nutpie.sample(
             self._compiled,
             draws=draws,
             tune=600,
@@ -43,7 +49,13 @@ class Sampler:
             progress_bar=progress,
             target_accept=target_accept,
             save_warmup=False,
+            blocking=False,
         )
+        try:
+            return running.wait()
+        except KeyboardInterrupt:
+            running.cancel()
+            raise
 
 
 def group_of(trace: Any, name: str) -> xr.Dataset:

@@ -132,9 +132,8 @@ class Space:
                 * unit
                 / leaf.length_of(name, 1 / np.sqrt(len(leaf.columns)))
             )
-        centre = (
-            self._mean[index] if leaf.stationary else 0
-        )  # distances lose no digits to an offset
+        # Distances lose no digits to an offset.
+        centre = self._mean[index] if leaf.stationary else 0
         scaled = (np.where(missing, self._mean[index], values) - centre) / leaf.length_of(
             name, self._spread[index] or 1
         )

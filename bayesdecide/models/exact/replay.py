@@ -21,11 +21,9 @@ class KernelReplay:
     """Evaluates the draws, those with the same lengths together."""
 
     def __init__(self, model: "KernelModel", samples: Samples) -> None:
-        self._model, self._log_noise, stretch = (
-            model,
-            samples["log_noise"],
-            samples["stretch"][:, 0],
-        )
+        self._model = model
+        self._log_noise = samples["log_noise"]
+        stretch = samples["stretch"][:, 0]
         self._groups = [
             (float(value), rows, samples["prior"][rows], samples["update"][rows])
             for value in np.unique(stretch)

@@ -1,29 +1,12 @@
-"""The shapes that an outcome's noise may take. A new family is one class, listed in `FAMILIES`."""
+"""The shapes that an outcome's noise may take. A new family is one class in one of these modules."""
 
 from dataclasses import fields
 from typing import Any
 
-from bayesdecide.models.families.base import Family
-from bayesdecide.models.families.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
-from bayesdecide.models.families.positive import Gamma, Hurdle, HurdleLogNormal, LogNormal
-from bayesdecide.models.families.symmetric import Heteroscedastic, Normal, StudentT
+from bayesdecide.models.families import counts, positive, symmetric
+from bayesdecide.models.families.base import FAMILIES, Family
 
-FAMILIES: dict[str, type[Family]] = {
-    family.name: family
-    for family in (
-        Normal,
-        Heteroscedastic,
-        StudentT,
-        Bernoulli,
-        Binomial,
-        Poisson,
-        NegativeBinomial,
-        Gamma,
-        LogNormal,
-        Hurdle,
-        HurdleLogNormal,
-    )
-}
+__all__ = ["FAMILIES", "counts", "family_from_dict", "family_to_dict", "positive", "symmetric"]
 
 
 def family_to_dict(family: Family) -> dict[str, Any]:

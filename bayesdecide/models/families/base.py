@@ -11,9 +11,11 @@ import numpy as np
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.trial import Trial
 
-Values = Mapping[
-    str, Any
-]  # responses and extra parameters by name, as arrays or PyTensor variables
+# Responses and extra parameters by name, as arrays or PyTensor variables.
+Values = Mapping[str, Any]
+
+
+FAMILIES: dict[str, type["Family"]] = {}  # each class that has a name of its own enters itself
 
 
 class Extra(NamedTuple):
@@ -32,6 +34,11 @@ class Family(ABC):
     description: ClassVar[str]
     holds: ClassVar[str] = "any number"
     additive: ClassVar[bool] = False  # the mean is linear in the response
+    has_trials: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            FAMILIES[cls.name] = cls
 
     @staticmethod
     def cannot_hold(y: np.ndarray) -> np.ndarray:

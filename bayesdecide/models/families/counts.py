@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import digamma, gammaln
 
 from bayesdecide.core import distributions
 from bayesdecide.models.families.base import Extra, Likelihood, Values, bounded_exp, ceiling_for
@@ -71,6 +71,7 @@ class Binomial(Bernoulli):
     name = "binomial"
     description = "binomial (successes out of a known number of trials)"
     holds = "only whole numbers from zero to the row's trials"
+    has_trials = True
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return y
@@ -89,6 +90,39 @@ class Binomial(Bernoulli):
 
     def distribution(self, values: Values) -> distributions.Distribution:
         return distributions.Count(values["trials"] * self.chance(values), -1 / values["trials"])
+
+
+@dataclass(frozen=True)
+class BetaBinomial(Binomial):
+    """The same, where each unit's own chance varies around what its features predict."""
+
+    name = "beta_binomial"
+    description = "beta-binomial (successes out of trials, with chances that vary between units)"
+    extras = (Extra("log_concentration", 2.5),)
+
+    def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+        size, failures = np.exp(values["log_concentration"]), values["trials"] - y
+        chance = self.chance(values).clip(1e-12, 1 - 1e-12)
+        a, b = size * chance, size * (1 - chance)
+        density = gammaln(y + a) - gammaln(a) + gammaln(failures + b) - gammaln(b)
+        slope = digamma(y + a) - digamma(a) - digamma(failures + b) + digamma(b)
+        return density + gammaln(size) - gammaln(values["trials"] + size), slope * a * (1 - chance)
+
+    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+        spread = 1 + (values["trials"] - 1) / (1 + np.exp(values["log_concentration"]))
+        return (super().curvature(y, values)[0] / spread,)
+
+    def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
+        size = pm.math.exp(values["log_concentration"])
+        chance = pm.math.sigmoid(self.centre + values["log_odds"])
+        trials = values["trials"].astype(int)
+        return pm.BetaBinomial(
+            name, n=trials, alpha=size * chance, beta=size * (1 - chance), observed=y.astype(int)
+        )
+
+    def distribution(self, values: Values) -> distributions.Distribution:
+        trials, size = values["trials"], np.exp(values["log_concentration"])
+        return distributions.BetaBinomial(trials * self.chance(values), trials, size)
 
 
 def counting_unit(y: np.ndarray) -> float | None:

@@ -108,11 +108,9 @@ def measure(
             if wanted[other]:
                 gram[action, column, other] = gram[action, other, column] = products[action, other]
         first, last = rows.bounds[action], rows.bounds[action + 1]
-        values, weight, part = (
-            rows.terms[slot, first:last],
-            rows.weight[first:last],
-            vector[first:last],
-        )
+        values = rows.terms[slot, first:last]
+        weight = rows.weight[first:last]
+        part = vector[first:last]
         total = 0.0
         for i in range(len(values)):
             total += np.float64(values[i]) * weight[i] * part[i]

@@ -25,11 +25,9 @@ def row_times(
     moments: Moments, action: int, column: int, vector: np.ndarray, first: int, last: int
 ) -> float:
     """Multiply a row of the Gram matrix by a vector, over a range that holds the row's block."""
-    row, low, high = (
-        moments.gram[action, column],
-        moments.siblings[column, 0],
-        moments.siblings[column, 1],
-    )
+    row = moments.gram[action, column]
+    low = moments.siblings[column, 0]
+    high = moments.siblings[column, 1]
     if low == high:
         return dot(row[first:last], vector[first:])
     outside = dot(row[first:low], vector[first:]) + dot(row[high:last], vector[high:])

@@ -61,10 +61,8 @@ def place(
 ) -> None:
     """Name the coefficient of the next row."""
     chosen.function[row], chosen.column[row], chosen.prior[row] = function, column, deviation**-2
-    chosen.first[row], chosen.offset[row] = (
-        first,
-        (chosen.offset[row - 1] + row - first if row else 0),
-    )
+    chosen.first[row] = first
+    chosen.offset[row] = chosen.offset[row - 1] + row - first if row else 0
 
 
 @inner

@@ -31,10 +31,8 @@ def _draw_coefficient(
     last: int,
 ) -> None:
     """Draw one coefficient given all the others, and keep its block's scores fresh."""
-    known, old = (
-        information(moments, function, column, function, column),
-        coefficient[function, column],
-    )
+    known = information(moments, function, column, function, column)
+    old = coefficient[function, column]
     variance = 1 / (known + 1 / deviation**2)
     mean = variance * (pull(moments, function, column) + known * old)
     new = coefficient[function, column] = mean + np.sqrt(variance) * rng.standard_normal()

@@ -45,11 +45,9 @@ def _contrast(contrast: Contrast, ax: Axes) -> None:
 
 def _ranges(decision: BoundsDecision, ax: Axes) -> None:
     table = decision.regret
-    low, high, names = (
-        table["gain_low"],
-        table["gain_high"],
-        [evaluated_name(name) for name in table.index],
-    )
+    low = table["gain_low"]
+    high = table["gain_high"]
+    names = [evaluated_name(name) for name in table.index]
     intervals(ax, names, (low + high) / 2, low, high, [COLOURS[0], *[INK] * (len(table) - 1)])
     ax.axvline(0, color=INK, linewidth=0.8, linestyle=":")
     ax.set_xlabel("Range of the gain per unit over the baseline")

@@ -40,11 +40,9 @@ def _network(decision: NetworkDecision, ax: Axes) -> None:
     both = (decision.graph.links + decision.graph.links.T).tocsr()
     steps = dijkstra(both, indices=int(decision.graph.degree.argmax()), unweighted=True)
     shown = np.argsort(steps, kind="stable")[:_MOST_DRAWN]
-    links, table, labels = (
-        both[shown][:, shown].toarray() > 0,
-        decision.to_frame().iloc[shown],
-        decision.policy.labels,
-    )
+    links = both[shown][:, shown].toarray() > 0
+    table = decision.to_frame().iloc[shown]
+    labels = decision.policy.labels
     points = _layout(links)
     xy = np.column_stack([points.real, points.imag])
     ax.add_collection(

@@ -27,10 +27,8 @@ def _tree(policy: ReadablePolicy, ax: Axes) -> None:
     def draw(form: Form, level: int) -> tuple[float, float]:
         if not isinstance(form, Split):
             at, colour = (depth, float(next(rows))), colour_of(policy.labels[form], policy.labels)
-            text, face = (
-                short(action_name(policy.labels[form]), width),
-                [0.75 + c / 4 for c in to_rgb(colour)],
-            )
+            text = short(action_name(policy.labels[form]), width)
+            face = [0.75 + c / 4 for c in to_rgb(colour)]
         else:
             ends = [draw(side, level + 1) for side in (form.yes, form.no)]
             at, colour, face = (level, (ends[0][1] + ends[1][1]) / 2), GREY, [1.0] * 3

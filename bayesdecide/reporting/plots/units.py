@@ -20,10 +20,8 @@ _MOST_POINTS, _MOST_AVERAGED, _GRID = 4000, 300, 25
 
 def response(posterior: Posterior, ax: Axes, by: Hashable | None = None) -> None:
     """Draw each action's mean outcome as one feature is set to each of its values, with 95% bands."""
-    trial, actions = (
-        posterior.trial.sample(_MOST_AVERAGED),
-        posterior.actions[:: 8 if posterior.continuous else 1][: len(COLOURS)],
-    )
+    trial = posterior.trial.sample(_MOST_AVERAGED)
+    actions = posterior.actions[:: 8 if posterior.continuous else 1][: len(COLOURS)]
     names = [feature.name for feature in trial.described]
     if not names or (by is not None and by not in names):
         raise InputError(
@@ -40,10 +38,8 @@ def response(posterior: Posterior, ax: Axes, by: Hashable | None = None) -> None
         x[:, index] = value
         draws.append(posterior.average_outcome(x, trial.weight))
     for action in actions:
-        own, colour = (
-            np.array(draws)[..., posterior.actions.index(action)],
-            colour_of(action, actions),
-        )
+        own = np.array(draws)[..., posterior.actions.index(action)]
+        colour = colour_of(action, actions)
         low, high = np.quantile(own, [0.025, 0.975], axis=1)
         if trial.features[index].kind == "category":
             ax.vlines(at := grid + 0.05 * len(lines), low, high, color=colour, alpha=0.6)
@@ -120,10 +116,8 @@ def _points(
     decision: Decision, by: Any, most: int
 ) -> tuple[slice, list[tuple[Feature, np.ndarray]]]:
     """Return some units' values of the named features, or of those that go most with the gain."""
-    rows, trial = (
-        slice(None, None, 1 + len(decision.units) // _MOST_POINTS),
-        decision.evidence.trial,
-    )
+    rows = slice(None, None, 1 + len(decision.units) // _MOST_POINTS)
+    trial = decision.evidence.trial
     units, risks = decision.units.iloc[rows], decision.risk.to_numpy()[rows]
     names = (
         [f.name for f in trial.described]

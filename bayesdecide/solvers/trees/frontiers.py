@@ -207,10 +207,8 @@ def _paired(left: Options, right: Options, cut: Cut, ceiling: float) -> Options:
 
 
 def _joined(parts: list[Options]) -> Options:
-    starts, plans = (
-        np.cumsum([0, *(len(part.values) for part in parts)]),
-        [part.plan for part in parts],
-    )
+    starts = np.cumsum([0, *(len(part.values) for part in parts)])
+    plans = [part.plan for part in parts]
     _require_room(starts[-1])
 
     def plan(index: int) -> Plan:

@@ -60,10 +60,8 @@ class Grams:
         # Costs are taken against the first action's, which saves a channel.
         table = terms.table[:, 1 : terms.actions + len(terms.need)].copy()
         table[:, : terms.actions - 1] -= terms.table[:, :1]
-        offset, each = (
-            terms.table[:, 0].take(rows).sum(),
-            4e-10 * len(rows) * len(self._codes) ** 2 * table.shape[1],
-        )
+        offset = terms.table[:, 0].take(rows).sum()
+        each = 4e-10 * len(rows) * len(self._codes) ** 2 * table.shape[1]
 
         def gram(own: np.ndarray) -> np.ndarray:
             step = len(own) // (1 + len(own) // _CHUNK) + 1

@@ -33,11 +33,9 @@ class TreeSearch(Search):
         counted: np.ndarray | None,
         limited: bool,
     ) -> None:
-        self._columns, self._cells, self._baseline = (
-            [c for c in columns if c.levels > 1],
-            cells,
-            baseline,
-        )
+        self._columns = [c for c in columns if c.levels > 1]
+        self._cells = cells
+        self._baseline = baseline
         self._depth, self._rows = rule.depth * bool(self._columns), np.arange(len(cells.units))
         self._counts, self._need = _minimums(
             rule, logged, np.ones(len(self._rows)) if counted is None else 1.0 * counted

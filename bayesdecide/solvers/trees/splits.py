@@ -26,9 +26,8 @@ class Cut(NamedTuple):
     rank: int
 
 
-Near = tuple[
-    Cut, np.ndarray | None
-]  # with the (side, view) costs of the next split, if they are known
+# With the (side, view) costs of the next split, if they are known.
+Near = tuple[Cut, np.ndarray | None]
 
 
 class Ranks:
@@ -114,10 +113,8 @@ class Splitter:
     def near(self, rows: np.ndarray, depth: int, ceiling: Callable[[], float]) -> Iterator[Near]:
         """Yield every first split, at a depth of two or more, that allows a cost under a ceiling."""
         if self._by_grams(len(rows), depth):
-            costs, tests = (
-                self.ranks.grams.costs(rows, depth, self.terms, self.clock),
-                self.ranks.grams.tests,
-            )
+            costs = self.ranks.grams.costs(rows, depth, self.terms, self.clock)
+            tests = self.ranks.grams.tests
             yield from (
                 (Cut(*tests[t]), None) for t in costs.argsort(kind="stable") if costs[t] < ceiling()
             )

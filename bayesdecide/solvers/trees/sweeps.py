@@ -41,10 +41,8 @@ def select(order: np.ndarray, rank: np.ndarray, rows: np.ndarray) -> tuple[np.nd
     member = np.zeros(order.shape[1], np.uint8)
     for row in rows:
         member[row] = 1
-    own, ends = (
-        np.empty((len(order), len(rows)), np.int32),
-        np.ones((len(order), len(rows)), np.bool_),
-    )
+    own = np.empty((len(order), len(rows)), np.int32)
+    ends = np.ones((len(order), len(rows)), np.bool_)
     for view in range(len(order)):
         count = 0
         for row in order[view]:
@@ -108,11 +106,9 @@ def _search_root(
     best, best_cut, small = np.inf, 0, np.empty((4, CUTS), np.int32)
     picked, shares, lane_of, positions = small[0], small[1], small[2], small[3]
     eased = np.empty(len(terms.need))
-    useful, values, exact = (
-        np.empty(views, np.bool_),
-        np.empty((views, WIDTH)),
-        np.empty((views, WIDTH)),
-    )
+    useful = np.empty(views, np.bool_)
+    values = np.empty((views, WIDTH))
+    exact = np.empty((views, WIDTH))
     masks, totals = aligned(CUTS + 1), aligned(terms.table.shape[1])
     for _ in range(passes):
         if opened == 0 or stop[0]:
@@ -327,12 +323,10 @@ def _divide(
                 last, after = picked[used] - 1, trials + lane_of[used]
                 used += 1
             if first <= last:
-                ranges[count, 0], ranges[count, 1], ranges[count, 2], ranges[count, 3] = (
-                    first,
-                    last,
-                    before,
-                    after,
-                )
+                ranges[count, 0] = first
+                ranges[count, 1] = last
+                ranges[count, 2] = before
+                ranges[count, 3] = after
                 bounds[count] = _least(sides[before, 0]) + _least(sides[after, 1])
                 count += 1
             first, before = last + 2, after

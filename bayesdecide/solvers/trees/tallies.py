@@ -10,10 +10,8 @@ def add_pairs(
     codes: np.ndarray, starts: np.ndarray, rows: np.ndarray, table: np.ndarray
 ) -> np.ndarray:
     """Return the (channel, level, level) sums over rows, for each pair of levels of (group, row) codes."""
-    own, weights = (
-        np.empty((len(codes), len(rows)), np.uint16),
-        np.empty((table.shape[1], len(rows))),
-    )
+    own = np.empty((len(codes), len(rows)), np.uint16)
+    weights = np.empty((table.shape[1], len(rows)))
     for group in range(len(codes)):
         for index, row in enumerate(rows):
             own[group, index] = codes[group, row]
@@ -25,11 +23,9 @@ def add_pairs(
         weight = weights[channel]
         for one in range(len(own)):
             for other in range(one + 1):
-                first, second, width = (
-                    own[one],
-                    own[other],
-                    np.uint32(starts[other + 1] - starts[other]),
-                )
+                first = own[one]
+                second = own[other]
+                width = np.uint32(starts[other + 1] - starts[other])
                 cells = np.zeros((starts[one + 1] - starts[one]) * np.intp(width))
                 for index in range(len(rows)):
                     cells[np.uint32(first[index] * width + second[index])] += weight[index]
@@ -63,10 +59,8 @@ def by_first_test(gram: np.ndarray, actions: int, need: np.ndarray, penalty: flo
                         passed[test] = np.inf if inside < least else passed[test]
                         failed[test] = np.inf if whole - inside < least else failed[test]
                     else:
-                        passed[test], failed[test] = (
-                            min(passed[test], inside),
-                            min(failed[test], whole - inside),
-                        )
+                        passed[test] = min(passed[test], inside)
+                        failed[test] = min(failed[test], whole - inside)
             best = passed[last] + penalty
             for test in range(0 if first == last else last):
                 best = min(best, passed[test] + failed[test] + 2 * penalty)
