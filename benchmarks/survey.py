@@ -5,7 +5,7 @@ import tracemalloc
 from benchmarks.jobs import jobs
 from benchmarks.measures import timed
 
-_REPEATED_UNDER = 3  # seconds; a longer job is timed once, and its memory is not traced
+_REPEATED_UNDER = 2  # seconds; a longer job is timed once, and its memory is not traced
 
 
 def measured(work, floor):
@@ -17,7 +17,7 @@ def measured(work, floor):
         work()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    return seconds, floor and seconds / min(timed(floor)[1] for _ in range(2)), peak
+    return seconds, floor and seconds / min(timed(floor)[1] for _ in range(1 + bool(peak))), peak
 
 
 def main():

@@ -253,17 +253,18 @@ def _refuse_leak(trial: Trial, feature: Feature, values: np.ndarray) -> None:
         ("outcome", trial.roles.outcome, trial.y),
         ("action", trial.roles.action, trial.dose if trial.roles.continuous else trial.arm),
     ):
-        ordered = feature.kind in ("number", "date") and (
-            role == "outcome" or trial.roles.continuous
-        )
-        if feature.name == name or (feature.describes and _restates(values, target, ordered)):
+        labels = role == "action" and not trial.roles.continuous
+        ordered = feature.kind in ("number", "date") and not labels
+        if feature.name == name or (
+            feature.describes and _restates(values, target, ordered, labels)
+        ):
             raise InputError(
                 f"Feature {feature.name!r} is the {role} {name!r} or a recoding of it. Features "
                 "must be known before the action is chosen: leave it out."
             )
 
 
-def _restates(values: np.ndarray, target: np.ndarray, ordered: bool) -> bool:
+def _restates(values: np.ndarray, target: np.ndarray, ordered: bool, labels: bool) -> bool:
     """Tell whether `values` is a function of `target`: a monotone one if `ordered`."""
     if (missing := np.isnan(values)).any():
         values, target = values[~missing], target[~missing]
@@ -277,4 +278,6 @@ def _restates(values: np.ndarray, target: np.ndarray, ordered: bool) -> bool:
             return False
         if ordered and (steps > 0).any() and (steps < 0).any():
             return False
-    return ordered or bool(tied.mean() > 0.5)
+    # Where whole rows repeat, every feature is a function of a number. A recoding comes in a few bands.
+    banded = labels or np.count_nonzero(steps) < 2 * len(np.unique(values))
+    return ordered or bool(banded and tied.mean() > 0.5)
