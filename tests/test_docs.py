@@ -29,6 +29,7 @@ PAGES = [
     "docs/criteria",
     "docs/networks",
     "docs/online",
+    "docs/partitions",
 ]
 
 
