@@ -10,6 +10,7 @@ from simulations import LOSS, fit, trial
 
 import bayesdecide as bd
 from bayesdecide.cli import main
+from bayesdecide.storage.tables import read_table
 
 OPTIONS = [
     "--outcome",
@@ -91,6 +92,9 @@ FILES = {
     "unicode.txt": lambda t: text(t, sep="\t").encode("utf-16"),
     "title.csv": lambda t: ("Results of y by arm, age, score and site\n\n" + text(t)).encode(),
     "blank rows.csv": lambda t: (text(t).replace("\n", "\n\n,,,,\n  \n", 3) + "\n\n").encode(),
+    "totals.csv": lambda t: text(
+        pd.concat([t, pd.DataFrame({"site": ["Total"], "age": t["age"].sum()})])
+    ).encode(),
     "spelling.csv": lambda t: text(varied(t).rename(columns={"age": " Age ", "y": "Y"})).encode(),
     "thousands.csv": lambda t: text(t.assign(age=[f"{1000 * a:,}" for a in t["age"]])).encode(),
     "quoted.csv": lambda t: text(t.assign(note='a, "b"\nc'), quoting=csv.QUOTE_ALL).encode(),
@@ -112,6 +116,12 @@ def test_a_file_as_people_save_it_gives_the_result_of_python(name, data, posteri
     assert written(path)["gain"].values == pytest.approx(
         expected["gain"].values, abs=0.05 if "thousands" in name else 1e-9
     )
+
+
+def test_a_last_unit_that_is_only_called_total_is_kept(data, tmp_path):
+    path = tmp_path / "firms.csv"
+    data.assign(firm=[*["Other"] * (len(data) - 1), "Total"]).to_csv(path, index=False)
+    assert len(read_table(path, ["age"])) == len(data)
 
 
 def test_units_keep_their_order_ids_and_own_costs(path, data, posterior):

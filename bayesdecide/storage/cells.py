@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayesdecide.core.tables import column, rows_at_fault
 from bayesdecide.core.text import folded
 
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a", ".", "-", "–", "—", "?"}
+_TOTAL = re.compile(r"(grand )?(total|sum)s?:?")
 _GROUPED = r"[+-]?([1-9]\d{{0,2}}([{0} ']\d{{2,3}})*[{0} ']\d{{3}}|\d*)([{1}]\d*)?([eE][+-]?\d+)?"
 # By decimal mark: the pattern of a number, and the marks that group its digits.
 _STYLES = {".": (_GROUPED.format(",", "."), "[, ']"), ",": (_GROUPED.format(".", ","), "[. ']")}
@@ -72,6 +74,17 @@ def same_label(text: str, labels: Iterable[Any]) -> Any:
         if equal or folded(label) == folded(text):
             return label
     return text
+
+
+def ends_in_totals(table: pd.DataFrame) -> bool:
+    """Tell whether the last row is named as a total, and holds some column's sum."""
+    if len(table) < 2 or not any(_TOTAL.fullmatch(folded(cell)) for cell in table.iloc[-1]):
+        return False
+    for position, mark in product(range(table.shape[1]), _STYLES):
+        numbers = _read(_tidy(table.iloc[:, position]), mark).to_numpy()
+        if numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=1e-3):
+            return True
+    return False
 
 
 def _labels(cells: pd.Series, known: Iterable[Any]) -> pd.Series:

@@ -18,6 +18,7 @@ import pyarrow.csv
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import is_missing
 from bayesdecide.core.text import folded, listing
+from bayesdecide.storage.cells import ends_in_totals
 
 _HEADER_WITHIN = 50  # rows
 MOST_BYTES, MOST_CELLS = 500_000_000, 200_000_000  # unpacked; and in a Parquet file
@@ -34,7 +35,8 @@ def read_table(path: Path, named: Sequence[str], optional: Sequence[str] = ()) -
     """Read a CSV, TSV, Parquet, Excel or Stata file that has the named columns.
 
     The header is the first row that holds those names, and they are spelled as in `named`. Blank
-    rows are dropped. The index is each row's number in the file, for messages to point at.
+    rows and a last row of totals are dropped. The index is each row's number in the file, for
+    messages to point at.
     """
     suffix = path.suffix.lower()
     if path.is_dir():
@@ -58,7 +60,8 @@ def read_table(path: Path, named: Sequence[str], optional: Sequence[str] = ()) -
     missing = pd.DataFrame({i: is_missing(table.iloc[:, i]) for i in range(table.shape[1])})
     unnamed = (table.columns == "") & missing.all().to_numpy()
     blank = missing.all(axis=1).to_numpy()
-    return table.loc[~blank if blank.any() else slice(None), ~unnamed]
+    table = table.loc[~blank if blank.any() else slice(None), ~unnamed]
+    return table.iloc[:-1] if ends_in_totals(table) else table
 
 
 def respelled(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

@@ -115,6 +115,9 @@ class Certain(Distribution):
     def expect(self, function: Function) -> np.ndarray:
         return function(self.mean)
 
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        return rate * self.mean
+
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
         return np.where(outcome == self.mean, 0.0, -np.inf)
 
