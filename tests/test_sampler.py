@@ -1,8 +1,13 @@
 """The fast sampler against closed forms, enumeration, PyMC and simulation-based calibration."""
 
+import os
+import subprocess
+import sys
 from itertools import combinations_with_replacement, product
 from math import factorial, perm
+from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +18,8 @@ from simulations import effects, fit, trial
 import bayesdecide as bd
 from bayesdecide.models import factors
 from bayesdecide.models.families import FAMILIES
+from bayesdecide.models.gibbs.chain import ResponseChain
+from bayesdecide.models.gibbs.leaps import leap
 from bayesdecide.models.response import MAX_TERMS
 
 FIXED = bd.Priors(learn_scales=False, noise=0.7)
@@ -47,6 +54,36 @@ def test_with_fixed_scales_the_draws_are_the_gaussian_process_posterior(size):
     drawn = (drawn - model.family.centre) / model.family.spread
     assert np.abs(z_scores(drawn, mean)).max() < 4.5
     assert np.abs(z_scores((drawn - mean) ** 2, variance)).max() < 4.5
+
+
+def test_leaps_alone_give_a_scale_its_exact_posterior():
+    table = trial(300)
+    table["arm"] = (
+        table["score"] + 2 * (table["age"] % 10 == 0) > 0.5
+    )  # so an effect's curves are correlated
+    model = fit(table, features=["score"], family="normal").model
+    layout, rng, block = model.layouts["mean"], np.random.default_rng(0), 1
+    design, own = model.designs()[0], slice(*layout.starts[block : block + 2])
+    chain = ResponseChain(rng, layout, model.basis, model.catalogue, design, model.trial.arm)
+    response = 0.2 * design[own][0] + rng.normal(size=300)
+    chain.set_weights(np.ones(300))
+    chain.set_response(response)
+    chain.moments.score[:], chain.now.pool_scale[:] = chain.moments.target, 0.1
+
+    @numba.njit
+    def run(rng, layout, moments, now, drawn):
+        for index in range(len(drawn)):
+            leap(rng, layout, moments, now, 2, block)
+            drawn[index] = np.log(now.scale[2, block])
+
+    run(rng, layout, chain.moments, chain.now, drawn := np.empty(200_000))
+    columns = (design[own] * layout.codes[model.trial.arm, 2]).T * layout.shape[2, own]
+    sizes, directions = np.linalg.eigh(columns.T @ columns)
+    scale = np.geomspace(1e-7, 1e3, 2000)
+    signal, slope = np.outer(scale**2, sizes), directions.T @ columns.T @ response
+    evidence = (signal / (1 + signal) * slope**2 / sizes - np.log1p(signal)).sum(axis=1) / 2
+    chance = special.softmax(evidence + np.log(scale / (1 + (scale / 0.1) ** 2)))
+    assert drawn.mean() == pytest.approx(chance @ np.log(scale), abs=0.03)
 
 
 def test_product_terms_match_enumeration():
@@ -166,3 +203,16 @@ def test_calibration_catches_a_sampler_with_the_wrong_prior():
 def test_calibration_at_length(family):
     p_values = calibration_p_values(family, runs=200, thin=12)
     assert p_values.min() * len(p_values) > 0.005
+
+
+@pytest.mark.slow
+def test_the_run_that_compiles_gives_the_same_draws_as_the_next(tmp_path):
+    script = "from simulations import *; print(effects(fit(trial())).sum())"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    cold, warm = (
+        subprocess.check_output(
+            [sys.executable, "-c", script], cwd=Path(__file__).parent, env=environment
+        )
+        for _ in range(2)
+    )
+    assert float(cold) == float(warm)

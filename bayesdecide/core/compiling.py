@@ -17,7 +17,8 @@ def compilers(sources: Iterable[Path], **options: Any) -> tuple[Decorator, Decor
     numba's cache notices edits to a kernel's own file but not to the kernels and constants that it
     uses. Naming each entry after all the `sources` keeps an updated checkout from running old code.
     """
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+    text = b"".join(path.read_bytes() for path in (Path(__file__), *sources))
+    digest = hashlib.sha256(text).hexdigest()[:8]
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
 
     def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,5 +29,7 @@ def compilers(sources: Iterable[Path], **options: Any) -> tuple[Decorator, Decor
             compiled.enable_caching()
         return compiled
 
-    hidden: dict[str, Any] = options | {"no_cpython_wrapper": True}
+    # Left as calls, these resolve to one copy when just compiled and to another when read from the
+    # cache. The second is slower and rounds differently, so a seed's first run would be unlike the rest.
+    hidden: dict[str, Any] = options | {"no_cpython_wrapper": True, "forceinline": True}
     return kernel, numba.njit(**hidden)

@@ -4,6 +4,7 @@ The likelihood enters only through the Gram matrix of the basis under each actio
 never touch the rows. One sweep (`sweep.py`) alternates
 
     smooth.py   each block's coefficients and scale, and each pool's scale      no rows
+    leaps.py    a block's scale again, with its coefficients integrated out     no rows
     joint.py    all coefficients that matter, at once, by a Cholesky factor     no rows
     terms.py    product terms born, killed and moved, with those coefficients
                 integrated out                                                  passes in rows.py

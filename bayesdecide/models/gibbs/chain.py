@@ -106,6 +106,8 @@ class ResponseChain:
             terms = max(2, int((self.now.owner != EMPTY).sum()))
             # Measured for effective draws a second. With many rows each try costs more.
             share *= np.clip(3000 / max(1, len(self.rows.weight)), 0.04, 1) ** 0.5
+            # With many features there are more pairs to try, and the rest of a sweep costs more.
+            share *= np.clip(len(self._menu.leaders) / 25, 1, 4)
             self._search.effort[:] = 20 + 130 * share, 3 + 4 * terms * share, 1 + 16 * terms * share
 
     def sweep(self, precision: np.ndarray | float, explain: bool = False) -> np.ndarray:

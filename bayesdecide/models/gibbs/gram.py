@@ -35,12 +35,30 @@ def row_times(
 
 
 @inner
+def refresh_score(moments: Moments, action: int, column: int, live: int) -> None:
+    """Recompute one score. Columns past `live` have no coefficients."""
+    fitted = row_times(moments, action, column, moments.combined[action], np.int64(0), live)
+    moments.score[action, column] = moments.target[action, column] - fitted
+
+
+@inner
 def refresh(moments: Moments, first: int, last: int, live: int) -> None:
-    """Recompute the scores of a range of columns. Those past `live` have no coefficients."""
+    """Recompute the scores of a range of columns."""
     for action in range(len(moments.codes)):
         for column in range(first, last):
-            fitted = row_times(moments, action, column, moments.combined[action], np.int64(0), live)
-            moments.score[action, column] = moments.target[action, column] - fitted
+            refresh_score(moments, action, column, live)
+
+
+@inner
+def drop_in_squares(moments: Moments, action: int, live: int) -> float:
+    """Return how much of an action's sum of squares is explained, from half of its Gram matrix."""
+    weights, total = moments.combined[action], 0.0
+    for column in range(live):
+        row = moments.gram[action, column]
+        before = moments.siblings[column, 0] if moments.siblings[column, 1] else column
+        left = moments.target[action, column] - dot(row[:before], weights)
+        total += weights[column] * (2 * left - row[column] * weights[column])
+    return total
 
 
 @inner
@@ -63,3 +81,24 @@ def pull(moments: Moments, function: int, column: int) -> float:
         weight = moments.precision[action] * moments.codes[action, function]
         total += weight * moments.score[action, column]
     return total
+
+
+@inner
+def set_coefficient(
+    moments: Moments,
+    coefficient: np.ndarray,
+    function: int,
+    column: int,
+    new: float,
+    first: int,
+    last: int,
+) -> None:
+    """Change one coefficient, and keep its block's scores fresh."""
+    old, coefficient[function, column] = coefficient[function, column], new
+    if moments.siblings[column, 1]:
+        first, last = column, column + 1
+    for action in range(moments.span[function, 0], moments.span[function, 1]):
+        change = (new - old) * moments.codes[action, function]
+        moments.combined[action, column] += change
+        for other in range(first, last):
+            moments.score[action, other] -= change * moments.gram[action, column, other]

@@ -9,9 +9,19 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesdecide.models.gibbs.compiled import inner
-from bayesdecide.models.gibbs.gram import information, pull, refresh, row_times
+from bayesdecide.models.gibbs.gram import (
+    information,
+    pull,
+    refresh,
+    refresh_score,
+    row_times,
+    set_coefficient,
+)
+from bayesdecide.models.gibbs.leaps import leap
 from bayesdecide.models.gibbs.state import Moments, Parameters
 from bayesdecide.models.response import BLOCK_DF, POOL_DF, Layout
+
+_LEAP_CHANCE = 0.5  # for effects only, since decisions rest on them
 
 
 @inner
@@ -35,14 +45,8 @@ def _draw_coefficient(
     old = coefficient[function, column]
     variance = 1 / (known + 1 / deviation**2)
     mean = variance * (pull(moments, function, column) + known * old)
-    new = coefficient[function, column] = mean + np.sqrt(variance) * rng.standard_normal()
-    if moments.siblings[column, 1]:
-        first, last = column, column + 1
-    for action in range(moments.span[function, 0], moments.span[function, 1]):
-        change = (new - old) * moments.codes[action, function]
-        moments.combined[action, column] += change
-        for other in range(first, last):
-            moments.score[action, other] -= change * moments.gram[action, column, other]
+    new = mean + np.sqrt(variance) * rng.standard_normal()
+    set_coefficient(moments, coefficient, function, column, new, first, last)
 
 
 @inner
@@ -70,8 +74,12 @@ def _stretch(
     first: int,
     last: int,
     prior_precision: float,
+    live: int,
 ) -> float:
-    """Multiply some functions' coefficients in a range by one random ratio, and return its size."""
+    """Multiply some functions' coefficients in a range by one random ratio, and return its size.
+
+    Unless `live` is zero the scores are refreshed on the way, which reads the Gram matrix only once.
+    """
     actions = range(moments.span[functions[0], 0], moments.span[functions[1] - 1, 1])
     direction, image = moments.work[0], moments.work[1]
     curvature = slope = 0.0
@@ -83,6 +91,8 @@ def _stretch(
             for column in range(first, last if code else first):
                 direction[action, column] += code * coefficient[function, column]
         for column in range(first, last):
+            if live:
+                refresh_score(moments, action, column, live)
             image[action, column] = row_times(
                 moments, action, column, direction[action], first, last
             )
@@ -113,7 +123,7 @@ def update_block(
 ) -> None:
     """In each function, update a block's coefficients and then its scale; or all in reverse."""
     first, last = layout.starts[block], layout.starts[block + 1]
-    shape, coefficient, steps = layout.shape, now.coefficient, last - first + 2
+    shape, coefficient, steps = layout.shape, now.coefficient, last - first + 3
     refresh(moments, first, last, live)
     for count in range(len(shape) * steps):
         function, step = divmod(len(shape) * steps - 1 - count if backward else count, steps)
@@ -130,11 +140,14 @@ def update_block(
             now.scale[function, block] = _scale_given_squares(
                 rng, scale, now.pool_scale[pool], BLOCK_DF, last - first, squares
             )
+        elif column == last + 1:
+            if function and rng.random() < _LEAP_CHANCE:
+                leap(rng, layout, moments, now, function, block)
         else:
             prior = _relative_precision(rng, scale, now.pool_scale[pool], BLOCK_DF)
             own = (function, function + 1)
             now.scale[function, block] *= _stretch(
-                rng, moments, coefficient, own, first, last, prior
+                rng, moments, coefficient, own, first, last, prior, np.int64(0)
             )
 
 
@@ -149,9 +162,10 @@ def update_pool(
         return
     if rng.random() < 0.5:
         first, last = layout.starts[bounds[2]], layout.starts[bounds[3]]
-        refresh(moments, first, last, live)
         prior = _relative_precision(rng, shared, size, POOL_DF)
-        ratio = _stretch(rng, moments, now.coefficient, (bounds[0], bounds[1]), first, last, prior)
+        ratio = _stretch(
+            rng, moments, now.coefficient, (bounds[0], bounds[1]), first, last, prior, live
+        )
         now.pool_scale[pool] *= ratio
         for function in range(members.shape[0]):
             for block in range(members.shape[1]):

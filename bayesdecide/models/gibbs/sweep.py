@@ -4,10 +4,9 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesdecide.models.gibbs.compiled import inner, kernel
-from bayesdecide.models.gibbs.gram import combine, refresh
+from bayesdecide.models.gibbs.gram import combine, drop_in_squares
 from bayesdecide.models.gibbs.joint import WorkingSet, close_set, open_set
 from bayesdecide.models.gibbs.proposals import Menu
-from bayesdecide.models.gibbs.rows import dot
 from bayesdecide.models.gibbs.smooth import update_block, update_pool, update_term_scales
 from bayesdecide.models.gibbs.state import EMPTY, SLOTS, Moments, Parameters, Rows
 from bayesdecide.models.gibbs.terms import Search, move_terms
@@ -62,9 +61,5 @@ def sweep(
                 size = move_terms(rng, menu, rows, moments, now, chosen, search, smooth, size)
                 live = _live_columns(now)
             close_set(rng, moments, now, chosen, size)
-    refresh(moments, np.int64(0), live if len(explained) else 0, live)
     for action in range(len(explained)):
-        weights = moments.combined[action, :live]
-        explained[action] = dot(weights, moments.target[action]) + dot(
-            weights, moments.score[action]
-        )
+        explained[action] = drop_in_squares(moments, action, live)
