@@ -89,6 +89,7 @@ def test_a_weighted_budget_is_within_its_stated_gap_of_the_best(few, units, monk
     )
     assert found.limits["use"].item() <= 0.8
     assert found.gain - 1e-7 <= best.gain <= found.gain + found.gap + 1e-7 < found.gain + 0.005
+    assert found.status == "bounded" and "No choice is better by more than" in str(found)
 
 
 def test_tied_units_share_the_places(few, units, monkeypatch):

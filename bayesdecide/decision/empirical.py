@@ -157,7 +157,8 @@ class EmpiricalDecision(Ruled):
             f"Decision for {count(len(self.units), 'unit')} under {self.loss!r}, from logs "
             f"({recipe.estimator})",
             *(
-                f"  {a!r}{' (baseline)' * (a == self.baseline)}: {n:,} ({percent(n / len(self.units))})"
+                f"  {a!r}{' (baseline)' if a == self.baseline else ''}: "
+                f"{n:,} ({percent(n / len(self.units))})"
                 for a, n in zip(given.index.tolist(), given, strict=True)
             ),
             str(self.policy),

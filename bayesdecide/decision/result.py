@@ -277,7 +277,7 @@ class Decision(Shown):
         }
         given = counts if len(counts) <= 8 else counts[counts > 0].nlargest(8)
         allocation = [
-            f"  {action!r}{' (baseline)' * (action == self.baseline)}: {n:,} ({percent(n / units)})"
+            f"  {action!r}{' (baseline)' if action == self.baseline else ''}: {n:,} ({percent(n / units)})"
             for action, n in zip(given.index.tolist(), given, strict=True)
         ]
         if self.evidence.continuous:

@@ -80,7 +80,7 @@ def allocate(goals: Parts, task: Task, units: int) -> tuple[Plan, list[Changed]]
     gap = max(0.0, found.gap * cost.shape[1], beyond if beyond > 1e-12 * value else 0.0)
     chosen = np.split(found.chosen, np.cumsum([len(own.units) for own in calls])[:-1])
     changes = [(own.units, new) for own, new in zip(calls, chosen, strict=True)]
-    return replace(plan, status="bounded" if gap else "optimal", gap=gap / units), changes
+    return replace(plan, status="bounded" if gap else "optimal", gap=float(gap / units)), changes
 
 
 def _priced(goals: Parts, task: Task) -> tuple[Plan, float]:

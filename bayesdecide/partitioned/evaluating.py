@@ -207,4 +207,4 @@ def _sampling_note(sampled: int, rows: int) -> tuple[Diagnostic, ...]:
         f"Coverage, limits, the findings below and any breakdown are from a random {count(sampled, 'row')}. "
         "The values and gains are from all."
     )
-    return (Diagnostic("sampled", message),) * (sampled < rows)
+    return (Diagnostic("sampled", message),) if sampled < rows else ()
