@@ -23,7 +23,7 @@ def decision(posterior):
 @pytest.fixture(scope="module")
 def weak():
     """Few rows, so that the prior matters."""
-    return bd.decide(fit(trial(80, seed=3), draws=1500, family="normal"), LOSS)
+    return bd.decide(fit(trial(80, seed=3), draws=6000, family="normal"), LOSS)
 
 
 def average_effect(posterior):
