@@ -54,7 +54,9 @@ def test_a_cluster_randomised_trial_has_the_clusters_precision(clusters):
     village = np.arange(3000) % clusters
     table = table.assign(village=village, arm=village % 2, age=rng.normal(size=clusters)[village])
     table["y"] = rng.normal(size=clusters)[village] + rng.normal(size=3000)
-    posterior, means = fit(table, cluster="village"), table.groupby(["arm", "village"])["y"].mean()
+    # Only the sum of the baseline's and the effect's variances is identified, which slows the chains.
+    posterior = fit(table, cluster="village", patience=6)
+    means = table.groupby(["arm", "village"])["y"].mean()
     assert effects(posterior).mean(axis=2).std() == pytest.approx(
         np.hypot(*means.groupby("arm").sem()), rel=0.25
     )
