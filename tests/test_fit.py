@@ -99,7 +99,7 @@ def test_sampling_goes_on_until_it_has_converged(data):
     rare = data.assign(y=data["y"] > 5)
     with pytest.warns(bd.ConvergenceWarning, match="not converged"):
         short = fit(rare, patience=0)
-    longer = fit(rare)
+    longer = fit(rare, patience=7)
     assert "not converged" in repr(short)
     assert longer.convergence.converged
     assert longer.convergence.sweeps > short.convergence.sweeps
