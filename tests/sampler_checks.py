@@ -89,6 +89,8 @@ def calibration_p_values(name, priors=None, runs=100, sampler_priors=None, thin=
         ):
             continue  # Cauchy tails give absurd counts, and selecting on the data keeps ranks uniform
         y = np.choose(arm, [response(action).at_score(noise)[0] for action in model.trial.actions])
+        if model.family.name == "heteroscedastic" and np.abs(y).max() > 1e4:
+            continue  # and absurd noise
         fitted = replace(model, trial=replace(model.trial, y=y), priors=sampler_priors or priors)
         chain = Chain(fitted, fitted.designs(), np.random.SeedSequence(run))
         chain.warm_up(150, lambda: None)

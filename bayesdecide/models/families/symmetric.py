@@ -46,7 +46,7 @@ class Normal(Likelihood):
 
     def distribution(self, values: Values) -> distributions.Distribution:
         mean = self.centre + self.spread * values["mean"]
-        return distributions.Normal(mean, self.spread * np.exp(values["log_noise"]))
+        return distributions.Normal(mean, self.spread * bounded_exp(values["log_noise"]))
 
 
 @dataclass(frozen=True)
