@@ -99,6 +99,9 @@ FILES = {
     "thousands.csv": lambda t: text(t.assign(age=[f"{1000 * a:,}" for a in t["age"]])).encode(),
     "quoted.csv": lambda t: text(t.assign(note='a, "b"\nc'), quoting=csv.QUOTE_ALL).encode(),
     "table.parquet": lambda t: t.to_parquet(),
+    "nested.parquet": lambda t: t.assign(
+        tags=[["a", "b"]] * len(t), record=[{"a": 1}] * len(t), firm="Total"
+    ).to_parquet(),
     "table.xlsx": lambda t: lambda path: t.to_excel(path, index=False, startrow=2),
     "table.dta": lambda t: lambda path: t.to_stata(path, write_index=False),
 }

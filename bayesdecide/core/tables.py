@@ -54,7 +54,10 @@ def is_missing(values: pd.Series) -> np.ndarray:
         return values.isna().to_numpy()
     if isinstance(values.dtype, pd.StringDtype):
         return (values.isna() | values.str.strip().eq("")).to_numpy(bool)
-    codes, distinct = pd.factorize(values)
+    try:
+        codes, distinct = pd.factorize(values)
+    except TypeError:  # cells that hold lists or records, as a Parquet file's may
+        return values.isna().to_numpy()
     blank = [isinstance(value, str) and not value.strip() for value in distinct]
     return np.array([*blank, True])[codes]
 

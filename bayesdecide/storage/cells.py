@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from itertools import product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,8 @@ def ends_in_totals(table: pd.DataFrame) -> bool:
     """Tell whether the last row is named as a total, and holds some column's sum."""
     if len(table) < 2 or not any(_TOTAL.fullmatch(folded(cell)) for cell in table.iloc[-1]):
         return False
-    for position, mark in product(range(table.shape[1]), _STYLES):
+    summable = [i for i, cell in enumerate(table.iloc[-1]) if isinstance(cell, str | Real)]
+    for position, mark in product(summable, _STYLES):
         numbers = _read(_tidy(table.iloc[:, position]), mark).to_numpy()
         if numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=1e-3):
             return True
