@@ -123,7 +123,8 @@ def test_a_file_as_people_save_it_gives_the_result_of_python(name, data, posteri
 
 def test_a_last_unit_that_is_only_called_total_is_kept(data, tmp_path):
     path = tmp_path / "firms.csv"
-    data.assign(firm=[*["Other"] * (len(data) - 1), "Total"]).to_csv(path, index=False)
+    rare = 1 * data.index.isin(data.index[[0, -1]])
+    data.assign(firm=[*["Other"] * (len(data) - 1), "Total"], rare=rare).to_csv(path, index=False)
     assert len(read_table(path, ["age"])) == len(data)
 
 

@@ -58,9 +58,8 @@ def test_with_fixed_scales_the_draws_are_the_gaussian_process_posterior(size):
 
 def test_leaps_alone_give_a_scale_its_exact_posterior():
     table = trial(300)
-    table["arm"] = (
-        table["score"] + 2 * (table["age"] % 10 == 0) > 0.5
-    )  # so an effect's curves are correlated
+    # The action follows the feature, so that an effect's curves are correlated.
+    table["arm"] = table["score"] + 2 * (table["age"] % 10 == 0) > 0.5
     model = fit(table, features=["score"], family="normal").model
     layout, rng, block = model.layouts["mean"], np.random.default_rng(0), 1
     design, own = model.designs()[0], slice(*layout.starts[block : block + 2])

@@ -84,7 +84,9 @@ def ends_in_totals(table: pd.DataFrame) -> bool:
     summable = [i for i, cell in enumerate(table.iloc[-1]) if isinstance(cell, str | Real)]
     for position, mark in product(summable, _STYLES):
         numbers = _read(_tidy(table.iloc[:, position]), mark).to_numpy()
-        if numbers[-1] and np.isclose(np.nansum(numbers[:-1]), numbers[-1], rtol=1e-3):
+        above, last = np.nan_to_num(numbers[:-1]), numbers[-1]
+        # One value that is merely repeated, such as a rare flag, is no sum.
+        if last and np.count_nonzero(above) > 1 and np.isclose(above.sum(), last, rtol=1e-3):
             return True
     return False
 

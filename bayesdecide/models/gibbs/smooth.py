@@ -2,7 +2,8 @@
 
 A scale is updated twice: given its coefficients, which mixes well when the data pin them down, and
 together with them (a *stretch*), which mixes well when they do not (Yu and Meng 2011). Writing a
-half-t as a half-normal with a gamma-distributed precision makes both updates conjugate.
+half-t as a half-normal with a gamma-distributed precision makes both updates conjugate. An effect's
+scale sometimes gets a third, from `leaps.py`.
 """
 
 import numpy as np
