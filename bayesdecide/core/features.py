@@ -23,6 +23,7 @@ _DATE = re.compile(
     r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})\b"
 )
 _DRESSED_NUMBER = r"[\s$€£¥(+−-]*\d[\d\s.,']*([eE][+-]?\d+)?[\s%)€kKM]*"
+_UTC_OFFSET = re.compile(r":\d\d[.\d]*\s*([+-]\d\d):?(\d\d)\s*$")
 ZERO_PADDED = re.compile(r"0\d+$")
 _EPOCH = pd.Timestamp(0, tz="UTC")
 
@@ -34,12 +35,14 @@ class Feature:
     Numbers stay as they are, dates become days, and a category becomes the position of its level.
     A missing cell is NaN and a level that the fit never saw is ``len(levels)``. A new cluster is a
     negative number made from its label, so that each has its own draws. A binomial outcome's
-    number of trials travels with the features, since every unit needs one.
+    number of trials travels with the features, since every unit needs one. A date's `time_zone` is
+    the clock by which its weekday and hour are told.
     """
 
     name: Hashable
     kind: Literal["number", "date", "category", "cluster", "trials"]
     levels: tuple[str, ...] = ()
+    time_zone: str = "UTC"
 
     def encode(self, values: pd.Series) -> np.ndarray:
         """Return the column as floats."""
@@ -81,7 +84,7 @@ def recognise(values: pd.Series) -> Feature:
     if not isinstance(values.dtype, pd.CategoricalDtype):
         words = [str(value) for value in distinct]
         if 2 * sum(bool(_DATE.match(word)) for word in words) > len(words):
-            return Feature(values.name, "date")
+            return Feature(values.name, "date", time_zone=_time_zone(words[0], distinct[0]))
         if _mostly_numbers(present, words):
             return Feature(values.name, "number")
     if len(distinct) > MAX_LEVELS or (len(present) >= 10 and len(distinct) > 0.9 * len(present)):
@@ -167,6 +170,15 @@ def _trials(values: pd.Series) -> np.ndarray:
             f"{rows_at_fault(values, faulty)}. Correct those rows, or leave them out."
         )
     return trials
+
+
+def _time_zone(text: str, value: Any) -> str:
+    """Name a date's zone, or failing that its offset. Dates with neither are read as UTC."""
+    zone = getattr(value, "tzinfo", None)
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return str(name)
+    offset = _UTC_OFFSET.search(text)
+    return f"{offset[1]}:{offset[2]}" if offset else "UTC"
 
 
 def _days(values: pd.Series) -> np.ndarray:
