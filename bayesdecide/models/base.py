@@ -59,6 +59,11 @@ class Model(ABC):
         """The outcome's distribution in words."""
         return self.family.description
 
+    @property
+    def population_weight(self) -> np.ndarray:
+        """The weights by which the complete rows stand for every row of the table."""
+        return self.trial.weight
+
     @abstractmethod
     def replay(self, samples: Samples, seed: int = 0) -> Replay:
         """Return a function from encoded units to their response. A draw is the same in every call."""

@@ -6,8 +6,8 @@ are nearly uncorrelated, which keeps the sampler fast, and they are stored as ta
 so a saved fit replays exactly. A category gives one indicator per level.
 
 The values for a set of units are a float32 *design* with a column per unit. Its rows are a
-constant, the curves, the lines, and then one row of level codes per category. Coefficients follow
-the same order, except that a category has one coefficient per level.
+constant, any adjustments, the curves, the lines, and then one row of level codes per category.
+Coefficients follow the same order, except that a category has one coefficient per level.
 """
 
 from collections.abc import Sequence
@@ -50,12 +50,14 @@ class Block(NamedTuple):
 class Basis:
     """The basis of all features. `categories` pairs a feature's position with its level count.
 
-    The cluster, if there is one, is the last of them.
+    The cluster, if there is one, is the last of them. `adjustments` pairs the position of a column
+    that is never shrunk with the function that it enters.
     """
 
     numeric: tuple[NumericBasis, ...]
     categories: tuple[tuple[int, int], ...]
     cluster: int | None = None
+    adjustments: tuple[tuple[int, int], ...] = ()
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
@@ -63,6 +65,7 @@ class Basis:
         numeric = self.numeric
         return (
             Block("level", -1, 1, "level"),
+            *(Block("level", position, 1, "adjustment") for position, _ in self.adjustments),
             *(Block("curve", n.feature, len(n.curves), "curve") for n in numeric if len(n.curves)),
             *(Block("linear", n.feature, 1, "slope") for n in numeric if n.spread),
             *(Block("linear", n.feature, 1, "missing") for n in numeric if n.missing_share),
@@ -100,6 +103,8 @@ class Basis:
         design = np.empty((self.dense + len(self.categories), len(x)), dtype=np.float32)
         design[0] = 1
         start = self.start_of
+        for position, _ in self.adjustments:
+            design[start[position, "adjustment"]] = x[:, position]
         for part in self.numeric:
             missing = np.isnan(x[:, part.feature])
             values = np.where(missing, part.centre, x[:, part.feature])

@@ -19,7 +19,6 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import number
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.base import Model, Run, Samples
-from bayesdecide.models.checks import total_log_likelihood
 from bayesdecide.models.convergence import check
 from bayesdecide.models.effect_prior import EffectPrior
 from bayesdecide.models.importance import resampled, smoothed
@@ -151,7 +150,7 @@ def _transported(
         for each in (posterior, moved)
     ]
     before, after = (
-        log_prior(model, each.samples) + total_log_likelihood(model.trial, each.respond)
+        log_prior(model, each.samples) + model.total_log_likelihood(each.samples)
         for each in (posterior, moved)
     )
     with np.errstate(all="ignore"):

@@ -55,10 +55,10 @@ def total_log_likelihood(trial: Trial, replay: Replay) -> np.ndarray:
     return np.sum(list(in_parallel(total, range(0, len(trial.y), _TILE))), axis=0)
 
 
-def tempering(trial: Trial, tempered: Trial, replay: Callable[[], Replay]) -> np.ndarray | float:
-    """Return what counting the rows more or less adds to each draw's log density."""
+def tempering(trial: Trial, tempered: Trial, total: Callable[[], np.ndarray]) -> np.ndarray | float:
+    """Return what counting the rows more or less adds to each draw's total log-likelihood."""
     power = tempered.weight[0] / trial.weight[0]
-    return 0.0 if power == 1 else (power - 1) * total_log_likelihood(trial, replay())
+    return 0.0 if power == 1 else (power - 1) * total()
 
 
 def overdispersion(trial: Trial, replay: Replay) -> list[Diagnostic]:

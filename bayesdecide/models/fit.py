@@ -14,9 +14,8 @@ from bayesdecide.models.effect_prior import EffectPrior, settled
 from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.exact.kernels import Kernel
 from bayesdecide.models.exact.model import KernelModel
-from bayesdecide.models.model import ResponseModel
 from bayesdecide.models.priors import Priors
-from bayesdecide.models.recognition import choose_family
+from bayesdecide.models.recognition import response_model
 
 
 def fit(
@@ -149,7 +148,7 @@ def build_model(
     """Return the built-in model, or the Gaussian process with a kernel."""
     if kernel is None:
         with single_threaded_blas():
-            return ResponseModel.build(trial, choose_family(trial, family), priors)
+            return response_model(trial, family, priors)
     if family not in (None, "normal") or run.nuts:
         raise InputError(
             "A kernel is fitted exactly, with normal noise: leave out family and sampler."

@@ -7,17 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesdecide.core.calendar import Calendar
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import Feature
 from bayesdecide.core.trial import Trial
+from bayesdecide.models.adjustment import Adjustment, learn_adjustment
 from bayesdecide.models.base import Model, Run, Samples, Setting, Variables
 from bayesdecide.models.basis import Basis, learn_basis
-from bayesdecide.models.checks import overdispersion, tempering
+from bayesdecide.models.checks import overdispersion, tempering, total_log_likelihood
 from bayesdecide.models.coding import Coding, learn_coding
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.factors import FACTORS_PER_TERM, Catalogue, learn_catalogue
-from bayesdecide.models.families.base import Family, Part, parts_of
+from bayesdecide.models.families.base import Family, Part, groups_of, parts_of
+from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
+from bayesdecide.models.noise.dispersion import Dispersion
+from bayesdecide.models.noise.shape import Shape
 from bayesdecide.models.prior_density import log_prior, same_parameters, settings_of
 from bayesdecide.models.prior_draws import draw_prior
 from bayesdecide.models.priors import Priors
@@ -48,13 +53,21 @@ class ResponseModel(Model):
     scores: Scores
     basis: Basis
     catalogue: Catalogue
+    calendar: Calendar
+    adjustment: Adjustment | None
+    dispersion: Dispersion | None
+    shape: Shape | None
 
     @classmethod
-    def build(cls, trial: Trial, family: Family, priors: Priors) -> "ResponseModel":
+    def build(
+        cls, trial: Trial, family: Family, priors: Priors, dispersion: Dispersion | None = None
+    ) -> "ResponseModel":
         """Learn the basis from a trial, or refuse a job that would not fit in memory."""
-        scores, coding = learn_scores(trial), learn_coding(trial)
-        x = scores.append_to(trial.x)
-        basis = learn_basis((*trial.features, *scores.features), x)
+        scores = learn_scores(trial)
+        coding = learn_coding(trial)
+        calendar = Calendar.of(trial.features, trial.x)
+        x = np.column_stack([scores.append_to(trial.x), *calendar.columns(trial.x)])
+        basis = learn_basis((*trial.features, *scores.features, *calendar.features), x)
         (actions, functions), columns = coding.codes.shape, int(basis.starts[-1])
         needed = 4 * len(trial.y) * basis.dense + 16 * columns * (
             actions * columns + 1500 * functions
@@ -65,18 +78,43 @@ class ResponseModel(Model):
                 f"need about {needed / 1e9:.0f} GB, and the limit is {_MOST_BYTES / 1e9:.0f} GB. "
                 "Use fewer features, group rare levels or actions, or fit a sample of the rows."
             )
-        catalogue = learn_catalogue(basis, x[:20] if priors == priors.additive() else x)
-        return cls(trial, family, priors, coding, scores, basis, catalogue)
+        adjustment = learn_adjustment(trial, dispersion, _weighted(trial, dispersion).weight)
+        basis = replace(basis, adjustments=tuple(enumerate(adjustment.functions, x.shape[1])))
+        x = np.column_stack([x, adjustment.columns(trial.x)])
+        shape = None
+        if dispersion is not None and isinstance(family, QuasiNormal | QuasiPoisson):
+            shape = Shape.learn(trial, family, dispersion)
+        return cls(
+            trial=trial,
+            family=family,
+            priors=priors,
+            coding=coding,
+            scores=scores,
+            basis=basis,
+            catalogue=learn_catalogue(basis, x[:20] if priors == priors.additive() else x),
+            calendar=calendar,
+            adjustment=adjustment,
+            dispersion=dispersion,
+            shape=shape,
+        )
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        """The trial's features, and then any propensity scores."""
-        return (*self.trial.features, *self.scores.features)
+        """The trial's features, and then any propensity scores, calendar cycles and adjustments."""
+        adjustments = (
+            Feature(f"confounding {i + 1}", "number") for i in range(len(self.basis.adjustments))
+        )
+        return (*self.trial.features, *self.scores.features, *self.calendar.features, *adjustments)
+
+    @cached_property
+    def population_weight(self) -> np.ndarray:
+        dropout = self.adjustment and self.adjustment.dropout
+        return self.trial.weight / (dropout.chance_of(self.trial) if dropout else 1)
 
     @cached_property
     def parts(self) -> list[Part]:
         """The independent parts of the likelihood."""
-        return parts_of(self.family, self.trial)
+        return parts_of(self.family, _weighted(self.trial, self.dispersion))
 
     @cached_property
     def layouts(self) -> dict[str, Layout]:
@@ -89,7 +127,9 @@ class ResponseModel(Model):
 
     def design(self, x: np.ndarray) -> np.ndarray:
         """Return the basis's values for encoded units."""
-        return self.basis.design(self.scores.append_to(x))
+        adjustments = [] if self.adjustment is None else [self.adjustment.columns(x)]
+        columns = [self.scores.append_to(x), *self.calendar.columns(x), *adjustments]
+        return self.basis.design(np.column_stack(columns))
 
     def designs(self) -> list[np.ndarray]:
         """Return the design of each part's rows."""
@@ -134,7 +174,18 @@ class ResponseModel(Model):
             (samples, convergence), notes = sample_gibbs(self, run), []
         if self.family.name in ("binomial", "poisson"):
             notes += overdispersion(self.trial, self.replay(samples))
+        if self.shape is not None:
+            samples = {**samples, **self.shape.draw(self.trial, samples, self.replay, run.seed)}
+        if self.adjustment is not None:
+            notes += self.adjustment.diagnostics()
         return samples, convergence, notes
+
+    def total_log_likelihood(self, samples: Samples) -> np.ndarray:
+        """Return each draw's weighted sum of the rows' log densities, as they were sampled."""
+        replay = self.replay(samples)
+        if self.family.quasi:
+            return replay.quasi_log_likelihood()
+        return total_log_likelihood(self.trial, replay)
 
     def settings(self) -> dict[str, Setting]:
         return settings_of(self)
@@ -150,19 +201,22 @@ class ResponseModel(Model):
     def with_priors(self, priors: Priors, trial: Trial) -> "ResponseModel":
         """Return the model with other priors, of these rows perhaps with other weights."""
         if self.priors == self.priors.additive() and priors != priors.additive():
-            return ResponseModel.build(trial, self.family, priors)  # product terms need a catalogue
+            # Product terms need a catalogue.
+            return ResponseModel.build(trial, self.family, priors, self.dispersion)
         return replace(self, priors=priors, trial=trial)
 
     def log_ratio(self, other: Any, samples: Samples) -> np.ndarray | None:
         if not isinstance(other, ResponseModel) or not same_parameters(self, other):
             return None
         ratio = log_prior(other, samples) - log_prior(self, samples)
-        return ratio + tempering(self.trial, other.trial, lambda: self.replay(samples))
+        return ratio + tempering(
+            self.trial, other.trial, lambda: self.total_log_likelihood(samples)
+        )
 
     def on(self, trial: Trial) -> "ResponseModel":
-        from bayesdecide.models.recognition import choose_family
+        from bayesdecide.models.recognition import response_model
 
-        return ResponseModel.build(trial, choose_family(trial, self.family.name), self.priors)
+        return response_model(trial, self.family.name, self.priors)
 
     def variables(self, samples: Samples) -> tuple[Variables, dict[str, Any]]:
         return shown_variables(self, samples)
@@ -190,3 +244,10 @@ class ResponseModel(Model):
                 sound &= factors.max() < len(rows)
         if not sound:
             raise ValueError("its draws do not match its model")
+
+
+def _weighted(trial: Trial, dispersion: Dispersion | None) -> Trial:
+    """Return the trial with each row's weight in the likelihood."""
+    if dispersion is None:
+        return trial
+    return replace(trial, weight=trial.weight / dispersion(trial.x, groups_of(trial)[0]))

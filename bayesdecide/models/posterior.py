@@ -340,8 +340,8 @@ class Posterior(Shown, Evidence):
 
     @cached_property
     def _average_outcome(self) -> np.ndarray:
-        """The (draw, action) mean over the fitted rows."""
-        return self.average_outcome(self.trial.x, self.trial.weight)
+        """The (draw, action) mean over the fitted rows, weighted for those that dropped out."""
+        return self.average_outcome(self.trial.x, self.model.population_weight)
 
     def _lend(self, other: "Posterior", *names: str) -> "Posterior":
         """Give a copy what has been worked out already and holds for it too."""

@@ -1,12 +1,9 @@
-"""Choosing the outcome's family from the data.
+"""Choosing the outcome's family.
 
-The normal family is kept unless another is clearly better. A family that would shift the expected
-outcome for the sake of shape is never chosen: Student-t needs symmetric residuals, and log-normal
-must reproduce the outcome's mean.
+By default only likelihoods with a canonical link are used, since those alone keep each action's mean
+right whatever the noise's shape. So the choice among them follows the outcome's range, and a wrong
+choice costs precision but never honesty. Families that model the shape are used only when named.
 """
-
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,31 +11,72 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import rows_at_fault
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.families import FAMILIES
-from bayesdecide.models.families.base import Family
-from bayesdecide.models.families.counts import Binomial, counting_unit
-from bayesdecide.models.pilot import Pilot, skewness
+from bayesdecide.models.families.base import Family, groups_of
+from bayesdecide.models.families.counts import Binomial
+from bayesdecide.models.families.quasi import QuasiNormal
+from bayesdecide.models.model import ResponseModel
+from bayesdecide.models.noise.components import NormalKind, binned, fit_mixture
+from bayesdecide.models.noise.dispersion import Dispersion
+from bayesdecide.models.pilot import pilot_dispersion
+from bayesdecide.models.priors import Priors
 
-_LEAST_ROWS = 30
-_CLEARLY = 10.0  # a gain in log-likelihood that chance does not give
-_WORTHWHILE = 0.03  # the gain per row that repays a slower sampler
-_SMALL_COUNT = 30
+_LEAST_ROWS = 30  # fewer residuals show no shape
+_MANY_ZEROS = 0.02
+_SKEWED = 0.2
+_NOISELESS = 0.03  # residuals below this share of the outcome's spread are the pilot's own error
 
 
-def choose_family(trial: Trial, name: str | None) -> Family:
-    """Return the named family after checking that it can hold the outcome, or recognise one."""
-    if name is not None and name not in FAMILIES:
+def response_model(trial: Trial, name: str | None, priors: Priors) -> ResponseModel:
+    """Return the built-in model with the named family, or with the default for the outcome."""
+    dispersion = None
+    if name is None:
+        name, dispersion = _recognise(trial)
+    family = _checked_family(trial, name)
+    if family.quasi and dispersion is None:
+        dispersion, _ = pilot_dispersion(trial, family)
+    return ResponseModel.build(trial, family, priors, dispersion)
+
+
+def _recognise(trial: Trial) -> tuple[str, Dispersion | None]:
+    """Return the default family, with its dispersion if that was learned on the way."""
+    y = trial.y
+    if trial.position("trials") is not None:
+        return "quasi_binomial", None
+    if len(np.unique(y)) == 2:
+        return "bernoulli", None
+    if len(y) < _LEAST_ROWS:
+        return "normal", None
+    if y.min() == 0 and np.mean(y == 0) >= _MANY_ZEROS:
+        return "quasi_poisson", None
+    dispersion, (residuals, _) = pilot_dispersion(trial, QuasiNormal.learn(y))
+    if residuals.std() < _NOISELESS:
+        return "normal", None
+    skewness = np.mean(residuals**3) / residuals.std() ** 3
+    if y.min() >= 0 and skewness > max(_SKEWED, 2 * np.sqrt(6 / len(y))):
+        return "quasi_poisson", None
+    # With one size and a normal shape for each action, the quasi-normal family is the normal one.
+    group, _ = groups_of(trial)
+    by_group = (binned(residuals[group == g], trial.weight[group == g]) for g in np.unique(group))
+    if dispersion.varies or any(
+        len(fit_mixture(NormalKind(), bins).chance) > 1 for bins in by_group
+    ):
+        return "quasi_normal", dispersion
+    return "normal", None
+
+
+def _checked_family(trial: Trial, name: str) -> Family:
+    """Return a family after checking that it can hold the outcome."""
+    if name not in FAMILIES:
         raise InputError(f"There is no family {name!r}. Choose from {', '.join(sorted(FAMILIES))}.")
-    trials = trial.position("trials")
-    if name is not None and FAMILIES[name].has_trials != (trials is not None):
+    family = FAMILIES[name]
+    y = trial.y
+    position = trial.position("trials")
+    if family.has_trials != (position is not None):
         raise InputError(
             "The binomial families and trials=, the column of each row's trials, go together."
         )
-    y = trial.y
-    if trials is None:
-        family = FAMILIES[name or _recognise(trial)]
-        faulty = family.cannot_hold(y)
-    else:
-        family, faulty = Binomial, (y < 0) | (y % 1 != 0) | (y > trial.x[:, trials])
+    trials = None if position is None else trial.x[:, position]
+    faulty = family.cannot_hold(y) if trials is None else (y < 0) | (y % 1 != 0) | (y > trials)
     if faulty.any():
         in_table = np.isin(np.arange(len(trial.table)), trial.rows[faulty])
         raise InputError(
@@ -46,82 +84,6 @@ def choose_family(trial: Trial, name: str | None) -> Family:
             f"something else in {rows_at_fault(trial.table[trial.roles.outcome], in_table)}. Correct "
             "those rows, or choose another family."
         )
-    if trials is None:
-        return family.learn(y)
-    counted: Any = FAMILIES[name or _out_of(trial, trial.x[:, trials])]
-    return counted(float(np.log((y.sum() + 0.5) / ((trial.x[:, trials] - y).sum() + 0.5))))
-
-
-def _out_of(trial: Trial, trials: np.ndarray) -> str:
-    """Tell whether successes vary more than their trials alone would make them."""
-    if np.count_nonzero(trials > 1) < _LEAST_ROWS or np.ptp(trial.y / trials) == 0:
-        return "binomial"
-    pilot = Pilot(replace(trial, y=trial.y / trials))
-    trials, chance = trials[pilot.rows], pilot.mean.clip(0, 1)
-    several = trials > 1
-    expected = np.maximum(chance * (1 - chance), 0.2 * pilot.y.mean() * (1 - pilot.y.mean()))
-    dispersion = (trials * pilot.residual**2)[several].sum() / expected[several].sum()
-    return "beta_binomial" if dispersion > 1.1 + 4 / np.sqrt(several.sum()) else "binomial"
-
-
-def _recognise(trial: Trial) -> str:
-    y = trial.y
-    if len(np.unique(y)) == 2:
-        return "bernoulli"
-    if len(y) < _LEAST_ROWS:
-        return "normal"
-    if y.min() < 0:
-        return _symmetric(Pilot(trial))[0]
-    unit, zeros = counting_unit(y), int((y == 0).sum())
-    if unit and y.mean() <= _SMALL_COUNT * unit and (name := _counts(Pilot(trial), unit)):
-        return name
-    if zeros >= max(5, 0.02 * len(y)):
-        enough = len(y) - zeros >= _LEAST_ROWS
-        return (
-            "hurdle_lognormal"
-            if enough and _is_lognormal(Pilot(trial, y > 0, np.log))
-            else "hurdle"
-        )
-    plain = Pilot(trial, y > 0)
-    name, score = _symmetric(plain)
-    if max(skewness(y), skewness(plain.standard)) > 0.3:
-        logged = Pilot(trial, y > 0, np.log)
-        if max(logged.normal_score(), logged.gamma_score()) - logged.y.sum() > score + _CLEARLY / 2:
-            names = ("hurdle", "hurdle_lognormal") if zeros else ("gamma", "lognormal")
-            return names[_is_lognormal(logged)]
-    return name
-
-
-def _symmetric(pilot: Pilot) -> tuple[str, float]:
-    """Return the best family with additive noise, and its log-likelihood."""
-    normal = pilot.normal_score()
-    if np.median(np.abs(pilot.residual)) < 0.02 * np.median(np.abs(pilot.y - np.median(pilot.y))):
-        return "normal", normal  # what is left is the pilot's own error, and not noise
-    if np.unique(pilot.y, return_counts=True)[1].max() > 0.2 * len(pilot.y):
-        return "normal", normal  # the other two would shrink their noise onto a repeated value
-    margin = max(_CLEARLY, _WORTHWHILE * len(pilot.y))
-    scores = {"normal": normal + margin, "heteroscedastic": pilot.heteroscedastic_score()}
-    if pilot.is_symmetric():
-        scores["student_t"] = pilot.student_score()
-    best = max(scores, key=lambda name: scores[name])
-    return best, normal if best == "normal" else scores[best]
-
-
-def _counts(pilot: Pilot, unit: float) -> str | None:
-    """Return a family for small whole numbers, or None where zeros come from elsewhere."""
-    counts, mean = np.round(pilot.y / unit), np.maximum(pilot.mean, 0.2 * pilot.y.mean()) / unit
-    dispersion = np.sum(pilot.residual**2) / unit**2 / mean.sum()
-    zeros, ones = np.mean(counts == 0), np.mean(counts == 1)
-    if zeros > 0.05 and ones < 0.2 * min(zeros, np.mean(counts == np.median(counts[counts > 0]))):
-        return None
-    if dispersion < 0.7 or skewness(counts) < 0:
-        return "normal"  # a rating, or a rounded measurement
-    return "poisson" if dispersion < 1 + 1 / np.sqrt(len(mean)) else "negative_binomial"
-
-
-def _is_lognormal(logged: Pilot) -> bool:
-    if logged.fewest < _LEAST_ROWS:
-        return False  # its mean rests on each action's noise, which few rows leave too open
-    ratio = np.exp(logged.residual - logged.noise**2 / 2)
-    error = (ratio - logged.residual).std() / np.sqrt(len(ratio))
-    return bool(logged.normal_score() > logged.gamma_score() and abs(ratio.mean() - 1) < 3 * error)
+    if trials is not None and issubclass(family, Binomial):
+        return family(centre=float(np.log((y.sum() + 0.5) / ((trials - y).sum() + 0.5))))
+    return family.learn(y)

@@ -1,18 +1,23 @@
 """Evaluating the built-in model's draws on any units."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesdecide.core.distributions import Distribution
+from bayesdecide.core.distributions.mixtures import Deferred
 from bayesdecide.core.evidence import ALL, Response, Units
 from bayesdecide.core.noise import keyed_scores
+from bayesdecide.core.parallel import in_parallel, runs
 from bayesdecide.models.base import Samples
+from bayesdecide.models.noise.shape import MIXTURE_ARRAYS
 
 if TYPE_CHECKING:
     from bayesdecide.models.model import ResponseModel
 
 TERM_ARRAYS = ("owner", "factors", "coefficient")
+_TILE_ROWS = 500
 
 
 class ResponseReplay:
@@ -22,6 +27,8 @@ class ResponseReplay:
         self._model, self._samples, self._seed = model, samples, seed
         codes = model.coding.codes
         self._codes = np.eye(codes.shape[1]) if model.trial.roles.continuous else codes
+        has_shape = model.shape is not None and MIXTURE_ARRAYS[0] in samples
+        self._shape = model.shape.replay(samples) if model.shape and has_shape else None
         self._weights = {
             name: np.einsum(
                 "af,dfc->adc", self._codes, samples[f"{name}_coefficient"], order="C", optimize=True
@@ -54,7 +61,12 @@ class ResponseReplay:
                 values[name] = self._samples[name][:, [index % self._samples[name].shape[1]]]
             if trials is not None:
                 values["trials"] = x[None, units, trials]
-            return model.family.distribution(values)
+            if model.dispersion is not None and self._shape is None:
+                values["dispersion"] = model.dispersion(x[units], index)[None]
+            outcome = model.family.distribution(values)
+            if self._shape is None:
+                return outcome
+            return Deferred(outcome.mean, partial(self._shape, outcome.mean, x[units], index))
 
         return respond
 
@@ -73,6 +85,27 @@ class ResponseReplay:
             if (position := model.trial.position("cluster")) is not None:
                 self._add_new_clusters(name, x[:, position], found[name])
         return found
+
+    def quasi_log_likelihood(self) -> np.ndarray:
+        """Return each draw's total under the likelihood that was sampled, which ignores the noise's shape."""
+        model = self._model
+        (part,) = model.parts
+        (name,) = part.likelihood.responses
+        extras = {extra.name: self._samples[extra.name] for extra in part.likelihood.extras}
+
+        def total(tile: slice) -> np.ndarray:
+            arm = model.trial.arm[tile]
+            mix = (
+                model.coding.codes[arm]
+                if model.trial.roles.continuous
+                else np.eye(len(self._codes))[arm]
+            )
+            values = {name: np.einsum("uf,fdu->du", mix, self.responses(model.trial.x[tile])[name])}
+            values |= {key: draws[:, part.group[tile]] for key, draws in extras.items()}
+            values |= {key: known[tile] for key, known in part.known.items()}
+            return part.likelihood.evaluate(part.y[tile], values)[0] @ part.weight[tile]
+
+        return np.sum(list(in_parallel(total, runs(len(part.y), _TILE_ROWS))), axis=0)
 
     def _add_new_clusters(self, name: str, cluster: np.ndarray, out: np.ndarray) -> None:
         new = np.flatnonzero(cluster < 0)

@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.models.basis import KINDS, Basis
+from bayesdecide.models.basis import KINDS, Basis, Block
 from bayesdecide.models.coding import Coding
-from bayesdecide.models.priors import Priors
+from bayesdecide.models.priors import FunctionPrior, Priors
 
 MAX_TERMS = 48
 BLOCK_DF, POOL_DF, TERM_DF = 1.0, 3.0, 8.0
@@ -70,6 +70,9 @@ def lay_out(priors: Priors, basis: Basis, coding: Coding) -> Layout:
         if block.kind == "curve":
             profile = np.arange(1.0, block.size + 1) ** -prior.smoothness
             profile /= np.linalg.norm(profile)
+        if block.name == "adjustment":
+            shape[function, basis.starts[index]] = size * _adjusts(function, block, basis, prior)
+            continue
         if function and block.kind != "level":
             size *= function <= coding.varying
         learned = block.kind != "level" or (function > 0 and coding.pools_levels)
@@ -86,7 +89,7 @@ def lay_out(priors: Priors, basis: Basis, coding: Coding) -> Layout:
     expected[1 : coding.varying + 1] = priors.effect.interactions / min(
         coding.varying, 2 + coding.varying / 4
     )
-    expected *= (term_size > 0) & (len(basis.blocks) > 1 + (basis.cluster is not None))
+    expected *= (term_size > 0) & any(block.kind == "linear" for block in basis.blocks)
     return Layout(
         coding.codes,
         basis.starts,
@@ -98,3 +101,8 @@ def lay_out(priors: Priors, basis: Basis, coding: Coding) -> Layout:
         np.maximum(term_size, 1e-12),
         TERM_DF if priors.learn_scales else np.inf,
     )
+
+
+def _adjusts(function: int, block: Block, basis: Basis, prior: FunctionPrior) -> bool:
+    """Tell whether an adjustment enters a function. An effect that may not vary takes none."""
+    return (block.feature, function) in basis.adjustments and (function == 0 or prior.linear > 0)

@@ -13,7 +13,7 @@ from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.storage.records import from_record, to_record
 
-FORMAT = 1
+FORMAT = 2
 _KEY = "bayesdecide"
 
 
@@ -68,7 +68,7 @@ def load_fit(path: str | PathLike[str]) -> Any:
                     f"This is {__version__}: upgrade it to open the file."
                 )
             fits = [
-                from_record(record, _arrays(tree, i))
+                from_record(record, _arrays(tree, i), description["format"])
                 for i, record in enumerate(description["fits"])
             ]
         return JointPosterior(fits) if description["joint"] else fits[0]

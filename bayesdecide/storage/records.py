@@ -23,6 +23,7 @@ from bayesdecide.models.model import ResponseModel
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.priors import FunctionPrior, Priors
 from bayesdecide.models.propensity import Scores
+from bayesdecide.storage.adjustments import adjustments_from_record, adjustments_to_record
 from bayesdecide.storage.embedded import table_from_bytes, table_to_bytes
 
 Groups = dict[str, dict[str, np.ndarray]]
@@ -63,19 +64,29 @@ def to_record(posterior: Posterior) -> tuple[dict[str, Any], Groups]:
         "catalogue": model.catalogue._asdict(),
     }
     own = {"model": "response", "priors": asdict(model.priors), "numeric": numeric}
-    return record | own | {"categories": model.basis.categories}, groups
+    adjustments, their_groups = adjustments_to_record(model)
+    return record | own | {
+        "categories": model.basis.categories
+    } | adjustments, groups | their_groups
 
 
-def from_record(record: dict[str, Any], groups: Groups) -> Posterior:
-    """Undo `to_record`."""
+def from_record(record: dict[str, Any], groups: Groups, file_format: int) -> Posterior:
+    """Undo `to_record`, as this release or an earlier one wrote it."""
     if record["model"] == "custom":
         raise InputError(
             "This file holds the draws of your own PyMC model, but not its code. Build the model "
             "again, and call from_pymc(model, data, ..., trace=xarray.open_datatree(path))."
         )
-    features = [Feature(f["name"], f["kind"], tuple(f["levels"])) for f in record["features"]]
+    if file_format == 1:
+        record = _record_from_format_1(record)
+    features = [
+        Feature(f["name"], f["kind"], tuple(f["levels"]), f["time_zone"])
+        for f in record["features"]
+    ]
     table = table_from_bytes(groups["table"]["parquet"], record["index_names"], record["columns"])
     trial = assemble_trial(table, Roles(**record["roles"]), features, ())
+    if file_format == 1 and "scores" in groups:
+        groups = _groups_from_format_1(groups, trial)
     return Posterior(
         _model(record, groups, trial),
         groups["samples"],
@@ -84,6 +95,21 @@ def from_record(record: dict[str, Any], groups: Groups) -> Posterior:
         effect_priors=[EffectPrior(**belief) for belief in record["effect_priors"]],
         **record["run"],
     )
+
+
+def _record_from_format_1(record: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no calendar, no adjustment and no learned noise."""
+    features = [feature | {"time_zone": "UTC"} for feature in record["features"]]
+    return record | {"features": features, "calendar": [], "has_shape": False}
+
+
+def _groups_from_format_1(groups: Groups, trial: Trial) -> Groups:
+    """Give no weight in the propensity scores to the calendar's regressors, which come last."""
+    weights = groups["scores"]["weights"]
+    added = Regressors(trial)(trial.x[:1]).shape[1] - len(weights)
+    return groups | {
+        "scores": groups["scores"] | {"weights": np.pad(weights, ((0, added), (0, 0)))}
+    }
 
 
 def _model(record: dict[str, Any], groups: Groups, trial: Trial) -> Model:
@@ -102,14 +128,16 @@ def _model(record: dict[str, Any], groups: Groups, trial: Trial) -> Model:
         k: FunctionPrior(**v) if isinstance(v, dict) else v for k, v in record["priors"].items()
     }
     cluster = trial.position("cluster")
+    adjustments = tuple(map(tuple, record.get("adjustment", {}).get("columns", ())))
     model = ResponseModel(
         trial,
         family,
         Priors(**priors),
         Coding(**groups["coding"]),
         Scores(Regressors(trial), cluster, **groups["scores"]),
-        Basis(numeric, tuple(map(tuple, record["categories"])), cluster),
+        Basis(numeric, tuple(map(tuple, record["categories"])), cluster, adjustments),
         Catalogue(**groups["catalogue"]),
+        **adjustments_from_record(record, groups, family),
     )
     model.require_consistent(groups["samples"])
     return model

@@ -1,7 +1,7 @@
 """Distributions of counts, whose means are sums."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import ClassVar
@@ -162,6 +162,20 @@ class BetaBinomial(Distribution):
             log_chance = log_chance + np.log(
                 left * (count + a) / ((count + 1) * (np.maximum(left - 1, 0) + b)) + 1e-300
             )
+
+
+def quantile_of_counts(
+    chances: np.ndarray, parts: Sequence[Count], score: np.ndarray
+) -> np.ndarray:
+    """Return the quantiles of a mixture of counts with (draw, part) chances."""
+    remaining = special.ndtr(np.minimum(score, 6)) + np.zeros(parts[0].mean.shape)
+    values = np.zeros(remaining.shape)
+    for logs in itertools.islice(zip(*(p._log_chances() for p in parts), strict=True), _MOST_COUNT):
+        remaining -= np.einsum("dp,pdu->du", chances, np.exp(logs))
+        if not (beyond := remaining > 0).any():
+            break
+        values += beyond
+    return parts[0].unit * values
 
 
 def _quantile_of(atoms: Iterator[tuple[Array, np.ndarray]], remaining: np.ndarray) -> np.ndarray:

@@ -24,7 +24,7 @@ from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.base import Model, Run, Samples, Setting, Variables
-from bayesdecide.models.checks import tempering
+from bayesdecide.models.checks import tempering, total_log_likelihood
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.exact.inputs import Space, distinct
 from bayesdecide.models.exact.kernels import Kernel
@@ -142,7 +142,9 @@ class KernelModel(Model):
             return None
         node = np.log([samples["gain"][:, 0], samples["stretch"][:, 0]]).T / np.log(_scales((1, 1)))
         ratio = other._log_prior(node.T) - self._log_prior(node.T)
-        return ratio + tempering(self.trial, other.trial, lambda: self.replay(samples))
+        return ratio + tempering(
+            self.trial, other.trial, lambda: total_log_likelihood(self.trial, self.replay(samples))
+        )
 
     def on(self, trial: Trial) -> "KernelModel":
         return replace(self, trial=trial, family=Normal.learn(trial.y))

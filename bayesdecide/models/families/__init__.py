@@ -3,10 +3,18 @@
 from dataclasses import fields
 from typing import Any
 
-from bayesdecide.models.families import counts, positive, symmetric
+from bayesdecide.models.families import counts, positive, quasi, symmetric
 from bayesdecide.models.families.base import FAMILIES, Family
 
-__all__ = ["FAMILIES", "counts", "family_from_dict", "family_to_dict", "positive", "symmetric"]
+__all__ = [
+    "FAMILIES",
+    "counts",
+    "family_from_dict",
+    "family_to_dict",
+    "positive",
+    "quasi",
+    "symmetric",
+]
 
 
 def family_to_dict(family: Family) -> dict[str, Any]:

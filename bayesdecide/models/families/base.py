@@ -35,6 +35,7 @@ class Family(ABC):
     holds: ClassVar[str] = "any number"
     additive: ClassVar[bool] = False  # the mean is linear in the response
     has_trials: ClassVar[bool] = False
+    quasi: ClassVar[bool] = False  # only the mean is modelled, and `models.noise` supplies the rest
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -163,11 +164,14 @@ class Part:
         return self.group[first], self.y[first], np.bincount(inverse, self.weight)
 
 
+def groups_of(trial: Trial) -> tuple[np.ndarray, int]:
+    """Return each row's group and their number. Each action has its own noise, but all doses share one."""
+    return (0 * trial.arm, 1) if trial.roles.continuous else (trial.arm, len(trial.actions))
+
+
 def parts_of(family: Family, trial: Trial) -> list[Part]:
-    """Attach a trial's rows to each part of a family. All doses share their extras."""
-    group, groups = (
-        (0 * trial.arm, 1) if trial.roles.continuous else (trial.arm, len(trial.actions))
-    )
+    """Attach a trial's rows to each part of a family."""
+    group, groups = groups_of(trial)
     trials = trial.position("trials")
     return [
         Part(

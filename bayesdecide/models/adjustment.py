@@ -1,0 +1,138 @@
+"""Columns that enter a response without shrinkage, so that shrinking the rest cannot bias an effect.
+
+The baseline gets the least-squares prediction of the action from `core.confounders`. The average effect
+then rests on the part of the action that no confounder predicts, as with a fixed effect for every level
+(Mundlak 1978), while the levels' own coefficients stay pooled.
+
+Rows may also count unequally: noisy ones are weighted down, and those that dropped out are absent. A
+prior would fill their place with other rows' effect. So each action's effect gets one over its rows'
+weight as a column, which makes its residuals sum to zero over the whole population (Bang and Robins 2005).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdecide.core.confounders import Confounders, Projection, action_columns, varies_within
+from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.dropout import Dropout
+from bayesdecide.core.trial import Trial
+from bayesdecide.models.families.base import groups_of
+from bayesdecide.models.noise.dispersion import Dispersion
+
+_MOST_DIRECTIONS = 16  # with more actions, the best predicted contrasts stand for all
+_SURVEYED_ROWS = 20_000
+_LEAST_SHARE_LEFT = 0.02  # of the action's variation; with less, the prior has most of the say
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """The coefficients behind those columns.
+
+    Attributes
+    ----------
+    confounders : Confounders
+    coefficients : (confounder, direction) array
+    cluster : int or None
+        The position of the cluster among the features, if actions are compared within clusters.
+    intercepts : (cluster + 1, direction) array
+        The last row is for new clusters, or for all units if there are no clusters.
+    dropout : Dropout or None
+    dispersion : Dispersion or None
+        Only if it depends on the features.
+    mean_inverse_weights : (group,) array
+        Empty if all rows count alike.
+    share_left : float
+        The share of the action's variation that the confounders do not predict.
+    """
+
+    confounders: Confounders
+    coefficients: np.ndarray
+    cluster: int | None
+    intercepts: np.ndarray
+    dropout: Dropout | None
+    dispersion: Dispersion | None
+    mean_inverse_weights: np.ndarray
+    share_left: float
+
+    @property
+    def functions(self) -> list[int]:
+        """For each column, the function of the response that it enters: the baseline, or an effect."""
+        effects = range(1, 1 + len(self.mean_inverse_weights))
+        return [*[0] * self.coefficients.shape[1], *effects]
+
+    def columns(self, x: np.ndarray) -> np.ndarray:
+        """Return the (unit, column) values of encoded units."""
+        row = -1 if self.cluster is None else np.maximum(x[:, self.cluster], -1).astype(int)
+        predicted = self.confounders(x) @ self.coefficients + self.intercepts[row]
+        groups = len(self.mean_inverse_weights)
+        if groups == 0:
+            return predicted
+        relative = self._inverse_weights(x, groups) / self.mean_inverse_weights
+        return np.hstack([predicted, relative - 1])
+
+    def diagnostics(self) -> list[Diagnostic]:
+        """Return a finding if the features leave next to nothing to compare."""
+        if self.share_left >= _LEAST_SHARE_LEFT:
+            return []
+        message = (
+            "The features predict the action almost exactly, so its effect cannot be told from theirs "
+            "and rests mostly on the prior. If whole groups were assigned at random, name them as the "
+            "cluster and not as a feature. If there are nearly as many features or levels as rows, use fewer."
+        )
+        return [Diagnostic("no_contrast", message)]
+
+    def _inverse_weights(self, x: np.ndarray, groups: int) -> np.ndarray:
+        inverse = np.ones((len(x), groups))
+        if self.dispersion is not None:
+            inverse *= np.column_stack([self.dispersion.relative(x, g) for g in range(groups)])
+        if self.dropout is not None:
+            chances = self.dropout.chances(x)
+            inverse /= chances.T if len(chances) == groups else chances.mean(axis=0)[:, None]
+        return inverse
+
+
+def learn_adjustment(trial: Trial, dispersion: Dispersion | None, weight: np.ndarray) -> Adjustment:
+    """Fit the columns to a trial whose rows have these weights in the likelihood."""
+    confounders = Confounders.of(trial)
+    cluster = trial.position("cluster")
+    clusters = None if cluster is None else trial.x[:, cluster].astype(int)
+    if clusters is not None and not varies_within(trial, clusters):
+        cluster = clusters = None
+    # A dose in two standard deviations has the spread of an even trial's indicator.
+    actions = action_columns(trial) / (2 if trial.roles.continuous else 1)
+    actions -= np.average(actions, axis=0, weights=weight)
+    projection = Projection(confounders(trial.x), weight, clusters)
+    coefficients = np.column_stack([projection.coefficients(each) for each in actions.T])
+    unexplained = actions - projection.matrix @ coefficients
+    by_cluster = np.column_stack([projection.group_means(each) for each in unexplained.T])
+    intercepts = np.tile(
+        np.average(unexplained, axis=0, weights=weight),
+        (1 if cluster is None else len(trial.features[cluster].levels) + 1, 1),
+    )
+    present = np.unique(projection.groups)
+    intercepts[present] = by_cluster[present]
+    unexplained -= by_cluster[projection.groups]
+    directions = _principal_directions(actions - unexplained)
+    adjustment = Adjustment(
+        confounders=confounders,
+        # Rounding far below any noise lets a change of units give the very same chains.
+        coefficients=(coefficients @ directions).round(6),
+        cluster=cluster,
+        intercepts=(intercepts @ directions).round(6),
+        dropout=Dropout.of(trial),
+        dispersion=dispersion if dispersion is not None and dispersion.varies else None,
+        mean_inverse_weights=np.empty(0),
+        share_left=float((weight @ unexplained**2).sum() / (weight @ actions**2).sum()),
+    )
+    if adjustment.dropout is None and adjustment.dispersion is None:
+        return adjustment
+    inverse = adjustment._inverse_weights(trial.sample(_SURVEYED_ROWS).x, groups_of(trial)[1])
+    return replace(adjustment, mean_inverse_weights=inverse.mean(axis=0))
+
+
+def _principal_directions(predicted: np.ndarray) -> np.ndarray:
+    """Return (action column, direction) weights of the contrasts whose predictions vary at all."""
+    variances, directions = np.linalg.eigh(predicted.T @ predicted / len(predicted))
+    directions *= np.where(directions[0] < 0, -1, 1)
+    return directions[:, variances > 1e-12][:, -_MOST_DIRECTIONS:]

@@ -1,0 +1,10 @@
+"""The noise of the quasi-likelihood families, which is learned from residuals.
+
+    residuals.py   what a fit leaves unexplained
+    stepwise.py    small regressions, for the parts of the noise that vary with the features
+    dispersion.py  the noise's size, by moments: it weighs the rows, and so sets every interval
+    components.py  mixtures fitted to an action's residuals, with their uncertainty
+    shape.py       those mixtures as draws, and as each unit's distribution
+
+The shape never feeds back into the mean. It serves non-linear losses and predictive draws.
+"""

@@ -1,0 +1,54 @@
+"""What a fit leaves unexplained."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesdecide.core.parallel import runs
+from bayesdecide.core.trial import Trial
+from bayesdecide.models.base import Replay
+from bayesdecide.models.families.base import Family, groups_of
+from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
+
+_TILE_ROWS = 20_000
+
+
+class Residuals(NamedTuple):
+    """Each row's residual and its variance function ``V(mean)``, in the likelihood's own units."""
+
+    values: np.ndarray
+    variance: np.ndarray
+
+
+def fitted_means(trial: Trial, replays: Sequence[Replay]) -> np.ndarray:
+    """Return each row's mean under its own action. The rows take turns among replays of one draw each."""
+    means = np.empty(len(trial.y))
+    for turn, replay in enumerate(replays):
+        rows = np.arange(turn, len(means), len(replays))
+        for tile in (rows[run] for run in runs(len(rows), _TILE_ROWS)):
+            response = replay(trial.x[tile])
+            for arm in np.unique(trial.arm[tile]):
+                units = np.flatnonzero(trial.arm[tile] == arm)
+                means[tile[units]] = response(trial.actions[arm], units).mean[0]
+    return means
+
+
+def residuals_of(family: Family, trial: Trial, means: np.ndarray) -> Residuals:
+    """Return the residuals from fitted means."""
+    differences = trial.y - means
+    if isinstance(family, QuasiNormal):
+        # A draw's own error in an action's level is no part of the noise.
+        group, _ = groups_of(trial)
+        level = np.bincount(group, differences) / np.maximum(np.bincount(group), 1)
+        values, variance = (differences - level[group]) / family.spread, np.ones(len(means))
+    elif isinstance(family, QuasiPoisson):
+        values, variance = differences / family.unit, means / family.unit
+    else:
+        values, variance = differences, means * (1 - means / trial.x[:, trial.position("trials")])
+    # Rounding far below any noise lets a change of units give the very same chains.
+    return Residuals(_coarse(values), _coarse(variance) + 1e-12)
+
+
+def _coarse(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float32).astype(float)
