@@ -58,7 +58,9 @@ def claims(rng, x, region, new):
 
 
 def relapses_in_one_region(rng, x, region, new):
-    return rng.poisson(3 - 0.5 * new) + rng.poisson(40, len(x)) * new * (region == "a") * happens(rng, 0.1, x)
+    return rng.poisson(3 - 0.5 * new) + rng.poisson(40, len(x)) * new * (region == "a") * happens(
+        rng, 0.1, x
+    )
 
 
 def noisy_where_it_works(rng, x, region, new):

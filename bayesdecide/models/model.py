@@ -19,7 +19,7 @@ from bayesdecide.models.checks import overdispersion, tempering, total_log_likel
 from bayesdecide.models.coding import Coding, learn_coding
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.factors import FACTORS_PER_TERM, Catalogue, learn_catalogue
-from bayesdecide.models.families.base import Family, Part, groups_of, parts_of
+from bayesdecide.models.families.base import Family, Part, parts_of
 from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
 from bayesdecide.models.noise.dispersion import Dispersion
 from bayesdecide.models.noise.shape import Shape
@@ -78,7 +78,7 @@ class ResponseModel(Model):
                 f"need about {needed / 1e9:.0f} GB, and the limit is {_MOST_BYTES / 1e9:.0f} GB. "
                 "Use fewer features, group rare levels or actions, or fit a sample of the rows."
             )
-        adjustment = learn_adjustment(trial, dispersion, _weighted(trial, dispersion).weight)
+        adjustment = learn_adjustment(trial, dispersion, _working(trial, family, dispersion).weight)
         basis = replace(basis, adjustments=tuple(enumerate(adjustment.functions, x.shape[1])))
         x = np.column_stack([x, adjustment.columns(trial.x)])
         shape = None
@@ -114,7 +114,7 @@ class ResponseModel(Model):
     @cached_property
     def parts(self) -> list[Part]:
         """The independent parts of the likelihood."""
-        return parts_of(self.family, _weighted(self.trial, self.dispersion))
+        return parts_of(self.family, _working(self.trial, self.family, self.dispersion))
 
     @cached_property
     def layouts(self) -> dict[str, Layout]:
@@ -246,8 +246,5 @@ class ResponseModel(Model):
             raise ValueError("its draws do not match its model")
 
 
-def _weighted(trial: Trial, dispersion: Dispersion | None) -> Trial:
-    """Return the trial with each row's weight in the likelihood."""
-    if dispersion is None:
-        return trial
-    return replace(trial, weight=trial.weight / dispersion(trial.x, groups_of(trial)[0]))
+def _working(trial: Trial, family: Family, dispersion: Dispersion | None) -> Trial:
+    return trial if dispersion is None else dispersion.working_trial(trial, family)

@@ -16,8 +16,9 @@ from bayesdecide.models.families.counts import Binomial
 from bayesdecide.models.families.quasi import QuasiNormal
 from bayesdecide.models.model import ResponseModel
 from bayesdecide.models.noise.components import NormalKind, binned, fit_mixture
-from bayesdecide.models.noise.dispersion import Dispersion
-from bayesdecide.models.pilot import pilot_dispersion
+from bayesdecide.models.noise.dispersion import Dispersion, learn_dispersion
+from bayesdecide.models.noise.residuals import residuals_of
+from bayesdecide.models.pilot import fit_pilot
 from bayesdecide.models.priors import Priors
 
 _LEAST_ROWS = 30  # fewer residuals show no shape
@@ -33,7 +34,7 @@ def response_model(trial: Trial, name: str | None, priors: Priors) -> ResponseMo
         name, dispersion = _recognise(trial)
     family = _checked_family(trial, name)
     if family.quasi and dispersion is None:
-        dispersion, _ = pilot_dispersion(trial, family)
+        dispersion = learn_dispersion(trial, family, fit_pilot(trial, family))
     return ResponseModel.build(trial, family, priors, dispersion)
 
 
@@ -48,12 +49,15 @@ def _recognise(trial: Trial) -> tuple[str, Dispersion | None]:
         return "normal", None
     if y.min() == 0 and np.mean(y == 0) >= _MANY_ZEROS:
         return "quasi_poisson", None
-    dispersion, (residuals, _) = pilot_dispersion(trial, QuasiNormal.learn(y))
+    family = QuasiNormal.learn(y)
+    pilot = fit_pilot(trial, family)
+    residuals, _ = residuals_of(family, trial, pilot.means)
     if residuals.std() < _NOISELESS:
         return "normal", None
     skewness = np.mean(residuals**3) / residuals.std() ** 3
     if y.min() >= 0 and skewness > max(_SKEWED, 2 * np.sqrt(6 / len(y))):
         return "quasi_poisson", None
+    dispersion = learn_dispersion(trial, family, pilot)
     # With one size and a normal shape for each action, the quasi-normal family is the normal one.
     group, _ = groups_of(trial)
     by_group = (binned(residuals[group == g], trial.weight[group == g]) for g in np.unique(group))

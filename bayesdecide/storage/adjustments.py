@@ -10,6 +10,7 @@ from bayesdecide.core.dropout import Dropout
 from bayesdecide.models.adjustment import Adjustment
 from bayesdecide.models.model import ResponseModel
 from bayesdecide.models.noise.dispersion import Dispersion
+from bayesdecide.models.noise.outliers import Outliers
 from bayesdecide.models.noise.shape import Shape
 from bayesdecide.models.noise.stepwise import Stepwise
 
@@ -39,6 +40,7 @@ def adjustments_to_record(model: ResponseModel) -> tuple[dict[str, Any], dict[st
         groups["dispersion"] = _arrays_of(dispersion.pattern, _STEPWISE) | {
             "sizes": dispersion.sizes
         }
+        groups["outliers"] = _arrays_of(dispersion.outliers, ("rows", "values", "shares"))
     if model.shape is not None and model.shape.pattern is not None:
         groups["shape"] = _arrays_of(model.shape.pattern, _STEPWISE)
     record["has_shape"] = model.shape is not None
@@ -52,7 +54,11 @@ def adjustments_from_record(
     calendar = Calendar(tuple(Cycle(*cycle) for cycle in record["calendar"]))
     dispersion = adjustment = shape = None
     if "dispersion" in groups:
-        dispersion = Dispersion(_stepwise(groups["dispersion"]), groups["dispersion"]["sizes"])
+        dispersion = Dispersion(
+            _stepwise(groups["dispersion"]),
+            groups["dispersion"]["sizes"],
+            Outliers(**groups["outliers"]),
+        )
     if record["has_shape"]:
         shape = Shape(family, _stepwise(groups["shape"]) if "shape" in groups else None)
     if "adjustment" in groups:

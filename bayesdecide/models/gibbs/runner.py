@@ -15,7 +15,7 @@ Draw = dict[str, np.ndarray]
 class Chain:
     """Advances every part of the likelihood. `tick` is called after each sweep.
 
-    A conjugate chain may go on from where an `earlier` one, on fewer rows, stopped.
+    It may go on from where an `earlier` one, on other rows or outcomes, stopped.
     """
 
     def __init__(

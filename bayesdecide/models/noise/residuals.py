@@ -14,6 +14,13 @@ from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
 _TILE_ROWS = 20_000
 
 
+class PilotFit(NamedTuple):
+    """Each row's mean under a short fit, and whether it once stood out but was then explained."""
+
+    means: np.ndarray
+    explained: np.ndarray
+
+
 class Residuals(NamedTuple):
     """Each row's residual and its variance function ``V(mean)``, in the likelihood's own units."""
 

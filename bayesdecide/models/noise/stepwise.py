@@ -77,7 +77,7 @@ def fit_stepwise(
     needed = np.log(max(1, len(shapes)) * (groups + 1)) + _EVIDENCE
     fitted = Stepwise(np.empty((0, 9)), np.zeros(groups), np.eye(groups))
     while True:
-        for _ in range(2):  # a problem's weights may depend on the fit
+        for _ in range(3):  # a problem's weights may depend on the fit
             regression = problem(fitted.matrix(x, group), fitted.predict(x, group))
             fitted, height = _maximised(fitted, regression)
         if len(fitted.terms) == _MOST_TERMS or len(shapes) == 0:
