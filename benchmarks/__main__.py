@@ -17,6 +17,8 @@ NAMES = (
     "nuts",
     "startup",
     "quality",
+    "calibration",
+    "verdicts",
     "families",
     "sweep",
     "trees",

@@ -1,7 +1,7 @@
 """Randomised trials whose outcomes tempt a model to fit the bulk and lose the mean.
 
-Each is a function of a generator, the features and each row's arm. It returns the outcomes, and the
-true average effect is found by simulating both arms at length.
+Each outcome is a function of a generator, a number `x`, a `region` and whether the arm is the new one.
+`WHOLE` have the same tail for everyone. `OTHERS` confine it to a segment, or add features, zeros or a small arm.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,8 @@ from scipy.special import expit
 
 @dataclass(frozen=True)
 class Trial:
+    """`effect` is the true average effect of the new arm, which a share `treated` get."""
+
     outcome: Callable
     effect: float
     rows: int = 2000
@@ -33,6 +35,40 @@ class Trial:
 
 def happens(rng, chance, like):
     return rng.random(len(like)) < chance
+
+
+def write_offs(rng, x, region, new):
+    direction = 1.0 * happens(rng, 0.03, x) - happens(rng, 0.01 + 0.04 * new, x)
+    return 10 + 3 * x + 2 * new + rng.normal(0, 10, len(x)) + direction * rng.gamma(8, 25, len(x))
+
+
+def rare_disasters(rng, x, region, new):
+    usual = 30 * x + 20 * new + 100 * rng.standard_t(2.5, len(x))
+    return usual - 1500 * happens(rng, 0.025 * new, x)
+
+
+def big_spenders(rng, x, region, new):
+    return rng.gamma(8, 10 + 190 * happens(rng, 0.01 * new, x))
+
+
+def cheaper_but_for_a_few(rng, x, region, new):
+    return (1 - 0.1 * new) * big_spenders(rng, x, region, new)
+
+
+def whales(rng, x, region, new):
+    return happens(rng, 0.3, x) * np.minimum(20 + 20 * rng.pareto(1.5, len(x)), 10_000)
+
+
+def bursts(rng, x, region, new):
+    return rng.poisson(2 - 0.2 * new + 60 * happens(rng, 0.005 + 0.01 * new, x))
+
+
+def rare_harm(rng, x, region, new):
+    return happens(rng, 0.01, x).astype(float)
+
+
+def log_normal(rng, x, region, new):
+    return rng.lognormal(3 + x / 2 + new / 10)
 
 
 def losses_in_one_region(rng, x, region, new):
@@ -71,7 +107,17 @@ def skewed_in_a_small_arm(rng, x, region, new):
     return 2 * x + np.where(new, 5 - rng.exponential(6, len(x)), rng.normal(size=len(x)))
 
 
-TRIALS = {
+WHOLE = {
+    "write-offs": Trial(write_offs, effect=2 - 200 * 0.04),
+    "rare disasters": Trial(rare_disasters, effect=20 - 1500 * 0.025),
+    "big spenders": Trial(big_spenders, effect=8 * 190 * 0.01, rows=3000),
+    "cheaper but for a few": Trial(cheaper_but_for_a_few, effect=0.9 * 95.2 - 80, rows=3000),
+    "whales": Trial(whales, effect=0.0, rows=3000),
+    "bursts": Trial(bursts, effect=60 * 0.01 - 0.2),
+    "rare harm": Trial(rare_harm, effect=0.0, rows=3000, treated=0.05),
+    "log-normal": Trial(log_normal, effect=np.exp(3.725) - np.exp(3.625)),
+}
+OTHERS = {
     "losses in one region": Trial(losses_in_one_region, effect=1 - 80 * 0.2 * 0.1),
     "jackpots at the top": Trial(jackpots_at_the_top, effect=600 * 0.1 * 0.1),
     "rare crashes, ten features": Trial(rare_crashes, effect=0.3 - 40 * 0.01, noise_features=8),
@@ -81,3 +127,4 @@ TRIALS = {
     "noisy where it works": Trial(noisy_where_it_works, effect=0.8 * 0.2, rows=1500),
     "skewed in a small arm": Trial(skewed_in_a_small_arm, effect=-1.0, rows=600, treated=0.1),
 }
+TRIALS = WHOLE | OTHERS

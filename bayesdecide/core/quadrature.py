@@ -40,7 +40,9 @@ def integrate(function: Function, quantile: Function, draws: int, family: str) -
     parts = weighted(0.0)
     mean, sizes = sum(parts[1:], parts[0]), np.array([np.abs(part).mean(axis=0) for part in parts])
     size = sizes.sum(axis=0)
-    if not np.isfinite(size).all() or (sizes[0] + sizes[-1] > 0.02 * size).any():
+    # A loss that is nil wherever the outcome is likely, such as a distant threshold, is just small.
+    rests_on_the_ends = (sizes[0] + sizes[-1] > 0.02 * size) & sizes[3:-3].any(axis=0)
+    if not np.isfinite(size).all() or rests_on_the_ends.any():
         raise InputError(
             f"The expected loss does not exist under the {family} family, or it rests on outcomes "
             "seven standard deviations out. Bound the loss, or fit a family with lighter tails."

@@ -39,7 +39,7 @@ class Adjustment:
         The last row is for new clusters, or for all units if there are no clusters.
     dropout : Dropout or None
     dispersion : Dispersion or None
-        Only if it depends on the features.
+        Only if its pattern weighs the rows.
     mean_inverse_weights : (group,) array
         Empty if all rows count alike.
     share_left : float
@@ -121,7 +121,7 @@ def learn_adjustment(trial: Trial, dispersion: Dispersion | None, weight: np.nda
         cluster=cluster,
         intercepts=(intercepts @ directions).round(6),
         dropout=Dropout.of(trial),
-        dispersion=dispersion if dispersion is not None and dispersion.varies else None,
+        dispersion=dispersion if dispersion is not None and dispersion.is_steep else None,
         mean_inverse_weights=np.empty(0),
         share_left=float((weight @ unexplained**2).sum() / (weight @ actions**2).sum()),
     )

@@ -61,7 +61,7 @@ def _recognise(trial: Trial) -> tuple[str, Dispersion | None]:
     # With one size and a normal shape for each action, the quasi-normal family is the normal one.
     group, _ = groups_of(trial)
     by_group = (binned(residuals[group == g], trial.weight[group == g]) for g in np.unique(group))
-    if dispersion.varies or any(
+    if len(dispersion.pattern.terms) or any(
         len(fit_mixture(NormalKind(), bins).chance) > 1 for bins in by_group
     ):
         return "quasi_normal", dispersion
@@ -89,5 +89,5 @@ def _checked_family(trial: Trial, name: str) -> Family:
             "those rows, or choose another family."
         )
     if trials is not None and issubclass(family, Binomial):
-        return family(centre=float(np.log((y.sum() + 0.5) / ((trials - y).sum() + 0.5))))
+        return family.learn_out_of(y, trials)
     return family.learn(y)

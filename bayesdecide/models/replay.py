@@ -62,7 +62,7 @@ class ResponseReplay:
             if trials is not None:
                 values["trials"] = x[None, units, trials]
             if model.dispersion is not None and self._shape is None:
-                values["dispersion"] = model.dispersion(x[units], index)[None]
+                values["dispersion"] = model.dispersion.sizes[index]
             outcome = model.family.distribution(values)
             if self._shape is None:
                 return outcome

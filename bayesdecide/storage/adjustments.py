@@ -40,6 +40,7 @@ def adjustments_to_record(model: ResponseModel) -> tuple[dict[str, Any], dict[st
         groups["dispersion"] = _arrays_of(dispersion.pattern, _STEPWISE) | {
             "sizes": dispersion.sizes
         }
+        record["dispersion_is_steep"] = dispersion.is_steep
         groups["outliers"] = _arrays_of(dispersion.outliers, ("rows", "values", "shares"))
     if model.shape is not None and model.shape.pattern is not None:
         groups["shape"] = _arrays_of(model.shape.pattern, _STEPWISE)
@@ -55,9 +56,10 @@ def adjustments_from_record(
     dispersion = adjustment = shape = None
     if "dispersion" in groups:
         dispersion = Dispersion(
-            _stepwise(groups["dispersion"]),
-            groups["dispersion"]["sizes"],
-            Outliers(**groups["outliers"]),
+            pattern=_stepwise(groups["dispersion"]),
+            is_steep=record["dispersion_is_steep"],
+            sizes=groups["dispersion"]["sizes"],
+            outliers=Outliers(**groups["outliers"]),
         )
     if record["has_shape"]:
         shape = Shape(family, _stepwise(groups["shape"]) if "shape" in groups else None)
@@ -72,7 +74,7 @@ def adjustments_from_record(
             confounders=confounders,
             cluster=plain["cluster"],
             dropout=Dropout(confounders, **groups["dropout"]) if "dropout" in groups else None,
-            dispersion=dispersion if dispersion is not None and dispersion.varies else None,
+            dispersion=dispersion if dispersion is not None and dispersion.is_steep else None,
             share_left=plain["share_left"],
             **{name: arrays[name] for name in _ADJUSTMENT},
         )

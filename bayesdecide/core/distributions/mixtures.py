@@ -80,7 +80,10 @@ class FiniteMixture(Distribution):
 
 @dataclass(frozen=True, eq=False)
 class Quantiles:
-    """The quantile function of a continuous mixture of one unit, as a table for each draw."""
+    """The quantile function of a continuous mixture of one unit, as a table for each draw.
+
+    `chances` is (draw, component). Each component lays the draws out as if they were units.
+    """
 
     chances: np.ndarray
     components: Sequence[Distribution]
@@ -96,11 +99,14 @@ class Quantiles:
     @cached_property
     def _table(self) -> np.ndarray:
         # The components' own quantiles put points wherever the mixture has any mass.
-        points = np.hstack([each.at_score(_COMPONENT_SCORES[None]) for each in self.components])
-        points.sort(axis=1)
-        below = FiniteMixture(self.chances, self.components, self).chance_below(points)
+        points = np.vstack([each.at_score(_COMPONENT_SCORES[:, None]) for each in self.components])
+        points.sort(axis=0)
+        pairs = zip(self.chances.T, self.components, strict=True)
+        below = sum(chance * component.chance_below(points) for chance, component in pairs)
         scores = special.ndtri(np.clip(below, 1e-14, 1 - 1e-14))
-        return np.array([np.interp(_SCORES, *pair) for pair in zip(scores, points, strict=True)])
+        return np.array(
+            [np.interp(_SCORES, *draw) for draw in zip(scores.T, points.T, strict=True)]
+        )
 
 
 @dataclass(frozen=True, eq=False)

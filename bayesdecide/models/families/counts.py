@@ -73,6 +73,11 @@ class Binomial(Bernoulli):
     holds = "only whole numbers from zero to the row's trials"
     has_trials = True
 
+    @classmethod
+    def learn_out_of(cls, y: np.ndarray, trials: np.ndarray) -> Self:
+        """Set the constants from the successes and their trials."""
+        return cls(centre=float(np.log((y.sum() + 0.5) / ((trials - y).sum() + 0.5))))
+
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return y
 

@@ -6,7 +6,7 @@ shape (Gourieroux, Monfort and Trognon 1984). `models.noise` supplies the rest: 
 the residuals' moments, and the shape from the residuals themselves.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -91,17 +91,27 @@ class QuasiPoisson(Poisson):
 
 @dataclass(frozen=True)
 class QuasiBinomial(Binomial):
-    """Successes out of a known number of trials, which need not be independent."""
+    """Successes out of a known number of trials, which need not be independent.
+
+    `other_trials` is how many more its unit has, on average over the trials.
+    """
 
     name = "quasi_binomial"
     description = "quasi-binomial (successes out of trials, which may vary more than a binomial's)"
     quasi: ClassVar[bool] = True
 
+    other_trials: float = 1.0
+
+    @classmethod
+    def learn_out_of(cls, y: np.ndarray, trials: np.ndarray) -> Self:
+        others = float(np.average(trials - 1, weights=trials))
+        return replace(super().learn_out_of(y, trials), other_trials=max(others, 1e-9))
+
     def distribution(self, values: Values) -> distributions.Distribution:
         """Return the beta-binomial with the assumed variance."""
         trials = values["trials"]
-        correlation = (values.get("dispersion", 1.0) - 1) / np.maximum(trials - 1, 1)
-        size = 1 / np.clip(correlation, 1e-6, 0.99) - 1
+        correlation = (values.get("dispersion", 1.0) - 1) / self.other_trials
+        size = np.atleast_2d(1 / np.clip(correlation, 1e-6, 0.99) - 1)
         return distributions.BetaBinomial(trials * self.chance(values), trials, size)
 
     def for_plug_in(self) -> Family:

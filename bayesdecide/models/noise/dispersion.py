@@ -20,6 +20,7 @@ from bayesdecide.models.noise.stepwise import Stepwise, fit_stepwise
 from bayesdecide.models.regression import Regression
 
 MOST_ROWS = 30_000  # for choosing terms; every row counts toward the sizes
+_STEEP = 4.0  # the ratio of the largest variance to the smallest
 _LEAST_RELATIVE = 0.05  # so that no row outweighs more than twenty usual ones
 _CAPPED_ROWS = 8  # a pattern must rest on more than a few wild rows
 _NORMAL_SCATTER = 2.0  # the variance of a squared standard normal
@@ -34,26 +35,20 @@ class Dispersion:
     ----------
     pattern : Stepwise
         The logarithm of the dispersion, relative to the group's mean.
+    is_steep : bool
+        Whether the pattern weighs the rows. A gentle one would cost more precision than it gains.
     sizes : (group,) array
     outliers : Outliers
     """
 
     pattern: Stepwise
+    is_steep: bool
     sizes: np.ndarray
     outliers: Outliers
 
-    @property
-    def varies(self) -> bool:
-        """Whether the dispersion depends on the features."""
-        return len(self.pattern.terms) > 0
-
     def relative(self, x: np.ndarray, group: np.ndarray | int) -> np.ndarray:
         """Return the pattern as it is used for weights."""
-        return _floored(self.pattern.predict(x, group))
-
-    def __call__(self, x: np.ndarray, group: np.ndarray | int) -> np.ndarray:
-        """Return the dispersion of encoded units."""
-        return self.sizes[group] * self.relative(x, group)
+        return _relative(self.pattern.predict(x, group), self.is_steep)
 
     def working_trial(self, trial: Trial, family: Family) -> Trial:
         """Return a trial with the weights and the outcomes that the likelihood sees."""
@@ -77,7 +72,9 @@ def learn_dispersion(trial: Trial, family: Family, pilot: PilotFit) -> Dispersio
 
     usual = totals(squares) / totals(residuals.variance) + 1e-12
     pattern = _pattern(trial, squares / (residuals.variance * usual[group]), residuals.variance)
-    relative = _floored(pattern.predict(trial.x, group))
+    log_pattern = pattern.predict(trial.x, group)
+    is_steep = bool(np.ptp(log_pattern) > np.log(_STEEP))
+    relative = _relative(log_pattern, is_steep)
     # Sampling weights enter a sandwich's filling twice.
     observed = totals(trial.weight * squares) + _POOLED_ROWS * squares.mean()
     modelled = totals(relative * residuals.variance) + _POOLED_ROWS * residuals.variance.mean()
@@ -97,7 +94,7 @@ def learn_dispersion(trial: Trial, family: Family, pilot: PilotFit) -> Dispersio
         left = residuals_of(family, working, pilot.means).values
         sampled = totals(left**2 / relative) / totals(1 / relative) + 1e-8
         sizes = np.maximum(sizes / sampled, totals(1 / relative) / totals(1))
-    return Dispersion(pattern, sizes.astype(np.float32).astype(float), outliers)
+    return Dispersion(pattern, is_steep, sizes.astype(np.float32).astype(float), outliers)
 
 
 def _pattern(trial: Trial, ratios: np.ndarray, variance: np.ndarray) -> Stepwise:
@@ -122,11 +119,12 @@ def _pattern(trial: Trial, ratios: np.ndarray, variance: np.ndarray) -> Stepwise
         return Regression(Poisson(centre=0.0, spread=1.0, unit=1.0), matrix, capped, weight, {})
 
     pattern = fit_stepwise(trial.features, x, group, groups, problem)
-    sizes = np.bincount(group, np.exp(pattern.predict(x, group)), groups) + 1e-12
-    means = sizes / (np.bincount(group, minlength=groups) + 1e-12)
+    # Scaled to average one, the pattern leaves each group's size to say how noisy it is overall.
+    totals = np.bincount(group, variance[rows] * np.exp(pattern.predict(x, group)), groups)
+    means = (totals + 1e-12) / (np.bincount(group, variance[rows], groups) + 1e-12)
     shift = np.pad(np.log(means).round(5), (0, len(pattern.terms)))
     return replace(pattern, coefficients=pattern.coefficients - shift)
 
 
-def _floored(log_relative: np.ndarray) -> np.ndarray:
-    return np.maximum(np.exp(log_relative), _LEAST_RELATIVE)
+def _relative(log_pattern: np.ndarray, is_steep: bool) -> np.ndarray:
+    return np.maximum(np.exp(log_pattern * is_steep), _LEAST_RELATIVE)

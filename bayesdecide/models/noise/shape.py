@@ -187,7 +187,7 @@ class ShapeReplay:
 
     def _additive(self, mean: np.ndarray, scale: np.ndarray, group: int) -> Distribution:
         chances, pairs = self._mixture(group)
-        standard = Quantiles(chances, [Normal(offset, spread) for offset, spread in pairs])
+        standard = Quantiles(chances, [Normal(offset.T, spread.T) for offset, spread in pairs])
         quantiles = self._quantiles.setdefault(group, standard)
         parts = [Normal(mean + scale * offset, scale * spread) for offset, spread in pairs]
         if len(parts) == 1:
@@ -196,7 +196,7 @@ class ShapeReplay:
 
     def _amounts(self, mean: np.ndarray, group: int) -> Distribution:
         chances, pairs = self._mixture(group)
-        standard = Quantiles(chances, [Gamma(ratio, 1 / spread) for ratio, spread in pairs])
+        standard = Quantiles(chances, [Gamma(ratio.T, 1 / spread.T) for ratio, spread in pairs])
         quantiles = self._quantiles.setdefault(group, standard)
         parts = [Gamma(mean * ratio, 1 / spread) for ratio, spread in pairs]
         return FiniteMixture(chances, parts, lambda score: mean * quantiles(score))
