@@ -12,6 +12,7 @@ import pandas as pd
 from bayesdecide.core.actions import baseline_among, sort_labels
 from bayesdecide.core.amounts import Amount, Lookup, resolve, show
 from bayesdecide.core.composites import Joint, WeightedSum
+from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL, Evidence, Units
@@ -122,6 +123,12 @@ class AppliedLoss:
             return min(sort_labels(self.actions), key=self.mean_cost)
         return self.actions[baseline_among(self.actions, given)]
 
+    def baseline_diagnostics(self, given: Any) -> tuple[Diagnostic, ...]:
+        """Report a baseline that neither the user nor the costs settled."""
+        if given is not None:
+            return ()
+        return guessed_baseline({action: self.mean_cost(action) for action in self.actions})
+
     def expected(self, outcome: Distribution, action: Any, tile: Units) -> np.ndarray:
         """Return the (draw, unit) expected losses of one action."""
         if self._values and isinstance(outcome, Joint):
@@ -144,6 +151,20 @@ class AppliedLoss:
         for out, action, outcome in zip(table, self.actions, forecast, strict=True):
             out[:] = self.expected(outcome, action, tile)
         return table
+
+
+def guessed_baseline(mean_costs: Mapping[Any, float]) -> tuple[Diagnostic, ...]:
+    """Return a diagnostic if several actions are the cheapest, so that their names set the baseline."""
+    least = min(mean_costs.values())
+    cheapest = [action for action in sort_labels(mean_costs) if mean_costs[action] == least]
+    if len(cheapest) == 1:
+        return ()
+    message = (
+        f"The baseline {listing(cheapest[:1])} is a guess: the actions {listing(cheapest, 5)} cost "
+        "the same, and it comes first in sorted order. Gains are measured against the baseline, so "
+        "name the status quo with baseline= (--baseline on the command line)."
+    )
+    return (Diagnostic("guessed_baseline", message),)
 
 
 def _values_by_outcome(value: Any, outcomes: Sequence[Hashable]) -> Mapping[Hashable, Amount]:
