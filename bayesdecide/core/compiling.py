@@ -7,8 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import callconv
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class _StrictErrorModel(callconv.NumpyErrorModel):
+    """NumPy's handling of division by zero, under a name that no other library uses.
+
+    numba compiles helpers such as ``x**2`` once per process and error model, with the `fastmath`
+    of whoever needs them first. Under a shared model, importing another library could change how
+    these kernels round, and the cache would keep that change.
+    """
+
+
+callconv.error_models["bayesdecide"] = _StrictErrorModel
 
 
 def compilers(sources: Iterable[Path], **options: Any) -> tuple[Decorator, Decorator]:
@@ -16,10 +29,13 @@ def compilers(sources: Iterable[Path], **options: Any) -> tuple[Decorator, Decor
 
     numba's cache notices edits to a kernel's own file but not to the kernels and constants that it
     uses. Naming each entry after all the `sources` keeps an updated checkout from running old code.
+
+    Arithmetic is strict, so every operation rounds where the source says. A chain magnifies any
+    change in the last digit, so only then does a seed fix the draws, whichever process compiled.
     """
     text = b"".join(path.read_bytes() for path in (Path(__file__), *sources))
     digest = hashlib.sha256(text).hexdigest()[:8]
-    options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
+    options |= {"error_model": "bayesdecide", "no_cfunc_wrapper": True, "fastmath": False}
 
     def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         function.__qualname__ += f"_{digest}"
@@ -29,7 +45,6 @@ def compilers(sources: Iterable[Path], **options: Any) -> tuple[Decorator, Decor
             compiled.enable_caching()
         return compiled
 
-    # Left as calls, these resolve to one copy when just compiled and to another when read from the
-    # cache. The second is slower and rounds differently, so a seed's first run would be unlike the rest.
+    # Left as calls, these resolve to a slower copy when read from the cache.
     hidden: dict[str, Any] = options | {"no_cpython_wrapper": True, "forceinline": True}
     return kernel, numba.njit(**hidden)

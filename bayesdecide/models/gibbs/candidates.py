@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from bayesdecide.models.gibbs.compiled import inner
 from bayesdecide.models.gibbs.joint import WorkingSet, evidence, factor_row, pivot, place, solve
+from bayesdecide.models.gibbs.partial_sums import WIDTH, load, plus, times, total_of, widened, zeros
 from bayesdecide.models.gibbs.proposals import Menu
 from bayesdecide.models.gibbs.rows import fill_term, project, subtract
 from bayesdecide.models.gibbs.state import Moments, Parameters, Rows
@@ -59,6 +60,29 @@ def _spread(moments: Moments, action: int, function: int, total: float, squares:
 
 
 @inner
+def _screen_sums(
+    values: np.ndarray, weight: np.ndarray, residual: np.ndarray
+) -> tuple[float, float, float]:
+    """Return a term's product with the residual, its weighted sum and its weighted sum of squares."""
+    whole = len(values) // WIDTH * WIDTH
+    product_sums = weighted_sums = square_sums = zeros(np.float32)
+    for i in range(0, whole, WIDTH):
+        term = load(values, i)
+        weighted = times(term, load(weight, i))
+        product_sums = plus(product_sums, times(term, load(residual, i)))
+        weighted_sums = plus(weighted_sums, weighted)
+        square_sums = plus(square_sums, times(weighted, term))
+    product = total_of(product_sums)
+    total = total_of(weighted_sums)
+    squares = total_of(square_sums)
+    for i in range(whole, len(values)):
+        product += values[i] * residual[i]
+        total += values[i] * weight[i]
+        squares += values[i] * weight[i] * values[i]
+    return product, total, squares
+
+
+@inner
 def screen_candidate(
     rows: Rows, moments: Moments, slot: int, function: int, deviation: float, log_odds: float
 ) -> float:
@@ -67,12 +91,7 @@ def screen_candidate(
     for action in range(moments.span[function, 0], moments.span[function, 1]):
         first, last = rows.bounds[action], rows.bounds[action + 1]
         values, weight = rows.terms[slot, first:last], rows.weight[first:last]
-        residual = rows.residual[first:last]
-        product = total = squares = np.float32(0)
-        for i in range(len(values)):
-            product += values[i] * residual[i]
-            total += values[i] * weight[i]
-            squares += values[i] * weight[i] * values[i]
+        product, total, squares = _screen_sums(values, weight, rows.residual[first:last])
         slope += moments.precision[action] * moments.codes[action, function] * product
         spread += _spread(moments, action, function, np.float64(total), np.float64(squares))
     return _log_screen(log_odds, slope, spread, deviation)
@@ -88,6 +107,20 @@ def screen_member(moments: Moments, chosen: WorkingSet, row: int, log_odds: floa
         spread += _spread(moments, action, function, total, squares)
     slope = chosen.whitened[row] * pivot(chosen, row)
     return _log_screen(log_odds, slope, spread, chosen.prior[row] ** -0.5)
+
+
+@inner
+def _weighted_dot(left: np.ndarray, weight: np.ndarray, right: np.ndarray) -> float:
+    """Sum the weighted products, in double precision."""
+    whole = len(left) // WIDTH * WIDTH
+    sums = zeros(np.float64)
+    for i in range(0, whole, WIDTH):
+        weighted = times(widened(load(left, i)), load(weight, i))
+        sums = plus(sums, times(weighted, load(right, i)))
+    total = total_of(sums)
+    for i in range(whole, len(left)):
+        total += np.float64(left[i]) * weight[i] * right[i]
+    return total
 
 
 @inner
@@ -109,12 +142,7 @@ def measure(
                 gram[action, column, other] = gram[action, other, column] = products[action, other]
         first, last = rows.bounds[action], rows.bounds[action + 1]
         values = rows.terms[slot, first:last]
-        weight = rows.weight[first:last]
-        part = vector[first:last]
-        total = 0.0
-        for i in range(len(values)):
-            total += np.float64(values[i]) * weight[i] * part[i]
-        out[action, column] = total
+        out[action, column] = _weighted_dot(values, rows.weight[first:last], vector[first:last])
 
 
 @inner

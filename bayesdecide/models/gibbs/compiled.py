@@ -9,4 +9,4 @@ _FILES = [*sorted(_HERE.glob("*.py")), *(_HERE.parent / f"{n}.py" for n in ("fac
 
 # Kernels allocate nothing, so they can do without numba's reference counting (_nrt), which would
 # take most of the time of the short ones.
-kernel, inner = compilers(_FILES, _nrt=False, fastmath={"reassoc", "contract", "nsz"})
+kernel, inner = compilers(_FILES, _nrt=False)

@@ -5,6 +5,7 @@ import numpy as np
 
 from bayesdecide.models.factors import FACTORS_PER_TERM
 from bayesdecide.models.gibbs.compiled import inner, kernel
+from bayesdecide.models.gibbs.partial_sums import WIDTH, load, plus, times, total_of, widened, zeros
 from bayesdecide.models.gibbs.state import CHUNK, EMPTY, Rows
 
 _ZERO, _ONE, _THREE = np.array([0, 1, 3], np.float32)  # plain numbers would widen the arithmetic
@@ -13,10 +14,37 @@ _ZERO, _ONE, _THREE = np.array([0, 1, 3], np.float32)  # plain numbers would wid
 @inner
 def dot(left: np.ndarray, right: np.ndarray) -> float:
     """Sum the products over the length of `left`, in double precision."""
-    total = 0.0
-    for i in range(len(left)):
+    whole = len(left) // WIDTH * WIDTH
+    sums = zeros(np.float64)
+    for i in range(0, whole, WIDTH):
+        sums = plus(sums, times(widened(load(left, i)), load(right, i)))
+    total = total_of(sums)
+    for i in range(whole, len(left)):
         total += np.float64(left[i]) * right[i]
     return total
+
+
+@inner
+def _four_dots(
+    a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, vector: np.ndarray
+) -> tuple[float, float, float, float]:
+    """Return four columns' products with a double-precision vector, over its length."""
+    whole = len(vector) // WIDTH * WIDTH
+    sums_a = sums_b = sums_c = sums_d = zeros(np.float64)
+    for i in range(0, whole, WIDTH):
+        shared = load(vector, i)
+        sums_a = plus(sums_a, times(load(a, i), shared))
+        sums_b = plus(sums_b, times(load(b, i), shared))
+        sums_c = plus(sums_c, times(load(c, i), shared))
+        sums_d = plus(sums_d, times(load(d, i), shared))
+    total_a, total_b = total_of(sums_a), total_of(sums_b)
+    total_c, total_d = total_of(sums_c), total_of(sums_d)
+    for i in range(whole, len(vector)):
+        total_a += a[i] * vector[i]
+        total_b += b[i] * vector[i]
+        total_c += c[i] * vector[i]
+        total_d += d[i] * vector[i]
+    return total_a, total_b, total_c, total_d
 
 
 @inner
@@ -93,7 +121,7 @@ def project(
     rows: Rows, vector: np.ndarray, wanted: np.ndarray, span: np.ndarray, out: np.ndarray
 ) -> None:
     """Set ``out[action, column]`` to the weighted sum of column times vector, where wanted."""
-    starts, weighted = rows.level_starts, rows.buffer
+    starts = rows.level_starts
     for action in range(span[0], span[1]):
         sums = out[action]
         for column in range(len(wanted)):
@@ -102,6 +130,7 @@ def project(
         for first in range(rows.bounds[action], rows.bounds[action + 1], CHUNK):
             last = min(first + CHUNK, rows.bounds[action + 1])
             weight, part = rows.weight[first:last], vector[first:last]
+            weighted = rows.buffer[: len(part)]
             for i in range(len(part)):
                 weighted[i] = np.float64(weight[i]) * part[i]
             a = _next(rows, wanted, np.int64(-1))
@@ -109,12 +138,7 @@ def project(
                 b, c, d, following = _four(rows, wanted, a)
                 of_a, of_b = _values(rows, a, first), _values(rows, b, first)
                 of_c, of_d = _values(rows, c, first), _values(rows, d, first)
-                sum_a = sum_b = sum_c = sum_d = 0.0
-                for i in range(len(part)):
-                    sum_a += of_a[i] * weighted[i]
-                    sum_b += of_b[i] * weighted[i]
-                    sum_c += of_c[i] * weighted[i]
-                    sum_d += of_d[i] * weighted[i]
+                sum_a, sum_b, sum_c, sum_d = _four_dots(of_a, of_b, of_c, of_d, weighted)
                 sums[a] += sum_a
                 sums[b] += sum_b * (b != a)
                 sums[c] += sum_c * (c != a)

@@ -18,7 +18,7 @@ intrinsic: Any = extending.intrinsic
 WIDTH = 32
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
-kernel, inner = compilers(sorted(Path(__file__).parent.glob("*.py")), fastmath={"contract"})
+kernel, inner = compilers(sorted(Path(__file__).parent.glob("*.py")))
 
 
 class _Lanes(types.Type):
@@ -77,8 +77,8 @@ def _by_lane(operation: Callable[..., Any]) -> Any:
     return intrinsic(define)
 
 
-plus = _by_lane(lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+plus = _by_lane(lambda builder, a, b: builder.fadd(a, b))
 minus = _by_lane(lambda builder, a, b: builder.fsub(a, b))
-times = _by_lane(lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+times = _by_lane(lambda builder, a, b: builder.fmul(a, b))
 least = _by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 most = _by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
