@@ -6,9 +6,28 @@ import matplotlib
 import pytest
 from simulations import fit, trial
 
+from bayesdecide.models.posterior import Posterior
+
 matplotlib.use("agg")
 # A shell's background jobs ignore Ctrl-C, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shifted_seeds():
+    """Give every sampler run other draws if BAYESDECIDE_TEST_SEED is set. The data stay the same."""
+    shift = 1_000_000 * int(os.environ.get("BAYESDECIDE_TEST_SEED") or 0)
+    sampled = Posterior.sampled.__func__
+
+    def shifted(cls, model, run):
+        posterior = sampled(cls, model, run._replace(seed=run.seed + shift))
+        posterior.seed = run.seed  # a refit starts from this one, and is shifted in its turn
+        return posterior
+
+    with pytest.MonkeyPatch.context() as patch:
+        if shift:
+            patch.setattr(Posterior, "sampled", classmethod(shifted))
+        yield
 
 
 @pytest.fixture(scope="session")

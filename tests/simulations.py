@@ -6,6 +6,7 @@ import xarray as xr
 from scipy.special import ndtri
 
 import bayesdecide as bd
+from bayesdecide.models.convergence import mixing
 
 FEATURES = ["age", "score", "site"]
 LOSS = bd.losses.NetBenefit(value=1.0, cost={"treated": 0.5})
@@ -42,6 +43,12 @@ def effects(posterior, units=None):
     """Return (chain, draw, unit) differences between the last action and the first."""
     means = posterior.expected_outcome(units).to_numpy()
     return means[..., -1] - means[..., 0]
+
+
+def monte_carlo_error(draws):
+    """Return the standard error of the mean of (chain, draw) values, allowing for autocorrelation."""
+    (effective_draws,), _ = mixing(draws.reshape(1, *draws.shape[:2]))
+    return draws.std() / np.sqrt(effective_draws)
 
 
 def codes(result):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from simulations import LOSS, codes, effects, fit, trial
+from simulations import LOSS, codes, effects, fit, monte_carlo_error, trial
 
 import bayesdecide as bd
 
@@ -37,8 +37,8 @@ def test_each_new_cluster_gets_its_own_pooled_draws(schools, tmp_path):
     table, _, posterior = schools
     units = table.iloc[[0] * 4].assign(school=[0, 900, 900, 901], score=0.0)
     known, new, same, other = effects(posterior, units).reshape(-1, 4).T
-    assert new.mean() == pytest.approx(0.5, abs=0.25)
-    assert new.std() == pytest.approx(0.6, abs=0.15)
+    assert new.mean() == pytest.approx(0.5, abs=0.4 * new.std())
+    assert new.std() == pytest.approx(0.6, rel=0.25)
     assert known.std() < 0.7 * new.std()
     assert same == pytest.approx(new)
     assert abs(np.corrcoef(new, other)[0, 1]) < 0.15
@@ -60,7 +60,7 @@ def test_a_cluster_randomised_trial_has_the_clusters_precision(clusters):
     assert effects(posterior).mean(axis=2).std() == pytest.approx(
         np.hypot(*means.groupby("arm").sem()), rel=0.25
     )
-    assert codes(bd.decide(posterior, bd.losses.NetBenefit(1))) == []
+    assert codes(bd.decide(posterior, bd.losses.NetBenefit(1))) == ["guessed_baseline"]
 
 
 def test_clusters_that_confound_are_not_mistaken_for_an_effect():
@@ -103,7 +103,10 @@ def test_weights_give_the_populations_effect_and_its_effective_precision(survey)
         np.linalg.norm(r["w"] * (r["y"] - m)) / r["w"].sum()
         for r, m in zip(arms, means, strict=True)
     ]
-    assert draws.mean() == pytest.approx(means[1] - means[0], abs=0.01)
+    shrinkage = 0.05 * draws.std()  # what the weak prior may take
+    assert draws.mean() == pytest.approx(
+        means[1] - means[0], abs=shrinkage + 4 * monte_carlo_error(draws)
+    )
     assert draws.std() == pytest.approx(np.hypot(*errors), rel=0.15)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
-from simulations import FEATURES, LOSS, effects, fit, trial, true_effect
+from simulations import FEATURES, LOSS, effects, fit, monte_carlo_error, trial, true_effect
 
 import bayesdecide as bd
 from bayesdecide.core import parallel
@@ -80,7 +80,10 @@ def test_an_outcome_without_noise_is_reproduced(data):
 
 def test_no_features_gives_the_difference_in_means(data):
     draws, groups = effects(fit(data, features=[]), data.head(1)), data.groupby("arm")["y"]
-    assert draws.mean() == pytest.approx(groups.mean().diff().iloc[1], abs=0.02)
+    shrinkage = 0.05 * draws.std()  # what the weak prior may take
+    assert draws.mean() == pytest.approx(
+        groups.mean().diff().iloc[1], abs=shrinkage + 4 * monte_carlo_error(draws)
+    )
     assert draws.std() == pytest.approx(np.hypot(*groups.sem()), rel=0.1)
 
 

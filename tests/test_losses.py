@@ -40,7 +40,10 @@ def test_a_built_in_loss_equals_its_formula_as_a_function(posterior, data, loss,
     exact, general = (
         bd.decide(posterior, each, units, baseline="control") for each in (loss, function)
     )
-    assert general.risk.values == pytest.approx(exact.risk.values, abs=3e-3)
+    # Quadrature must add less error than the draws have already.
+    drawn = exact._problem.losses(slice(None))
+    monte_carlo_error = drawn.std(axis=1).T / np.sqrt(drawn.shape[1])
+    assert (np.abs(general.risk.values - exact.risk.values) <= monte_carlo_error).all()
     assert general.chance_best.values == pytest.approx(exact.chance_best.values, abs=0.04)
 
 

@@ -10,7 +10,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 from scipy import special
-from simulations import LOSS, effects, normal_draws, trial
+from simulations import LOSS, effects, monte_carlo_error, normal_draws, trial
 
 import bayesdecide as bd
 from bayesdecide.models.custom.changes import settings_of
@@ -259,8 +259,9 @@ def flat_model(table, potential=False):
 def test_a_flat_prior_is_sampled_and_a_potential_is_never_dropped_from_the_prior(data):
     roles = {"outcome": "y", "action": "arm", "progress": False}
     flat = bd.from_pymc(flat_model(data), data, **roles)
-    assert flat.samples["effect"].mean() == pytest.approx(
-        data.query("arm == 'treated'")["y"].mean() - 2.5, abs=0.02
+    draws = flat.samples["effect"].reshape(flat.chains, -1)
+    assert draws.mean() == pytest.approx(
+        data.query("arm == 'treated'")["y"].mean() - 2.5, abs=4 * monte_carlo_error(draws)
     )
     tilted = bd.from_pymc(
         flat_model(data, True),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from simulations import LOSS, codes, fit, normal_draws, one_unit, trial
+from simulations import LOSS, codes, fit, monte_carlo_error, normal_draws, one_unit, trial
 
 import bayesdecide as bd
 from bayesdecide.models.prior_density import log_prior
@@ -193,7 +193,12 @@ def test_a_stated_belief_gives_the_conjugate_posterior(low, high, tmp_path):
     posterior = fit(table, effect_prior=belief)
     precision = 1 / flat.var() + belief.deviation**-2
     mean = (flat.mean() / flat.var() + belief.mean / belief.deviation**2) / precision
-    assert average_effect(posterior).mean() == pytest.approx(mean, abs=0.2 * precision**-0.5)
+    # The belief's draws, and the share of the reference's error that its weight lets through.
+    error = np.hypot(
+        monte_carlo_error(average_effect(posterior).reshape(posterior.chains, -1)),
+        monte_carlo_error(flat.reshape(posterior.chains, -1)) / (flat.var() * precision),
+    )
+    assert average_effect(posterior).mean() == pytest.approx(mean, abs=4 * error)
     assert average_effect(posterior).std() == pytest.approx(precision**-0.5, rel=0.12)
     bd.save(posterior, tmp_path / "fit.nc")
     assert bd.load(tmp_path / "fit.nc").effect_priors == (replace(belief, against="control"),)
