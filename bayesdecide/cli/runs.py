@@ -119,7 +119,8 @@ class Job:
         self._roles = {n: getattr(request, n) for n in ("outcome", "action", "continuous")}
         self._design = {n: getattr(request, n) for n in ("cluster", "weights", "trials")}
         # Logs may have more actions and clusters than a fit could take.
-        design = self._design if logged is None else {"weights": request.weights, "for_logs": True}
+        for_logs = {"weights": request.weights, "for_logs": True, "copies_within": request.cluster}
+        design = self._design if logged is None else for_logs
         self.trial = read_trial(self.data, features=request.features, **self._roles, **design)
         stated = {action_of(label, self.trial) for label in request.actions}
         if stated and stated != set(self.trial.actions):
@@ -135,6 +136,8 @@ class Job:
             encode(self.trial.features, self.units)
         self.loss = loss_of(request.value, request.risk_aversion, costs_of(costs, self.trial))
         self.baseline = action_of(request.baseline, self.trial) if request.baseline else None
+        # The decision settles the baseline again, so that it can say if it was a guess.
+        self._stated_baseline = self.baseline
         if not self.trial.roles.continuous:
             applied = AppliedLoss(self.loss, self.trial.actions, self.units)
             self.baseline = applied.baseline(self.baseline)
@@ -167,7 +170,7 @@ class Job:
     def decide(self, logs: "bd.Logs | None" = None) -> Any:
         """Fit and decide, or learn from logs."""
         options: dict[str, Any] = self._search | {
-            "baseline": self.baseline,
+            "baseline": self._stated_baseline,
             "extrapolate": self._request.extrapolate,
         }
         if logs is not None:

@@ -1,7 +1,9 @@
 """A table of logged actions and outcomes, checked and turned into arrays."""
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +14,8 @@ from bayesdecide.core.actions import looks_like_a_dose, read_doses, read_labels,
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import Feature, encode, informative, recognise, recognise_clusters
+from bayesdecide.core.leaks import check_against_action, check_against_outcome
+from bayesdecide.core.repeats import check_repeats
 from bayesdecide.core.tables import (
     as_frame,
     column,
@@ -24,6 +28,7 @@ from bayesdecide.core.text import count, native, percent
 
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_]|rec|row|user)(id|index|key)$|^row$|^unnamed)|[a-z]I[dD]$")
 _WEIGHT = "sampling weight"
+_TRUSTED = ContextVar("trusted tables", default=False)
 
 
 @dataclass(frozen=True)
@@ -117,10 +122,12 @@ def read_trial(
     trials: Hashable | None = None,
     continuous: bool | None = None,
     for_logs: bool = False,
+    copies_within: Hashable | None = None,
 ) -> Trial:
     """Check a user's table, and learn how to read its features.
 
-    Logs may have any number of actions, and keep the table's order.
+    Logs may have any number of actions, and keep the table's order. Their intervals allow for
+    copies of a row inside a cluster, whose column `copies_within` names.
     """
     table = as_frame(data, "data").copy()
     if isinstance(features, str) or not isinstance(features, Iterable):
@@ -148,9 +155,24 @@ def read_trial(
     if trials is not None:
         kept.append(Feature(trials, "trials"))
     trial = assemble_trial(table, roles, kept, notes, for_logs)
-    for feature, values in zip(trial.features, trial.x.T, strict=True):
-        _refuse_leak(trial, feature, values)
-    return trial
+    if _TRUSTED.get():
+        return trial
+    numbered = any(note.code == "identifier" for note in notes)
+    found = _check_contents(trial, numbered=numbered, copies_within=copies_within)
+    return replace(trial, diagnostics=(*notes, *found))
+
+
+@contextmanager
+def trusted_tables() -> Iterator[None]:
+    """Read tables without looking for copies: those that the package made, or has checked before.
+
+    A simulation or an online learner may well meet the same unit many times.
+    """
+    token = _TRUSTED.set(True)
+    try:
+        yield
+    finally:
+        _TRUSTED.reset(token)
 
 
 def assemble_trial(
@@ -247,37 +269,30 @@ def _attrition(table: pd.DataFrame, roles: Roles, complete: np.ndarray) -> list[
     return found
 
 
-def _refuse_leak(trial: Trial, feature: Feature, values: np.ndarray) -> None:
-    """Refuse a feature that restates the outcome or the action, under whatever name."""
-    for role, name, target in (
-        ("outcome", trial.roles.outcome, trial.y),
-        ("action", trial.roles.action, trial.dose if trial.roles.continuous else trial.arm),
-    ):
-        labels = role == "action" and not trial.roles.continuous
-        ordered = feature.kind in ("number", "date") and not labels
-        if feature.name == name or (
-            feature.describes and _restates(values, target, ordered, labels)
-        ):
-            raise InputError(
-                f"Feature {feature.name!r} is the {role} {name!r} or a recoding of it. Features "
-                "must be known before the action is chosen: leave it out."
-            )
-
-
-def _restates(values: np.ndarray, target: np.ndarray, ordered: bool, labels: bool) -> bool:
-    """Tell whether `values` is a function of `target`: a monotone one if `ordered`."""
-    if (missing := np.isnan(values)).any():
-        values, target = values[~missing], target[~missing]
-    # Coincidence is likely in a handful of rows, and nearly every feature fails on the first few.
-    if len(values) < 12 or values.min() == values.max():
-        return False
-    for stride in (max(1, len(values) // 200), 1):
-        order = np.argsort(target[::stride])
-        steps, tied = np.diff(values[::stride][order]), np.diff(target[::stride][order]) == 0
-        if (steps[tied] != 0).any():
-            return False
-        if ordered and (steps > 0).any() and (steps < 0).any():
-            return False
-    # Where whole rows repeat, every feature is a function of a number. A recoding comes in a few bands.
-    banded = labels or np.count_nonzero(steps) < 2 * len(np.unique(values))
-    return ordered or bool(banded and tied.mean() > 0.5)
+def _check_contents(
+    trial: Trial, *, numbered: bool, copies_within: Hashable | None
+) -> list[Diagnostic]:
+    """Look for rows that are copies of each other, and for features that are copies of a role."""
+    roles = trial.roles
+    action = trial.dose if roles.continuous else trial.arm
+    found = []
+    for feature, values in zip(trial.features, trial.x.T, strict=True):
+        found += check_against_outcome(
+            feature, values, name=roles.outcome, y=trial.y, arm=trial.arm
+        )
+        found += check_against_action(
+            feature, values, name=roles.action, action=action, is_dose=roles.continuous
+        )
+    clusters = None
+    if copies_within is not None:
+        clusters = column(trial.table, copies_within, "cluster").to_numpy()[trial.rows]
+    return found + check_repeats(
+        x=trial.x,
+        action=action,
+        y=trial.y,
+        positions=trial.rows,
+        index=trial.table.index,
+        columns=[roles.outcome, roles.action, *(feature.name for feature in trial.features)],
+        refuse=not numbered,
+        clusters=clusters,
+    )

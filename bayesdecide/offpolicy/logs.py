@@ -112,7 +112,14 @@ class Logs(Shown):
                 and bool((logged.dropna() % 1).any())
             )
         trial = read_trial(
-            table, outcome, action, features, weights=weights, continuous=continuous, for_logs=True
+            table,
+            outcome,
+            action,
+            features,
+            weights=weights,
+            continuous=continuous,
+            for_logs=True,
+            copies_within=cluster,
         )
         if continuous:
             dose = trial.dose

@@ -14,6 +14,7 @@ from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
 from bayesdecide.core.text import count, number
+from bayesdecide.core.trial import trusted_tables
 from bayesdecide.offpolicy.logs import Logs
 
 FORMAT = 1
@@ -127,15 +128,16 @@ class Learner(Shown, ABC):
         )
         weights = variance.rolling(_RECENT, min_periods=1).mean() ** -0.5
         propensity = dict(zip(self.actions, self._chance_columns, strict=True))
-        return Logs(
-            table,
-            outcome=outcome,
-            action="action",
-            features=features,
-            propensity=propensity,
-            weights=weights,
-            **options,
-        )
+        with trusted_tables():
+            return Logs(
+                table,
+                outcome=outcome,
+                action="action",
+                features=features,
+                propensity=propensity,
+                weights=weights,
+                **options,
+            )
 
 
 def drawn(chances: np.ndarray, lots: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesdecide.constraints.standard import Budget
 from bayesdecide.core.errors import ConvergenceWarning
+from bayesdecide.core.trial import trusted_tables
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.models.fit import fit
 from bayesdecide.models.posterior import Posterior
@@ -67,7 +68,10 @@ class Thompson(Bandit):
         """The fit behind the latest choices. Its chains are short, so fit afresh for a final decision."""
         if self._posterior is None and self._state["fitted"]:
             table = self.to_frame()
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            with (
+                warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+                trusted_tables(),
+            ):
                 self._posterior = fit(
                     table[table["round learned"] < self._state["fitted"]],
                     outcome="outcome",

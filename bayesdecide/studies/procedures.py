@@ -13,7 +13,7 @@ from bayesdecide.core.distributions import Certain
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL, Evidence
 from bayesdecide.core.text import listing
-from bayesdecide.core.trial import read_trial
+from bayesdecide.core.trial import read_trial, trusted_tables
 from bayesdecide.datasets.worlds import Estimate, Truth
 from bayesdecide.decision.carry_out import carry_out
 from bayesdecide.decision.empirical import EmpiricalDecision
@@ -93,7 +93,8 @@ class Experiment:
         """One fit serves every built-in procedure."""
         world, template = self._world, self.template
         if template is None:
-            trial = read_trial(self.data, world.outcome, world.action, world.features)
+            with trusted_tables():
+                trial = read_trial(self.data, world.outcome, world.action, world.features)
             posterior = Posterior.sampled(build_model(trial, None, Priors(), None, Run()), Run())
         else:
             posterior = template.refit(self.data)
