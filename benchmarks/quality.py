@@ -36,7 +36,8 @@ def score(run, theirs):
     name, rows, seed = run
     (table, fresh, means), costs = WORLDS[name].draw(seed, rows), WORLDS[name].costs
     posterior = fit(table)
-    ours = bd.decide(posterior, bd.losses.NetBenefit(1, cost=dict(enumerate(costs))), fresh).actions
+    loss = bd.losses.NetBenefit(1, cost=dict(enumerate(costs)))
+    ours = bd.decide(posterior, loss, fresh, extrapolate=True).actions  # as the peers do
     lost = (means - costs).max(axis=1, keepdims=True) - (means - costs)
     draws = np.diff(posterior.expected_outcome(fresh[:500]).to_numpy())
     low, high = np.quantile(draws, [0.05, 0.95], axis=(0, 1))

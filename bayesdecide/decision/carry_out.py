@@ -8,8 +8,9 @@ from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.objectives import Tail
 from bayesdecide.core.provenance import Provenance
+from bayesdecide.decision.caution import gain_given_up, is_restricted
 from bayesdecide.decision.misfit import misfit_of
-from bayesdecide.decision.outlook import Outlook
+from bayesdecide.decision.outlook import Outlook, as_probabilities
 from bayesdecide.decision.policy import BayesPolicy, PricedPolicy
 from bayesdecide.decision.problem import Problem, Request
 from bayesdecide.decision.result import Decision
@@ -27,6 +28,7 @@ def carry_out(request: Request, progress: bool = False) -> Decision:
     problem = request.problem()
     problem.solve(slice(0, 1))  # a faulty loss is reported for the posterior, not for a rival
     findings = () if problem.is_linear else misfit_of(problem.evidence, request.loss)
+    findings = (*request.diagnostics, *findings)
     learned = None if problem.evidence.trial is None else Provenance.of(problem.evidence.trial)
     if problem.task is not None:
         found = _searched(problem, problem.task, findings, progress)
@@ -40,7 +42,19 @@ def carry_out(request: Request, progress: bool = False) -> Decision:
         _request=request,
         _learned_from=learned,
     )
-    return Decision(policy, description, problem, tally(problem, rivals), findings)
+    tallied = tally(problem, rivals)
+    cost_of_caution = 0.0
+    if is_restricted(problem):
+        choice = as_probabilities(tallied.choices["bayes"], len(tallied.risk))
+        cost_of_caution = gain_given_up(problem, risk=tallied.risk, choice=choice, time_limit=None)
+    return Decision(
+        policy=policy,
+        plug_in=description,
+        cost_of_caution=cost_of_caution,
+        _problem=problem,
+        _tally=tallied,
+        _findings=findings,
+    )
 
 
 def _searched(
@@ -92,12 +106,21 @@ def _searched(
     charges = np.tensordot(solution.prices[: len(task.usage)], task.usage, 1) / np.maximum(
         problem.weight, 1e-12
     )
+    cost_of_caution = 0.0
+    if is_restricted(problem):
+        cost_of_caution = gain_given_up(
+            problem,
+            risk=risk,
+            choice=solution.probabilities(actions),
+            time_limit=limit and max(limit, 1.0),
+        )
     return Decision(
-        policy,
-        description,
-        problem,
-        tally(problem, given, charges, lottery),
-        findings,
-        lottery,
-        judge,
+        policy=policy,
+        plug_in=description,
+        cost_of_caution=cost_of_caution,
+        _problem=problem,
+        _tally=tally(problem, given, charges, lottery),
+        _findings=findings,
+        _lottery=lottery,
+        _judge=judge,
     )

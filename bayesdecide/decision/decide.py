@@ -1,6 +1,7 @@
 """From evidence and a loss to a decision."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -70,7 +71,8 @@ def decide(
     randomize : bool
         The same as the criterion's own option: whether units may get actions by lot.
     baseline : label, optional
-        The status quo. By default the cheapest action, and among those the first in sorted order.
+        The status quo. By default the cheapest action, and among those the first in sorted order,
+        which the decision reports as a guess.
     plug_in : estimator or Draws, optional
         Replaces the regression behind the plug-in rule. An estimator has ``fit`` and ``predict``,
         as in scikit-learn, and is fitted once per action.
@@ -78,7 +80,8 @@ def decide(
         How many people each unit stands for, in the gain and the regret. By default the fit's
         sampling weights, if the units have that column.
     extrapolate : bool
-        Whether an action may be chosen where the data do not support it.
+        Whether an action may be chosen where the data do not support it. If not, the
+        decision's `cost_of_caution` says what gain that gives up.
     estimator : {"dr", "ipw", "direct"}, optional
         For logs. By default their own.
     time_limit, progress
@@ -142,8 +145,9 @@ def decide(
         )
         rule = settled_rule(rule, evidence.features or frame.columns.tolist())
         task = Task.of(rule, with_costs(as_constraints(constraints), loss.cost), scope)
+        notes = (*evidence.diagnostics, *applied.baseline_diagnostics(baseline))
         return decide_within(
-            ends, applied, task, criterion, Effort(time_limit, progress, True), evidence.diagnostics
+            ends, applied, task, criterion, Effort(time_limit, progress, True), notes
         )
     evidence = _suited(evidence, criterion)
     frame = (
@@ -151,16 +155,26 @@ def decide(
     )
     if evidence.continuous and baseline is not None:
         evidence = _including(evidence, baseline)
-    baseline = AppliedLoss.to(evidence, loss, frame).baseline(baseline)
+    applied = AppliedLoss.to(evidence, loss, frame)
     weights = fitted_weights(evidence, frame) if weights is None else weights
     features = (
         [f.name for f in evidence.trial.described] if evidence.trial else frame.columns.tolist()
     )
-    searched = settled_rule(rule, features), as_constraints(constraints), time_limit, criterion
-    return carry_out(
-        Request(evidence, loss, frame, baseline, weights, bool(extrapolate), plug_in, *searched),
-        progress,
+    request = Request(
+        evidence=evidence,
+        loss=loss,
+        units=frame,
+        baseline=applied.baseline(baseline),
+        weights=weights,
+        extrapolate=bool(extrapolate),
+        plug_in=plug_in,
+        rule=settled_rule(rule, features),
+        constraints=as_constraints(constraints),
+        time_limit=time_limit,
+        criterion=criterion,
+        diagnostics=applied.baseline_diagnostics(baseline),
     )
+    return carry_out(request, progress)
 
 
 def _suited(evidence: Any, criterion: Criterion) -> Evidence:
@@ -206,18 +220,19 @@ def _recipe(
     )
     if logs.continuous and isinstance(baseline, Real):
         baseline = min(logs.actions, key=lambda dose: abs(dose - baseline))
-    baseline = applied_to(logs.sample, loss, logs.actions).baseline(baseline)
+    applied = applied_to(logs.sample, loss, logs.actions)
     frame = None if units is None else as_frame(units, "units").copy(deep=False)
-    return Recipe(
+    recipe = Recipe(
         logs,
         loss,
         frame,
-        baseline,
+        applied.baseline(baseline),
         rule,
         constraints,
         checked_estimator(estimator or logs.estimator, LEARNERS),
         *rest,
     )
+    return replace(recipe, diagnostics=applied.baseline_diagnostics(baseline))
 
 
 def require_no_network(evidence: Any) -> None:

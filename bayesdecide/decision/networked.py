@@ -16,6 +16,7 @@ from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.support import supported_actions
 from bayesdecide.core.tables import sampling_weights
 from bayesdecide.core.text import count, number
+from bayesdecide.decision.caution import caution_diagnostic
 from bayesdecide.decision.ruled import Ruled
 from bayesdecide.losses.base import AppliedLoss, Loss
 from bayesdecide.networks.coupled import Coupled
@@ -58,10 +59,13 @@ class NetworkDecision(Ruled):
     ----------
     policy : Policy
     diagnostics : tuple of Diagnostic
+    cost_of_caution : float
+        How much more `gain` is expected if unsupported actions may be chosen too.
     """
 
     policy: Policy
     diagnostics: tuple[Diagnostic, ...]
+    cost_of_caution: float
     _request: NetworkRequest
     _task: Task
     _problem: Coupled
@@ -250,6 +254,13 @@ def decide_on_network(request: NetworkRequest) -> NetworkDecision:
     )
     problem = Coupled(graph, risk * weight[graph.owner])
     solution = solve_coupled(task, problem, request.effort)
+    cost_of_caution = 0.0
+    if supported is not None and not supported.all():
+        unguarded = replace(task, supported=np.ones(supported.shape, bool))
+        bolder = solve_coupled(unguarded, problem, Effort(request.effort.time_limit))
+        saving = problem.value(solution.chosen) - problem.value(bolder.chosen)
+        cost_of_caution = max(0.0, saving / len(units))
+        notes.append(caution_diagnostic(cost_of_caution))
     if prospects is not None and (
         beyond := int(prospects.beyond[graph.cells(solution.chosen)].sum())
     ):
@@ -267,4 +278,13 @@ def decide_on_network(request: NetworkRequest) -> NetworkDecision:
         _learned_from=Provenance.of(trial),
         _risk=problem.value(solution.chosen) / len(units),
     )
-    return NetworkDecision(policy, tuple(notes), request, task, problem, solution.chosen, prospects)
+    return NetworkDecision(
+        policy=policy,
+        diagnostics=tuple(notes),
+        cost_of_caution=cost_of_caution,
+        _request=request,
+        _task=task,
+        _problem=problem,
+        _treated=solution.chosen,
+        _prospects=prospects,
+    )

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.constraints.tails import TailLimit
+from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.objectives import Tail, WorstCase
@@ -42,6 +43,7 @@ class Request:
     constraints: tuple[Constraint, ...] = ()
     time_limit: float | None = None
     criterion: Criterion = field(default_factory=Bayes)
+    diagnostics: tuple[Diagnostic, ...] = ()  # on how the defaults were settled
 
     def problem(self) -> "Problem":
         """Check the units against the evidence and the loss, and find the actions open to them."""

@@ -15,6 +15,7 @@ from bayesdecide.core.labels import labelled
 from bayesdecide.core.objectives import Tail
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.criteria.standard import Criterion
+from bayesdecide.decision.caution import caution_diagnostic, is_restricted
 from bayesdecide.decision.outlook import Outlook, as_probabilities, evenly
 from bayesdecide.decision.problem import Problem
 from bayesdecide.decision.regret import BY_CRITERION, LINEAR, OPINION, regret_table
@@ -37,10 +38,23 @@ class Decision(Shown):
         The rule, which applies to new units through ``predict``.
     plug_in : str or None
         What the plug-in rule is.
+    cost_of_caution : float
+        How much more `gain` the posterior expects with ``extrapolate=True``, under the same rule
+        class, limits and criterion. It is zero where support closes no action.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> trial = bd.datasets.supported_work()
+    >>> posterior = bd.fit(trial, outcome="earnings", action="arm", features=["age"], progress=False)
+    >>> decision = bd.decide(posterior, bd.losses.NetBenefit(1, cost={"training": 1500}))
+    >>> decision.cost_of_caution  # a randomised trial supports both actions for everyone
+    0.0
     """
 
     policy: Policy
     plug_in: str | None
+    cost_of_caution: float
     _problem: Problem
     _tally: Tally
     _findings: tuple[Diagnostic, ...]
@@ -201,6 +215,8 @@ class Decision(Shown):
                 handling = "It is not chosen there while another action is supported."
             message = f"{count(int(gap.units.sum()), 'unit')}: {gap.description}. {handling}"
             found.append(Diagnostic("unsupported", message))
+        if is_restricted(problem):
+            found.append(caution_diagnostic(self.cost_of_caution))
         return tuple(found)
 
     @property

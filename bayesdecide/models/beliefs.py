@@ -5,7 +5,8 @@ difference between the two actions' levels, so that it is all that is assumed ab
 
 The average is not a parameter that the sampler could draw. So the model is sampled without the belief,
 each draw's levels are moved to where a normal approximation says that the belief would put them, and
-importance weights make that exact. Other models' draws are only weighted.
+importance weights make that exact. Other models' draws are only weighted. A belief far from the data
+leaves the weights unreliable. The moved draws then stand as they are, and a diagnostic says so.
 """
 
 from collections.abc import Sequence
@@ -15,8 +16,9 @@ import numpy as np
 from scipy import special
 from scipy.optimize.elementwise import find_root
 
+from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import number
+from bayesdecide.core.text import number, percent
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.base import Model, Run, Samples
 from bayesdecide.models.checks import total_log_likelihood
@@ -29,6 +31,8 @@ from bayesdecide.models.prior_density import deviations, log_normal, log_prior
 from bayesdecide.models.prior_draws import balanced_prior
 
 _FEW_ROWS = 200
+_CONFLICT = 2.576  # standard deviations, which a sound prior exceeds once in a hundred
+_MOSTLY = 0.9
 _FAR = 1e3  # a step in a level that no prior draw needs
 Direction = dict[str, np.ndarray]  # by response, a step for each function's level
 
@@ -39,6 +43,7 @@ def sample_with(model: Model, run: Run, beliefs: Sequence[EffectPrior]) -> Poste
         return Posterior.sampled(model, run)
     spare = 3 if isinstance(model, ResponseModel) else 8
     posterior = Posterior.sampled(model, run._replace(draws=spare * run.draws))
+    conflicts = [note for belief in beliefs for note in _conflict(posterior, belief)]
     for index, belief in enumerate(beliefs, 1):
         posterior = _imposed(
             posterior, belief, run.draws if index == len(beliefs) else posterior.draws
@@ -47,7 +52,7 @@ def sample_with(model: Model, run: Run, beliefs: Sequence[EffectPrior]) -> Poste
     after = check(model, posterior.samples, run.chains, before.sweeps)
     posterior.convergence = replace(after, rhat=max(after.rhat, before.rhat))
     kept = [note for note in posterior.diagnostics if note.code != "not_converged"]
-    posterior.diagnostics = (*kept, *posterior.convergence.diagnostics())
+    posterior.diagnostics = (*kept, *conflicts, *posterior.convergence.diagnostics())
     return posterior
 
 
@@ -111,6 +116,21 @@ def before_data(posterior: Posterior, count: int) -> Posterior:
     return prior
 
 
+def _conflict(without_beliefs: Posterior, belief: EffectPrior) -> list[Diagnostic]:
+    """Report a belief under which the data are a surprise: the prior predictive check of Box (1980)."""
+    effect = average_effect(without_beliefs, belief)
+    if abs(effect.mean() - belief.mean) <= _CONFLICT * np.hypot(effect.std(), belief.deviation):
+        return []
+    low, high = np.quantile(effect, [(1 - belief.chance) / 2, (1 + belief.chance) / 2])
+    message = (
+        f"The data contradict the prior that {belief}. Without it they put the effect at "
+        f"{number(effect.mean())} ({percent(belief.chance)} interval {number(low)} to "
+        f"{number(high)}). The fit honours the prior and is pulled toward it. Check its sign and "
+        "units, or widen it."
+    )
+    return [Diagnostic("prior_conflict", message)]
+
+
 def _imposed(posterior: Posterior, belief: EffectPrior, draws: int) -> Posterior:
     model, beliefs = posterior.model, (*posterior.effect_priors, belief)
     effect, moved, log_ratio = average_effect(posterior, belief), posterior, np.zeros(1)
@@ -119,13 +139,23 @@ def _imposed(posterior: Posterior, belief: EffectPrior, draws: int) -> Posterior
     weights = smoothed(
         log_ratio + log_factor(moved, model, beliefs) - log_factor(posterior, model, beliefs[:-1])
     )
-    if not weights.reliable:
+    values, notes = weights.values, []
+    reached = np.isfinite(log_ratio)  # a chance cannot rise past one, however far a level moves
+    if not weights.reliable and moved is not posterior and reached.mean() > _MOSTLY:
+        values = reached / reached.sum()
+        message = (
+            f"The prior that {belief} is brought in by a normal approximation. It moves the average "
+            "effect, and leaves the noise and the other scales as the data alone have them."
+        )
+        notes.append(Diagnostic("prior_approximated", message))
+    elif not weights.reliable:
         low, high = map(number, np.quantile(effect, [0.05, 0.95]))
         raise InputError(
             f"The belief that {belief} is too far from what the data say ({low} to {high}) to be "
             "brought into this model's draws. Widen it, or write it into a PyMC model of your own."
         )
-    result = moved.with_draws(resampled(weights.values, posterior.chains, draws))
+    result = moved.with_draws(resampled(values, posterior.chains, draws))
+    result.diagnostics = (*result.diagnostics, *notes)
     result.effect_priors = beliefs
     return result
 

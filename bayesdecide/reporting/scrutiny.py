@@ -132,7 +132,8 @@ def _groups(
 def _support(decision: Decision, units: pd.DataFrame) -> Section | None:
     if decision.evidence.trial is None:
         return None
-    notes = [Text(note.message) for note in decision.diagnostics if note.code == "unsupported"]
+    on_support = ("unsupported", "cost_of_caution")
+    notes = [Text(note.message) for note in decision.diagnostics if note.code in on_support]
     headline = (
         f"For {count(int((~units['supported']).sum()), 'unit')}, the data do not support every action."
         if notes

@@ -30,6 +30,7 @@ def summarise_decision(decision: Decision) -> dict[str, Any]:
         "criterion": decision.criterion.measure if "criterion" in decision.regret else None,
         "limits": decision.limits.reset_index().to_dict("records"),
         "cost_of_simplicity": decision.cost_of_simplicity,
+        "cost_of_caution": decision.cost_of_caution,
         "gain": decision.gain,
         "interval": decision.interval,
         "close_calls": int(units["close_call"].sum()),
