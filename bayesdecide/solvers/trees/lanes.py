@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending
-from numba.core import types
+from numba.core import cgutils, types
 
 from bayesdecide.core.compiling import compilers
 
@@ -70,6 +70,18 @@ def every(typing: Any, value: Any) -> Any:
     return _LANES(types.float64), generate
 
 
+@intrinsic
+def plus_product(typing: Any, total: Any, one: Any, other: Any) -> Any:
+    """Add a product to a total, in one instruction if the processor has it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f64")
+        return builder.call(fused, [*arguments[1:], arguments[0]])
+
+    return _LANES(_LANES, _LANES, _LANES), generate
+
+
 def _by_lane(operation: Callable[..., Any]) -> Any:
     def define(typing: Any, one: Any, other: Any) -> Any:
         return _LANES(_LANES, _LANES), lambda _, builder, __, values: operation(builder, *values)
@@ -79,6 +91,5 @@ def _by_lane(operation: Callable[..., Any]) -> Any:
 
 plus = _by_lane(lambda builder, a, b: builder.fadd(a, b))
 minus = _by_lane(lambda builder, a, b: builder.fsub(a, b))
-times = _by_lane(lambda builder, a, b: builder.fmul(a, b))
 least = _by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 most = _by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))

@@ -16,8 +16,8 @@ from bayesdecide.solvers.trees.lanes import (
     minus,
     most,
     plus,
+    plus_product,
     store,
-    times,
 )
 
 _NEVER = 1e250  # a cost that no tree reaches, and that can still be multiplied by a count
@@ -42,7 +42,7 @@ def by_pairs(
             for index in range(len(order)):
                 row = np.uint32(order[index])
                 step = every(table[row, one] - table[row, other])
-                running = plus(running, times(step, load(masks, block[row])))
+                running = plus_product(running, step, load(masks, block[row]))
                 if ends[index]:
                     low, high = least(low, running), most(high, running)
             best = least(
@@ -74,16 +74,16 @@ def by_actions(
         row = np.uint32(order[index])
         mask, before, short = load(masks, block[row]), every(_NEVER), zero
         for action in range(actions):
-            running = plus(load(work, action), times(every(table[row, action]), mask))
+            running = plus_product(load(work, action), every(table[row, action]), mask)
             store(work, action, running)
             before = least(before, running)
         for count in range(actions, kept):
-            running = plus(load(work, count), times(every(table[row, count]), mask))
+            running = plus_product(load(work, count), every(table[row, count]), mask)
             store(work, count, running)
             smaller = least(running, minus(load(totals, count), running))
             short = most(short, minus(every(need[count - actions]), smaller))
         if ends[index]:
-            before = plus(before, times(short, every(_NEVER)))
+            before = plus_product(before, short, every(_NEVER))
             for action in range(actions):
                 store(
                     work,
@@ -114,8 +114,8 @@ def by_subsets(
             for index in range(len(order)):
                 row = np.uint32(order[index])
                 mask = load(masks, block[row])
-                first = plus(first, times(every(table[row, one]), mask))
-                second = plus(second, times(every(table[row, other]), mask))
+                first = plus_product(first, every(table[row, one]), mask)
+                second = plus_product(second, every(table[row, other]), mask)
                 if ends[index]:
                     total = plus(total, least(first, second))
                     first = second = every(0.0)
