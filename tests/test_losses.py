@@ -40,10 +40,12 @@ def test_a_built_in_loss_equals_its_formula_as_a_function(posterior, data, loss,
     exact, general = (
         bd.decide(posterior, each, units, baseline="control") for each in (loss, function)
     )
-    # Quadrature must add less error than the draws have already.
+    # Quadrature must add less error than the draws have already. At a jump it errs alike for all
+    # units, also where the draws hardly vary, so a typical unit's error is allowed too.
     drawn = exact._problem.losses(slice(None))
     monte_carlo_error = drawn.std(axis=1).T / np.sqrt(drawn.shape[1])
-    assert (np.abs(general.risk.values - exact.risk.values) <= monte_carlo_error).all()
+    tolerance = monte_carlo_error + monte_carlo_error.mean()
+    np.testing.assert_array_less(np.abs(general.risk.values - exact.risk.values), tolerance)
     assert general.chance_best.values == pytest.approx(exact.chance_best.values, abs=0.04)
 
 

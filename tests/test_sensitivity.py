@@ -100,7 +100,14 @@ def test_a_far_prior_is_refitted_and_one_failure_loses_no_other(weak, monkeypatc
 
     monkeypatch.setattr(Variant, "fitted", failing)
     flat = {"effect": {"level": 0.01, "linear": 0.0, "curve": 0.0, "interactions": 0.0}}
-    others = {"broken": {"family": "student_t"}, "flat": flat, "wide": {"effect.curve": 300}}
+    # One wide scale alone leaves the Pareto shape near its limit, on either side by chance.
+    wide = {
+        "effect.curve": 300,
+        "effect.linear": 300,
+        "baseline.curve": 300,
+        "baseline.linear": 300,
+    }
+    others = {"broken": {"family": "student_t"}, "flat": flat, "wide": wide}
     study = prior_sensitivity(weak, others, **QUIET)
     table = study.to_frame()
     assert table["method"].tolist() == ["failed", "refitted", "refitted"]
