@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from simulations import LOSS, codes, fit, normal_draws, one_unit, trial
+from simulations import LOSS, codes, fit, monte_carlo_error, normal_draws, one_unit, trial
 
 import bayesdecide as bd
 from bayesdecide.models.prior_density import log_prior
@@ -100,7 +100,14 @@ def test_a_far_prior_is_refitted_and_one_failure_loses_no_other(weak, monkeypatc
 
     monkeypatch.setattr(Variant, "fitted", failing)
     flat = {"effect": {"level": 0.01, "linear": 0.0, "curve": 0.0, "interactions": 0.0}}
-    others = {"broken": {"family": "student_t"}, "flat": flat, "wide": {"effect.curve": 300}}
+    # One wide scale alone leaves the Pareto shape near its limit, on either side by chance.
+    wide = {
+        "effect.curve": 300,
+        "effect.linear": 300,
+        "baseline.curve": 300,
+        "baseline.linear": 300,
+    }
+    others = {"broken": {"family": "student_t"}, "flat": flat, "wide": wide}
     study = prior_sensitivity(weak, others, **QUIET)
     table = study.to_frame()
     assert table["method"].tolist() == ["failed", "refitted", "refitted"]
@@ -193,7 +200,12 @@ def test_a_stated_belief_gives_the_conjugate_posterior(low, high, tmp_path):
     posterior = fit(table, effect_prior=belief)
     precision = 1 / flat.var() + belief.deviation**-2
     mean = (flat.mean() / flat.var() + belief.mean / belief.deviation**2) / precision
-    assert average_effect(posterior).mean() == pytest.approx(mean, abs=0.2 * precision**-0.5)
+    # The belief's draws, and the share of the reference's error that its weight lets through.
+    error = np.hypot(
+        monte_carlo_error(average_effect(posterior).reshape(posterior.chains, -1)),
+        monte_carlo_error(flat.reshape(posterior.chains, -1)) / (flat.var() * precision),
+    )
+    assert average_effect(posterior).mean() == pytest.approx(mean, abs=4 * error)
     assert average_effect(posterior).std() == pytest.approx(precision**-0.5, rel=0.12)
     bd.save(posterior, tmp_path / "fit.nc")
     assert bd.load(tmp_path / "fit.nc").effect_priors == (replace(belief, against="control"),)
