@@ -43,6 +43,7 @@ def unit_family(name) -> Family:
         "gamma": (1.0, 0.5),
     }
     constants |= {"negative_binomial": constants["poisson"], "lognormal": (0.0, 0.5)}
+    constants |= {f"quasi_{each}": constants[each] for each in ("poisson", "binomial")}
     if name.startswith("hurdle"):
         return FAMILIES[name](
             unit_family("bernoulli"), unit_family(FAMILIES[name].amount_family.name)
@@ -84,7 +85,7 @@ def calibration_p_values(name, priors=None, runs=100, sampler_priors=None, thin=
         noise = rng.normal(size=(1, len(x)))
         response = model.replay(truth)(x)
         if (
-            model.family.name in ("poisson", "negative_binomial")
+            model.family.name in ("poisson", "quasi_poisson", "negative_binomial")
             and response(1).mean.max() + response(0).mean.max() > 1e4
         ):
             continue  # Cauchy tails give absurd counts, and selecting on the data keeps ranks uniform
@@ -121,9 +122,10 @@ def _quantities(model, samples):
                 for d in range(len(next(iter(logged.values()))))
             ]
         )
+    curve = [block.name for block in model.basis.blocks].index("curve")
     for name, (control, treated) in responses.items():
         found += [(treated - control)[:, 0], (treated - control).mean(axis=1), control[:, 7]]
-        found += [samples[f"{name}_scale"][:, 0, 1], samples[f"{name}_pool_scale"][:, 2]]
+        found += [samples[f"{name}_scale"][:, 0, curve], samples[f"{name}_pool_scale"][:, 2]]
         if f"{name}_term_owner" in samples:
             found += [
                 (samples[f"{name}_term_owner"] >= 0).sum(axis=1),

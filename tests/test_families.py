@@ -1,4 +1,4 @@
-"""Each family is recognised, recovers a known truth, and refuses outcomes that it cannot hold."""
+"""The default and each named family recover a known truth, and refuse outcomes that they cannot hold."""
 
 import numpy as np
 import pytest
@@ -41,13 +41,28 @@ def simulate(family, seed=0):
     return TABLE.assign(y=amount.rvs(random_state=rng) * (rng.random(ROWS) < chance))
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+DEFAULT_FOR = {
+    "normal": "normal",
+    "bernoulli": "bernoulli",
+    **dict.fromkeys(["heteroscedastic", "student_t"], "quasi_normal"),
+    **dict.fromkeys(["binomial", "beta_binomial"], "quasi_binomial"),
+    **dict.fromkeys(["poisson", "negative_binomial", "gamma", "lognormal"], "quasi_poisson"),
+    **dict.fromkeys(["hurdle", "hurdle_lognormal"], "quasi_poisson"),
+}
+
+
+@pytest.mark.parametrize(
+    ("family", "named"),
+    [(name, False) for name in DEFAULT_FOR]
+    + [(name, True) for name, default in DEFAULT_FOR.items() if name != default],
+)
 @pytest.mark.long
-def test_a_family_is_recognised_and_recovers_means_and_tails(family):
+def test_a_fit_recovers_means_and_tails(family, named):
+    trials = "n" if FAMILIES[family].has_trials else None
     posterior = fit(
-        simulate(family, 1), trials="n" if FAMILIES[family].has_trials else None, patience=1
+        simulate(family, 1), trials=trials, family=family if named else None, patience=1
     )
-    assert posterior.family == family
+    assert posterior.family == (family if named else DEFAULT_FOR[family])
     units = TABLE.head(150)
     means = posterior.expected_outcome(units).sel(action="treated").values
     amount, chance = truth(family, True, units)

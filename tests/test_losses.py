@@ -68,7 +68,7 @@ def test_power_utility_matches_predictive_draws(earnings, data, aversion):
 
 def test_zero_heavy_earnings_are_never_predicted_negative(earnings, data):
     drawn = earnings.predictive(data.head(100)).values
-    assert earnings.family == "hurdle"
+    assert earnings.family == "quasi_poisson"
     assert drawn.min() == 0
     assert (drawn == 0).mean() == pytest.approx(0.3, abs=0.05)
 

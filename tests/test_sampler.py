@@ -61,7 +61,8 @@ def test_leaps_alone_give_a_scale_its_exact_posterior():
     # The action follows the feature, so that an effect's curves are correlated.
     table["arm"] = table["score"] + 2 * (table["age"] % 10 == 0) > 0.5
     model = fit(table, features=["score"], family="normal").model
-    layout, rng, block = model.layouts["mean"], np.random.default_rng(0), 1
+    layout, rng = model.layouts["mean"], np.random.default_rng(0)
+    block = [each.name for each in model.basis.blocks].index("curve")
     design, own = model.designs()[0], slice(*layout.starts[block : block + 2])
     chain = ResponseChain(rng, layout, model.basis, model.catalogue, design, model.trial.arm)
     response = 0.2 * design[own][0] + rng.normal(size=300)
@@ -151,6 +152,8 @@ def outcomes_for(family, rows=300):
     by_family["hurdle"] = by_family["hurdle_lognormal"] = amount * (rng.random(rows) < 0.7)
     by_family["binomial"] = rng.binomial(6, special.expit(y - 3))
     by_family["beta_binomial"] = rng.binomial(6, special.expit(y - 3 + rng.normal(size=rows)))
+    by_family["quasi_poisson"] = by_family["hurdle"]
+    by_family["quasi_binomial"] = by_family["beta_binomial"]
     return table.assign(y=by_family.get(family, y), n=6)
 
 

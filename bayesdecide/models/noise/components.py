@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 MOST_COMPONENTS = 5
-_BIN_WIDTH = 0.04  # in the normal score of a row's rank, which leaves extreme rows a bin each
+_BIN_WIDTH = 0.08  # in the normal score of a row's rank, which leaves extreme rows a bin each
 _EXPOSURE_BINS = 6
 _LEAST_GAIN_PER_ROW = 0.002  # a closer fit than this changes no decision, and slows every loss
 _ROWS_PER_COMPONENT = 20
@@ -89,10 +89,13 @@ class CountKind(Kind):
 
 
 def binned(value: np.ndarray, weight: np.ndarray, exposure: np.ndarray | None = None) -> Bins:
-    """Bin some rows by the ranks of their values, and of their exposures if they have any."""
-    _, position, counts = np.unique(value, return_inverse=True, return_counts=True)
+    """Bin some rows by their values, and by their exposures if they have any."""
+    distinct, position, counts = np.unique(value, return_inverse=True, return_counts=True)
     score = special.ndtri((counts.cumsum() - counts / 2) / len(value))
-    key = np.floor(score / _BIN_WIDTH)[position]
+    # A bin of ranks alone could span the gap between two modes, and its mean would lie in neither.
+    distance = np.arcsinh((distinct - np.median(value)) / (0.3 * value.std() + 1e-300))
+    starts_a_bin = np.diff(np.floor(np.array([score, distance]) / _BIN_WIDTH)).any(axis=0)
+    key = np.append(0, starts_a_bin.cumsum())[position]
     if exposure is None:
         exposure = np.ones(len(value))
     else:
