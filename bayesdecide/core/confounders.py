@@ -48,12 +48,18 @@ class Confounders:
     calendar: Calendar
 
     @classmethod
-    def of(cls, trial: Trial) -> "Confounders":
-        """Choose the columns from a trial's complete rows."""
+    def of(cls, trial: Trial, independent_units: int | None = None) -> "Confounders":
+        """Choose the columns from a trial's complete rows.
+
+        Where whole clusters were assigned, give their number as `independent_units`: splines with a
+        knot for every few rows would tell the clusters apart, and so explain the action entirely.
+        """
         features = trial.described
         level_counts = {i: len(f.levels) for i, f in enumerate(features) if f.kind == "category"}
         numbers = [i for i in range(len(features)) if i not in level_counts]
-        affordable = min(len(trial.y) // _ROWS_PER_KNOT, _MOST_SPLINE_COLUMNS)
+        affordable = min(
+            (independent_units or len(trial.y)) // _ROWS_PER_KNOT, _MOST_SPLINE_COLUMNS
+        )
         knot_count = int(np.clip(1 + affordable // max(len(numbers), 1), 2, _MOST_KNOTS))
         knots = {
             position: _knots(trial.x[:, position], knot_count)
@@ -102,6 +108,10 @@ class Projection:
         self._sizes = np.where(gram.diagonal() > 0, gram.diagonal(), 1.0)
         between = totals.T @ (sparse.diags_array(1 / self._group_weight) @ totals)
         self._gram = (gram - between + sparse.diags_array(_RIDGE * self._sizes)).tocsr()
+
+    def normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the dense Gram matrix within clusters, and each column's whole sum of squares."""
+        return self._gram.toarray() - np.diag(_RIDGE * self._sizes), self._sizes
 
     def group_means(self, values: np.ndarray) -> np.ndarray:
         """Return each cluster's weighted mean of a value for each row."""

@@ -1,8 +1,11 @@
-"""Scoring a rule on logs beside the simple rules, and drawing the findings together."""
+"""Two questions of a rule: whether it beats the status quo, and whether it beats the best simple rule.
 
-from collections.abc import Callable
+A rule that was learned from the logs is scored on the rows held out from it. Every other rule was learned
+from no row, and is scored on all of them.
+"""
+
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,32 +15,38 @@ from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.text import count
-from bayesdecide.decision.confounded import GainParts
 from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.decision.limit_checks import broken_limits, check_limits, scaled_constraints
+from bayesdecide.decision.scoreboard import LOGGED, MANY_ROWS, Scoreboard
 from bayesdecide.decision.validation import HeldOut
-from bayesdecide.decision.verdict import Findings, judge
-from bayesdecide.offpolicy.estimators import Terms, terms_of
-from bayesdecide.offpolicy.overlap import LEAST_EFFECTIVE, Overlap, overlap_of
-from bayesdecide.offpolicy.sample import Estimate
-from bayesdecide.offpolicy.scores import Scores, Weighed
+from bayesdecide.decision.verdict import IN_SAMPLE, Finding, OverSimpleRule, judge, judge_targeting
+from bayesdecide.offpolicy.estimators import terms_of
+from bayesdecide.offpolicy.logs import Logs
+from bayesdecide.offpolicy.propensities import LEAST_ROWS
+from bayesdecide.offpolicy.scores import Scores
 from bayesdecide.solvers.policy import Policy
-from bayesdecide.solvers.readings import readings
+from bayesdecide.solvers.readings import limit_table
 
-LOGGED = "logged"
 SHOWN_CONSTANTS = 6
-_MANY_ROWS = 2**18
-_IN_SAMPLE = (
-    "these rows chose the rule, so its gain on them is no evidence. Evaluate the decision itself, "
-    "or use new rows."
-)
 _NAMES = ("rule", "bayes", "plug_in", "random", LOGGED, "baseline")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Comparison:
-    """The scores of the held-out rows, with what is to be compared on them.
+    """The scores of all the logs, with what is to be compared on them.
 
-    `claims` gives the risk that the decision claimed for a row of the table.
+    Attributes
+    ----------
+    baseline
+        As the user gave it, or None for the status quo.
+    is_decision : bool
+        A decision leaves the choice of rule to the data, so a simpler one may be recommended.
+    sole_action : label or None
+        The action that a decision gives everyone, if it chose that from these very rows.
+    claims : pandas.Series or None
+        The risk that the decision claimed for each row of the table.
+    clusters : {"known", "new"} or None
+        Whom the held-out rows speak for.
     """
 
     scores: Scores
@@ -45,71 +54,130 @@ class Comparison:
     policy: Any
     baseline: Any
     basis: str
-    claims: pd.Series | None
     notes: tuple[Diagnostic, ...]
+    is_decision: bool = False
+    sole_action: Any = None
+    claims: pd.Series | None = None
+    clusters: str | None = None
 
     def evaluation(self) -> Evaluation:
         """Estimate everything, and judge."""
-        sample, (main, against) = self.scores.sample, (next(iter(self._choices)), self._against)
-        value, gain = self._value(main), self._gain(main, against)
-        low, high = gain.interval()
-        limits, support = self._limits(self._choices[main]), self._overlap(main)
-        findings = Findings(
-            gain,
-            self._words(against),
-            1 if self.baseline is not None else len(self.scores.logs.actions),
-            limits.index[~limits["kept"].fillna(True)].tolist(),
-            self._doubts(main, against),
-            self._constant(main),
-            len(self.scores.logs.actions) - 1,
-            self._words(self._quo),
-            self._spread(main, against),
-        )
+        judged, quo = self._judged, self._quo
+        board, finding = self._board_of(judged), self._over_status_quo(judged)
+        value = board.value(judged)
         return Evaluation(
-            value.mean,
-            value.interval(),
-            gain.mean,
-            (-np.inf if self.basis == "in sample" else low, high),
-            self._labels.get(against, against) if self.baseline is None else self.baseline,
-            self.basis,
-            self.scores.estimator,
-            len(sample),
-            support,
-            limits,
-            self._diagnostics(main, against),
-            judge(findings),
-            self._table(against),
-            self.policy,
-            sample,
-            self._terms(against).paired - self._terms(main).paired,
-            self._ranking(),
-            self._parts(main, against),
+            value=value.mean,
+            value_interval=value.interval(),
+            gain=finding.gain,
+            interval=finding.interval,
+            baseline=self._status_quo if self.baseline is None else self.baseline,
+            over_simple_rule=self._over_simple_rule(),
+            basis=self.basis,
+            clusters=self.clusters,
+            estimator=self.scores.estimator,
+            rows=len(board.scores.sample),
+            support=board.overlap(judged),
+            limits=self._limits(judged),
+            diagnostics=self._diagnostics(),
+            _verdict=judge(finding),
+            _judged=self._constants.get(judged, self.policy),
+            _held_rows=len(self.held.rows) if self._held_board is not self._board else None,
+            _table=self._table(finding),
+            _policy=self.policy,
+            _gains=board.contrast(judged, quo),
+            _rule_gains=self._held_board.contrast(self._rule, quo),
+            _ranking=self._ranking(),
+            _parts=board.parts(judged, quo),
         )
 
     @cached_property
-    def status_quo(self) -> Any:
-        """The policy's own baseline if the logs have it, or else the cheapest action."""
+    def _judged(self) -> Any:
+        """The row that the verdict is about: the rule, or an action for everyone that serves as well.
+
+        Under no effect the rule and the best action each pass at most 2.5% of the time, so whichever
+        the data pick, a false "deploy" stays under 5%.
+        """
+        if not self.is_decision:
+            return self._rule
+        chosen = self._rule if self.sole_action is None else _row_name(self.sole_action)
+        if chosen != self._rule and self._is_deployable(chosen):
+            return chosen
+        best = self._best_covered([name for name in self._simple if name in self._constants])
+        if best is None or not self._is_deployable(best):
+            return chosen
+        targeting_pays = self._finding(self._rule, best).advice == "deploy"
+        keeps_rule = chosen == self._rule and targeting_pays and self._is_deployable(chosen)
+        return chosen if keeps_rule else best
+
+    def _is_deployable(self, name: Any) -> bool:
+        return self._over_status_quo(name).advice == "deploy"
+
+    def _over_status_quo(self, name: Any) -> Finding:
+        """An action for everyone was picked by these rows, so its interval allows for all the others."""
+        alternatives = len(self.scores.logs.actions) - (self._quo in self._constants)
+        return self._finding(name, self._quo, alternatives if name in self._constants else 1)
+
+    def _over_simple_rule(self) -> OverSimpleRule:
+        best = self._best_covered(self._simple)
+        best = "random" if best is None else best
+        finding = self._finding(self._rule, best)
+        # Picking the best rival counts against the rule, so only a rejection must allow for it.
+        rivals = len(self.scores.logs.actions)
+        high = self._held_board.gain(self._rule, best).interval(rivals)[1]
+        finding = replace(finding, interval=(finding.interval[0], high))
+        return judge_targeting(finding, simple_rule=self._constants.get(best, best))
+
+    def _finding(self, name: Any, against: Any, comparisons: int = 1) -> Finding:
+        board = self._board_of(name)
+        return Finding(
+            subject=self._words(name),
+            against=self._words(against),
+            gain=board.gain(name, against).mean,
+            interval=self._interval(name, against, comparisons),
+            broken=broken_limits(self._limits(name)),
+            doubts=[IN_SAMPLE] * self._is_in_sample(name) + board.doubts(name, against),
+            spread=board.spread(name, against),
+        )
+
+    def _interval(self, name: Any, against: Any, comparisons: int = 1) -> tuple[float, float]:
+        low, high = self._board_of(name).gain(name, against).interval(comparisons)
+        return (-np.inf if self._is_in_sample(name) else low), high
+
+    def _is_in_sample(self, name: Any) -> bool:
+        return self.basis == "in sample" and name in self.held.choices
+
+    @property
+    def _rule(self) -> str:
+        return next(iter(self.held.choices))
+
+    @cached_property
+    def _own_baseline(self) -> Any:
+        """The policy's baseline, if it has one that the logs have too."""
         logs = self.scores.logs
-        own = self.policy.baseline if isinstance(self.policy, Policy) else None
-        known = own is not None and (logs.continuous or own in logs.actions)
-        return own if known else self.scores.loss.baseline(None)
+        baseline = self.policy.baseline if isinstance(self.policy, Policy) else None
+        return baseline if logs.continuous or baseline in logs.actions else None
 
     @cached_property
-    def constraints(self) -> tuple[Constraint, ...]:
-        """The policy's limits, with counts and totals in proportion to these rows."""
-        policy, rows = self.policy, len(self.held.rows)
-        own = policy.constraints if isinstance(policy, Policy) else ()
-        return tuple(each.scaled(rows / (policy._units or rows)) for each in own)
+    def _status_quo(self) -> Any:
+        """The action that is the status quo: as given, or the policy's own, or else the cheapest."""
+        if np.isscalar(self.baseline) and not self._is_logged(self.baseline):
+            return self.baseline
+        return self.scores.loss.baseline(None) if self._own_baseline is None else self._own_baseline
 
     @cached_property
-    def scope(self) -> Scope:
-        """The rows as those limits see them."""
-        sample = self.scores.sample
-        own = self.policy._scope(sample.units, sample.trial.weight / sample.trial.weight.mean())
-        return replace(own, actions=self.scores.logs.actions)
+    def _quo(self) -> Any:
+        """The row that gains are measured against."""
+        if self._is_logged(self.baseline):
+            return LOGGED
+        if self.baseline is None or np.isscalar(self.baseline):
+            return _row_name(self._status_quo)
+        return "baseline"
+
+    def _is_logged(self, given: Any) -> bool:
+        return isinstance(given, str) and given == LOGGED and LOGGED not in self.scores.logs.actions
 
     @cached_property
-    def _labels(self) -> dict[Any, Any]:
+    def _constants(self) -> dict[Any, Any]:
         """The constant rules that are scored, from their rows' names to their actions."""
         logs = self.scores.logs
         ranked = [logs.actions[index] for index in np.argsort(self.scores.constants, kind="stable")]
@@ -117,146 +185,87 @@ class Comparison:
             ranked = ranked[:1]
         else:  # an arm with a few lucky rows is no rival
             sizes = dict(zip(logs.actions, logs.sample.trial.counts, strict=True))
-            ranked.sort(key=lambda action: bool(sizes[action] < LEAST_EFFECTIVE))
-        named = [
-            each
-            for each in (self.status_quo, self.baseline)
-            if np.isscalar(each) and not self._is_logged(each)
-        ]
-        shown = ranked[: SHOWN_CONSTANTS if len(logs.sample) < _MANY_ROWS else 2]
-        return {f"always {a}" if a in _NAMES else a: a for a in [*shown, *named]}
-
-    @cached_property
-    def _choices(self) -> dict[Any, Choice]:
-        logs, found = self.scores.logs, dict[Any, Choice](self.held.choices)
-        found["random"] = Choice(len(logs.actions), probabilities=self._shares[:, None])
-        given = self._labels | (
-            {}
-            if self.baseline is None or np.isscalar(self.baseline)
-            else {"baseline": self.baseline}
-        )
-        return found | {
-            k: read_choice(v, logs.sample.units, logs.actions, logs.continuous)
-            for k, v in given.items()
-        }
-
-    @property
-    def _shares(self) -> np.ndarray:
-        return next(iter(self.held.choices.values())).shares(self.scores.sample.trial.weight)
-
-    @cached_property
-    def _weighed(self) -> dict[Any, Weighed]:
-        return dict(
-            zip(self._choices, self.scores.weigh(list(self._choices.values())), strict=True)
-        )
-
-    @cached_property
-    def _terms(self) -> Callable[[Any], Terms]:
-        """A rule's terms by its name. Few are kept, since for large logs they are large."""
-        scores, weighed = self.scores, self._weighed
-
-        @lru_cache(maxsize=2 if len(scores.sample) > _MANY_ROWS else None)
-        def terms(name: Any) -> Terms:
-            return (
-                Terms(scores.seen, scores.seen)
-                if name == LOGGED
-                else terms_of(scores, weighed[name])
-            )
-
-        return terms
+            ranked.sort(key=lambda action: bool(sizes[action] < LEAST_ROWS))
+        shown = ranked[: SHOWN_CONSTANTS if len(logs.sample) < MANY_ROWS else 2]
+        named = [action for action in (self._status_quo, self.sole_action) if action is not None]
+        return {_row_name(action): action for action in [*shown, *named]}
 
     @cached_property
     def _simple(self) -> list[Any]:
         """The simple rules that keep the limits, best first."""
         # Without limits, a mix of constant rules never beats the best of them.
-        allowed = [*self._labels, "random"] if self.constraints else list(self._labels)
-        allowed = [name for name in allowed if self._limits(self._choices[name])["kept"].all()]
-        return sorted(allowed, key=lambda name: -self._gain(name, LOGGED).mean)
+        names = [*self._constants, "random"] if self._constraints else list(self._constants)
+        allowed = [name for name in names if not broken_limits(self._limits(name))]
+        return sorted(allowed, key=lambda name: -self._board.gain(name, self._quo).mean)
 
     def _best_covered(self, names: list[Any]) -> Any:
-        return next(
-            (name for name in names if self._overlap(name).sufficient), names[0] if names else None
-        )
+        covered = (name for name in names if self._board.overlap(name).sufficient)
+        return next(covered, names[0] if names else None)
+
+    def _board_of(self, name: Any) -> Scoreboard:
+        return self._held_board if name in self.held.choices else self._board
 
     @cached_property
-    def _quo(self) -> Any:
-        """The row that a constant rule must beat."""
-        given = self.status_quo if self.baseline is None else self.baseline
-        if not np.isscalar(given):
-            return "baseline"
-        return (
-            LOGGED
-            if self._is_logged(given)
-            else next(k for k, v in self._labels.items() if v == given)
-        )
+    def _board(self) -> Scoreboard:
+        """The rules on all the logs."""
+        logs = self.scores.logs
+        learned = self.held.choices if len(self.held.rows) == len(logs.sample) else {}
+        return Scoreboard(self.scores, learned | self._unlearned(logs))
 
     @cached_property
-    def _against(self) -> Any:
-        if self.baseline is not None:
-            return self._quo
-        main = next(iter(self._choices.values()))
-        same = [
-            n
-            for n in self._simple[:1]
-            if not (self._is_learned or self._differs(main, self._choices[n]).any())
-        ]
-        best = self._best_covered(self._simple[len(same) :])
-        return self._quo if best is None else best
+    def _held_board(self) -> Scoreboard:
+        """The rules on the held-out rows."""
+        if len(self.held.rows) == len(self.scores.sample):
+            return self._board
+        scores = Scores(self._held_logs, self.scores.loss.loss, self.scores.estimator)
+        choices = self.held.choices | self._unlearned(self._held_logs)
+        return Scoreboard(scores, choices, wider=self._board)
+
+    @cached_property
+    def _held_logs(self) -> Logs:
+        logs = self.scores.logs
+        return logs if len(self.held.rows) == len(logs.sample) else logs.subset(self.held.rows)
+
+    def _unlearned(self, logs: Logs) -> dict[Any, Choice]:
+        """Return the choices of the rules that no row's outcome helped to make."""
+        given = self._constants | ({"baseline": self.baseline} if self._quo == "baseline" else {})
+        choices = {
+            name: read_choice(rule, logs.sample.units, logs.actions, logs.continuous)
+            for name, rule in given.items()
+        }
+        return choices | {"random": Choice(len(logs.actions), probabilities=self._shares[:, None])}
 
     @property
-    def _is_learned(self) -> bool:
-        """A learned rule that turns out constant is still compared with that constant."""
-        return self.basis != "held out"
+    def _shares(self) -> np.ndarray:
+        return self.held.choices[self._rule].shares(self._held_logs.sample.trial.weight)
 
-    def _is_logged(self, given: Any) -> bool:
-        return isinstance(given, str) and given == LOGGED and LOGGED not in self.scores.logs.actions
+    @cached_property
+    def _constraints(self) -> tuple[Constraint, ...]:
+        return scaled_constraints(self.policy, len(self.held.rows))
 
-    def _value(self, name: Any) -> Estimate:
-        return self.scores.sample.estimate(-self._terms(name).alone)
+    @cached_property
+    def _scope(self) -> Scope:
+        """The held-out rows as the limits see them."""
+        sample = self._held_logs.sample
+        scope = self.policy._scope(sample.units, sample.trial.weight / sample.trial.weight.mean())
+        return replace(scope, actions=self.scores.logs.actions)
 
-    def _gain(self, name: Any, against: Any) -> Estimate:
-        one, other = self._terms(name), self._terms(against)
-        estimate = self.scores.sample.estimate(other.paired - one.paired)
-        return estimate._replace(error=estimate.error + abs(other.bias - one.bias) / 1.96)
+    def _limits(self, name: Any) -> pd.DataFrame:
+        if not self._constraints:
+            return limit_table((), [])
+        return check_limits(self._constraints, self._held_board.choices[name], self._scope)
 
-    def _constant(self, main: Any) -> tuple[Any, Estimate, Estimate] | None:
-        best = self._best_covered([name for name in self._simple if name in self._labels])
-        if best is None or best == self._quo or self._doubts(best, self._quo):
-            return None
-        return self._labels[best], self._gain(best, self._quo), self._gain(main, best)
-
-    def _doubts(self, name: Any, against: Any) -> list[str]:
-        doubts = {
-            _IN_SAMPLE: self.basis == "in sample",
-            "the propensities do not match the logs.": any(
-                n.code == "propensity_mismatch" for n in self.scores.logs.diagnostics
-            ),
-            "the direct estimate rests on its model alone.": self.scores.estimator == "direct",
-            "the logs are too thin where the rule acts.": not self._overlap(name).sufficient,
-            "the logs are too thin to judge the baseline.": against != LOGGED
-            and not self._overlap(against).sufficient,
-        }
-        if (
-            against != LOGGED
-        ):  # a gain comes only from the rows on which the two differ, and that followed one
-            apart = (
-                np.abs(self._weighed[name].ratio - self._weighed[against].ratio)
-                * self.scores.sample.trial.weight
-            )
-            few = bool(
-                apart.any() or self._differs(self._choices[name], self._choices[against]).any()
-            )
-            doubts["too few logged rows tell the two apart."] = (
-                few and apart.sum() ** 2 <= LEAST_EFFECTIVE * (apart @ apart)
-            )
-        return [text for text, holds in doubts.items() if holds]
-
-    def _diagnostics(self, main: Any, against: Any) -> tuple[Diagnostic, ...]:
-        found = [*self.notes, *self.held.diagnostics, *self.scores.logs.diagnostics]
-        for name, lead in ((main, ""), (against, f"For {self._words(against)}: ")):
-            if name != LOGGED and not self._overlap(name).sufficient:
-                found.append(Diagnostic("unsupported", lead + self._overlap(name).headline))
-        if tamed := self._terms(main).tamed:
+    def _diagnostics(self) -> tuple[Diagnostic, ...]:
+        board = self._board_of(self._judged)
+        found = [*self.notes, *self.held.diagnostics, *board.scores.logs.diagnostics]
+        if self.baseline is None:
+            found += self.scores.loss.baseline_diagnostics(self._own_baseline)
+        for name, lead in ((self._judged, ""), (self._quo, f"For {self._words(self._quo)}: ")):
+            if name != LOGGED and not board.overlap(name).sufficient:
+                found.append(Diagnostic("unsupported", lead + board.overlap(name).headline))
+        if self.scores.estimator in ("switch", "shrinkage") and (
+            tamed := board.terms(self._judged).tamed
+        ):
             message = (
                 f"The estimator cut the weights of {count(tamed, 'row')}, and the "
                 "interval is widened for that."
@@ -264,89 +273,44 @@ class Comparison:
             found.append(Diagnostic("clipped", message))
         return tuple(dict.fromkeys(found))
 
-    def _table(self, against: Any) -> pd.DataFrame:
-        rows = {}
-        for name in (*self._choices, LOGGED):
-            gain = self._gain(name, against)
-            low, high = gain.interval()
-            low = -np.inf if self.basis == "in sample" and name in self.held.choices else low
-            rows[name] = (0.0 + self._value(name).mean, gain.mean, low, high)
-        table = pd.DataFrame(
-            list(rows.values()),
-            pd.Index(list(rows), name="rule", dtype=object),
-            ["value", "gain", "gain_low", "gain_high"],
-        )
-        if self.claims is not None and against in self.claims.index:
-            table["claimed"] = self.claims.loc[against] - self.claims.reindex(table.index)
+    def _table(self, finding: Finding) -> pd.DataFrame:
+        names = list(dict.fromkeys([*self.held.choices, "random", *self._board.choices, LOGGED]))
+        rows = []
+        for name in names:
+            board = self._board_of(name)
+            ends = finding.interval if name == self._judged else self._interval(name, self._quo)
+            rows.append((board.mean_value(name), board.gain(name, self._quo).mean, *ends))
+        index = pd.Index(names, name="rule", dtype=object)
+        table = pd.DataFrame(rows, index, ["value", "gain", "gain_low", "gain_high"])
+        if self.claims is not None and self._quo in self.claims.index:
+            table["claimed"] = self.claims.loc[self._quo] - self.claims.reindex(table.index)
         return table
 
-    def _overlap(self, name: Any) -> Overlap:
-        if name not in self._overlaps:
-            self._overlaps[name] = overlap_of(
-                self.scores.logs, self._choices[name], self._weighed[name].ratio
-            )
-        return self._overlaps[name]
-
-    @cached_property
-    def _overlaps(self) -> dict[Any, Overlap]:
-        return {}
-
-    def _limits(self, choice: Choice) -> pd.DataFrame:
-        """Measure the limits, allowing for the sampling error of these rows and the rule's own."""
-        if not self.constraints:
-            return readings((), np.empty(0), None)
-        table = np.broadcast_to(choice.table(), (choice.actions, len(self.scope.units)))
-        found = readings(self.constraints, table, self.scope, strict=False)
-        for index, constraint in enumerate(self.constraints):
-            if found["kept"].iloc[index] is np.False_ and (limits := constraint.limits(self.scope)):
-                uses = [(table * each.table(self.scope)).sum(axis=0) for each in limits]
-                pairs = zip(uses, limits, strict=True)
-                found.iloc[index, 2] = all(
-                    u.sum() <= each.bound + 3.5 * u.std() * len(u) ** 0.5 for u, each in pairs
-                )
-        return found
-
-    def _differs(self, one: Choice, other: Choice) -> np.ndarray:
-        if (one.position is None and other.position is None) or self.scores.logs.continuous:
-            return np.abs(one.table() - other.table()).sum(axis=0) / 2
-        return 1 - one.chance_of(other)
-
-    def _spread(self, main: Any, against: Any) -> float:
-        """Return the spread of a participant's part in a trial that follows each rule half of the time."""
-        differs = (
-            1.0
-            if against == LOGGED
-            else np.mean(self._differs(self._choices[main], self._choices[against]))
-        )
-        return float(2 * np.sqrt(differs) * self.scores.residual.std())
-
-    def _parts(self, main: Any, against: Any) -> GainParts | None:
-        logs = self.scores.logs
-        if logs.continuous or against == LOGGED or self.scores.estimator not in ("dr", "ipw"):
-            return None
-        one, other, inverse = self._weighed[main], self._weighed[against], logs.propensities.inverse
-        return GainParts(
-            logs.sample,
-            other.modelled - one.modelled,
-            (other.ratio - one.ratio) / inverse * one.residual,
-            inverse,
-        )
-
     def _ranking(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return each held-out row's predicted gain from being treated, and its scored one."""
         if self.held.priority is None:
             return None
-        logs = self.scores.logs
-        quo = read_choice(self.status_quo, logs.sample.units, logs.actions, logs.continuous)
-        base, treated = (
-            terms_of(self.scores, own)
-            for own in self.scores.weigh([quo, Choice(quo.actions, self.held.targeted)])
-        )
-        return self.held.priority, base.paired - treated.paired
+        scores, logs = self._held_board.scores, self._held_logs
+        untreated = self._status_quo if self._own_baseline is None else self._own_baseline
+        choices = [
+            read_choice(untreated, logs.sample.units, logs.actions, logs.continuous),
+            Choice(len(logs.actions), self.held.targeted),
+        ]
+        base, treated = (terms_of(scores, weighed).paired for weighed in scores.weigh(choices))
+        return self.held.priority, base - treated
 
     def _words(self, name: Any) -> str:
-        if name in self._labels:
-            label = self._labels[name]
+        if name in self._constants:
+            label = self._constants[name]
             return f"{f'{label:.3g}' if self.scores.logs.continuous else repr(label)} for everyone"
-        return {"random": "the same shares at random", LOGGED: "the logged actions"}.get(
-            name, "the baseline"
-        )
+        others = {
+            "random": "the same shares at random",
+            LOGGED: "the logged actions",
+            "baseline": "the baseline",
+        }
+        return others.get(name, "the rule")
+
+
+def _row_name(action: Any) -> Any:
+    """Name an action's row in the table, apart from the rows that have names of their own."""
+    return f"always {action}" if action in _NAMES else action

@@ -1,6 +1,6 @@
 """How far hidden confounding could move a gain that was estimated from logs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,24 +10,23 @@ import pandas as pd
 from bayesdecide.core.display import Shown
 from bayesdecide.core.text import number
 from bayesdecide.criteria.confounding import tilted
-from bayesdecide.offpolicy.sample import Sample
+from bayesdecide.offpolicy.contrasts import Contrast
 
 _FARTHEST = 1000.0
 
 
 class GainParts(NamedTuple):
-    """Each row's gain is `modelled` plus `pull` times its inverse propensity."""
+    """Each row's gain is its term in `fixed`, plus `pull` times its inverse propensity."""
 
-    sample: Sample
-    modelled: np.ndarray
+    fixed: Contrast
     pull: np.ndarray
     inverse: np.ndarray
 
     def extreme(self, gamma: float, sign: int) -> tuple[float, float]:
         """Return the greatest gain, or with a negative sign the least, and the far end of its interval."""
-        trial = self.sample.trial
+        trial = self.fixed.sample.trial
         weights = tilted(sign * self.pull, trial.arm, trial.weight, self.inverse, gamma)
-        estimate = self.sample.estimate(self.modelled + weights * self.pull)
+        estimate = replace(self.fixed, terms=self.fixed.terms + weights * self.pull).estimate()
         return estimate.mean, estimate.interval()[sign > 0]
 
 

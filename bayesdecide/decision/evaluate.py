@@ -1,7 +1,7 @@
 """From a policy and logs to a held-out estimate and a verdict."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,20 @@ from bayesdecide.decision.empirical import EmpiricalDecision
 from bayesdecide.decision.network_evaluation import evaluate_on_network
 from bayesdecide.decision.networked import NetworkDecision
 from bayesdecide.decision.result import Decision
-from bayesdecide.decision.validation import HeldOut, decided_for, on_successive_folds
+from bayesdecide.decision.validation import (
+    HeldOut,
+    clusters_spoken_for,
+    decided_for,
+    lists_its_units,
+    on_successive_folds,
+    sole_action,
+)
 from bayesdecide.losses.base import as_loss
 from bayesdecide.networks.logs import NetworkLogs
 from bayesdecide.offpolicy.estimators import terms_of
 from bayesdecide.offpolicy.logs import Logs, checked_estimator
 from bayesdecide.offpolicy.scores import Scores
 from bayesdecide.offpolicy.targeting import Targeting, targeting_of
-from bayesdecide.solvers.policy import ListedPolicy
 
 _LEAST_FRESH = 50
 
@@ -35,10 +41,14 @@ def evaluate(
     loss: Any = None,
     *,
     baseline: Any = None,
+    clusters: Literal["known", "new"] | None = None,
     estimator: str | None = None,
     progress: bool = True,
 ) -> Any:
     """Estimate what a policy would have earned on rows that did not choose it, and give a verdict.
+
+    The verdict is against the status quo. Whether targeting beats the best simple rule is a second
+    result, ``over_simple_rule``.
 
     Parameters
     ----------
@@ -52,8 +62,12 @@ def evaluate(
     loss : Loss or callable, optional
         For a decision, by default its own.
     baseline : optional
-        An action, any other policy, or "logged" for the actions that were taken. By default the best
-        simple rule: one action for everyone, or under limits the policy's shares at random.
+        An action, any other policy, or "logged" for the actions that were taken. By default the
+        decision's or the policy's own baseline, or else the cheapest action.
+    clusters : {"known", "new"}, optional
+        Whom the check speaks for: new units in the clusters that the rule was learned from, or new
+        clusters. By default "known" for a decision whose units are all in those clusters, unless whole
+        clusters were assigned, and otherwise "new".
     estimator : str, optional
         By default that of the logs.
     progress : bool
@@ -63,8 +77,19 @@ def evaluate(
     -------
     Evaluation
         Or a `NetworkEvaluation` on a network.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> trial = bd.datasets.supported_work()
+    >>> logs = bd.Logs(trial, outcome="earnings", action="arm", features=["age", "school"])
+    >>> result = bd.evaluate("training", logs, bd.losses.NetBenefit(1, cost={"training": 1500}))
+    >>> result.baseline, result.verdict
+    ('none', 'experiment')
     """
     if isinstance(policy, NetworkDecision) or isinstance(logs, NetworkLogs):
+        if clusters is not None:
+            raise InputError("On a network, the design says which units are held out together.")
         return evaluate_on_network(policy, logs, loss, baseline, estimator)
     decision = policy if isinstance(policy, Decision | EmpiricalDecision) else None
     if decision is not None:
@@ -76,40 +101,62 @@ def evaluate(
             "evaluate takes a policy, bayesdecide.Logs and a loss; or a decision alone."
         )
     loss, estimator = as_loss(loss), checked_estimator(estimator or logs.estimator)
-    seen, everyone = seen_by(policy, logs, loss), np.arange(len(logs.sample))
-    fresh, notes = np.flatnonzero(~seen), []
-    enough = len(fresh) >= min(_LEAST_FRESH, len(seen)) and (
-        decision is None or len(fresh) >= len(seen) / 3
-    )
+    spoken_for = clusters_spoken_for(decision, logs, clusters)
+    seen = seen_by(policy, logs, loss, whole_clusters=spoken_for == "new")
+    fresh = np.count_nonzero(~seen)
+    enough = fresh >= min(_LEAST_FRESH, len(seen)) and (decision is None or fresh >= len(seen) / 3)
+    action, notes = None, []
     if decision is not None and not enough:
-        basis, held = "successive folds", on_successive_folds(decision, logs, progress)
-    else:
-        basis, rows = ("held out", fresh) if enough else ("in sample", everyone)
-        units = logs.sample.units if len(rows) == len(seen) else logs.sample.units.iloc[rows]
-        others = (
-            decided_for(decision, logs, rows, decision.evidence)
-            if isinstance(decision, Decision)
-            else None
-        )
-        if others and (isinstance(policy, ListedPolicy) or getattr(policy, "rules", None) == ()):
-            held = others  # it lists other units, so it is made again for these
+        action = sole_action(decision, logs)
+        if action is not None and not (logs.sample.trial.described or spoken_for):
+            basis = "all rows"
+            name = "bayes" if isinstance(decision, Decision) else "rule"
+            choice = read_choice(action, logs.sample.units, logs.actions)
+            held = HeldOut(np.arange(len(seen)), {name: choice})
         else:
-            own = read_choice(policy, units, logs.actions, logs.continuous)
-            held = (
-                replace(others, choices=others.choices | {"bayes": own})
-                if others
-                else HeldOut(rows, {"rule": own})
+            basis = "successive folds"
+            held = on_successive_folds(
+                decision, logs, split_clusters=spoken_for == "known", progress=progress
             )
+    else:
+        basis = "held out" if enough else "in sample"
+        rows = np.flatnonzero(~seen) if enough else np.arange(len(seen))
+        held = _on_rows(policy, decision, logs, rows)
         if seen.any():
-            message = f"{count(int(seen.sum()), 'row')} helped to choose the rule, and " + (
-                "are left out." if enough else "too few others are left."
-            )
+            ending = "are left out." if enough else "too few others are left."
+            message = f"{count(int(seen.sum()), 'row')} helped to choose the rule, and {ending}"
             notes.append(Diagnostic("rows_left_out" if enough else "in_sample", message))
-    scores = Scores(
-        logs if len(held.rows) == len(seen) else logs.subset(held.rows), loss, estimator
+    if decision is not None and baseline is None:
+        notes += [note for note in decision.diagnostics if note.code == "guessed_baseline"]
+    comparison = Comparison(
+        scores=Scores(logs, loss, estimator),
+        held=held,
+        policy=policy,
+        baseline=baseline,
+        basis=basis,
+        notes=tuple(notes),
+        is_decision=decision is not None,
+        sole_action=action,
+        claims=None if decision is None or loss is not decision.loss else decision.regret["risk"],
+        clusters=spoken_for,
     )
-    claims = None if decision is None or loss is not decision.loss else decision.regret["risk"]
-    return Comparison(scores, held, policy, baseline, basis, claims, tuple(notes)).evaluation()
+    return comparison.evaluation()
+
+
+def _on_rows(
+    policy: Any, decision: Decision | EmpiricalDecision | None, logs: Logs, rows: np.ndarray
+) -> HeldOut:
+    """Return a fixed policy's choices for some rows, and for a Bayes decision its rivals' too."""
+    rivals = None
+    if isinstance(decision, Decision):
+        rivals = decided_for(decision, logs, rows, decision.evidence)
+        if lists_its_units(policy):  # so it is made again for these
+            return rivals
+    units = logs.sample.units if len(rows) == len(logs.sample) else logs.sample.units.iloc[rows]
+    choice = read_choice(policy, units, logs.actions, logs.continuous)
+    if rivals is None:
+        return HeldOut(rows, {"rule": choice})
+    return replace(rivals, choices=rivals.choices | {"bayes": choice})
 
 
 def targeting_curve(
@@ -177,8 +224,8 @@ def logs_of(decision: Decision | EmpiricalDecision, **options: Any) -> Logs:
     )
 
 
-def seen_by(policy: Any, logs: Logs, loss: Any) -> np.ndarray:
-    """Tell which rows helped to choose a policy, or share a cluster with one that did."""
+def seen_by(policy: Any, logs: Logs, loss: Any, *, whole_clusters: bool = True) -> np.ndarray:
+    """Tell which rows helped to choose a policy, or if asked share a cluster with one that did."""
     source = getattr(policy, "_learned_from", None)
     sample = logs.sample
     roles = logs.sample.trial.roles
@@ -187,7 +234,9 @@ def seen_by(policy: Any, logs: Logs, loss: Any) -> np.ndarray:
     seen = source.seen(sample.units, (roles.outcome, roles.action))
     if isinstance(source, Provenance) and source.losses is not None and seen.any():
         seen = seen & _echoes(source, policy.labels, logs, loss)
-    return seen if sample.clusters is None else np.isin(sample.clusters, sample.clusters[seen])
+    if sample.clusters is None or not whole_clusters:
+        return seen
+    return np.isin(sample.clusters, sample.clusters[seen])
 
 
 def _echoes(source: Provenance, labels: tuple[Any, ...], logs: Logs, loss: Any) -> bool:

@@ -16,9 +16,9 @@ from bayesdecide.core.tables import column
 from bayesdecide.core.text import count, number
 from bayesdecide.criteria.standard import Confounding
 from bayesdecide.decision.confounded import ConfoundingBounds, GainParts
-from bayesdecide.decision.verdict import Verdict
+from bayesdecide.decision.verdict import OverSimpleRule, Verdict
+from bayesdecide.offpolicy.contrasts import Contrast
 from bayesdecide.offpolicy.overlap import Overlap
-from bayesdecide.offpolicy.sample import Sample
 from bayesdecide.offpolicy.targeting import Targeting, targeting_of
 from bayesdecide.solvers.policy import ReadablePolicy
 from bayesdecide.solvers.readings import limit_lines
@@ -26,20 +26,27 @@ from bayesdecide.solvers.readings import limit_lines
 _MOST_GROUPS = 200
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Evaluation(Shown):
     """The result of `evaluate`. Amounts are means per unit, in the loss's units.
+
+    The verdict and its figures are about the policy. For a decision they may instead be about one action
+    for everyone: when that is all the decision does, or when it is `recommended` in the rule's place.
 
     Attributes
     ----------
     value : float
-        Minus the policy's mean loss, with its 95% `value_interval`.
+        Minus the mean loss, with its 95% `value_interval`.
     gain : float
-        Its paired gain over the baseline, with its 95% `interval`. If the rows chose the rule, the
+        The paired gain over the baseline, with its 95% `interval`. If the rows chose the rule, the
         gain flatters it and the interval has no lower end.
     baseline
-        The action or the policy that it is compared with.
-    basis : {"held out", "successive folds", "in sample"}
+        The status quo: the action or the policy that it is compared with.
+    over_simple_rule : OverSimpleRule
+        The second question: whether the rule's targeting beats the best simple rule.
+    basis : {"held out", "successive folds", "all rows", "in sample"}
+    clusters : {"known", "new"} or None
+        Whether a learned rule's figures are for new units in its own clusters, or for new clusters.
     estimator : str
     rows : int
     support : Overlap
@@ -53,31 +60,33 @@ class Evaluation(Shown):
     gain: float
     interval: tuple[float, float]
     baseline: Any
+    over_simple_rule: OverSimpleRule
     basis: str
+    clusters: str | None
     estimator: str
     rows: int
     support: Overlap
     limits: pd.DataFrame
     diagnostics: tuple[Diagnostic, ...]
     _verdict: Verdict
+    _judged: Any
+    _held_rows: int | None  # how many scored the rule, if not all
     _table: pd.DataFrame
     _policy: Any
-    _sample: Sample
-    _gains: np.ndarray
+    _gains: Contrast
+    _rule_gains: Contrast
     _ranking: tuple[np.ndarray, np.ndarray] | None
     _parts: GainParts | None
 
     @property
     def verdict(self) -> str:
-        """One of "deploy", "reject" and "experiment"."""
-        return self._verdict.word
+        """One of "deploy", "reject" and "experiment", against the status quo."""
+        return self._verdict.advice
 
     @property
     def recommended(self) -> Any:
         """What to deploy: the policy, or the one action that does as well for everyone; else None."""
-        if self._verdict.word != "deploy":
-            return None
-        return self._verdict.action if self._verdict.is_constant else self._policy
+        return self._judged if self.verdict == "deploy" else None
 
     @property
     def trial_size(self) -> int | None:
@@ -86,24 +95,34 @@ class Evaluation(Shown):
 
     @property
     def headline(self) -> str:
-        """The verdict, with its reason."""
-        return self._verdict.reason
+        """Both answers: the verdict with its reason, and then whether targeting adds to it."""
+        return f"{self._verdict.reason} {self.over_simple_rule.headline}"
 
     @property
     def note(self) -> str:
         """What the figures are estimates of."""
-        rows = f"{count(self.rows, 'row')}, by the {self.estimator!r} estimator"
-        return {
+        rows = f"{count(self._held_rows or self.rows, 'row')}, by the {self.estimator!r} estimator"
+        bases = {
             "held out": f"Estimated on {rows}.",
+            "all rows": f"Estimated on {rows}. With no features, none need be held out.",
             "in sample": f"These are the rows that chose the rule, so its figures are no evidence ({rows}).",
             "successive folds": f"Each fold was scored by a rule from earlier ones: {rows}. "
             "That is the procedure's value with less data than the final rule had.",
-        }[self.basis]
+        }
+        sentences = [bases[self.basis]]
+        if self._held_rows:
+            sentences.append("Rules that were not learned are scored on all the rows.")
+        if self._judged is not self._policy:
+            sentences.append("The verdict's interval allows for the choice among the actions.")
+        if self.clusters:
+            whom = {"known": "new units in the known clusters", "new": "new clusters"}
+            sentences.append(f"The check speaks for {whom[self.clusters]}.")
+        return " ".join(sentences)
 
     @cached_property
     def targeting(self) -> Targeting | None:
-        """The Qini curve of a Bayes decision's predicted gains, on the same rows."""
-        return self._ranking and targeting_of(self._sample, *self._ranking)
+        """The Qini curve of a Bayes decision's predicted gains, on the held-out rows."""
+        return self._ranking and targeting_of(self._rule_gains.sample, *self._ranking)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row per rule: its ``value``, and its ``gain`` over the baseline with a 95% interval.
@@ -128,18 +147,18 @@ class Evaluation(Shown):
 
     def by_group(self, by: Any) -> pd.DataFrame:
         """Return the gain within each value of a column, or within each of a dict of named groups."""
-        units = self._sample.units
+        units = self._gains.sample.units
         if isinstance(by, Mapping):
-            return self._within(
-                {name: members(group, units) for name, group in by.items()}, "group"
-            )
+            groups = {name: members(group, units) for name, group in by.items()}
+            return self._within(self._gains, groups, "group")
         codes, values = pd.factorize(column(units, by, "group"), sort=True, use_na_sentinel=False)
         if len(values) > _MOST_GROUPS:
             raise InputError(
                 f"{by!r} has {len(values):,} values. Pass a dict of groups, such as "
                 f"{{'low': {{{by!r}: slice(0, 9)}}}}."
             )
-        return self._within({value: codes == index for index, value in enumerate(values)}, by)
+        groups = {value: codes == index for index, value in enumerate(values)}
+        return self._within(self._gains, groups, by)
 
     @property
     def has_leaves(self) -> bool:
@@ -153,22 +172,24 @@ class Evaluation(Shown):
                 "Only one fixed, readable rule has leaves to score. Evaluate its policy on new "
                 "rows, or use by_group."
             )
-        leaf = self._policy.leaf(self._sample.units)
-        table = self._within(
-            {name: (leaf == name).to_numpy() for name in leaf.cat.categories}, "leaf"
-        )
+        leaf = self._policy.leaf(self._rule_gains.sample.units)
+        leaves = {name: (leaf == name).to_numpy() for name in leaf.cat.categories}
+        table = self._within(self._rule_gains, leaves, "leaf")
         return self._policy.to_frame().join(table, how="inner")
 
     def __repr__(self) -> str:
         table = self._table.rename_axis(None).to_string(float_format=number, na_rep="–")
-        lines = [self.headline, "", table, self.note, *limit_lines(self.limits)]
+        answers = [self._verdict.reason, self.over_simple_rule.headline]
+        lines = [*answers, "", table, self.note, *limit_lines(self.limits)]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
-    def _within(self, groups: Mapping[Any, np.ndarray], name: Any) -> pd.DataFrame:
-        rows, weight = {}, self._sample.trial.weight
+    def _within(self, gains: Contrast, groups: Mapping[Any, np.ndarray], name: Any) -> pd.DataFrame:
+        rows, weight = {}, gains.sample.trial.weight
         for label, inside in groups.items():
             if inside.any():
-                estimate = self._sample.estimate(self._gains[inside], inside)
+                estimate = gains.estimate(inside)
+                if gains.is_one_sided(inside):
+                    estimate = estimate._replace(df=0)
                 low, high = estimate.interval()
                 low = -np.inf if self.basis == "in sample" else low
                 rows[label] = (

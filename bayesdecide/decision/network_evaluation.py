@@ -1,26 +1,34 @@
 """What a rule would have earned on a network, by the experiment's design."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Scope
-from bayesdecide.core.choices import read_choice
+from bayesdecide.constraints.base import Constraint, Scope
+from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import count, number, percent
-from bayesdecide.decision.networked import NetworkDecision, decide_on_network, keeps
+from bayesdecide.decision.limit_checks import broken_limits, check_limits, scaled_constraints
+from bayesdecide.decision.networked import NetworkDecision, decide_on_network
+from bayesdecide.decision.verdict import IN_SAMPLE, Finding, OverSimpleRule, judge, judge_targeting
 from bayesdecide.losses.base import AppliedLoss, as_loss
 from bayesdecide.networks.logs import NetworkLogs
 from bayesdecide.networks.posterior import NetworkPosterior
-from bayesdecide.networks.scores import score_table
+from bayesdecide.networks.scores import scores_and_residuals
+from bayesdecide.offpolicy.events import Events, power_sums
+from bayesdecide.offpolicy.propensities import LEAST_ROWS
+from bayesdecide.offpolicy.sample import Estimate
 from bayesdecide.solvers.driver import Effort
+from bayesdecide.solvers.policy import Policy
 
 _LEAST_FRESH = 50
-_RARE, _MOST_THIN, _LEAST_EFFECTIVE = 0.005, 0.05, 30
+_RARE = 0.005
+_MOST_THIN = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +42,9 @@ class NetworkEvaluation(Shown):
     interval : tuple of float
         The gain's 95% interval, allowing for dependence. In sample it has no lower end.
     baseline : label
+        The status quo.
+    over_simple_rule : OverSimpleRule
+        Whether the rule beats the best action for everyone that keeps the limits.
     basis : {"held out", "half held out", "in sample"}
     verdict : {"deploy", "reject", "experiment"}
     """
@@ -42,9 +53,11 @@ class NetworkEvaluation(Shown):
     gain: float
     interval: tuple[float, float]
     baseline: Any
+    over_simple_rule: OverSimpleRule
     basis: str
     verdict: str
     diagnostics: tuple[Diagnostic, ...]
+    _reason: str
     _table: pd.DataFrame
 
     def to_frame(self) -> pd.DataFrame:
@@ -57,17 +70,8 @@ class NetworkEvaluation(Shown):
 
     @property
     def headline(self) -> str:
-        """The finding in a sentence or two."""
-        low, high = self.interval
-        ends = (
-            f"95% interval {number(low)} to {number(high)}"
-            if np.isfinite(low)
-            else "with no lower end to its interval"
-        )
-        return (
-            f"Verdict: {self.verdict}. The gain over {self.baseline!r} is {number(self.gain)} per "
-            f"unit ({self.basis}, {ends})."
-        )
+        """Both answers: the verdict with its reason, and then whether targeting adds to it."""
+        return f"{self._reason} {self.over_simple_rule.headline}"
 
     def __repr__(self) -> str:
         table = (
@@ -75,7 +79,8 @@ class NetworkEvaluation(Shown):
             .rename_axis(None)
             .to_string(float_format=number)
         )
-        return "\n".join([self.headline, "", table, *(f"! {note}" for note in self.diagnostics)])
+        lines = [self._reason, self.over_simple_rule.headline, "", table, f"Basis: {self.basis}."]
+        return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
 
 class _Held(NamedTuple):
@@ -99,86 +104,123 @@ def evaluate_on_network(
             "design, and a loss. In the place of estimator=, the logs take adjustment=."
         )
     held, size = _held_out(policy, decision, logs), len(logs.units)
-    limits = getattr(policy, "constraints", ())
-    scope = Scope(logs.units, logs.actions, logs.population, 0)
-    limits = tuple(each.scaled(size / (policy._units or size)) for each in limits)
-    rules = {"rule": held.treated} | {
-        action: np.full(size, own) for own, action in enumerate(logs.actions)
-    }
+    applied = AppliedLoss(as_loss(loss), logs.actions, logs.units)
+    rules = {"rule": held.treated}
+    rules |= {action: np.full(size, treated) for treated, action in enumerate(logs.actions)}
     if baseline is None:
-        rivals = [
-            a
-            for a in logs.actions
-            if keeps(limits, rules[a], scope) and not np.array_equal(rules[a], held.treated)
-        ] or [logs.actions[0]]
-    elif np.isscalar(baseline) and baseline in logs.actions:
-        rivals = [baseline]
+        # Between equal costs, the status quo is the action that does not spill over.
+        cheapest = min(logs.actions, key=applied.mean_cost)
+        baseline = policy.baseline if isinstance(policy, Policy) else cheapest
+    if np.isscalar(baseline) and baseline in logs.actions:
+        quo = baseline
     else:
-        rules["baseline"], rivals = _assignment(baseline, logs), ["baseline"]
-    weight = logs.weight * held.fresh
-    table = score_table(logs, AppliedLoss(as_loss(loss), logs.actions, logs.units))
-    values = {name: -table[own, logs.graph.cells(own)] for name, own in rules.items()}
-    against = max(rivals, key=lambda name: values[name] @ weight)
-    rows = np.array(list(values.values()))
-    found = logs.dependence.estimates(np.vstack([rows, rows - values[against]]), weight)
-    frame = pd.DataFrame(
-        [
-            (
-                value.mean,
-                *value.interval(),
-                gain.mean,
-                *gain.interval(len(rivals)),
-                *_overlap(logs, own, weight),
-            )
-            for own, value, gain in zip(rules.values(), found, found[len(rules) :], strict=False)
-        ],
-        pd.Index(list(rules), name="rule", dtype=object),
-        [
-            "value",
-            "value_low",
-            "value_high",
-            "gain",
-            "gain_low",
-            "gain_high",
-            "matches",
-            "effective",
-            "thin",
-        ],
-    )
-    if held.basis == "in sample":
-        frame.loc["rule", ["value_low", "gain_low"]] = -np.inf
-    notes = [
-        Diagnostic(
-            "unsupported",
-            f"The design rarely gives what {name!r} needs: for {percent(row['thin'])} of units "
-            f"the chance is under 0.5%, and {count(int(row['matches']), 'unit')} matched. Its "
-            "interval cannot be trusted; try a coarser exposure, or max_degree.",
-        )
-        for name, row in frame.to_dict("index").items()
-        if name in ("rule", against)
-        and (row["thin"] > _MOST_THIN or row["effective"] < _LEAST_EFFECTIVE)
-    ]
-    own = frame.to_dict("index")["rule"]
-    established = own["gain_low"] > 0 and keeps(limits, held.treated, scope)
-    verdict = (
-        "experiment"
-        if notes
-        else "deploy"
-        if established
-        else "reject"
-        if own["gain_high"] < 0
-        else "experiment"
-    )
+        quo = "baseline"
+        rules[quo] = _assignment(baseline, logs)
+    constraints = scaled_constraints(policy, size)
+    board = _Board(logs, *scores_and_residuals(logs, applied), rules, held, constraints)
+    table = board.table(quo)
+    simple = [action for action in logs.actions if not board.broken(action)] or [logs.actions[0]]
+    best = max(simple, key=lambda action: table.loc[action, "value"])
+    finding = board.finding(quo)
+    verdict = judge(finding)
     return NetworkEvaluation(
-        own["value"],
-        own["gain"],
-        (own["gain_low"], own["gain_high"]),
-        against,
-        held.basis,
-        verdict,
-        (*logs.diagnostics, *notes),
-        frame,
+        value=float(table.loc["rule", "value"]),
+        gain=finding.gain,
+        interval=finding.interval,
+        baseline=quo,
+        over_simple_rule=judge_targeting(board.finding(best, rivals=len(simple)), simple_rule=best),
+        basis=held.basis,
+        verdict=verdict.advice,
+        diagnostics=(*logs.diagnostics, *board.unsupported(quo)),
+        _reason=verdict.reason,
+        _table=table,
     )
+
+
+@dataclass(frozen=True, eq=False)
+class _Board:
+    """Some named assignments, and the (action, cell) scores by which they are compared."""
+
+    logs: NetworkLogs
+    scores: np.ndarray
+    residuals: np.ndarray
+    rules: dict[Any, np.ndarray]
+    held: _Held
+    constraints: tuple[Constraint, ...]
+
+    def table(self, against: Any) -> pd.DataFrame:
+        rows = []
+        for name, treated in self.rules.items():
+            value, gain = self._estimates(name, against)
+            overlap = _overlap(self.logs, treated, self._weight(name))
+            rows.append((value.mean, *value.interval(), gain.mean, *gain.interval(), *overlap))
+        estimates = [f"{of}{end}" for of in ("value", "gain") for end in ("", "_low", "_high")]
+        index = pd.Index(list(self.rules), name="rule", dtype=object)
+        table = pd.DataFrame(rows, index, [*estimates, "matches", "effective", "thin"])
+        if self.held.basis == "in sample":
+            table.loc["rule", ["value_low", "gain_low"]] = -np.inf
+        return table
+
+    def finding(self, against: Any, rivals: int = 1) -> Finding:
+        """Compare the rule with another, which may be the best of some rivals."""
+        gain = self._estimates("rule", against)[1]
+        in_sample = self.held.basis == "in sample"
+        doubts = {
+            IN_SAMPLE: in_sample,
+            "the design rarely gives the exposures that are compared.": self.unsupported(against),
+        }
+        return Finding(
+            subject="the rule",
+            against="the baseline" if against == "baseline" else f"{against!r} for everyone",
+            gain=gain.mean,
+            interval=(-np.inf if in_sample else gain.interval()[0], gain.interval(rivals)[1]),
+            broken=self.broken("rule"),
+            doubts=[text for text, holds in doubts.items() if holds],
+        )
+
+    def broken(self, name: Any) -> list[str]:
+        scope = Scope(self.logs.units, self.logs.actions, self.logs.population, 0)
+        return broken_limits(check_limits(self.constraints, Choice(2, self.rules[name]), scope))
+
+    def unsupported(self, against: Any) -> list[Diagnostic]:
+        found = []
+        for name in ("rule", against):
+            matches, effective, thin = _overlap(self.logs, self.rules[name], self._weight("rule"))
+            if thin > _MOST_THIN or effective < LEAST_ROWS:
+                message = (
+                    f"The design rarely gives what {name!r} needs: for {percent(thin)} of units "
+                    f"the chance is under 0.5%, and {count(matches, 'unit')} matched. Its "
+                    "interval cannot be trusted; try a coarser exposure, or max_degree."
+                )
+                found.append(Diagnostic("unsupported", message))
+        return found
+
+    def _weight(self, name: Any) -> np.ndarray:
+        """Only the rule was learned from some of the units, so the others are scored on all."""
+        return self.logs.weight * self.held.fresh if name == "rule" else self.logs.weight
+
+    def _estimates(self, name: Any, against: Any) -> list[Estimate]:
+        """Return an assignment's value, and its gain over another."""
+        one, other = (
+            -self.scores[self.rules[each], self.logs.graph.cells(self.rules[each])]
+            for each in (name, against)
+        )
+        weight = self._weight(name)
+        estimates = self.logs.dependence.estimates(np.array([one, one - other]), weight)
+        share = weight / weight.sum()
+        multipliers = (self._ratio(name), self._ratio(name) - self._ratio(against))
+        return [
+            self._events.allow_for(estimate, power_sums(-share * multiplier))
+            for estimate, multiplier in zip(estimates, multipliers, strict=True)
+        ]
+
+    def _ratio(self, name: Any) -> np.ndarray:
+        matched = _matched(self.logs, self.rules[name])
+        return np.divide(1, self.logs.own_chance, out=np.zeros(len(matched)), where=matched)
+
+    @cached_property
+    def _events(self) -> Events:
+        return Events.of(power_sums(self.residuals))
 
 
 def _assignment(policy: Any, logs: NetworkLogs) -> np.ndarray:
@@ -220,17 +262,20 @@ def _held_out(policy: Any, decision: NetworkDecision | None, logs: NetworkLogs) 
     return _Held(decide_on_network(request)._treated, fresh, "half held out")
 
 
+def _matched(logs: NetworkLogs, treated: np.ndarray) -> np.ndarray:
+    """Tell which units have an outcome under the action and exposure that an assignment gives them."""
+    exposure = logs.graph.exposure
+    same_exposure = exposure[logs.graph.cells(treated)] == exposure[logs.cells]
+    return logs.known & (treated == logs.treated) & same_exposure
+
+
 def _overlap(
     logs: NetworkLogs, treated: np.ndarray, weight: np.ndarray
 ) -> tuple[int, float, float]:
-    graph = logs.graph
     chance = logs.chance_of(treated) * logs.taking_part
     share = weight / weight.sum()
-    matched = (treated == logs.treated) & (
-        graph.exposure[graph.cells(treated)] == graph.exposure[logs.cells]
-    )
     return (
-        int(np.count_nonzero(matched * logs.known * weight)),
+        int(np.count_nonzero(_matched(logs, treated) * weight)),
         float(1 / np.sum(share**2 / np.maximum(chance, 1e-12))),
         float(share @ (chance < _RARE)),
     )

@@ -54,9 +54,7 @@ class Recipe:
             logs.actions,
         )
         design = sample.trial.arm, weight, logs.propensities.inverse
-        return HiddenRegret(
-            scores.modelled(ALL), scores.residual, *design, against.table(), criterion.gamma
-        )
+        return HiddenRegret(*scores.adjusted(ALL), *design, against.table(), criterion.gamma)
 
     def on(self, rows: np.ndarray) -> "Recipe":
         """Return the recipe for some of the logged rows alone, with counts and totals in proportion."""

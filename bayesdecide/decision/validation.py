@@ -15,12 +15,15 @@ from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
+from bayesdecide.core.features import level_name
+from bayesdecide.core.text import native
 from bayesdecide.decision.carry_out import carry_out
 from bayesdecide.decision.decide import fitted_weights
 from bayesdecide.decision.empirical import EmpiricalDecision
 from bayesdecide.decision.result import Decision
 from bayesdecide.decision.welfare import maximise_welfare
 from bayesdecide.offpolicy.logs import Logs
+from bayesdecide.solvers.policy import ListedPolicy
 
 # The first third only teaches, since a rule from less would be poor.
 _ENDS = np.linspace(1 / 3, 1, 5)
@@ -41,10 +44,11 @@ class HeldOut:
 
 
 def on_successive_folds(
-    decision: Decision | EmpiricalDecision, logs: Logs, progress: bool
+    decision: Decision | EmpiricalDecision, logs: Logs, *, split_clusters: bool, progress: bool
 ) -> HeldOut:
-    """Rerun a decision as it was specified for each of four folds."""
-    lot, parts = logs.sample.lot, []
+    """Rerun a decision as it was specified for each of four folds, of rows or of whole clusters."""
+    lot = logs.sample.row_lot if split_clusters else logs.sample.lot
+    parts = []
     for start, end in track(
         list(itertools.pairwise(_ENDS)), "Holding out", transient=True, disable=not progress
     ):
@@ -105,6 +109,61 @@ def on_successive_folds(
         targeted,
         tuple(dict.fromkeys(n for p in parts for n in p.diagnostics)),
     )
+
+
+def sole_action(decision: Decision | EmpiricalDecision, logs: Logs) -> Any:
+    """Return the action that a decision gives all its units and all the logged rows, or else None."""
+    if logs.continuous or decision.criterion.randomize or decision.actions.nunique() > 1:
+        return None
+    action = native(decision.actions.iloc[0])
+    units, policy = logs.sample.units, decision.policy
+    if not decision.units.equals(logs.sample.trial.table) and (
+        lists_its_units(policy) or (policy.predict(units) != action).any()
+    ):
+        return None
+    return action
+
+
+def lists_its_units(policy: Any) -> bool:
+    """Tell whether a policy only lists the actions of the units that it was found for."""
+    return isinstance(policy, ListedPolicy) or getattr(policy, "rules", None) == ()
+
+
+def clusters_spoken_for(
+    decision: Decision | EmpiricalDecision | None, logs: Logs, given: str | None
+) -> str | None:
+    """Settle whether the check is for "known" clusters or "new" ones, if there are clusters."""
+    if given not in (None, "known", "new"):
+        raise InputError(f"clusters must be 'known' or 'new', not {given!r}.")
+    sample = logs.sample
+    if sample.clusters is None:
+        if given is not None:
+            raise InputError("clusters= needs a fit or logs that name a cluster=.")
+        return None
+    if not sample.within_clusters:
+        if given == "known":
+            raise InputError(
+                "Whole clusters were assigned, so no rows show what another action does in a known "
+                "cluster. Use clusters='new'."
+            )
+        return "new"
+    if given is not None:
+        return given
+    if decision is None:
+        return "new"
+    trial = (
+        decision._recipe.logs.sample.trial
+        if isinstance(decision, EmpiricalDecision)
+        else decision.evidence.trial
+    )
+    if trial is None or any(logs.cluster not in table for table in (trial.table, decision.units)):
+        return "new"
+    fitted, decided = (
+        {level_name(value) for value in table[logs.cluster].unique()}
+        for table in (trial.table, decision.units)
+    )
+    # What holds for new clusters is the safer claim, so one stranger among the units settles it.
+    return "known" if decided <= fitted else "new"
 
 
 def decided_for(decision: Decision, logs: Logs, rows: np.ndarray, evidence: Any) -> HeldOut:

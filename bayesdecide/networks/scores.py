@@ -12,6 +12,11 @@ _MOST_TRAINED, _LEAST_TRAINED = 5000, 20
 
 def score_table(logs: NetworkLogs, loss: AppliedLoss) -> np.ndarray:
     """Return the (2, cell) scores."""
+    return scores_and_residuals(logs, loss)[0]
+
+
+def scores_and_residuals(logs: NetworkLogs, loss: AppliedLoss) -> tuple[np.ndarray, np.ndarray]:
+    """Return those, and the adjustment's error for each unit that has an outcome."""
     graph, seen = logs.graph, np.zeros(len(logs.units))
     for own, action in enumerate(logs.actions):
         if len(units := np.flatnonzero(logs.known & (logs.treated == own))):
@@ -20,15 +25,11 @@ def score_table(logs: NetworkLogs, loss: AppliedLoss) -> np.ndarray:
     table = _adjustment(logs, logs.y if loss.loss.linear else seen)
     if loss.loss.linear:
         table = loss.table([Certain(own[None]) for own in table], graph.owner)[:, 0]
-    correction = np.divide(
-        seen - table[logs.treated, logs.cells],
-        logs.own_chance,
-        out=np.zeros(len(seen)),
-        where=logs.known,
-    )
+    residual = seen - table[logs.treated, logs.cells]
+    correction = np.divide(residual, logs.own_chance, out=np.zeros(len(seen)), where=logs.known)
     matched = np.flatnonzero(graph.like(logs.cells))
     table[logs.treated[graph.owner[matched]], matched] += correction[graph.owner[matched]]
-    return table
+    return table, residual[logs.known]
 
 
 def _adjustment(logs: NetworkLogs, target: np.ndarray) -> np.ndarray:

@@ -14,32 +14,38 @@ class Terms(NamedTuple):
 
     They differ for inverse-propensity weighting, whose classical value is uncentred. `bias` is how far
     taming the weights moved the estimate, and `tamed` is how many weights it cut by a tenth or more.
+    `multiplier` is the importance weight that the row's residual gets, before any calibration.
     """
 
     alone: np.ndarray
     paired: np.ndarray
+    multiplier: np.ndarray
     bias: float = 0.0
     tamed: int = 0
 
 
 def terms_of(scores: Scores, policy: Weighed) -> Terms:
     """Apply the scores' estimator."""
-    (modelled, ratio, residual), weight = policy, scores.sample.trial.weight
+    modelled, ratio, weight = policy.modelled, policy.calibrated, scores.sample.trial.weight
     if scores.estimator == "direct":
-        return Terms(modelled, modelled)
+        return Terms(modelled, modelled, np.zeros(len(ratio)))
+    robust = modelled + ratio * policy.residual
+    if scores.estimator in ("switch", "shrinkage") and (ratio > 0).any():
+        return _tamed(scores, policy, scores.sample.estimate(robust).mean)
+    # Calibrated weights give the weighting estimators this same mean, and only this form has its error.
+    if scores.estimator == "dr" or policy.is_calibrated:
+        return Terms(robust, robust, policy.ratio)
     if scores.estimator == "self_normalised" and (total := np.average(ratio, weights=weight)) > 0:
         risk = np.average(ratio * scores.seen, weights=weight) / total
         linearised = risk + ratio * (scores.seen - risk) / total
-        return Terms(linearised, linearised)
-    robust = modelled + ratio * residual
-    if scores.estimator in ("switch", "shrinkage") and ratio.any():
-        return _tamed(scores, policy, scores.sample.estimate(robust).mean)
-    return Terms(ratio * scores.seen if scores.estimator == "ipw" else robust, robust)
+        return Terms(linearised, linearised, ratio)
+    return Terms(ratio * scores.seen if scores.estimator == "ipw" else robust, robust, ratio)
 
 
 def _tamed(scores: Scores, policy: Weighed, unbiased: float) -> Terms:
     """Drop (Wang et al. 2017) or shrink (Su et al. 2020) large weights, to the least squared error."""
-    ratio, best = policy.ratio, (np.inf, Terms(policy.modelled, policy.modelled))
+    ratio = policy.calibrated
+    best = np.inf, Terms(policy.modelled, policy.modelled, np.zeros(len(ratio)))
     levels = np.quantile(
         ratio[ratio > 0], 1 - np.geomspace(0.5, 1 / len(ratio), _CANDIDATES), method="higher"
     )
@@ -50,7 +56,8 @@ def _tamed(scores: Scores, policy: Weighed, unbiased: float) -> Terms:
             else ratio / (1 + (ratio / level) ** 2)
         )
         terms = policy.modelled + eased * policy.residual
-        mean, error, _ = scores.sample.estimate(terms)
+        mean, error = scores.sample.estimate(terms)[:2]
         if (squared := error**2 + (mean - unbiased) ** 2) < best[0]:
-            best = squared, Terms(terms, terms, mean - unbiased, int((eased < 0.9 * ratio).sum()))
+            cut = int((np.abs(eased) < 0.9 * ratio).sum())
+            best = squared, Terms(terms, terms, eased, bias=mean - unbiased, tamed=cut)
     return best[1]

@@ -1,7 +1,7 @@
 """The models that predict a logged value, or the action, from the features.
 
 Each is fitted to some rows of a trial, and returns a function from encoded features to an (action, unit)
-table. Their errors cost only precision, so they are chosen to be quick and never much worse than a mean.
+table. They are chosen to be quick. The small confounders that they shrink are left to `adjustment`.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,6 +19,7 @@ Predictor = Callable[[np.ndarray], np.ndarray]
 
 _ROWS_FOR_TREES = 400
 _FEW_ACTIONS = 8  # with more, the trees are shared by all actions, which keeps a table quick
+_PRIOR_VARIANCES = (1.0, 0.03, 0.001)  # of a logistic regression's coefficients
 _PENALTIES = np.logspace(-2, 7, 19)
 _TREES: dict[str, Any] = {
     "max_iter": 150,
@@ -28,8 +29,13 @@ _TREES: dict[str, Any] = {
 }
 
 
-def regress(trial: Trial, y: np.ndarray, actions: Sequence[Any], estimator: Any) -> Predictor:
-    """Fit a user's estimator, or ridge regressions followed by boosted trees on what they leave."""
+def regress(
+    trial: Trial, y: np.ndarray, actions: Sequence[Any], estimator: Any, *, guards_bias: bool = True
+) -> Predictor:
+    """Fit a user's estimator, or ridge regressions followed by boosted trees on what they leave.
+
+    A model that `guards_bias` keeps the trees if they help at all. Otherwise they must be worth their time.
+    """
     regressors, centre, spread = Regressors(trial), np.average(y, weights=trial.weight), y.std()
     if spread == 0:
         return lambda x: np.full((len(actions), len(x)), centre)
@@ -49,7 +55,8 @@ def regress(trial: Trial, y: np.ndarray, actions: Sequence[Any], estimator: Any)
         slopes = _by_action(matrix, y, trial)
         residual = y - np.einsum("ut,ut->u", matrix, slopes[trial.arm])
     few = trial.roles.continuous or len(actions) <= _FEW_ACTIONS
-    trees = _boosted(np.column_stack([trial.x, given]) if few else trial.x, residual, trial.weight)
+    inputs = np.column_stack([trial.x, given]) if few else trial.x
+    trees = _boosted(inputs, residual, trial.weight, least_gain=0.0 if guards_bias else 0.01)
 
     def predict(x: np.ndarray) -> np.ndarray:
         table = slopes @ regressors(x).T
@@ -66,17 +73,25 @@ def regress(trial: Trial, y: np.ndarray, actions: Sequence[Any], estimator: Any)
 
 
 def classify(trial: Trial, estimator: Any) -> Predictor:
-    """Fit a user's classifier, or the simplest model of the action that the last rows do not refute."""
+    """Fit a user's classifier, or the most flexible model of the action that the last rows allow.
+
+    Missing a confounder costs bias, and a needless one only precision. So the features are always used,
+    and a logistic regression is shrunk further only while it is shown to be worse than ignoring them.
+    """
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.linear_model import LogisticRegression
+    from sklearn.utils.validation import has_fit_parameter
 
     regressors, actions = Regressors(trial), len(trial.actions)
 
     def fitted(model: Any, rows: slice) -> Predictor:
-        shares = (np.bincount(trial.arm[rows], minlength=actions) / len(trial.arm[rows]))[:, None]
+        arm, weight = trial.arm[rows], trial.weight[rows]
+        shares = (np.bincount(arm, weight, actions) / weight.sum())[:, None]
         if model is None or np.count_nonzero(shares) < 2 or regressors(trial.x[:1]).shape[1] == 1:
             return lambda x: np.repeat(shares, len(x), axis=1)
-        model = _alone(deepcopy(model).fit, regressors(trial.x[rows])[:, 1:], trial.arm[rows])
+        weighted = np.ptp(weight) > 0 and has_fit_parameter(model, "sample_weight")
+        options = {"sample_weight": weight / weight.mean()} if weighted else {}
+        model = _alone(deepcopy(model).fit, regressors(trial.x[rows])[:, 1:], arm, **options)
 
         def predict(x: np.ndarray) -> np.ndarray:
             table = np.zeros((actions, len(x)))
@@ -85,31 +100,30 @@ def classify(trial: Trial, estimator: Any) -> Predictor:
 
         return predict
 
-    if estimator is None:
-        tried = [None, LogisticRegression(max_iter=300)]
-        cut = len(trial.y) * 3 // 4
-        if (
-            cut >= 2 * _ROWS_FOR_TREES
-            and actions <= _FEW_ACTIONS
-            and np.bincount(trial.arm[:cut]).min() >= 30
-        ):
-            tried.append(
-                HistGradientBoostingClassifier(early_stopping=True, random_state=0, **_TREES)
-            )
-        arm, best = trial.arm[cut:], None
-        for model in tried:
-            score = np.log(
-                fitted(model, slice(cut))(trial.x[cut:])[arm, np.arange(len(arm))] + 1e-3 / actions
-            )
-            # Missing a confounder costs bias, so a regression needs only to be no worse than the shares.
-            margin = (
-                0.0
-                if best is None
-                else (score - best).std() * len(arm) ** 0.5 * (-0.5 if model is tried[1] else 1)
-            )
-            if best is None or (score - best).sum() > margin:
-                estimator, best = model, score
-    return fitted(estimator, slice(None))
+    if estimator is not None:
+        return fitted(estimator, slice(None))
+    cut = len(trial.y) * 3 // 4
+
+    def log_scores(model: Any) -> np.ndarray:
+        chances = fitted(model, slice(cut))(trial.x[cut:])
+        logged = chances[trial.arm[cut:], np.arange(len(trial.y) - cut)]
+        return trial.weight[cut:] * np.log(logged + 1e-3 / actions)
+
+    by_shares = log_scores(None)
+    for variance in _PRIOR_VARIANCES:
+        chosen = LogisticRegression(C=variance, max_iter=300)
+        lead = log_scores(chosen) - by_shares
+        if lead.sum() >= -lead.std() * len(lead) ** 0.5:
+            break
+    if (
+        cut >= 2 * _ROWS_FOR_TREES
+        and actions <= _FEW_ACTIONS
+        and np.bincount(trial.arm[:cut]).min() >= 30
+    ):
+        trees = HistGradientBoostingClassifier(early_stopping=True, random_state=0, **_TREES)
+        if (log_scores(trees) - by_shares).sum() > max(lead.sum(), 0):
+            chosen = trees
+    return fitted(chosen, slice(None))
 
 
 def _alone(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -152,8 +166,10 @@ def ridge(parts: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> np.ndar
     return np.array([vectors @ shrunk[best] for vectors, shrunk in pieces])
 
 
-def _boosted(x: np.ndarray, residual: np.ndarray, weight: np.ndarray) -> Predictor | None:
-    """Return boosted trees, or None if they do not help on the last fifth of the rows."""
+def _boosted(
+    x: np.ndarray, residual: np.ndarray, weight: np.ndarray, least_gain: float
+) -> Predictor | None:
+    """Return boosted trees, or None unless they cut the last fifth's squared error by this share."""
     usable = np.flatnonzero(np.fmax.reduce(x, axis=0) > np.fmin.reduce(x, axis=0))
     if len(x) < _ROWS_FOR_TREES or len(usable) == 0:
         return None
@@ -173,7 +189,7 @@ def _boosted(x: np.ndarray, residual: np.ndarray, weight: np.ndarray) -> Predict
         y_val=residual[cut:],
         sample_weight_val=weights[1],
     )
-    if model.validation_score_[-1] < 0.99 * model.validation_score_[0]:
+    if model.validation_score_[-1] < (1 - least_gain) * model.validation_score_[0]:
         return None
     return lambda new: _alone(model.predict, new[:, usable])
 

@@ -12,8 +12,10 @@ import pandas as pd
 
 from bayesdecide.core.actions import looks_like_a_dose, sort_labels
 from bayesdecide.core.choices import Choice
+from bayesdecide.core.confounders import varies_within
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.display import Shown
+from bayesdecide.core.dropout import Dropout
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.features import encode, level_name
@@ -21,6 +23,7 @@ from bayesdecide.core.support import Support, supported_actions
 from bayesdecide.core.tables import as_frame, column, is_missing, rows_at_fault
 from bayesdecide.core.text import count, listing, native
 from bayesdecide.core.trial import read_trial
+from bayesdecide.offpolicy.adjustment import Adjustment
 from bayesdecide.offpolicy.balance import Balance, balance_of
 from bayesdecide.offpolicy.propensities import Given, Propensities
 from bayesdecide.offpolicy.sample import Sample
@@ -36,7 +39,9 @@ class Logs(Shown):
     """Logged actions and their outcomes, as evidence that needs no model to be right.
 
     Estimates are causal if the propensities are those that really chose the actions. Estimated ones
-    need the features to hold everything that drove both the action and the outcome.
+    need the features to hold everything that drove both the action and the outcome. Every level
+    of those features is then adjusted for. Rows that lack an outcome are weighted for, by action and
+    features.
 
     Parameters
     ----------
@@ -49,7 +54,8 @@ class Logs(Shown):
         chance of the action that was logged (for a dose, its density): a column, a Series, or one
         number for all. By default they are estimated.
     cluster : str, optional
-        Rows in a cluster stay in one fold, and intervals allow for their dependence.
+        Rows in a cluster stay in one fold, and intervals allow for their dependence. With estimated
+        propensities each cluster is also adjusted for, unless whole clusters were assigned.
     weights : str or Series, optional
         Sampling weights.
     estimator : str, default "dr"
@@ -59,11 +65,11 @@ class Logs(Shown):
         A scikit-learn estimator is fitted once per action. A posterior is refitted without each fold,
         unless it never saw these rows. By default, ridge regressions and then boosted trees.
     propensity_model : estimator, optional
-        A scikit-learn classifier, or for a dose a regressor. By default the best of the overall
-        shares, a logistic regression and boosted trees.
+        A scikit-learn classifier, or for a dose a regressor. By default a logistic regression, or
+        boosted trees if they predict better.
     clip : float, optional
         Propensities are raised to at least this. By default only estimated ones are, to 2% of an
-        equal share.
+        equal share, or for a rare action with 30 rows to a fifth of its own share.
     continuous : bool, optional
         Whether the action is a dose. By default it is if it has many values that are not whole.
     bandwidth : float, optional
@@ -134,9 +140,16 @@ class Logs(Shown):
             if cluster is None
             else _clusters(column(trial.table, cluster, "cluster").iloc[trial.rows])
         )
+        self.cluster = cluster
+        self.dropout = Dropout.of(trial)
         self.sample = Sample(
-            trial, Choice(len(self.actions), position), clusters, int(folds), int(seed)
-        )
+            trial=trial,
+            logged=Choice(len(self.actions), position),
+            folds=int(folds),
+            seed=int(seed),
+            clusters=clusters,
+            within_clusters=clusters is not None and varies_within(trial, clusters),
+        ).weighted_for(self.dropout)
         self.estimator, self.outcome_model = checked_estimator(estimator), outcome_model
         self.continuous = continuous
         self._given = read_propensities(
@@ -147,6 +160,16 @@ class Logs(Shown):
     def propensities(self) -> Propensities:
         """The propensities, which are estimated when first needed if they were not given."""
         return self._given.fitted(self.sample)
+
+    @cached_property
+    def adjustment(self) -> Adjustment | None:
+        """The regression on every confounder, unless the weights are exactly those of the design."""
+        known = self._given.known
+        if known and self.dropout is None and not self.propensities.clipped:
+            return None
+        adjustment = Adjustment(self.sample, self.actions, self.cluster)
+        # A known design needs no variation left by the features, as when it assigned whole levels.
+        return None if known and not adjustment.identifies_every_action() else adjustment
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
@@ -177,7 +200,7 @@ class Logs(Shown):
     def of(self, sample: Sample, given: Given) -> "Logs":
         """Return logs with these settings, of other rows."""
         other = copy(self)
-        for name in ("propensities", "diagnostics", "support", "fitted_models"):
+        for name in ("propensities", "adjustment", "diagnostics", "support", "fitted_models"):
             vars(other).pop(name, None)
         other.sample, other._given = sample, given
         return other

@@ -11,8 +11,8 @@ from bayesdecide.core.regions import where_mostly
 from bayesdecide.core.support import Gap, supported_actions
 from bayesdecide.core.text import number, percent
 from bayesdecide.offpolicy.logs import Logs
+from bayesdecide.offpolicy.propensities import LEAST_ROWS
 
-LEAST_EFFECTIVE = 30
 MOST_EXTRAPOLATED = 0.02
 _MOST_CELLS, _MOST_ROWS = 2**22, 30_000
 _DESCRIBED = 5
@@ -43,7 +43,7 @@ class Overlap(Shown):
     @property
     def sufficient(self) -> bool:
         """Whether there are 30 effective rows, and at most 2% is extrapolated."""
-        return self.effective_rows >= LEAST_EFFECTIVE and self.extrapolated <= MOST_EXTRAPOLATED
+        return self.effective_rows >= LEAST_ROWS and self.extrapolated <= MOST_EXTRAPOLATED
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row per action: its ``share`` in the policy and the logs, and what is ``thin``."""
@@ -78,9 +78,9 @@ def thin_cells(logs: Logs, rows: np.ndarray) -> tuple[np.ndarray, list[Gap]]:
     propensities, actions = logs.propensities, logs.actions
     thin = np.zeros((len(actions), len(rows)), bool)
     if propensities.chances is not None:
-        thin |= propensities.chances(rows) < propensities.thin
+        thin |= propensities.chances(rows) < propensities.thin[:, None]
     elif not logs.continuous:  # a logged action's chance leaves at most the rest to the others
-        thin |= (1 - propensities.own[rows] < propensities.thin) & (
+        thin |= (1 - propensities.own[rows] < propensities.thin[:, None]) & (
             logs.sample.trial.arm[rows] != np.arange(len(actions))[:, None]
         )
     gaps = logs.support.untried(logs.sample.trial.x[rows], actions)
@@ -118,11 +118,11 @@ def overlap_of(logs: Logs, choice: Choice, ratio: np.ndarray) -> Overlap:
         regions.append(f"For {percent(by_action[action])} of units: {text}.")
     weighted, extrapolated = ratio * sample.trial.weight, float(by_action.sum())
     # Where only the logged action's chance is known, weights that average under one betray a hole.
-    mean, error, _ = sample.estimate(ratio)
+    mean, error = sample.estimate(ratio)[:2]
     if (
         logs.propensities.chances is None
         and not logs.continuous
-        and 1 - mean > extrapolated + 4 * error
+        and 1 - mean > extrapolated + 2 * error
     ):
         extrapolated = 1 - mean
     columns = {

@@ -1,6 +1,6 @@
 """The chance that each logged action had, known or estimated, and the weights that follow."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,9 @@ from bayesdecide.offpolicy.crossfit import CrossFit, Model
 from bayesdecide.offpolicy.learners import classify, regress
 from bayesdecide.offpolicy.sample import Sample
 
-_THIN = 0.02  # of an equal share: an action rarer than this is too rare to learn about
+LEAST_ROWS = 30  # of an action or a policy, for them to count as evidence
+_THIN_OF_EQUAL_SHARE = 0.02
+_THIN_OF_OWN_SHARE = 0.2
 _SURPRISE = 5.0  # standard errors
 CHECKED = 200_000
 
@@ -44,26 +46,12 @@ class Given:
         )
         return replace(self, table=table, own=None if self.own is None else self.own[rows])
 
-    def among_complete(
-        self, sample: Sample, assigned: Mapping[Any, int], complete: np.ndarray
-    ) -> "Given":
-        """Return the chances among rows with an outcome, if each action's are missing at random.
-
-        `assigned` and `complete` count each action's rows, in all and with an outcome.
-        """
-        if self.own is None or complete.sum() == sum(assigned.values()):
-            return self
-        kept = (complete + 1e-9) / (np.array([assigned.get(a, 0) for a in self.actions]) + 1e-9)
-        if self.table is None:
-            overall = complete.sum() / sum(assigned.values())
-            return replace(self, own=self.own * kept[sample.trial.arm] / overall)
-        table = self.table * kept[:, None] / (kept @ self.table)
-        return replace(self, table=table, own=sample.logged.mean_of(table))
-
-    def fitted(self, sample: Sample, models: list[Model] | None = None) -> "Propensities":
-        """Estimate what was not given, with models of other rows if there are any."""
+    def fitted(self, sample: Sample, learned: "Propensities | None" = None) -> "Propensities":
+        """Estimate what was not given, by what was `learned` from other rows if anything was."""
         table, own = self.table, self.own
+        thin = _thin_chances(sample, self.actions) if learned is None else learned.thin
         if own is None:
+            models = getattr(learned and learned.chances, "models", None)
             chances = (
                 CrossFit(sample, models)
                 if models
@@ -72,11 +60,11 @@ class Given:
             own = np.concatenate(
                 [sample.logged.take(t).mean_of(chances(t)) for t in sample.tiles()]
             )
-            return Propensities(self, sample, own, chances)
+            return Propensities(self, sample, own, chances, thin)
         if table is None:
-            return Propensities(self, sample, own, None)
+            return Propensities(self, sample, own, None, thin)
         return Propensities(
-            self, sample, own, lambda rows: table if table.shape[1] == 1 else table[:, rows]
+            self, sample, own, lambda rows: table if table.shape[1] == 1 else table[:, rows], thin
         )
 
     def _estimated(self, sample: Sample, rows: np.ndarray) -> Model:
@@ -107,25 +95,33 @@ class Given:
 
 @dataclass(frozen=True, eq=False)
 class Propensities:
-    """`own` is each logged action's chance, and `chances` gives all actions' for some rows, if known."""
+    """The chances of a sample's actions.
+
+    Attributes
+    ----------
+    own : numpy.ndarray
+        Each logged action's chance.
+    chances : callable or None
+        Gives all actions' chances for some rows, if they are known or estimated.
+    thin : numpy.ndarray
+        For each action the chance, or for a dose the density, below which the logs say next to nothing.
+    """
 
     given: Given
     sample: Sample
     own: np.ndarray
     chances: Callable[[Units], np.ndarray] | None
-
-    @cached_property
-    def thin(self) -> float:
-        """The chance, or for a dose the density, below which the logs say next to nothing."""
-        actions = self.given.actions
-        return _THIN / (
-            actions[-1] - actions[0] if self.sample.trial.roles.continuous else len(actions)
-        )
+    thin: np.ndarray
 
     @cached_property
     def inverse(self) -> np.ndarray:
         """One over each logged action's chance, after any clipping."""
         return 1 / np.maximum(self.own, self._floor)
+
+    @cached_property
+    def clipped(self) -> int:
+        """How many rows' chances were raised."""
+        return int((self.own < self._floor).sum())
 
     def ratio(self, choice: Choice, rows: Units) -> np.ndarray:
         """Return the importance weight of some rows, for a choice for those rows."""
@@ -156,9 +152,8 @@ class Propensities:
         if table is not None and table.shape[1] == 1:
             return set(range(len(table)))
         # An action's weights average to the share of rows for which it was possible.
-        mean, square = (
-            np.bincount(sample.trial.arm, self.inverse**k) / len(sample) for k in (1, 2)
-        )
+        weight = self.inverse * sample.stands_for
+        mean, square = (np.bincount(sample.trial.arm, weight**k) / len(sample) for k in (1, 2))
         error = np.sqrt(square / len(sample))
         return set(np.flatnonzero((mean > 1 - error) & (error < 0.02)).tolist())
 
@@ -166,10 +161,11 @@ class Propensities:
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """What was clipped, and whether known chances disagree with the actions that were taken."""
         found = []
-        if clipped := int((self.own < self._floor).sum()):
+        if self.clipped:
             message = (
-                f"The propensities of {count(clipped, 'row')} were raised to {number(self._floor)}, "
-                "which trades variance for bias."
+                f"The propensities of {count(self.clipped, 'row')} were raised, to at most "
+                f"{number(np.max(self._floor, where=self.own < self._floor, initial=0))}, which "
+                "trades variance for bias."
             )
             found.append(Diagnostic("clipped", message))
         if self.given.known and (worst := self._mismatch()):
@@ -177,8 +173,10 @@ class Propensities:
         return tuple(found)
 
     @property
-    def _floor(self) -> float:
-        return self.given.clip or (0.0 if self.given.known else self.thin)
+    def _floor(self) -> np.ndarray:
+        if self.given.clip or self.given.known:
+            return np.broadcast_to(self.given.clip or 0.0, len(self.own))
+        return self.sample.logged.mean_of(self.thin[:, None])
 
     @cached_property
     def _bandwidth(self) -> float:
@@ -191,11 +189,11 @@ class Propensities:
     def _mismatch(self) -> str | None:
         sample, actions = self.sample, self.given.actions
         if self.chances is None:  # the weights of one action can average under one, but never over
-            means = np.bincount(sample.trial.arm, self.inverse) / len(sample)
+            means = np.bincount(sample.trial.arm, self.inverse * sample.stands_for) / len(sample)
             action = int(means.argmax())
             if sample.trial.roles.continuous or means[action] < 1.2:
                 return None
-            mean, error, _ = sample.estimate(self.inverse * (sample.trial.arm == action))
+            mean, error = sample.estimate(self.inverse * (sample.trial.arm == action))[:2]
             if mean < 1.2 + _SURPRISE * error:
                 return None
             return (
@@ -214,11 +212,25 @@ class Propensities:
         )
 
 
+def _thin_chances(sample: Sample, actions: tuple[Any, ...]) -> np.ndarray:
+    """Return the chance below which each action is too rare to learn about.
+
+    An action that is rare everywhere but has enough rows, such as a small holdout, is evidence. It is
+    thin only where it is much rarer still.
+    """
+    if sample.trial.roles.continuous:
+        return np.full(len(actions), _THIN_OF_EQUAL_SHARE / (actions[-1] - actions[0]))
+    counts = sample.trial.counts
+    by_own_share = np.where(counts >= LEAST_ROWS, _THIN_OF_OWN_SHARE * counts / len(sample), 1.0)
+    return np.minimum(_THIN_OF_EQUAL_SHARE / len(actions), by_own_share)
+
+
 def surprises_of(sample: Sample, chances: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return by how many standard errors each action's count, or its pattern, departs from its chances."""
     missed, worst = sample.logged.take(rows).table() - chances, np.zeros(len(chances))
     groups = None if sample.clusters is None else sample.clusters[rows]
-    for along in (1.0, chances - chances.mean(axis=1, keepdims=True)):
+    weight = sample.stands_for[rows]
+    for along in (weight, weight * (chances - chances.mean(axis=1, keepdims=True))):
         terms = missed * along
         variance = np.broadcast_to(chances * (1 - chances) * along**2, missed.shape).sum(axis=1)
         if groups is not None:

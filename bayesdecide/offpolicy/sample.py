@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from bayesdecide.core.amounts import Units
 from bayesdecide.core.choices import Choice
+from bayesdecide.core.dropout import Dropout
 from bayesdecide.core.parallel import runs
 from bayesdecide.core.trial import Trial
 
@@ -19,27 +20,54 @@ _MOST_TRAINED = 100_000  # a model gains little from more, and its errors are co
 
 
 class Estimate(NamedTuple):
-    """A mean, its standard error, and that error's degrees of freedom."""
+    """A mean, its standard error, and that error's degrees of freedom.
+
+    `skew` and `unseen` allow for rare events, as `offpolicy.events` explains.
+    """
 
     mean: float
     error: float
     df: int
+    skew: float = 0.0
+    unseen: float = 0.0
 
     def interval(self, comparisons: int = 1) -> tuple[float, float]:
-        """Return the 95% interval, widened if this is the best of several."""
-        reach = self.error * stdtrit(self.df, 1 - 0.025 / comparisons) if self.df else np.inf
-        return float(self.mean - reach), float(self.mean + reach)
+        """Return the 95% interval, widened if this is the best of several.
+
+        It covers both Student's interval and the score interval for rare events.
+        """
+        if not self.df:
+            return -np.inf, np.inf
+        quantile = stdtrit(self.df, 1 - 0.025 / comparisons)
+        student = quantile * self.error
+        score = quantile * np.sqrt(self.error**2 + quantile**2 * self.unseen / 4)
+        shift = quantile**2 * self.skew / 2
+        below = max(student, score - shift)
+        above = max(student, score + shift)
+        return float(self.mean - below), float(self.mean + above)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Sample:
-    """The complete rows, in the table's order. `logged` is their actions."""
+    """The complete rows, in the table's order.
+
+    Attributes
+    ----------
+    logged : Choice
+        Their actions.
+    within_clusters : bool
+        Whether actions vary within the clusters. If not, whole clusters were assigned.
+    dropout_weight : numpy.ndarray or None
+        One over each row's chance of being complete, if any was not. The trial's weights include it.
+    """
 
     trial: Trial
     logged: Choice
-    clusters: np.ndarray | None
     folds: int
     seed: int
+    clusters: np.ndarray | None = None
+    within_clusters: bool = False
+    dropout_weight: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.trial.y)
@@ -53,10 +81,15 @@ class Sample:
     @cached_property
     def lot(self) -> np.ndarray:
         """A random place from 0 to 1 for each row or cluster, whatever the table's order and units."""
+        if self.clusters is None:
+            return self.row_lot
+        count = int(self.clusters.max()) + 1
+        return (np.random.default_rng(self.seed).permutation(count)[self.clusters] + 0.5) / count
+
+    @cached_property
+    def row_lot(self) -> np.ndarray:
+        """The same for each row on its own, so that a cluster's rows are spread."""
         rng, trial = np.random.default_rng(self.seed), self.trial
-        if self.clusters is not None:
-            count = int(self.clusters.max()) + 1
-            return (rng.permutation(count)[self.clusters] + 0.5) / count
         content = pd.util.hash_array(trial.arm.astype(np.int64))
         for values in trial.x.T:
             content = pd.util.hash_array(content + pd.util.hash_array(values + 0.0))
@@ -102,13 +135,41 @@ class Sample:
             else np.unique(self.clusters[rows], return_inverse=True)[1]
         )
         return replace(
-            self, trial=self.trial.subset(rows), logged=self.logged.take(rows), clusters=clusters
+            self,
+            trial=self.trial.subset(rows),
+            logged=self.logged.take(rows),
+            clusters=clusters,
+            dropout_weight=None if self.dropout_weight is None else self.dropout_weight[rows],
         )
+
+    @cached_property
+    def stands_for(self) -> np.ndarray:
+        """How many assigned rows each complete one stands for, scaled to a mean of one."""
+        if self.dropout_weight is None:
+            return np.broadcast_to(1.0, len(self))
+        return self.dropout_weight / self.dropout_weight.mean()
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether sampling weights or dropout make some rows count for more than others."""
+        return bool(np.ptp(self.trial.weight) > 0)
+
+    def weighted_for(self, dropout: Dropout | None) -> "Sample":
+        """Return the sample with each row also standing for those like it that are incomplete."""
+        if dropout is None:
+            return self
+        chances = [dropout.chance_of(self.trial.subset(tile)) for tile in self._tile_rows()]
+        dropout_weight = 1 / np.concatenate(chances)
+        trial = replace(self.trial, weight=self.trial.weight * dropout_weight)
+        return replace(self, trial=trial, dropout_weight=dropout_weight)
+
+    def _tile_rows(self) -> Iterator[np.ndarray]:
+        return (np.arange(*tile.indices(len(self))) for tile in self.tiles())
 
     def estimate(self, values: np.ndarray, rows: Units = slice(None)) -> Estimate:
         """Return the weighted mean of a value for each of some rows, with its jackknife error."""
         weight = self.trial.weight[rows]
-        if self.clusters is None and self.trial.roles.weights is None and len(values) > 1:
+        if self.clusters is None and not self.is_weighted and len(values) > 1:
             mean = float(values.mean())
             pulls = values - mean
             return Estimate(

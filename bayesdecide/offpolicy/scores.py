@@ -3,9 +3,10 @@
 With m a model of the loss, L the loss that was seen and w the importance weight, action a scores
 ``m(a) + w(a) * (L - m(logged action))``. That is right on average if either m or the propensities are.
 Inverse-propensity weighting takes the mean of L for m, and the direct method leaves out the second term.
+Where the weights are estimated, both m and w are then adjusted for every confounder.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from bayesdecide.core.amounts import Units
 from bayesdecide.core.choices import Choice
+from bayesdecide.core.confounders import Confounders
 from bayesdecide.core.distributions import Certain
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
@@ -20,6 +22,7 @@ from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.text import listing
 from bayesdecide.losses.base import AppliedLoss, Loss
+from bayesdecide.offpolicy.adjustment import Adjustment, Calibration, Fit
 from bayesdecide.offpolicy.crossfit import CrossFit, Model
 from bayesdecide.offpolicy.learners import regress
 from bayesdecide.offpolicy.logs import Logs
@@ -30,11 +33,28 @@ _ROBUST = ("dr", "switch", "shrinkage")
 
 
 class Weighed(NamedTuple):
-    """For one policy and each row: the modelled loss, the importance weight, and the model's error."""
+    """For one policy and each row: the modelled loss, the importance weight, and the model's error.
+
+    `calibrated` is that weight once it balances every confounder, where they are adjusted for.
+    """
 
     modelled: np.ndarray
     ratio: np.ndarray
+    calibrated: np.ndarray
     residual: np.ndarray
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the confounders are adjusted for."""
+        return self.calibrated is not self.ratio
+
+
+class Corrections(NamedTuple):
+    """What `offpolicy.adjustment` adds to the model of the loss, and to each policy's weights."""
+
+    confounders: Confounders
+    model: Fit
+    weights: list[Fit]
 
 
 class Scores:
@@ -48,40 +68,113 @@ class Scores:
         # The first pass also gives each action's total, by which the best constant rule is picked.
         parts = list(self._by_tile(self._first_pass))
         self.residual = np.concatenate([residual for residual, _ in parts])
-        self.constants = (
-            np.sum([totals for _, totals in parts], axis=0) / self.sample.trial.weight.sum()
-        )
+        self._totals = np.sum([totals for _, totals in parts], axis=0)
+
+    @cached_property
+    def constants(self) -> np.ndarray:
+        """The mean loss of each action for everyone."""
+        weight = self.sample.trial.weight
+        if self.adjustment is None:
+            return self._totals / weight.sum()
+        by_row, by_action = self._shifts
+        totals = self._totals + by_row @ weight + by_action * weight.sum()
+        for tile in self.sample.tiles():
+            moved = by_row[tile] + self.sample.logged.take(tile).mean_of(by_action[:, None])
+            totals -= self._weighted_totals(tile, moved)
+        return totals / weight.sum()
+
+    @property
+    def adjustment(self) -> Adjustment | None:
+        """The regression on the confounders, if these logs need one."""
+        return self.logs.adjustment
+
+    def adjusted(self, rows: Units) -> tuple[np.ndarray, np.ndarray]:
+        """Return some rows' (action, row) modelled losses and their residuals, after any adjustment."""
+        if self.adjustment is None:
+            return self.modelled(rows), self.residual[rows]
+        by_row, by_action = self._shifts
+        shift = by_row[rows] + by_action[:, None]
+        residual = self.residual[rows] - self.sample.logged.take(rows).mean_of(shift)
+        return self.modelled(rows) + shift, residual
 
     def table(self) -> np.ndarray:
         """Return the (action, row) scores."""
         table = np.empty((len(self.logs.actions), len(self.sample)))
         for tile in self.sample.tiles():
-            table[:, tile] = self.modelled(tile)
+            table[:, tile], residual = self.adjusted(tile)
             if self.estimator != "direct":
-                table[:, tile] += self._propensities.ratios(tile) * self.residual[tile]
+                table[:, tile] += self._propensities.ratios(tile) * residual
         return table
 
     def weigh(self, choices: list[Choice]) -> list[Weighed]:
         """Score some policies in one pass. The first is the one being judged."""
-        found = [
-            Weighed(np.empty(len(self.sample)), np.empty(len(self.sample)), self.residual)
-            for _ in choices
-        ]
+        modelled = np.empty((len(choices), len(self.sample)))
+        ratios = np.empty_like(modelled)
 
         def fill(tile: slice) -> None:
             table = self.modelled(tile)
-            for choice, own in zip(choices, found, strict=True):
-                own.modelled[tile] = choice.take(tile).mean_of(table)
-                own.ratio[tile] = self._propensities.ratio(choice.take(tile), tile)
+            for index, choice in enumerate(choices):
+                modelled[index, tile] = choice.take(tile).mean_of(table)
+                ratios[index, tile] = self._propensities.ratio(choice.take(tile), tile)
 
         list(self._by_tile(fill))
-        slope, fold = self.slopes(choices[0], found[0].ratio), self.sample.fold
-        if not slope.any():
-            return found
-        residual = self.residual - slope[fold] * choices[0].chance_of(self.sample.logged)
-        for choice, own in zip(choices, found, strict=True):
-            own.modelled[:] += slope[fold] * choice.chance_of(choices[0])
-        return [own._replace(residual=residual) for own in found]
+        if (corrections := self.corrections(choices, ratios)) is not None:
+            return self._corrected(corrections, choices, modelled, ratios)
+        residual = self.residual
+        if (slopes := self.slopes(choices[0], ratios[0])).any():
+            slope = slopes[self.sample.fold]
+            residual = residual - slope * choices[0].chance_of(self.sample.logged)
+            for index, choice in enumerate(choices):
+                modelled[index] += slope * choice.chance_of(choices[0])
+        return [
+            Weighed(modelled=losses, ratio=ratio, calibrated=ratio, residual=residual)
+            for losses, ratio in zip(modelled, ratios, strict=True)
+        ]
+
+    def corrections(
+        self, choices: list[Choice], ratios: Iterable[np.ndarray]
+    ) -> Corrections | None:
+        """Learn the adjustment for some policies, of which the first is judged, if one is needed."""
+        if self.adjustment is None:
+            return None
+        calibration = Calibration(self.adjustment, judged=choices[0])
+        return Corrections(
+            confounders=self.adjustment.confounders,
+            model=calibration.of_residuals(self.residual),
+            weights=[calibration.of_weights(*pair) for pair in zip(choices, ratios, strict=True)],
+        )
+
+    def _corrected(
+        self,
+        corrections: Corrections,
+        choices: list[Choice],
+        modelled: np.ndarray,
+        ratios: np.ndarray,
+    ) -> list[Weighed]:
+        """Apply the corrections. A partition has no adjustment of its own, and leaves its clusters in."""
+        adjustment, logged, judged = self.adjustment, self.sample.logged, choices[0]
+        matrix = adjustment.matrix if adjustment else corrections.confounders(self.sample.trial.x)
+        unexplained = self.residual - corrections.model.at(matrix, logged, judged)
+        residual = adjustment.within(unexplained) if adjustment else unexplained
+        cluster_effects = unexplained - residual
+        found = []
+        for index, choice in enumerate(choices):
+            modelled[index] += corrections.model.at(matrix, choice, judged) + cluster_effects
+            calibrated = ratios[index] + corrections.weights[index].at(matrix, logged, judged)
+            if adjustment:
+                calibrated = 1 + adjustment.within(calibrated)
+            found.append(Weighed(modelled[index], ratios[index], calibrated, residual))
+        return found
+
+    @cached_property
+    def _shifts(self) -> tuple[np.ndarray, np.ndarray]:
+        """What the adjustment adds to the modelled loss: a part for each row, and one for each action."""
+        adjustment = self.adjustment
+        assert adjustment is not None
+        coefficients = adjustment.solve(adjustment.moments(self.residual))
+        by_action = adjustment.as_fit(coefficients).actions
+        left = adjustment.within(self.residual - adjustment.projection.matrix @ coefficients)
+        return self.residual - left - self.sample.logged.mean_of(by_action[:, None]), by_action
 
     def slopes(self, choice: Choice, ratio: np.ndarray) -> np.ndarray:
         """Return each fold's coefficient on "the policy would do this", from the other folds.
@@ -119,7 +212,13 @@ class Scores:
         logs, trial = self.logs, self.sample.trial
 
         def fit(target: np.ndarray, rows: np.ndarray) -> Model:
-            predict = regress(trial.subset(rows), target[rows], logs.actions, logs.outcome_model)
+            predict = regress(
+                trial.subset(rows),
+                target[rows],
+                logs.actions,
+                logs.outcome_model,
+                guards_bias=not logs.propensities.given.known,
+            )
             return lambda new, own: predict(new.trial.x[own])
 
         if self.estimator in ("ipw", "self_normalised"):
@@ -153,16 +252,19 @@ class Scores:
     def _first_pass(self, tile: slice) -> tuple[np.ndarray, np.ndarray]:
         table = self.modelled(tile)
         weight = self.sample.trial.weight[tile]
-        logged = self.sample.logged.take(tile)
-        residual, propensities = self.seen[tile] - logged.mean_of(table), self._propensities
+        residual = self.seen[tile] - self.sample.logged.take(tile).mean_of(table)
         totals = table[:, 0] * weight.sum() if table.shape[1] == 1 else table @ weight
+        return residual, totals + self._weighted_totals(tile, residual)
+
+    def _weighted_totals(self, tile: slice, residual: np.ndarray) -> np.ndarray:
+        """Return what some rows' residuals add to each action's total score."""
+        trial, actions = self.sample.trial, len(self.logs.actions)
         if self.estimator == "direct":
-            return residual, totals
+            return np.zeros(actions)
+        weighted = trial.weight[tile] * residual
         if self.logs.continuous:
-            return residual, totals + propensities.ratios(tile) @ (weight * residual)
-        return residual, totals + np.bincount(
-            self.sample.trial.arm[tile], weight * residual * propensities.inverse[tile], len(totals)
-        )
+            return self._propensities.ratios(tile) @ weighted
+        return np.bincount(trial.arm[tile], weighted * self._propensities.inverse[tile], actions)
 
     def _from_posterior(self, posterior: Evidence) -> Callable[[np.ndarray], Model]:
         logs, units, roles = self.logs, self.sample.units, self.sample.trial.roles

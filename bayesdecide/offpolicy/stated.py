@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesdecide.core.amounts import table_of
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.tables import is_missing, per_row, rows_at_fault
+from bayesdecide.core.tables import per_row, rows_at_fault
 from bayesdecide.core.text import listing
 from bayesdecide.offpolicy.propensities import CHECKED, Given, surprises_of
 from bayesdecide.offpolicy.sample import Sample
@@ -28,15 +28,10 @@ def read_propensities(
         return Given(actions, None, None, model, clip, bandwidth)
     if model is not None:
         raise InputError("Give either the propensities or a propensity_model, not both.")
-    trial, (table, own) = sample.trial, logged_chances(given, sample, actions)
+    table, own = logged_chances(given, sample, actions)
     if table is not None and not isinstance(given, Mapping | pd.DataFrame):
         _refuse_one_actions_chance(sample, table, own, actions)
-    read = Given(actions, table, own, None, clip, bandwidth)
-    if trial.roles.continuous or len(sample) == len(trial.table):
-        return read
-    assigned = trial.table[trial.roles.action]
-    sizes = assigned[~is_missing(assigned)].value_counts().to_dict()
-    return read.among_complete(sample, sizes, trial.counts)
+    return Given(actions, table, own, None, clip, bandwidth)
 
 
 def logged_chances(

@@ -1,10 +1,10 @@
 """Logs in partitions. A random sample in memory teaches the models, and every row is scored by them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,16 +18,18 @@ from bayesdecide.core.trial import Roles
 from bayesdecide.offpolicy.crossfit import CrossFit
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.sample import Sample
-from bayesdecide.offpolicy.scores import Scores
+from bayesdecide.offpolicy.scores import Corrections, Scores
 from bayesdecide.offpolicy.stated import logged_chances
-from bayesdecide.partitioned.tables import Partitions, computed, each, raw_weights, summed
+from bayesdecide.partitioned.tables import Partitions, computed, each, raw_weights
 
 SAMPLED = 200_000
 _RARE = 30  # an action expected fewer times than this in the sample is sought out
 _MOST_ACTIONS = 5000
+_SMALL_CLUSTER = 200  # rows
+_LEAST_CLUSTERS = 50
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Folded(Sample):
     """Rows whose folds were settled elsewhere."""
 
@@ -40,26 +42,29 @@ class _Folded(Sample):
 
 @dataclass(frozen=True, eq=False)
 class SampledLogs:
-    """The sample, and what it takes to read a partition in the same way.
-
-    `assigned` and `complete` count each action's rows in the whole table, in all and with an outcome.
-    """
+    """The sample, and what it takes to read a partition in the same way."""
 
     logs: Logs
     propensity: Any
     cluster: Any
-    assigned: Counter[Any]
-    complete: Counter[Any]
+    complete_rows: int  # in the whole table
     folds: list[tuple[np.ndarray, np.ndarray]]  # by partition, the sampled rows and their folds
 
     @classmethod
     def of(cls, table: Partitions, options: Mapping[str, Any]) -> "SampledLogs":
         """Count the actions, and draw the sample. `options` are those of `Logs`."""
         roles = Roles(options["outcome"], options["action"], options.get("weights"))
-        assigned, complete = summed(each(partial(_count, roles), table.units))
-        share = SAMPLED / table.sizes.sum()
-        rare = [action for action, size in complete.items() if size * share < _RARE]
-        draw = partial(_draw, roles, share, rare, options.get("seed", 0))
+        lottery = _Lottery(
+            SAMPLED / table.sizes.sum(), options.get("seed", 0), options.get("cluster")
+        )
+        surveys = computed(each(partial(_survey, roles, lottery), table.units))
+        complete = sum((counts for counts, _ in surveys), Counter[Any]())
+        drawn_clusters = np.unique(np.concatenate([keys for _, keys in surveys]))
+        # A sample of rows would break up small clusters, and leave nothing to compare within them.
+        if len(drawn_clusters) < max(_LEAST_CLUSTERS, SAMPLED / _SMALL_CLUSTER):
+            lottery = lottery._replace(cluster=None)
+        rare = [action for action, size in complete.items() if size * lottery.share < _RARE]
+        draw = partial(_draw, roles, lottery, rare)
         rows, tables = zip(*computed(each(draw, range(len(table.units)), table.units)), strict=True)
         logs = Logs(pd.concat(tables), **options)
         if logs.continuous:
@@ -70,7 +75,11 @@ class SampledLogs:
         fold[logs.sample.trial.rows] = logs.sample.fold
         folds = list(zip(rows, np.split(fold, np.cumsum(list(map(len, rows)))[:-1]), strict=True))
         return cls(
-            logs, options.get("propensity"), options.get("cluster"), assigned, complete, folds
+            logs=logs,
+            propensity=options.get("propensity"),
+            cluster=options.get("cluster"),
+            complete_rows=complete.total(),
+            folds=folds,
         )
 
     def sample_of(self, index: int, part: pd.DataFrame) -> Sample | None:
@@ -95,30 +104,24 @@ class SampledLogs:
             weight=raw_weights(roles.weights, units),
             rows=np.arange(len(units)),
         )
-        return _Folded(trial, logged, None, model.folds, model.seed, fold)
+        sample = _Folded(
+            trial=trial, logged=logged, folds=model.folds, seed=model.seed, settled=fold
+        )
+        return sample.weighted_for(self.logs.dropout)
 
     def logs_of(self, sample: Sample) -> Logs:
         """Return a partition's logs, with the sample's models of the propensities."""
-        fitted, given = self.logs.propensities, self.logs.propensities.given
+        given = self.logs.propensities.given
         if given.known:
             table, own = logged_chances(self.propensity, sample, given.actions)
-            complete = np.array([self.complete[action] for action in given.actions])
-            given = replace(given, table=table, own=own).among_complete(
-                sample, self.assigned, complete
-            )
+            given = replace(given, table=table, own=own)
         logs = self.logs.of(sample, given)
-        logs.propensities = given.fitted(sample, getattr(fitted.chances, "models", None))
+        logs.propensities = given.fitted(sample, learned=self.logs.propensities)
         return logs
 
     def clusters(self, units: pd.DataFrame) -> np.ndarray:
         """Return a key for each row's cluster, which is the same in every partition."""
-        values = column(units, self.cluster, "cluster")
-        if (missing := is_missing(values)).any():
-            raise InputError(
-                f"The cluster {self.cluster!r} is missing in {rows_at_fault(values, missing)}."
-            )
-        codes, distinct = pd.factorize(values)
-        return pd.util.hash_array(np.array(list(map(level_name, distinct)), object))[codes]
+        return _cluster_keys(units, self.cluster)
 
     @cached_property
     def _folds_by_cluster(self) -> pd.Series:
@@ -129,13 +132,61 @@ class SampledLogs:
 class PartScores(Scores):
     """A partition's scores, by what was learned from the sample and the whole table's mean loss."""
 
-    def __init__(self, logs: Logs, learned: Scores, centre: float, slopes: np.ndarray) -> None:
-        self.centre, self._slopes = centre, slopes
+    def __init__(
+        self,
+        logs: Logs,
+        learned: Scores,
+        centre: float,
+        slopes: np.ndarray,
+        corrections: Corrections | None,
+    ) -> None:
+        self.centre = centre
+        self._slopes = slopes
+        self._corrections = corrections
         self.predicted = learned.predicted and CrossFit(logs.sample, learned.predicted.models)
         super().__init__(logs, learned.loss.loss, learned.estimator)
 
+    @property
+    def adjustment(self) -> None:
+        return None
+
+    def corrections(
+        self, choices: list[Choice], ratios: Iterable[np.ndarray]
+    ) -> Corrections | None:
+        return self._corrections
+
     def slopes(self, choice: Choice, ratio: np.ndarray) -> np.ndarray:
         return self._slopes
+
+
+class _Lottery(NamedTuple):
+    """Draws a share of the rows: one by one, or by whole clusters if their column is given."""
+
+    share: float
+    seed: int
+    cluster: Any
+
+    def wins(self, keys: np.ndarray) -> np.ndarray:
+        """Tell which clusters are drawn, whatever partitions they lie in."""
+        return pd.util.hash_array(keys + np.uint64(self.seed)) / 2.0**64 < self.share
+
+    def draw(self, index: int, part: pd.DataFrame) -> np.ndarray:
+        if self.cluster is None:
+            return np.random.default_rng([self.seed, index]).random(len(part)) < self.share
+        # Only an incomplete row may lack a cluster, and those all count as one.
+        return self.wins(_keys_of(part[self.cluster]))
+
+
+def _cluster_keys(units: pd.DataFrame, cluster: Any) -> np.ndarray:
+    values = column(units, cluster, "cluster")
+    if (missing := is_missing(values)).any():
+        raise InputError(f"The cluster {cluster!r} is missing in {rows_at_fault(values, missing)}.")
+    return _keys_of(values)
+
+
+def _keys_of(values: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return pd.util.hash_array(np.array(list(map(level_name, distinct)), object))[codes]
 
 
 def _complete(roles: Roles, part: pd.DataFrame) -> np.ndarray:
@@ -147,21 +198,25 @@ def _complete(roles: Roles, part: pd.DataFrame) -> np.ndarray:
     )
 
 
-def _count(roles: Roles, part: pd.DataFrame) -> list[Counter[Any]]:
-    used, logged = _complete(roles, part), part[roles.action]
-    counts = [logged[rows].value_counts() for rows in (~is_missing(logged), used)]
-    if len(counts[0]) > _MOST_ACTIONS:
+def _survey(roles: Roles, lottery: _Lottery, part: pd.DataFrame) -> tuple[Counter[Any], np.ndarray]:
+    """Count each action's complete rows, and list the clusters that the lottery would draw."""
+    used = _complete(roles, part)
+    counts = part[roles.action][used].value_counts()
+    if len(counts) > _MOST_ACTIONS:
         raise InputError(
-            f"Column {roles.action!r} has {len(counts[0]):,} values in one partition, and the limit is "
+            f"Column {roles.action!r} has {len(counts):,} values in one partition, and the limit is "
             f"{_MOST_ACTIONS:,} actions. For a dose, evaluate a sample in memory."
         )
-    return [Counter({native(k): n for k, n in own.items() if n}) for own in counts]
+    keys = np.empty(0, np.uint64)
+    if lottery.cluster is not None:
+        keys = np.unique(_cluster_keys(part[used], lottery.cluster))
+    return Counter({native(k): n for k, n in counts.items() if n}), keys[lottery.wins(keys)]
 
 
 def _draw(
-    roles: Roles, share: float, rare: list[Any], seed: int, index: int, part: pd.DataFrame
+    roles: Roles, lottery: _Lottery, rare: list[Any], index: int, part: pd.DataFrame
 ) -> tuple[np.ndarray, pd.DataFrame]:
-    taken = np.random.default_rng([seed, index]).random(len(part)) < share
+    taken = lottery.draw(index, part)
     if rare:
         sought = np.flatnonzero(_complete(roles, part) & part[roles.action].isin(rare).to_numpy())
         taken[sought[~part[roles.action].iloc[sought].duplicated().to_numpy()]] = True

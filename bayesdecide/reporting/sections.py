@@ -203,15 +203,15 @@ def _empirical(decision: EmpiricalDecision) -> Section:
 
 def _with_interval(table: pd.DataFrame) -> pd.DataFrame:
     ends = zip(table["gain_low"], table["gain_high"], strict=True)
-    written = [
-        f"{number(a)} to {number(b)}"
-        if -np.inf < a < b
-        else f"at most {number(b)}"
-        if a < b
-        else None
-        for a, b in ends
-    ]
-    return table.assign(interval=written)
+    return table.assign(interval=[_interval_in_words(low, high) for low, high in ends])
+
+
+def _interval_in_words(low: float, high: float) -> str | None:
+    if not low < high:
+        return None
+    if np.isfinite(low):
+        return f"{number(low)} to {number(high)}"
+    return f"at most {number(high)}" if np.isfinite(high) else "unbounded"
 
 
 def _evaluation(result: Evaluation) -> Section:

@@ -59,20 +59,26 @@ def summarise_empirical(decision: EmpiricalDecision) -> dict[str, Any]:
 
 
 def summarise_evaluation(result: Evaluation) -> dict[str, Any]:
-    """Return a verdict and its figures. An end of an interval that is open is null."""
+    """Return both verdicts and their figures. An end of an interval that is open is null."""
     constant = result.verdict == "deploy" and np.isscalar(result.recommended)
+    targeting = result.over_simple_rule
     return {
         **{
             name: getattr(result, name)
-            for name in ("verdict", "headline", "basis", "value", "gain", "trial_size")
+            for name in ("verdict", "headline", "basis", "clusters", "value", "gain", "trial_size")
         },
-        "interval": [end if np.isfinite(end) else None for end in result.interval],
+        "interval": _finite_ends(result.interval),
         "baseline": result.baseline,
+        "over_simple_rule": asdict(targeting) | {"interval": _finite_ends(targeting.interval)},
         "deploy_for_everyone": result.recommended if constant else None,
         "effective_rows": result.support.effective_rows,
         "extrapolated": result.support.extrapolated,
         "diagnostics": [asdict(note) for note in result.diagnostics],
     }
+
+
+def _finite_ends(interval: tuple[float, float]) -> list[float | None]:
+    return [end if np.isfinite(end) else None for end in interval]
 
 
 def summarise_posterior(posterior: Posterior) -> dict[str, Any]:

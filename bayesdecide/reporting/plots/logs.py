@@ -29,15 +29,9 @@ from bayesdecide.reporting.words import action_name, evaluated_name
 def _gains(evaluation: Evaluation, ax: Axes) -> None:
     table = evaluation.to_frame()
     low = table["gain_low"].where(np.isfinite(table["gain_low"]), table["gain"])
+    high = table["gain_high"].where(np.isfinite(table["gain_high"]), table["gain"])
     colours = [COLOURS[0], *[INK] * (len(table) - 1)]
-    intervals(
-        ax,
-        [evaluated_name(name) for name in table.index],
-        table["gain"],
-        low,
-        table["gain_high"],
-        colours,
-    )
+    intervals(ax, [evaluated_name(name) for name in table.index], table["gain"], low, high, colours)
     ax.axvline(0, color=INK, linewidth=0.8, linestyle=":")
     if "claimed" in table:
         marks = ax.scatter(

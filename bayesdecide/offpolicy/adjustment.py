@@ -1,0 +1,239 @@
+"""Least-squares adjustment of the scores, wherever the weights are not exactly those of the design.
+
+Cross-fitted models shrink small confounders, such as 200 stores with 7 rows each, and so leave their
+joint effect in the estimate. Let X hold every column of `core.confounders` and the action, with the
+clusters absorbed. Two regressions on X, in sample and without shrinkage, take that effect out:
+
+    m* = m + Xβ    so that the residuals r* are orthogonal to X
+    w* = w + Xλ    so that the weighted rows have the mean of X that the policy would give all rows
+
+These are augmented balancing weights. The mean of ``m* + w r*`` equals that of ``m* + w* r*``, so the
+first regression suffices to learn a rule. Only w* shows how noisy that mean is.
+
+When a policy is judged, X gains a last column: whether the row's action is the policy's. Otherwise what
+the policy knows of the effect, and the model does not, would be shrunk toward the average effect.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from bayesdecide.core.choices import Choice
+from bayesdecide.core.confounders import Confounders, Projection, indicators
+from bayesdecide.offpolicy.sample import Sample
+
+_COLLINEAR = 1e-8  # the share of a column's size below which it only repeats others
+_DOSE_DEGREE = 3
+_MOST_LEVERAGE = 0.99
+
+
+class Fit(NamedTuple):
+    """Coefficients of the confounders, of each action, and of following the policy that is judged."""
+
+    confounders: np.ndarray
+    actions: np.ndarray
+    followed: float
+
+    def at(self, matrix: sparse.csr_array, choice: Choice, judged: Choice) -> np.ndarray:
+        """Return each row's fitted value under a choice, given its row of the confounders' matrix."""
+        fitted = matrix @ self.confounders + choice.mean_of(self.actions[:, None])
+        return fitted + self.followed * judged.chance_of(choice) if self.followed else fitted
+
+
+class Adjustment:
+    """The regression on the confounders and the action, for one sample."""
+
+    def __init__(self, sample: Sample, actions: Sequence[Any], cluster: Hashable | None) -> None:
+        self.sample = sample
+        self.confounders = _confounders(sample, cluster)
+        self.matrix = self.confounders(sample.trial.x)
+        self.basis = _action_basis(sample, actions)
+        if sample.trial.roles.continuous:
+            logged = sparse.csr_array(sample.logged.table().T @ self.basis)
+        else:
+            logged = indicators(sample.trial.arm, len(actions)) @ self.basis
+        self.projection = Projection(
+            sparse.hstack([self.matrix, logged], format="csr"),
+            sample.trial.weight,
+            sample.clusters if sample.within_clusters else None,
+        )
+        gram, sizes = self.projection.normal_equations()
+        self._scale = np.sqrt(sizes)
+        self._gram = gram / np.outer(self._scale, self._scale)
+        factor, order, rank, _ = linalg.lapack.dpstrf(self._gram, tol=_COLLINEAR)
+        # LAPACK takes a first pivot whatever its size.
+        rank = rank if self._gram.diagonal().max() > _COLLINEAR else 0
+        self._kept = order[:rank] - 1
+        self._factor = (factor[:rank, :rank], False)
+
+    def within(self, values: np.ndarray) -> np.ndarray:
+        """Return a value for each row, less its mean in the absorbed cluster or else overall."""
+        return values - self.projection.group_means(values)[self.projection.groups]
+
+    def moments(self, values: np.ndarray) -> np.ndarray:
+        """Return the weighted sum of each column times a value's part within clusters."""
+        return self.projection.matrix.T @ (self.projection.weight * self.within(values))
+
+    def solve(self, moments: np.ndarray) -> np.ndarray:
+        """Solve the normal equations. A column that repeats others gets no coefficient."""
+        scaled = np.zeros(len(moments))
+        if len(self._kept):
+            scaled[self._kept] = linalg.cho_solve(self._factor, (moments / self._scale)[self._kept])
+        return scaled / self._scale
+
+    def identifies(self, shift: np.ndarray) -> bool:
+        """Tell whether the confounders leave any variation along a shift of the actions' shares."""
+        moments = self.action_moments(shift)
+        wanted = moments / self._scale
+        reached = self._gram @ (self.solve(moments) * self._scale)
+        return bool(np.abs(wanted - reached).max() <= 1e-3 * np.abs(wanted).max())
+
+    def identifies_every_action(self) -> bool:
+        """Tell the same of all shifts at once."""
+        # A shift in no special direction is identified only if every one is.
+        return self.identifies(np.random.default_rng(0).normal(size=self.sample.logged.actions))
+
+    def action_moments(self, shift: np.ndarray) -> np.ndarray:
+        """Return how a shift of the actions' shares moves the weighted sum of each column."""
+        moved = self.basis.T @ shift * self.projection.weight.sum()
+        return np.concatenate([np.zeros(self.matrix.shape[1]), moved])
+
+    def as_fit(self, coefficients: np.ndarray, followed: float = 0.0) -> Fit:
+        """Split the columns' coefficients, with one for each action."""
+        confounders, terms = np.split(coefficients, [self.matrix.shape[1]])
+        return Fit(confounders=confounders, actions=self.basis @ terms, followed=followed)
+
+    @cached_property
+    def inflation(self) -> float:
+        """The factor by which in-sample residuals understate the variance, as in HC1.
+
+        Absorbed clusters are nested in the errors, and cost nothing. Where whole clusters were assigned,
+        the leverage that counts is that on the clusters' means.
+        """
+        sample, projection = self.sample, self.projection
+        absorbed = len(np.unique(projection.groups))
+        leverage = len(self._kept) / max(len(sample) - absorbed, 1)
+        if sample.clusters is not None and not sample.within_clusters and len(self._kept):
+            sizes = np.bincount(sample.clusters, projection.weight)
+            columns = projection.matrix[:, self._kept] @ sparse.diags_array(
+                1 / self._scale[self._kept]
+            )
+            members = indicators(sample.clusters, len(sizes)).T
+            totals = members @ sparse.diags_array(projection.weight) @ columns
+            overall = totals.sum(axis=0)
+            between = (totals.T @ sparse.diags_array(1 / sizes) @ totals).toarray()
+            between -= np.outer(overall, overall) / sizes.sum()
+            leverage = np.trace(linalg.cho_solve(self._factor, between)) / len(sizes)
+        return 1 / (1 - min(float(leverage), _MOST_LEVERAGE))
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The adjustment with its last column: whether a row followed the policy that is `judged`."""
+
+    adjustment: Adjustment
+    judged: Choice
+
+    def of_residuals(self, residual: np.ndarray) -> Fit:
+        """Return β, whose fitted values move from the residuals into the model."""
+        adjustment = self.adjustment
+        along_followed = self._weight * self._followed @ adjustment.within(residual)
+        fit = self._solve(adjustment.moments(residual), along_followed)
+        return self._with_mean(fit, np.average(residual, weights=self._weight))
+
+    def of_weights(self, choice: Choice, ratio: np.ndarray) -> Fit:
+        """Return λ, whose fitted values make a policy's importance weights balance every column."""
+        adjustment = self.adjustment
+        moments, along_followed = self._shift(choice, adjustment.sample.logged)
+        fit = self._solve(
+            moments - adjustment.moments(ratio),
+            along_followed - self._weight * self._followed @ adjustment.within(ratio),
+        )
+        return self._with_mean(fit, 1 - np.average(ratio, weights=self._weight))
+
+    def degrees_of_freedom(self, one: Choice, other: Choice) -> int:
+        """Count the rows or clusters whose actions still vary so as to tell two policies apart, less two.
+
+        This is Satterthwaite's count for the least-squares weights. Where it is small, the regression
+        has fitted the very residuals that would have shown the noise.
+        """
+        adjustment, sample = self.adjustment, self.adjustment.sample
+        if not adjustment.identifies(one.shares(self._weight) - other.shares(self._weight)):
+            return 0
+        fit = self._solve(*self._shift(one, other))
+        variances = (self._weight * adjustment.within(self._fitted(fit))) ** 2
+        if sample.clusters is not None:
+            variances = np.bincount(sample.clusters, variances)
+        if not variances.any():
+            return len(sample)
+        return max(round(variances.sum() ** 2 / (variances @ variances)) - 2, 0)
+
+    @property
+    def _weight(self) -> np.ndarray:
+        return self.adjustment.projection.weight
+
+    @cached_property
+    def _followed(self) -> np.ndarray:
+        sample = self.adjustment.sample
+        if sample.trial.roles.continuous:  # no logged dose is exactly the policy's
+            return np.zeros(len(sample))
+        return self.judged.chance_of(sample.logged)
+
+    @cached_property
+    def _partialled(self) -> tuple[np.ndarray, float]:
+        """The last column's regression on the others, and its sum of squares that is left, if any."""
+        adjustment = self.adjustment
+        coefficients = adjustment.solve(adjustment.moments(self._followed))
+        left = adjustment.within(self._followed - adjustment.projection.matrix @ coefficients)
+        squares = float(self._weight @ left**2)
+        return coefficients, squares if squares > _COLLINEAR * self._weight.sum() else 0.0
+
+    def _shift(self, one: Choice, other: Choice) -> tuple[np.ndarray, float]:
+        """Return how much larger the columns' weighted sums are under one choice than under another."""
+        shift = one.shares(self._weight) - other.shares(self._weight)
+        followed = self.judged.chance_of(one) - self.judged.chance_of(other)
+        return self.adjustment.action_moments(shift), float(np.sum(self._weight * followed))
+
+    def _solve(self, moments: np.ndarray, along_followed: float) -> Fit:
+        """Solve with the last column partialled out, so that one factorisation serves every policy."""
+        on_others, squares = self._partialled
+        slope = (along_followed - on_others @ moments) / squares if squares else 0.0
+        return self.adjustment.as_fit(self.adjustment.solve(moments) - slope * on_others, slope)
+
+    def _fitted(self, fit: Fit) -> np.ndarray:
+        return fit.at(self.adjustment.matrix, self.adjustment.sample.logged, self.judged)
+
+    def _with_mean(self, fit: Fit, mean: float) -> Fit:
+        """Restore the intercept, which the regression absorbed."""
+        intercept = mean - np.average(self._fitted(fit), weights=self._weight)
+        return fit._replace(actions=fit.actions + intercept)
+
+
+def _confounders(sample: Sample, cluster: Hashable | None) -> Confounders:
+    """Choose the columns. Where whole clusters were assigned, they are the independent units."""
+    trial = sample.trial
+    if sample.clusters is None or sample.within_clusters:
+        return Confounders.of(trial)
+    found = Confounders.of(trial, independent_units=int(sample.clusters.max()) + 1)
+    # The clusters themselves would explain the action entirely, even if they are named as a feature.
+    others = {position for position, f in enumerate(trial.described) if f.name != cluster}
+    return replace(
+        found,
+        knots={k: knots for k, knots in found.knots.items() if k in others},
+        level_counts={k: levels for k, levels in found.level_counts.items() if k in others},
+    )
+
+
+def _action_basis(sample: Sample, actions: Sequence[Any]) -> Any:
+    """Return the (action, column) terms: a dose's powers, or indicators of all but the commonest label."""
+    trial = sample.trial
+    if trial.roles.continuous:
+        standard = (np.array(actions) - trial.dose.mean()) / trial.dose.std()
+        degree = min(_DOSE_DEGREE, len(np.unique(trial.dose)) - 1)
+        return np.vander(standard, degree + 1, increasing=True)[:, 1:]
+    taken = np.flatnonzero(trial.counts)
+    return sparse.eye_array(len(actions), format="csr")[:, taken[taken != trial.counts.argmax()]]

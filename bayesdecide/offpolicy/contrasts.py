@@ -1,0 +1,60 @@
+"""A value or a gain as a mean over logged rows, with all that its interval must allow for."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesdecide.core.amounts import Units
+from bayesdecide.offpolicy.events import Events, power_sums
+from bayesdecide.offpolicy.sample import Estimate, Sample
+
+
+class Allowances(NamedTuple):
+    """What the spread of the rows' terms does not show.
+
+    Attributes
+    ----------
+    events : Events
+    inflation : float
+        Of the variance, for the columns that were adjusted for in sample.
+    most_df : int or None
+        The degrees of freedom that this adjustment leaves.
+    bias : float
+        How far taming the weights moved the estimate.
+    """
+
+    events: Events
+    inflation: float = 1.0
+    most_df: int | None = None
+    bias: float = 0.0
+
+    def widen(self, estimate: Estimate, influence_sums: np.ndarray) -> Estimate:
+        """Apply them to a jackknife estimate. See `Events.allow_for` for the sums."""
+        estimate = estimate._replace(
+            error=estimate.error * self.inflation**0.5 + abs(self.bias) / 1.96,
+            df=estimate.df if self.most_df is None else min(estimate.df, self.most_df),
+        )
+        return self.events.allow_for(estimate, influence_sums)
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """Each row's term in an estimate, and the `multiplier` that its residual has in that term."""
+
+    sample: Sample
+    terms: np.ndarray
+    multiplier: np.ndarray
+    allowances: Allowances
+
+    def estimate(self, rows: Units = slice(None)) -> Estimate:
+        """Return the mean over all rows, or over some."""
+        weight = self.sample.trial.weight[rows]
+        influence = self.multiplier[rows] * (weight / weight.sum())
+        plain = self.sample.estimate(self.terms[rows], rows)
+        return self.allowances.widen(plain, power_sums(influence))
+
+    def is_one_sided(self, rows: Units) -> bool:
+        """Tell whether some rows followed only one of two rules, so that a gain rests on the model."""
+        multiplier = self.multiplier[rows]
+        return bool((multiplier > 0).any() != (multiplier < 0).any())
