@@ -12,7 +12,8 @@ from scipy.special import expit
 
 import bayesdecide as bd
 
-SEEDS = 200
+NULL_SEEDS = 100
+EFFECT_SEEDS = 50
 ROLES = {"outcome": "y", "action": "arm"}
 
 
@@ -138,10 +139,10 @@ class Design(NamedTuple):
 
 DESIGNS = {
     "200 levels of 7 rows": Design(partial(levels, count=200, rows=1400), 0.2),
-    "300 levels of 30 rows": Design(partial(levels, count=300, rows=9000), 0.08),
+    "150 levels of 30 rows": Design(partial(levels, count=150, rows=4500), 0.11),
     "60 confounded clusters": Design(partial(levels, count=60, rows=2000, cluster="site"), 0.17),
     "before and after": Design(before_and_after, 0.33),
-    "weekday": Design(partial(calendar, part="dayofweek"), 0.17),
+    "weekday": Design(partial(calendar, part="day_of_week"), 0.17),
     "month": Design(partial(calendar, part="month"), 0.17),
     "hour": Design(partial(calendar, part="hour"), 0.17),
     "dropout, known propensities": Design(partial(dropout, propensity=0.5), 0.2),
@@ -162,10 +163,10 @@ DESIGNS = {
 }
 
 
-def measure(design, seeds):
+def measure(design):
     """Return the share of "deploy" and the coverage under no effect, and then under a real one."""
     shares = []
-    for effect in (0.0, design.effect):
+    for effect, seeds in ((0.0, NULL_SEEDS), (design.effect, EFFECT_SEEDS)):
         deployed, covered = [], []
         for seed in range(seeds):
             trial = design.simulate(np.random.default_rng([seed, effect > 0]), effect)
@@ -176,16 +177,15 @@ def measure(design, seeds):
     return shares
 
 
-def main(seeds=SEEDS, names=DESIGNS):
-    print(
-        f"{seeds} seeds each\n\n| Design | False deploys | Coverage | Effect | Power | Coverage |"
-    )
+def main(names=DESIGNS):
+    print(f"{NULL_SEEDS} seeds under no effect, and {EFFECT_SEEDS} under a real one\n")
+    print("| Design | False deploys | Coverage | Effect | Power | Coverage |")
     print("|---|---|---|---|---|---|")
     for name in names:
-        false_deploys, null_coverage, power, coverage = measure(DESIGNS[name], seeds)
+        false_deploys, null_coverage, power, coverage = measure(DESIGNS[name])
         print(
-            f"| {name} | {false_deploys:.1%} | {null_coverage:.1%} | {DESIGNS[name].effect} | "
-            f"{power:.0%} | {coverage:.1%} |",
+            f"| {name} | {false_deploys:.0%} | {null_coverage:.0%} | {DESIGNS[name].effect} | "
+            f"{power:.0%} | {coverage:.0%} |",
             flush=True,
         )
 

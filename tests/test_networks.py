@@ -319,6 +319,17 @@ def test_a_rule_from_logs_is_judged_on_units_that_did_not_choose_it(tmp_path):
     bd.report(decision, tmp_path / "r.html", studies=[check])
 
 
+def test_a_broken_limit_is_rejected_on_a_network_as_it_is_on_rows():
+    logs = experiment(1000, 1, scale=3)[0]
+    policy = bd.decide(logs, GAIN, rule=Threshold("x"), constraints=Capacity(1, share=0.2)).policy
+    later = experiment(1000, 2, scale=3)[0]
+    kept = bd.evaluate(policy, later, GAIN)
+    assert (kept.baseline, kept.verdict, kept.over_simple_rule.simple_rule) == (0, "deploy", 0)
+    later.units["x"] += 1
+    broken = bd.evaluate(policy, later, GAIN)
+    assert broken.verdict == "reject" and "breaks the limit" in broken.headline
+
+
 def test_rare_exposures_are_flagged_and_can_be_trimmed():
     table, edges, _ = spillovers(600, seed=0)
     roles = {"outcome": "outcome", "action": "arm", "features": ["need"], "design": 0.3}

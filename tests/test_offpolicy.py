@@ -98,20 +98,31 @@ def test_each_estimator_follows_its_formula():
             },
             True,
         ),
-        (
-            {
-                "propensity": None,
-                "propensity_model": DummyClassifier(),
-                "outcome_model": DummyRegressor(),
-            },
-            False,
-        ),
+        ({"propensity": None, "features": ["x"]}, False),
     ],
 )
 def test_one_right_model_is_enough(options, unbiased):
     result = evaluate(by_sign, logs_of(world(20_000, confounding=0.8), **options))
     assert (abs(result.gain - TRUE_GAIN) < 0.75 * np.ptp(result.interval)) == unbiased
     assert np.ptp(result.interval) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("blind", "unbiased"),
+    [
+        ({"outcome_model": DummyRegressor()}, True),
+        ({"propensity_model": DummyClassifier()}, True),
+        ({"outcome_model": DummyRegressor(), "propensity_model": DummyClassifier()}, False),
+    ],
+)
+def test_either_model_finds_a_confounder_that_no_additive_adjustment_can(blind, unbiased):
+    rng = np.random.default_rng(0)
+    u, v = rng.choice([-1, 1], size=(2, 4000))
+    treated = rng.random(4000) < special.expit(u * v)
+    y = 0.5 * u * v + rng.normal(size=4000)
+    table = pd.DataFrame({"u": u, "v": v, "arm": np.where(treated, "b", "a"), "y": y})
+    result = evaluate("b", logs_of(table, features=["u", "v"], propensity=None, folds=2, **blind))
+    assert (abs(result.gain) < np.ptp(result.interval)) == unbiased
 
 
 def clustered(seed):
@@ -280,7 +291,9 @@ def test_a_decision_is_validated_on_successive_folds(learned):
     result = bd.evaluate(learned[1], progress=False)
     table = result.to_frame()
     assert (result.basis, result.verdict) == ("successive folds", "deploy")
-    assert result.baseline == table.loc[["a", "b"], "value"].idxmax()
+    assert result.baseline == "a"
+    assert result.over_simple_rule.simple_rule == table.loc[["a", "b"], "value"].idxmax()
+    assert result.over_simple_rule.verdict == "deploy"
     assert result.interval[0] < TRUE_GAIN < result.interval[1] + 0.05
     assert table.loc["rule", "claimed"] > result.gain - 0.1
 
@@ -293,7 +306,7 @@ def test_a_bayes_decision_is_set_beside_its_claim_and_its_rivals(tmp_path):
     result = bd.evaluate(decision, progress=False)
     table = result.to_frame()
     assert table.index[:3].tolist() == ["bayes", "plug_in", "random"]
-    assert result.baseline in ("a", "random") and result.limits["kept"].all()
+    assert result.over_simple_rule.simple_rule in ("a", "random") and result.limits["kept"].all()
     assert (
         table.loc["bayes", "gain_low"]
         < table.loc["bayes", "claimed"]
@@ -420,7 +433,7 @@ def test_wrong_propensities_show_in_the_balance_and_bar_deployment():
     assert (result.verdict, codes(result)) == ("experiment", ["propensity_mismatch"])
 
 
-def test_missing_outcomes_adjust_the_propensities():
+def test_missing_outcomes_are_weighted_for():
     table = world(20_000, effect=0, constant=1)
     table.loc[(table["arm"] == "b") & (table.index % 2 == 0), "y"] = np.nan
     result = evaluate("b", logs_of(table), estimator="ipw")

@@ -130,6 +130,26 @@ def test_a_rule_and_its_limits_are_measured_on_the_whole(rule, units):
 def test_the_evaluation_is_the_one_made_in_memory(few, rule, units, monkeypatch, options):
     monkeypatch.setattr(logs, "SAMPLED", 400)
     options = {name: few if value == "posterior" else value for name, value in options.items()}
+    units = units.sort_values("arm", ignore_index=True)  # so most partitions have a single action
+    found = bd.partitioned.evaluate(rule, split(units, 6), LOSS, **ROLES, **options)
+    expected = bd.evaluate(rule, bd.Logs(units, **ROLES, **options), LOSS)
+    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame(), atol=1e-5, check_like=True)
+    assert found.value_interval == pytest.approx(expected.value_interval, abs=1e-5)
+    assert (found.rows, found.verdict) == (expected.rows, expected.verdict)
+    assert "sampled" in codes(found)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"estimator": "ipw", "propensity": 0.5, "weights": "w"},
+        {"estimator": "ipw", "propensity": {"control": 0.5, "treated": 0.5}, "cluster": "shop"},
+        {"outcome_model": "posterior", "propensity": 0.5},
+        {"outcome_model": "posterior", "estimator": "direct", "cluster": "shop"},
+    ],
+)
+def test_dropout_and_confounders_are_adjusted_for_as_in_memory(few, rule, units, options):
+    options = {name: few if value == "posterior" else value for name, value in options.items()}
     # One partition has no outcome at all, and others have a single action.
     units = units.assign(y=units["y"].mask(units.index % 9 == 0)).sort_values(
         "arm", ignore_index=True
@@ -137,10 +157,9 @@ def test_the_evaluation_is_the_one_made_in_memory(few, rule, units, monkeypatch,
     units.loc[:149, "y"] = np.nan
     found = bd.partitioned.evaluate(rule, split(units, 6), LOSS, **ROLES, **options)
     expected = bd.evaluate(rule, bd.Logs(units, **ROLES, **options), LOSS)
-    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame(), atol=1e-5, check_like=True)
+    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame(), atol=1e-5)
     assert found.value_interval == pytest.approx(expected.value_interval, abs=1e-5)
-    assert (found.rows, found.verdict) == (expected.rows, expected.verdict)
-    assert "sampled" in codes(found)
+    assert (found.rows, found.headline) == (expected.rows, expected.headline)
 
 
 def test_cross_fitted_models_score_each_row_as_in_memory(rule, units):

@@ -300,8 +300,9 @@ class Comparison:
         return self.held.priority, base - treated
 
     def _words(self, name: Any) -> str:
-        if name in self._constants:
-            label = self._constants[name]
+        given_an_action = name == self._rule and np.isscalar(self.policy)
+        if name in self._constants or given_an_action:
+            label = self.policy if given_an_action else self._constants[name]
             return f"{f'{label:.3g}' if self.scores.logs.continuous else repr(label)} for everyone"
         others = {
             "random": "the same shares at random",

@@ -27,14 +27,19 @@ def check_limits(constraints: tuple[Constraint, ...], choice: Choice, scope: Sco
     found = readings(constraints, table, scope, strict=False)
     for index, constraint in enumerate(constraints):
         if found["kept"].iloc[index] is np.False_ and (limits := constraint.limits(scope)):
-            uses = [(table * limit.table(scope)).sum(axis=0) for limit in limits]
-            found.iloc[index, found.columns.get_loc("kept")] = all(
-                use.sum() <= limit.bound + _TOLERANCE * use.std() * len(use) ** 0.5
-                for use, limit in zip(uses, limits, strict=True)
-            )
+            kept = all(_is_within(table, limit.table(scope), limit.bound) for limit in limits)
+            found.iloc[index, found.columns.get_loc("kept")] = kept
     return found
 
 
 def broken_limits(limits: pd.DataFrame) -> list[str]:
     """Name the limits that could be measured, and were not kept."""
     return limits.index[~limits["kept"].fillna(True)].tolist()
+
+
+def _is_within(probabilities: np.ndarray, usage: np.ndarray, bound: float) -> bool:
+    """Allow for the spread of a unit's use, over the units and over any lottery between actions."""
+    mean = (probabilities * usage).sum(axis=0).mean()
+    variance = (probabilities * (usage - mean) ** 2).sum(axis=0).mean()
+    units = probabilities.shape[1]
+    return bool(units * mean <= bound + _TOLERANCE * np.sqrt(units * variance))

@@ -147,8 +147,9 @@ class Scoreboard:
 
     @cached_property
     def _calibration(self) -> Calibration | None:
-        adjustment = self.scores.adjustment
-        return adjustment and Calibration(adjustment, judged=next(iter(self.choices.values())))
+        if (adjustment := self.scores.adjustment) is None:
+            return None
+        return Calibration(adjustment, judged=next(iter(self.choices.values())))
 
     @cached_property
     def _overlaps(self) -> dict[Any, Overlap]:

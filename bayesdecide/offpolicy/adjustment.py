@@ -85,6 +85,10 @@ class Adjustment:
             scaled[self._kept] = linalg.cho_solve(self._factor, (moments / self._scale)[self._kept])
         return scaled / self._scale
 
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        """Return what neither the columns nor the absorbed clusters explain."""
+        return self.within(values - self.projection.matrix @ self.solve(self.moments(values)))
+
     def identifies(self, shift: np.ndarray) -> bool:
         """Tell whether the confounders leave any variation along a shift of the actions' shares."""
         moments = self.action_moments(shift)

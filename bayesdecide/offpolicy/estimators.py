@@ -30,7 +30,7 @@ def terms_of(scores: Scores, policy: Weighed) -> Terms:
     if scores.estimator == "direct":
         return Terms(modelled, modelled, np.zeros(len(ratio)))
     robust = modelled + ratio * policy.residual
-    if scores.estimator in ("switch", "shrinkage") and (ratio > 0).any():
+    if scores.estimator in ("switch", "shrinkage") and policy.ratio.any():
         return _tamed(scores, policy, scores.sample.estimate(robust).mean)
     # Calibrated weights give the weighting estimators this same mean, and only this form has its error.
     if scores.estimator == "dr" or policy.is_calibrated:
@@ -44,7 +44,7 @@ def terms_of(scores: Scores, policy: Weighed) -> Terms:
 
 def _tamed(scores: Scores, policy: Weighed, unbiased: float) -> Terms:
     """Drop (Wang et al. 2017) or shrink (Su et al. 2020) large weights, to the least squared error."""
-    ratio = policy.calibrated
+    ratio = policy.ratio
     best = np.inf, Terms(policy.modelled, policy.modelled, np.zeros(len(ratio)))
     levels = np.quantile(
         ratio[ratio > 0], 1 - np.geomspace(0.5, 1 / len(ratio), _CANDIDATES), method="higher"
@@ -55,9 +55,12 @@ def _tamed(scores: Scores, policy: Weighed, unbiased: float) -> Terms:
             if scores.estimator == "switch"
             else ratio / (1 + (ratio / level) ** 2)
         )
-        terms = policy.modelled + eased * policy.residual
+        calibrated = eased
+        if scores.adjustment is not None:  # the eased weights must balance the confounders too
+            calibrated = policy.calibrated - scores.adjustment.residuals(ratio - eased)
+        terms = policy.modelled + calibrated * policy.residual
         mean, error = scores.sample.estimate(terms)[:2]
         if (squared := error**2 + (mean - unbiased) ** 2) < best[0]:
-            cut = int((np.abs(eased) < 0.9 * ratio).sum())
+            cut = int((eased < 0.9 * ratio).sum())
             best = squared, Terms(terms, terms, eased, bias=mean - unbiased, tamed=cut)
     return best[1]

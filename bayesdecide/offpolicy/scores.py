@@ -173,7 +173,7 @@ class Scores:
         assert adjustment is not None
         coefficients = adjustment.solve(adjustment.moments(self.residual))
         by_action = adjustment.as_fit(coefficients).actions
-        left = adjustment.within(self.residual - adjustment.projection.matrix @ coefficients)
+        left = adjustment.residuals(self.residual)
         return self.residual - left - self.sample.logged.mean_of(by_action[:, None]), by_action
 
     def slopes(self, choice: Choice, ratio: np.ndarray) -> np.ndarray:

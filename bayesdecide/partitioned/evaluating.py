@@ -83,6 +83,7 @@ def evaluate(
         baseline=baseline,
         basis="held out",
         notes=_sampling_note(len(sample), sampled.complete_rows),
+        clusters=None if sampled.cluster is None else "new",
         shares=shares / weight,
         scorer=scorer,
         partitions=table.units,

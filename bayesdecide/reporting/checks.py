@@ -15,7 +15,9 @@ from bayesdecide.studies.loss_sweep import LossSensitivity
 from bayesdecide.studies.sensitivity import Sensitivity
 
 _MOST_CELLS, _QUICK_SEARCH = 200_000, 0.1  # units times actions; and seconds
-_MOST_ROWS, _MOST_TERMS, _TERMS_OF_A_CURVE = 20_000, 500, 8
+_MOST_TERMS, _TERMS_OF_A_CURVE = 500, 8
+_MOST_ROWS_FOR_PRIORS = 20_000
+_MOST_ROWS_HELD_OUT = 100_000  # its brief fits together take about as long as the fit itself
 
 
 class Checked(NamedTuple):
@@ -31,7 +33,6 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
         return given
     found, skipped = {type(result): result for result in given}, []
     evidence, task, quick = decision.evidence, decision._problem.task, _quick_to_decide(decision)
-    refits = quick and _quick_to_fit(evidence)
 
     def add(kind: type, subject: str, call: str, cheap: bool, run: Callable[[], Any]) -> None:
         if kind in found:
@@ -52,14 +53,14 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
         Evaluation,
         "The gain on held-out rows",
         "evaluate",
-        refits,
+        quick and _quick_to_fit(evidence, _MOST_ROWS_HELD_OUT),
         lambda: evaluate(decision, progress=False),
     )
     add(
         Sensitivity,
         "The prior's influence",
         "studies.prior_sensitivity",
-        refits,
+        quick and _quick_to_fit(evidence, _MOST_ROWS_FOR_PRIORS),
         lambda: studies.prior_sensitivity(decision, ["sceptical", "enthusiastic"], progress=False),
     )
     add(
@@ -102,8 +103,8 @@ def _quick_to_decide(decision: Decision) -> bool:
     return small and (task is None or task.seconds < _QUICK_SEARCH)
 
 
-def _quick_to_fit(evidence: Evidence) -> bool:
+def _quick_to_fit(evidence: Evidence, most_rows: int) -> bool:
     if getattr(evidence, "sampler", None) != "gibbs" or (trial := evidence.trial) is None:
         return False
     terms = len(trial.actions) * sum(len(f.levels) or _TERMS_OF_A_CURVE for f in trial.features)
-    return len(trial.y) <= _MOST_ROWS and terms <= _MOST_TERMS
+    return len(trial.y) <= most_rows and terms <= _MOST_TERMS
