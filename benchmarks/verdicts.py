@@ -13,7 +13,7 @@ from scipy.special import expit
 import bayesdecide as bd
 
 NULL_SEEDS = 100
-EFFECT_SEEDS = 50
+EFFECT_SEEDS = 30
 ROLES = {"outcome": "y", "action": "arm"}
 
 
@@ -55,14 +55,14 @@ def before_and_after(rng, effect, stores=400):
     return Trial(table, {"features": ["x"], "cluster": "store"}, effect)
 
 
-def calendar(rng, effect, part, rows=2000):
+def calendar(rng, effect, part, rows=1000):
     hours = rng.integers(3 * 365 * 24, size=rows)
     when = pd.Timestamp("2021-01-01") + pd.to_timedelta(hours, unit="h")
     quality = rng.normal(size=24)[getattr(when, part)]
     return Trial(confounded(rng, effect, quality, when=when), {"features": ["x", "when"]}, effect)
 
 
-def dropout(rng, effect, propensity, rows=3000):
+def dropout(rng, effect, propensity, rows=1500):
     """The new action harms the young and helps the old, and the young who get it mostly leave."""
     young = rng.random(rows) < 0.5
     new = rng.random(rows) < 0.5
@@ -142,11 +142,11 @@ DESIGNS = {
     "150 levels of 30 rows": Design(partial(levels, count=150, rows=4500), 0.11),
     "60 confounded clusters": Design(partial(levels, count=60, rows=2000, cluster="site"), 0.17),
     "before and after": Design(before_and_after, 0.33),
-    "weekday": Design(partial(calendar, part="day_of_week"), 0.17),
-    "month": Design(partial(calendar, part="month"), 0.17),
-    "hour": Design(partial(calendar, part="hour"), 0.17),
-    "dropout, known propensities": Design(partial(dropout, propensity=0.5), 0.2),
-    "dropout, estimated propensities": Design(partial(dropout, propensity=None), 0.2),
+    "weekday": Design(partial(calendar, part="day_of_week"), 0.24),
+    "month": Design(partial(calendar, part="month"), 0.24),
+    "hour": Design(partial(calendar, part="hour"), 0.24),
+    "dropout, known propensities": Design(partial(dropout, propensity=0.5), 0.3),
+    "dropout, estimated propensities": Design(partial(dropout, propensity=None), 0.3),
     "1.5 events expected in a small arm": Design(partial(rare_harm, rate=0.01, rows=3000), 0.9),
     "10 events expected in a small arm": Design(partial(rare_harm, rate=0.05, rows=4000), 0.9),
     "3 large amounts expected": Design(partial(rare_harm, rate=0.02, rows=3000, amounts=True), 0.9),

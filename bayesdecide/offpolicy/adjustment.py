@@ -89,6 +89,13 @@ class Adjustment:
         """Return what neither the columns nor the absorbed clusters explain."""
         return self.within(values - self.projection.matrix @ self.solve(self.moments(values)))
 
+    def split(self, values: np.ndarray) -> tuple[Fit, np.ndarray]:
+        """Return the regression of some values, and each row's fitted part that is not the action's."""
+        coefficients = self.solve(self.moments(values))
+        fit = self.as_fit(coefficients)
+        fitted = values - self.within(values - self.projection.matrix @ coefficients)
+        return fit, fitted - self.sample.logged.mean_of(fit.actions[:, None])
+
     def identifies(self, shift: np.ndarray) -> bool:
         """Tell whether the confounders leave any variation along a shift of the actions' shares."""
         moments = self.action_moments(shift)

@@ -7,7 +7,7 @@ Where the weights are estimated, both m and w are then adjusted for every confou
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -169,12 +169,9 @@ class Scores:
     @cached_property
     def _shifts(self) -> tuple[np.ndarray, np.ndarray]:
         """What the adjustment adds to the modelled loss: a part for each row, and one for each action."""
-        adjustment = self.adjustment
-        assert adjustment is not None
-        coefficients = adjustment.solve(adjustment.moments(self.residual))
-        by_action = adjustment.as_fit(coefficients).actions
-        left = adjustment.residuals(self.residual)
-        return self.residual - left - self.sample.logged.mean_of(by_action[:, None]), by_action
+        assert self.adjustment is not None
+        fit, by_row = self.adjustment.split(self.residual)
+        return by_row, fit.actions
 
     def slopes(self, choice: Choice, ratio: np.ndarray) -> np.ndarray:
         """Return each fold's coefficient on "the policy would do this", from the other folds.
@@ -209,9 +206,33 @@ class Scores:
     @cached_property
     def predicted(self) -> CrossFit | None:
         """The models of the loss, or of the outcome if that serves; None for weighting alone."""
-        logs, trial = self.logs, self.sample.trial
+        logs = self.logs
+        if self.estimator in ("ipw", "self_normalised"):
+            return None
+        if isinstance(logs.outcome_model, Evidence):
+            return CrossFit.fitted(self.sample, self._from_posterior(logs.outcome_model))
+        if not self.loss.loss.linear:
+            return self._cross_fitted(self.seen)
+        # A model of the outcome serves every linear loss, with costs and values that are no features.
+        if "outcome" not in logs.fitted_models:
+            logs.fitted_models["outcome"] = self._cross_fitted(self.sample.trial.y)
+        return logs.fitted_models["outcome"]
 
-        def fit(target: np.ndarray, rows: np.ndarray) -> Model:
+    def _cross_fitted(self, target: np.ndarray) -> CrossFit:
+        """Fit each fold's model. The default one learns only what the confounders leave.
+
+        A model that shrank the confounders would mistake the rest of them for an effect that differs
+        between levels, and no additive adjustment could take that out again.
+        """
+        logs, trial = self.logs, self.sample.trial
+        adjustment = self.adjustment if logs.outcome_model is None else None
+        confounders = coefficients = None
+        if adjustment is not None:
+            fit, by_row = adjustment.split(target)
+            confounders, coefficients = adjustment.confounders, fit.confounders
+            target = target - by_row + np.mean(by_row - adjustment.matrix @ coefficients)
+
+        def fit_to(rows: np.ndarray) -> Model:
             predict = regress(
                 trial.subset(rows),
                 target[rows],
@@ -219,18 +240,18 @@ class Scores:
                 logs.outcome_model,
                 guards_bias=not logs.propensities.given.known,
             )
-            return lambda new, own: predict(new.trial.x[own])
 
-        if self.estimator in ("ipw", "self_normalised"):
-            return None
-        if isinstance(logs.outcome_model, Evidence):
-            return CrossFit.fitted(self.sample, self._from_posterior(logs.outcome_model))
-        if not self.loss.loss.linear:
-            return CrossFit.fitted(self.sample, partial(fit, self.seen))
-        # A model of the outcome serves every linear loss, with costs and values that are no features.
-        if "outcome" not in logs.fitted_models:
-            logs.fitted_models["outcome"] = CrossFit.fitted(self.sample, partial(fit, trial.y))
-        return logs.fitted_models["outcome"]
+            def model(sample: Sample, chosen: np.ndarray) -> np.ndarray:
+                x = sample.trial.x[chosen]
+                return (
+                    predict(x)
+                    if confounders is None
+                    else predict(x) + confounders(x) @ coefficients
+                )
+
+            return model
+
+        return CrossFit.fitted(self.sample, fit_to)
 
     def _by_tile(self, work: Callable[[slice], Any]) -> Iterator[Any]:
         tiles = self.sample.tiles()
