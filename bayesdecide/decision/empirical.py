@@ -125,6 +125,7 @@ class EmpiricalDecision(Ruled):
         overlap = overlap_of(logs, self._choice, logs.propensities.ratio(self._choice, slice(None)))
         return (
             *logs.diagnostics,
+            *self._recipe.diagnostics,
             *[Diagnostic("unsupported", overlap.headline)] * (not overlap.sufficient),
         )
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesdecide.constraints.base import Constraint
 from bayesdecide.core.choices import read_choice
+from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL
 from bayesdecide.criteria.confounding import HiddenRegret
@@ -32,6 +33,7 @@ class Recipe:
     extrapolate: bool
     time_limit: float | None
     criterion: Criterion
+    diagnostics: tuple[Diagnostic, ...] = ()  # on how the defaults were settled
 
     @property
     def decided(self) -> pd.DataFrame:
