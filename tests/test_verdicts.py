@@ -333,6 +333,13 @@ def test_dropout_is_weighted_for_by_arm_and_features(propensity):
     assert "propensity_mismatch" not in codes(result)
 
 
+def test_the_complete_rows_are_weighted_to_the_mix_of_all_rows():
+    table = with_dropout(1500)
+    sample = logs_of(table, ["x", "young"]).sample
+    young = np.average(sample.units["young"], weights=sample.trial.weight)
+    assert young == pytest.approx(table["young"].mean(), abs=5e-4)
+
+
 @pytest.mark.parametrize(
     ("table", "design"),
     [

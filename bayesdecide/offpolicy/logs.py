@@ -15,7 +15,6 @@ from bayesdecide.core.choices import Choice
 from bayesdecide.core.confounders import varies_within
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.display import Shown
-from bayesdecide.core.dropout import Dropout
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.features import encode, level_name
@@ -25,6 +24,7 @@ from bayesdecide.core.text import count, listing, native
 from bayesdecide.core.trial import read_trial
 from bayesdecide.offpolicy.adjustment import Adjustment
 from bayesdecide.offpolicy.balance import Balance, balance_of
+from bayesdecide.offpolicy.dropout_weights import DropoutWeights
 from bayesdecide.offpolicy.propensities import Given, Propensities
 from bayesdecide.offpolicy.sample import Sample
 from bayesdecide.offpolicy.stated import read_propensities
@@ -141,7 +141,7 @@ class Logs(Shown):
             else _clusters(column(trial.table, cluster, "cluster").iloc[trial.rows])
         )
         self.cluster = cluster
-        self.dropout = Dropout.of(trial)
+        self.dropout = DropoutWeights.of(trial)
         self.sample = Sample(
             trial=trial,
             logged=Choice(len(self.actions), position),

@@ -11,9 +11,9 @@ from scipy.special import stdtrit
 
 from bayesdecide.core.amounts import Units
 from bayesdecide.core.choices import Choice
-from bayesdecide.core.dropout import Dropout
 from bayesdecide.core.parallel import runs
 from bayesdecide.core.trial import Trial
+from bayesdecide.offpolicy.dropout_weights import DropoutWeights
 
 _TILE_CELLS = 2**21
 _MOST_TRAINED = 100_000  # a model gains little from more, and its errors are corrected anyway
@@ -154,17 +154,13 @@ class Sample:
         """Whether sampling weights or dropout make some rows count for more than others."""
         return bool(np.ptp(self.trial.weight) > 0)
 
-    def weighted_for(self, dropout: Dropout | None) -> "Sample":
+    def weighted_for(self, dropout: DropoutWeights | None) -> "Sample":
         """Return the sample with each row also standing for those like it that are incomplete."""
         if dropout is None:
             return self
-        chances = [dropout.chance_of(self.trial.subset(tile)) for tile in self._tile_rows()]
-        dropout_weight = 1 / np.concatenate(chances)
+        dropout_weight = dropout(self.trial)
         trial = replace(self.trial, weight=self.trial.weight * dropout_weight)
         return replace(self, trial=trial, dropout_weight=dropout_weight)
-
-    def _tile_rows(self) -> Iterator[np.ndarray]:
-        return (np.arange(*tile.indices(len(self))) for tile in self.tiles())
 
     def estimate(self, values: np.ndarray, rows: Units = slice(None)) -> Estimate:
         """Return the weighted mean of a value for each of some rows, with its jackknife error."""

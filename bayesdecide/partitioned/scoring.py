@@ -238,7 +238,7 @@ class WholeScoreboard(Scoreboard):
         modelled = self._modelled(name) - (0.0 if against is None else self._modelled(against))
         share = sample.trial.weight / sample.trial.weight.sum()
         pulls = share * (modelled - share @ modelled)
-        variance = unsampled * (1 - 1 / sample.dropout_weight) @ pulls**2
+        variance = unsampled * np.maximum(1 - 1 / sample.dropout_weight, 0) @ pulls**2
         return plain._replace(error=float(np.sqrt(plain.error**2 + variance)))
 
     def _modelled(self, name: Any) -> np.ndarray:
