@@ -29,15 +29,11 @@ for name, decision in decisions.items():
     check = bd.evaluate(decision, logs, baseline="none")
     print(f"\n{name[0]} at a cost of {name[1]}:\n{decision.policy}\n{check.headline}")
     in_sample = bd.evaluate(decision.policy, logs, decision.loss, baseline="none", estimator="ipw")
-    everyone = check.to_frame().loc["training", "gain"]
-    rows[name] = (
-        decision.counts["training"],
-        in_sample.gain,
-        check.gain,
-        *check.interval,
-        everyone,
-    )
-columns = ["treated", "in sample", "held out", "low", "high", "everyone, held out"]
+    # The verdict may be about training everyone, so the rule's own figures come from the table.
+    gains = check.to_frame()[["gain", "gain_low", "gain_high"]]
+    everyone = gains.loc["training", "gain"]
+    rows[name] = (decision.counts["training"], in_sample.gain, *gains.iloc[0], everyone)
+columns = ["treated", "in sample", "held out", "low", "high", "everyone"]
 table = pd.DataFrame(
     rows.values(), pd.MultiIndex.from_tuples(rows, names=["rule", "cost"]), columns
 )

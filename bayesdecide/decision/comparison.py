@@ -82,6 +82,7 @@ class Comparison:
             _verdict=judge(finding),
             _judged=self._constants.get(judged, self.policy),
             _held_rows=len(self.held.rows) if self._held_board is not self._board else None,
+            _comparisons=self._comparisons(judged),
             _table=self._table(finding),
             _policy=self.policy,
             _gains=board.contrast(judged, quo),
@@ -92,11 +93,7 @@ class Comparison:
 
     @cached_property
     def _judged(self) -> Any:
-        """The row that the verdict is about: the rule, or an action for everyone that serves as well.
-
-        Under no effect the rule and the best action each pass at most 2.5% of the time, so whichever
-        the data pick, a false "deploy" stays under 5%.
-        """
+        """The row that the verdict is about: the rule, or an action for everyone that serves as well."""
         if not self.is_decision:
             return self._rule
         chosen = self._rule if self.sole_action is None else _row_name(self.sole_action)
@@ -113,9 +110,19 @@ class Comparison:
         return self._over_status_quo(name).advice == "deploy"
 
     def _over_status_quo(self, name: Any) -> Finding:
-        """An action for everyone was picked by these rows, so its interval allows for all the others."""
-        alternatives = len(self.scores.logs.actions) - (self._quo in self._constants)
-        return self._finding(name, self._quo, alternatives if name in self._constants else 1)
+        return self._finding(name, self._quo, self._comparisons(name))
+
+    def _comparisons(self, name: Any) -> int:
+        """Return the Bonferroni factor of a candidate for the verdict.
+
+        An action for everyone was picked by these rows from all the others. Where either the rule or
+        such an action could be deployed, the two also share the chance of a false "deploy".
+        """
+        has_rival = any(each in self._constants and each != self._quo for each in self._simple)
+        candidates = 2 if self.is_decision and self.sole_action is None and has_rival else 1
+        if name not in self._constants:
+            return candidates
+        return candidates * (len(self.scores.logs.actions) - (self._quo in self._constants))
 
     def _over_simple_rule(self) -> OverSimpleRule:
         best = self._best_covered(self._simple)

@@ -71,6 +71,7 @@ class Evaluation(Shown):
     _verdict: Verdict
     _judged: Any
     _held_rows: int | None  # how many scored the rule, if not all
+    _comparisons: int  # that the verdict's interval allows for
     _table: pd.DataFrame
     _policy: Any
     _gains: Contrast
@@ -112,8 +113,8 @@ class Evaluation(Shown):
         sentences = [bases[self.basis]]
         if self._held_rows:
             sentences.append("Rules that were not learned are scored on all the rows.")
-        if self._judged is not self._policy:
-            sentences.append("The verdict's interval allows for the choice among the actions.")
+        if self._comparisons > 1:
+            sentences.append("The verdict's interval allows for the choice of what to recommend.")
         if self.clusters:
             whom = {"known": "new units in the known clusters", "new": "new clusters"}
             sentences.append(f"The check speaks for {whom[self.clusters]}.")
@@ -179,8 +180,7 @@ class Evaluation(Shown):
 
     def __repr__(self) -> str:
         table = self._table.rename_axis(None).to_string(float_format=number, na_rep="–")
-        answers = [self._verdict.reason, self.over_simple_rule.headline]
-        lines = [*answers, "", table, self.note, *limit_lines(self.limits)]
+        lines = [self.headline, "", table, self.note, *limit_lines(self.limits)]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
     def _within(self, gains: Contrast, groups: Mapping[Any, np.ndarray], name: Any) -> pd.DataFrame:

@@ -79,7 +79,7 @@ class NetworkEvaluation(Shown):
             .rename_axis(None)
             .to_string(float_format=number)
         )
-        lines = [self._reason, self.over_simple_rule.headline, "", table, f"Basis: {self.basis}."]
+        lines = [self.headline, "", table, f"Basis: {self.basis}."]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
 
