@@ -44,7 +44,7 @@ class Dropout:
     dose_borders: np.ndarray
 
     @classmethod
-    def of(cls, trial: Trial) -> "Dropout | None":
+    def of(cls, trial: Trial, confounders: Confounders | None = None) -> "Dropout | None":
         """Learn the chances from a trial's whole table, or return None if every row is complete."""
         roles = trial.roles
         if len(trial.y) == len(trial.table):
@@ -57,7 +57,7 @@ class Dropout:
             rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
         table = trial.table.iloc[rows]
         weight = weight[rows] / weight[rows].mean()
-        confounders = Confounders.of(trial)
+        confounders = confounders or Confounders.of(trial)
         matrix = confounders(encode(trial.features, table))
         assigned = ~is_missing(table[roles.action])
         measured = ~np.isnan(numbers(table[roles.outcome]))

@@ -94,11 +94,13 @@ class Adjustment:
 
 def learn_adjustment(trial: Trial, dispersion: Dispersion | None, weight: np.ndarray) -> Adjustment:
     """Fit the columns to a trial whose rows have these weights in the likelihood."""
-    confounders = Confounders.of(trial)
     cluster = trial.position("cluster")
     clusters = None if cluster is None else trial.x[:, cluster].astype(int)
+    independent_units = None
     if clusters is not None and not varies_within(trial, clusters):
+        independent_units = len(np.unique(clusters))
         cluster = clusters = None
+    confounders = Confounders.of(trial, independent_units)
     # A dose in two standard deviations has the spread of an even trial's indicator.
     actions = action_columns(trial) / (2 if trial.roles.continuous else 1)
     actions -= np.average(actions, axis=0, weights=weight)
@@ -120,7 +122,7 @@ def learn_adjustment(trial: Trial, dispersion: Dispersion | None, weight: np.nda
         coefficients=(coefficients @ directions).round(6),
         cluster=cluster,
         intercepts=(intercepts @ directions).round(6),
-        dropout=Dropout.of(trial),
+        dropout=Dropout.of(trial, confounders),
         dispersion=dispersion if dispersion is not None and dispersion.is_steep else None,
         mean_inverse_weights=np.empty(0),
         share_left=float((weight @ unexplained**2).sum() / (weight @ actions**2).sum()),

@@ -56,8 +56,8 @@ def fit(
     features : list of str
         Columns that were known before the action: numbers, categories or dates, with gaps or not.
     family : str, or dict by outcome, optional
-        The outcome's distribution, such as "normal", "bernoulli" or "hurdle". By default it is
-        recognised from the data.
+        The outcome's distribution, such as "normal", "bernoulli" or "hurdle". By default, one
+        that keeps each action's mean right whatever the noise's shape.
     trials : str, optional
         The column with each row's number of trials, which makes the outcome binomial.
     cluster : str, optional
@@ -70,7 +70,8 @@ def fit(
     continuous : bool, optional
         Whether the action is a dose. By default it is if it has too many values to be labels.
     priors : Priors, optional
-        By default ``Priors()``, or ``Priors().additive()`` for NUTS.
+        By default ``Priors()``, with a wider ``effect.level`` for rare events; or
+        ``Priors().additive()`` for NUTS.
     effect_prior : EffectPrior or list of them, optional
         What you believe about an action's average effect, in the outcome's own units.
     kernel : Kernel, optional
@@ -105,9 +106,9 @@ def fit(
     _require_whole(chains=(chains, 2), draws=(draws, 20), patience=(patience, 0), seed=(seed, 0))
     if sampler not in ("gibbs", "nuts"):
         raise InputError(f"sampler must be 'gibbs' or 'nuts', not {sampler!r}.")
-    if priors is None:
-        priors = Priors().additive() if sampler == "nuts" else Priors()
-    elif not isinstance(priors, Priors):
+    if priors is None and sampler == "nuts":
+        priors = Priors().additive()
+    elif not isinstance(priors, Priors | None):
         raise InputError(f"priors must be bayesdecide.Priors, not {type(priors).__name__}.")
     outcomes = outcome if isinstance(outcome, list) else [outcome]
     families = dict(family) if isinstance(family, Mapping) else dict.fromkeys(outcomes, family)
@@ -143,7 +144,7 @@ def fit(
 
 
 def build_model(
-    trial: Trial, family: str | None, priors: Priors, kernel: Kernel | None, run: Run
+    trial: Trial, family: str | None, priors: Priors | None, kernel: Kernel | None, run: Run
 ) -> Model:
     """Return the built-in model, or the Gaussian process with a kernel."""
     if kernel is None:
@@ -153,7 +154,7 @@ def build_model(
         raise InputError(
             "A kernel is fitted exactly, with normal noise: leave out family and sampler."
         )
-    return KernelModel.build(trial, kernel, priors.learn_scales, run.seed)
+    return KernelModel.build(trial, kernel, (priors or Priors()).learn_scales, run.seed)
 
 
 def _announce(model: Model, recognised: bool, progress: bool) -> None:

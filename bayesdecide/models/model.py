@@ -78,7 +78,9 @@ class ResponseModel(Model):
                 f"need about {needed / 1e9:.0f} GB, and the limit is {_MOST_BYTES / 1e9:.0f} GB. "
                 "Use fewer features, group rare levels or actions, or fit a sample of the rows."
             )
-        adjustment = learn_adjustment(trial, dispersion, _working(trial, family, dispersion).weight)
+        adjustment = learn_adjustment(
+            trial, dispersion, _parts(trial, family, dispersion)[0].weight
+        )
         basis = replace(basis, adjustments=tuple(enumerate(adjustment.functions, x.shape[1])))
         x = np.column_stack([x, adjustment.columns(trial.x)])
         shape = None
@@ -114,7 +116,7 @@ class ResponseModel(Model):
     @cached_property
     def parts(self) -> list[Part]:
         """The independent parts of the likelihood."""
-        return parts_of(self.family, _working(self.trial, self.family, self.dispersion))
+        return _parts(self.trial, self.family, self.dispersion)
 
     @cached_property
     def layouts(self) -> dict[str, Layout]:
@@ -246,5 +248,5 @@ class ResponseModel(Model):
             raise ValueError("its draws do not match its model")
 
 
-def _working(trial: Trial, family: Family, dispersion: Dispersion | None) -> Trial:
-    return trial if dispersion is None else dispersion.working_trial(trial, family)
+def _parts(trial: Trial, family: Family, dispersion: Dispersion | None) -> list[Part]:
+    return parts_of(family, trial) if dispersion is None else dispersion.parts(trial, family)

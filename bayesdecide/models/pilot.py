@@ -7,8 +7,9 @@ import numpy as np
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.families.base import Family, groups_of
 from bayesdecide.models.model import ResponseModel
-from bayesdecide.models.noise.outliers import is_absorbed, winsorise
-from bayesdecide.models.noise.residuals import PilotFit, fitted_means, residuals_of
+from bayesdecide.models.noise.dispersion import learn_dispersion
+from bayesdecide.models.noise.outliers import is_absorbed
+from bayesdecide.models.noise.residuals import PilotFit, fitted_means
 from bayesdecide.models.priors import Priors
 
 # The first round ends before product terms start, so that it cannot chase outliers.
@@ -31,33 +32,26 @@ def fit_pilot(trial: Trial, family: Family) -> PilotFit:
     designs = model.designs()
     trials = trial.position("trials")
     exposure = np.ones(len(trial.y)) if trials is None else trial.x[:, trials]
-    means = exposure * trial.y.sum() / exposure.sum()
-    dispersion = _dispersion(trial, family, means)
-    explained = np.zeros(len(trial.y), bool)
+    pilot = PilotFit(
+        means=exposure * trial.y.sum() / exposure.sum(), explained=np.zeros(len(trial.y), bool)
+    )
+    group, _ = groups_of(trial)
+    dispersion = learn_dispersion(trial, family, pilot, by_features=False)
     chain = None
     for index, sweeps in enumerate(_SWEEPS_BY_ROUND):
-        working = np.where(explained, trial.y, winsorise(trial.y, family, means, dispersion))
-        seen = replace(trial, y=working)
-        # A normal fit samples the noise that it sees, and must still allow for what was cut off.
-        sampled = _dispersion(seen, family, means) if family.additive else 1.0
-        seen = replace(seen, weight=trial.weight * sampled / dispersion)
-        current = replace(model, trial=seen.sample(most_rows))
+        assumed = dispersion
+        current = replace(model, dispersion=assumed)
         chain = Chain(current, designs, np.random.SeedSequence(index), earlier=chain)
         chain.warm_up(sweeps, lambda: None)
         means = fitted_means(trial, [model.replay(stacked(chain.sample(1, 1, lambda: None)))])
         # Rows that stood out together, and that the fit has followed, were signal and not noise.
-        followed = (working != trial.y) & is_absorbed(working, family, means, dispersion)
-        explained |= followed
-        assumed, dispersion = dispersion, _dispersion(trial, family, means)
-        if index and not followed.any() and dispersion.mean() > _SETTLED * assumed.mean():
+        winsorised = assumed.outliers.winsorised(trial)
+        followed = (winsorised != trial.y) & is_absorbed(
+            winsorised, family, means, assumed.sizes[group]
+        )
+        pilot = PilotFit(means=means, explained=pilot.explained | followed)
+        dispersion = learn_dispersion(trial, family, pilot, by_features=False)
+        has_fallen = dispersion.sizes[group].mean() < _SETTLED * assumed.sizes[group].mean()
+        if index and not (followed.any() or has_fallen):
             break
-    return PilotFit(means=means, explained=explained)
-
-
-def _dispersion(trial: Trial, family: Family, means: np.ndarray) -> np.ndarray:
-    """Return each row's action's dispersion, kept from vanishing where an action has no events."""
-    group, _ = groups_of(trial)
-    residuals, variance = residuals_of(family, trial, means)
-    pooled = residuals @ residuals / variance.sum() + 1e-8
-    own = np.bincount(group, residuals**2)[group] / np.bincount(group, variance)[group]
-    return np.maximum(own, 0.1 * pooled).astype(np.float32).astype(float)
+    return pilot

@@ -24,18 +24,20 @@ from bayesdecide.models.priors import Priors
 _LEAST_ROWS = 30  # fewer residuals show no shape
 _MANY_ZEROS = 0.02
 _SKEWED = 0.2
+_LEAST_VARIATION = 0.05  # as a share of the mean; with less, a log link is as good as straight
+_WIDEST_LEVEL = 2.5
 _NOISELESS = 0.03  # residuals below this share of the outcome's spread are the pilot's own error
 
 
-def response_model(trial: Trial, name: str | None, priors: Priors) -> ResponseModel:
-    """Return the built-in model with the named family, or with the default for the outcome."""
+def response_model(trial: Trial, name: str | None, priors: Priors | None) -> ResponseModel:
+    """Return the built-in model. A family or priors that are not given follow from the outcome."""
     dispersion = None
     if name is None:
         name, dispersion = _recognise(trial)
     family = _checked_family(trial, name)
     if family.quasi and dispersion is None:
         dispersion = learn_dispersion(trial, family, fit_pilot(trial, family))
-    return ResponseModel.build(trial, family, priors, dispersion)
+    return ResponseModel.build(trial, family, priors or _default_priors(family, trial), dispersion)
 
 
 def _recognise(trial: Trial) -> tuple[str, Dispersion | None]:
@@ -55,7 +57,11 @@ def _recognise(trial: Trial) -> tuple[str, Dispersion | None]:
     if residuals.std() < _NOISELESS:
         return "normal", None
     skewness = np.mean(residuals**3) / residuals.std() ** 3
-    if y.min() >= 0 and skewness > max(_SKEWED, 2 * np.sqrt(6 / len(y))):
+    if (
+        y.min() >= 0
+        and y.std() > _LEAST_VARIATION * y.mean()
+        and skewness > max(_SKEWED, 2 * np.sqrt(6 / len(y)))
+    ):
         return "quasi_poisson", None
     dispersion = learn_dispersion(trial, family, pilot)
     # With one size and a normal shape for each action, the quasi-normal family is the normal one.
@@ -66,6 +72,23 @@ def _recognise(trial: Trial) -> tuple[str, Dispersion | None]:
     ):
         return "quasi_normal", dispersion
     return "normal", None
+
+
+def _default_priors(family: Family, trial: Trial) -> Priors:
+    """Return `Priors()`, with room for the large ratios that rare events may have.
+
+    The usual prior allows an effect of about the outcome's standard deviation. Under a link that is
+    a ratio of one plus the coefficient of variation, which grows as events become rare.
+    """
+    if family.name == "bernoulli":
+        share = np.mean(trial.y == trial.y.max())
+        variation = np.sqrt(1 / min(share, 1 - share) - 1)
+    elif family.name == "quasi_poisson":
+        variation = trial.y.std() / trial.y.mean()
+    else:
+        return Priors()
+    level = np.clip(1.2 * np.log1p(variation), Priors().effect.level, _WIDEST_LEVEL)
+    return Priors().replace(effect={"level": round(float(level), 1)})
 
 
 def _checked_family(trial: Trial, name: str) -> Family:

@@ -17,6 +17,7 @@ from bayesdecide.models.noise.stepwise import Stepwise
 Arrays = dict[str, np.ndarray]
 _STEPWISE = ("terms", "coefficients", "covariance")
 _ADJUSTMENT = ("coefficients", "intercepts", "mean_inverse_weights")
+_DISPERSION = ("sizes", "scales", "unseen")
 _DROPOUT = ("has_action", "has_outcome", "dose_borders")
 
 
@@ -37,9 +38,9 @@ def adjustments_to_record(model: ResponseModel) -> tuple[dict[str, Any], dict[st
         if adjustment.dropout is not None:
             groups["dropout"] = _arrays_of(adjustment.dropout, _DROPOUT)
     if (dispersion := model.dispersion) is not None:
-        groups["dispersion"] = _arrays_of(dispersion.pattern, _STEPWISE) | {
-            "sizes": dispersion.sizes
-        }
+        groups["dispersion"] = _arrays_of(dispersion.pattern, _STEPWISE) | _arrays_of(
+            dispersion, _DISPERSION
+        )
         record["dispersion_is_steep"] = dispersion.is_steep
         groups["outliers"] = _arrays_of(dispersion.outliers, ("rows", "values", "shares"))
     if model.shape is not None and model.shape.pattern is not None:
@@ -58,8 +59,8 @@ def adjustments_from_record(
         dispersion = Dispersion(
             pattern=_stepwise(groups["dispersion"]),
             is_steep=record["dispersion_is_steep"],
-            sizes=groups["dispersion"]["sizes"],
             outliers=Outliers(**groups["outliers"]),
+            **{name: groups["dispersion"][name] for name in _DISPERSION},
         )
     if record["has_shape"]:
         shape = Shape(family, _stepwise(groups["shape"]) if "shape" in groups else None)

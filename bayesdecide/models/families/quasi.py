@@ -28,6 +28,19 @@ class QuasiNormal(Normal):
     description = "quasi-normal (the mean by least squares, and the shape from the residuals)"
     quasi: ClassVar[bool] = True
 
+    def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+        density, slope = super().evaluate(y, values)
+        return density - _unseen(values) * np.exp(-2 * values["log_noise"]) / 2, slope
+
+    def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
+        def log_density(outcome: Any, mean: Any, log_noise: Any) -> Any:
+            squares = (outcome - mean) ** 2 + _unseen(values)
+            return -squares * pm.math.exp(-2 * log_noise) / 2 - log_noise
+
+        return pm.CustomDist(
+            name, values["mean"], values["log_noise"], logp=log_density, observed=y
+        )
+
     def for_plug_in(self) -> Family:
         return Normal(self.centre, self.spread)
 
@@ -116,6 +129,11 @@ class QuasiBinomial(Binomial):
 
     def for_plug_in(self) -> Family:
         return Binomial(self.centre)
+
+
+def _unseen(values: Values) -> Any:
+    """Return the variance that each row stands for beyond its own residual."""
+    return values.get("unseen_variance", 0.0)
 
 
 def _unit_of_counts(y: np.ndarray) -> float | None:

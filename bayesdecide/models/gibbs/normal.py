@@ -18,7 +18,11 @@ class NormalSampler:
         self._chain.set_weights(part.weight)
         self._chain.set_response(part.y)
         self._counts = np.bincount(part.group, part.weight, part.groups)
-        squares = np.bincount(part.group, part.weight * part.y**2, part.groups)
+        squares = np.bincount(
+            part.group,
+            part.weight * (part.y**2 + part.known.get("unseen_variance", 0)),
+            part.groups,
+        )
         self._squares = squares + _LEAST_VARIANCE * self._counts
         self._precision = np.full(part.groups, priors.noise**-2)
         self._typical = priors.noise

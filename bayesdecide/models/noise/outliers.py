@@ -42,11 +42,16 @@ class Outliers:
         claims = np.bincount(group, trial.weight * _claims(family, winsorised, relative), groups)
         return cls(trial.rows[wild], winsorised[wild], cut_off / np.maximum(claims, 1e-300))
 
-    def working_outcomes(self, trial: Trial, family: Family, relative: np.ndarray) -> np.ndarray:
-        """Return the outcomes that the likelihood sees, for any of the rows."""
+    def winsorised(self, trial: Trial) -> np.ndarray:
+        """Return the outcomes of any of the rows, with the wild ones moved in."""
         y = trial.y.copy()
         wild = np.isin(trial.rows, self.rows)
         y[wild] = self.values[np.searchsorted(self.rows, trial.rows[wild])]
+        return y
+
+    def working_outcomes(self, trial: Trial, family: Family, relative: np.ndarray) -> np.ndarray:
+        """Return the outcomes that the likelihood sees."""
+        y = self.winsorised(trial)
         return y + self.shares[groups_of(trial)[0]] * _claims(family, y, relative)
 
 

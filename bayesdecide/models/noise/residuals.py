@@ -53,9 +53,9 @@ def residuals_of(family: Family, trial: Trial, means: np.ndarray) -> Residuals:
         values, variance = differences / family.unit, means / family.unit
     else:
         values, variance = differences, means * (1 - means / trial.x[:, trial.position("trials")])
-    # Rounding far below any noise lets a change of units give the very same chains.
-    return Residuals(_coarse(values), _coarse(variance) + 1e-12)
+    return Residuals(coarse(values), coarse(variance) + 1e-12)
 
 
-def _coarse(values: np.ndarray) -> np.ndarray:
+def coarse(values: np.ndarray) -> np.ndarray:
+    """Round far below any noise, so that a change of units gives the very same chains."""
     return values.astype(np.float32).astype(float)

@@ -40,6 +40,11 @@ class Stepwise:
     coefficients: np.ndarray
     covariance: np.ndarray
 
+    @classmethod
+    def constant(cls, groups: int) -> "Stepwise":
+        """Return the regression with no terms, and intercepts of zero."""
+        return cls(terms=np.empty((0, 9)), coefficients=np.zeros(groups), covariance=np.eye(groups))
+
     @property
     def groups(self) -> int:
         """The number of intercepts."""
@@ -75,7 +80,7 @@ def fit_stepwise(
     shapes = np.reshape(list(_candidates(features, x)), (-1, 8))
     values = np.array([_broken_line(shape, x) for shape in shapes], np.float32).reshape(-1, len(x))
     needed = np.log(max(1, len(shapes)) * (groups + 1)) + _EVIDENCE
-    fitted = Stepwise(np.empty((0, 9)), np.zeros(groups), np.eye(groups))
+    fitted = Stepwise.constant(groups)
     while True:
         for _ in range(3):  # a problem's weights may depend on the fit
             regression = problem(fitted.matrix(x, group), fitted.predict(x, group))
