@@ -132,6 +132,53 @@ def test_a_loss_on_the_bulk_is_as_sure_as_the_rows_allow(crashing):
     assert 0.6 < np.ptp(decision.interval) / (3.92 * error) < 1.6
 
 
+def test_a_tail_in_one_region_is_predicted_there_and_not_elsewhere():
+    table = trial(crashes_in_a_region)
+    loss = bd.losses.ExponentialUtility(value=1, risk_aversion=0.1)
+    risk = bd.decide(fit(table), loss, baseline="old").risk.sel(action="new").to_pandas()
+    treated = table[table["arm"] == "new"]
+    seen = (10 * np.exp(-treated["y"] / 10)).groupby(treated["region"] == "c")
+    error = risk.groupby(table["region"] == "c").mean() - seen.mean()
+    assert (error.abs() < 2 * seen.sem()).all()
+
+
+def ratings(rng, new, inside):
+    polarised = rng.choice([1, 5], len(new), p=[0.3, 0.7])
+    return np.where(new, polarised, rng.choice([3, 4, 5], len(new)))
+
+
+def purchases_and_refunds(rng, new, inside):
+    amount = rng.gamma(3, 10, len(new)) * np.where(rare(rng, 0.15, new), -1, 1)
+    return amount * rare(rng, 0.3 + 0.2 * new, new)
+
+
+@pytest.mark.parametrize(("outcome", "threshold"), [(ratings, 4), (purchases_and_refunds, 0)])
+def test_values_that_many_rows_share_keep_their_chances(outcome, threshold):
+    table = trial(outcome)
+    posterior = fit(table)
+    decision = bd.decide(posterior, bd.losses.MissThreshold(threshold), baseline="old")
+    missed = (table["y"] < threshold).groupby(table["arm"])
+    assert (
+        np.abs(decision.risk.mean("unit").to_pandas() - missed.mean()) < 1.5 * missed.sem()
+    ).all()
+    commonest = table["y"].mode()[0]
+    predicted = (posterior.predictive(table.head(50)) == commonest).mean()
+    assert predicted == pytest.approx((table["y"] == commonest).mean(), abs=0.04)
+
+
+def test_a_constant_arm_adds_no_uncertainty():
+    table = trial(lambda rng, new, inside: new * rng.standard_t(4, len(new)), rows=600)
+    assert effect_on(fit(table), table).std() == pytest.approx(welch(table)[1], rel=0.2)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("amount", [lambda rng, n: 1, lambda rng, n: rng.gamma(3, 10, n)])
+def test_a_tenfold_effect_on_rare_events_is_not_shrunk(amount):
+    table = trial(lambda rng, new, _: rare(rng, 0.005 + 0.045 * new, new) * amount(rng, len(new)))
+    difference, error = welch(table)
+    assert effect_on(fit(table), table).mean() == pytest.approx(difference, abs=0.4 * error)
+
+
 def test_the_shape_never_moves_the_mean_and_its_quantiles_match_its_tails(crashing):
     outcome = crashing.respond(crashing.trial.x[:5])("new")
     assert outcome.expect(lambda y: y) == pytest.approx(outcome.mean, abs=1e-4)
@@ -142,7 +189,9 @@ def test_the_shape_never_moves_the_mean_and_its_quantiles_match_its_tails(crashi
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("outcome", [crashes_in_a_region, jackpots_in_a_region, bursts])
+@pytest.mark.parametrize(
+    "outcome", [crashes_in_a_region, jackpots_in_a_region, bursts, ratings, purchases_and_refunds]
+)
 def test_a_saved_fit_keeps_its_noise_and_its_adjustment(outcome, tmp_path):
     table = trial(outcome, rows=800, noise_features=1)
     table["when"] = pd.date_range("2024-01-01", periods=800, freq="7h", tz="Europe/Paris")

@@ -21,8 +21,10 @@ from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.factors import FACTORS_PER_TERM, Catalogue, learn_catalogue
 from bayesdecide.models.families.base import Family, Part, parts_of
 from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
+from bayesdecide.models.noise.atoms import AtomShape
 from bayesdecide.models.noise.dispersion import Dispersion
-from bayesdecide.models.noise.shape import Shape
+from bayesdecide.models.noise.residuals import Fitted
+from bayesdecide.models.noise.shape import MixtureShape
 from bayesdecide.models.prior_density import log_prior, same_parameters, settings_of
 from bayesdecide.models.prior_draws import draw_prior
 from bayesdecide.models.priors import Priors
@@ -56,7 +58,7 @@ class ResponseModel(Model):
     calendar: Calendar
     adjustment: Adjustment | None
     dispersion: Dispersion | None
-    shape: Shape | None
+    shape: MixtureShape | AtomShape | None
 
     @classmethod
     def build(
@@ -83,9 +85,6 @@ class ResponseModel(Model):
         )
         basis = replace(basis, adjustments=tuple(enumerate(adjustment.functions, x.shape[1])))
         x = np.column_stack([x, adjustment.columns(trial.x)])
-        shape = None
-        if dispersion is not None and isinstance(family, QuasiNormal | QuasiPoisson):
-            shape = Shape.learn(trial, family, dispersion)
         return cls(
             trial=trial,
             family=family,
@@ -97,7 +96,7 @@ class ResponseModel(Model):
             calendar=calendar,
             adjustment=adjustment,
             dispersion=dispersion,
-            shape=shape,
+            shape=None if dispersion is None else _learn_shape(trial, family, dispersion),
         )
 
     @property
@@ -177,7 +176,9 @@ class ResponseModel(Model):
         if self.family.name in ("binomial", "poisson"):
             notes += overdispersion(self.trial, self.replay(samples))
         if self.shape is not None:
-            samples = {**samples, **self.shape.draw(self.trial, samples, self.replay, run.seed)}
+            fitted = Fitted.of(self.trial, samples, self.replay)
+            rng = np.random.default_rng([run.seed, *b"shape"])
+            samples = {**samples, **self.shape.draw(self.trial, fitted, rng)}
         if self.adjustment is not None:
             notes += self.adjustment.diagnostics()
         return samples, convergence, notes
@@ -250,3 +251,14 @@ class ResponseModel(Model):
 
 def _parts(trial: Trial, family: Family, dispersion: Dispersion | None) -> list[Part]:
     return parts_of(family, trial) if dispersion is None else dispersion.parts(trial, family)
+
+
+def _learn_shape(
+    trial: Trial, family: Family, dispersion: Dispersion
+) -> MixtureShape | AtomShape | None:
+    """Return the shape that suits the outcome's values. Successes have theirs from the dispersion."""
+    if not isinstance(family, QuasiNormal | QuasiPoisson):
+        return None
+    is_count = isinstance(family, QuasiPoisson) and family.is_count
+    atoms = None if is_count else AtomShape.learn(trial.y)
+    return atoms or MixtureShape.learn(trial, family, dispersion)

@@ -15,14 +15,15 @@ from bayesdecide.models.families.base import Family, groups_of
 from bayesdecide.models.families.counts import Binomial
 from bayesdecide.models.families.quasi import QuasiNormal
 from bayesdecide.models.model import ResponseModel
+from bayesdecide.models.noise.atoms import AtomShape
 from bayesdecide.models.noise.components import NormalKind, binned, fit_mixture
 from bayesdecide.models.noise.dispersion import Dispersion, learn_dispersion
 from bayesdecide.models.noise.residuals import residuals_of
+from bayesdecide.models.noise.shape import MANY_ZEROS
 from bayesdecide.models.pilot import fit_pilot
 from bayesdecide.models.priors import Priors
 
 _LEAST_ROWS = 30  # fewer residuals show no shape
-_MANY_ZEROS = 0.02
 _SKEWED = 0.2
 _LEAST_VARIATION = 0.05  # as a share of the mean; with less, a log link is as good as straight
 _WIDEST_LEVEL = 2.5
@@ -49,8 +50,8 @@ def _recognise(trial: Trial) -> tuple[str, Dispersion | None]:
         return "bernoulli", None
     if len(y) < _LEAST_ROWS:
         return "normal", None
-    if y.min() == 0 and np.mean(y == 0) >= _MANY_ZEROS:
-        return "quasi_poisson", None
+    if np.mean(y == 0) >= MANY_ZEROS:
+        return "quasi_poisson" if y.min() == 0 else "quasi_normal", None
     family = QuasiNormal.learn(y)
     pilot = fit_pilot(trial, family)
     residuals, _ = residuals_of(family, trial, pilot.means)
@@ -64,14 +65,16 @@ def _recognise(trial: Trial) -> tuple[str, Dispersion | None]:
     ):
         return "quasi_poisson", None
     dispersion = learn_dispersion(trial, family, pilot)
-    # With one size and a normal shape for each action, the quasi-normal family is the normal one.
+    is_normal = AtomShape.learn(y) is None and _is_normal(trial, residuals, dispersion)
+    return ("normal", None) if is_normal else ("quasi_normal", dispersion)
+
+
+def _is_normal(trial: Trial, residuals: np.ndarray, dispersion: Dispersion) -> bool:
+    """Tell whether the quasi-normal family would find one size and one normal component for each action."""
     group, _ = groups_of(trial)
     by_group = (binned(residuals[group == g], trial.weight[group == g]) for g in np.unique(group))
-    if len(dispersion.pattern.terms) or any(
-        len(fit_mixture(NormalKind(), bins).chance) > 1 for bins in by_group
-    ):
-        return "quasi_normal", dispersion
-    return "normal", None
+    components = (len(fit_mixture(NormalKind(), bins).chance) for bins in by_group)
+    return len(dispersion.pattern.terms) == 0 and all(count == 1 for count in components)
 
 
 def _default_priors(family: Family, trial: Trial) -> Priors:

@@ -11,7 +11,6 @@ from bayesdecide.core.evidence import ALL, Response, Units
 from bayesdecide.core.noise import keyed_scores
 from bayesdecide.core.parallel import in_parallel, runs
 from bayesdecide.models.base import Samples
-from bayesdecide.models.noise.shape import MIXTURE_ARRAYS
 
 if TYPE_CHECKING:
     from bayesdecide.models.model import ResponseModel
@@ -27,8 +26,7 @@ class ResponseReplay:
         self._model, self._samples, self._seed = model, samples, seed
         codes = model.coding.codes
         self._codes = np.eye(codes.shape[1]) if model.trial.roles.continuous else codes
-        has_shape = model.shape is not None and MIXTURE_ARRAYS[0] in samples
-        self._shape = model.shape.replay(samples) if model.shape and has_shape else None
+        self._shape = None if model.shape is None else model.shape.replay(samples)
         self._weights = {
             name: np.einsum(
                 "af,dfc->adc", self._codes, samples[f"{name}_coefficient"], order="C", optimize=True

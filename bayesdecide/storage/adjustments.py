@@ -9,9 +9,10 @@ from bayesdecide.core.confounders import Confounders
 from bayesdecide.core.dropout import Dropout
 from bayesdecide.models.adjustment import Adjustment
 from bayesdecide.models.model import ResponseModel
+from bayesdecide.models.noise.atoms import AtomShape
 from bayesdecide.models.noise.dispersion import Dispersion
 from bayesdecide.models.noise.outliers import Outliers
-from bayesdecide.models.noise.shape import Shape
+from bayesdecide.models.noise.shape import MixtureShape
 from bayesdecide.models.noise.stepwise import Stepwise
 
 Arrays = dict[str, np.ndarray]
@@ -43,9 +44,11 @@ def adjustments_to_record(model: ResponseModel) -> tuple[dict[str, Any], dict[st
         )
         record["dispersion_is_steep"] = dispersion.is_steep
         groups["outliers"] = _arrays_of(dispersion.outliers, ("rows", "values", "shares"))
-    if model.shape is not None and model.shape.pattern is not None:
-        groups["shape"] = _arrays_of(model.shape.pattern, _STEPWISE)
-    record["has_shape"] = model.shape is not None
+    if isinstance(model.shape, AtomShape):
+        groups["atoms"] = {"values": model.shape.values}
+    elif model.shape is not None and model.shape.occurrence is not None:
+        groups["occurrence"] = _arrays_of(model.shape.occurrence, _STEPWISE)
+    record["has_mixtures"] = isinstance(model.shape, MixtureShape)
     return record, groups
 
 
@@ -54,7 +57,8 @@ def adjustments_from_record(
 ) -> dict[str, Any]:
     """Return those fields of the model."""
     calendar = Calendar(tuple(Cycle(*cycle) for cycle in record["calendar"]))
-    dispersion = adjustment = shape = None
+    dispersion = adjustment = None
+    shape: MixtureShape | AtomShape | None = None
     if "dispersion" in groups:
         dispersion = Dispersion(
             pattern=_stepwise(groups["dispersion"]),
@@ -62,8 +66,11 @@ def adjustments_from_record(
             outliers=Outliers(**groups["outliers"]),
             **{name: groups["dispersion"][name] for name in _DISPERSION},
         )
-    if record["has_shape"]:
-        shape = Shape(family, _stepwise(groups["shape"]) if "shape" in groups else None)
+        if record["has_mixtures"]:
+            occurrence = _stepwise(groups["occurrence"]) if "occurrence" in groups else None
+            shape = MixtureShape(family, dispersion, occurrence)
+    if "atoms" in groups:
+        shape = AtomShape(groups["atoms"]["values"])
     if "adjustment" in groups:
         plain, arrays = record["adjustment"], groups["adjustment"]
         confounders = Confounders(

@@ -100,7 +100,7 @@ def from_record(record: dict[str, Any], groups: Groups, file_format: int) -> Pos
 def _record_from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had no calendar, no adjustment and no learned noise."""
     features = [feature | {"time_zone": "UTC"} for feature in record["features"]]
-    return record | {"features": features, "calendar": [], "has_shape": False}
+    return record | {"features": features, "calendar": []}
 
 
 def _groups_from_format_1(groups: Groups, trial: Trial) -> Groups:

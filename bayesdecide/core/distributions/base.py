@@ -130,9 +130,10 @@ class Certain(Distribution):
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Distribution):
-    """The value `low`, or with probability `chance` an outcome from `high`, which is greater.
+    """The value `low`, or with probability `chance` an outcome from `high`.
 
-    A binary outcome has a certain `high`; a hurdle has a `low` of zero.
+    A binary outcome has a certain `high`; a hurdle has a `low` of zero. If `high` can be the lesser,
+    `at_score` gives draws but not quantiles.
     """
 
     chance: np.ndarray
@@ -183,7 +184,8 @@ class Mixture(Distribution):
         return (outcome == self.low) | self.high.has_mass(outcome)
 
     def limits(self) -> tuple[Array, Array]:
-        return self.low, self.high.limits()[1]
+        least, greatest = self.high.limits()
+        return np.minimum(self.low, least), greatest
 
     def _blend(self, at_low: Array, at_high: Array) -> np.ndarray:
         return at_low + self.chance * (at_high - at_low)

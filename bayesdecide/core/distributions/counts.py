@@ -167,11 +167,11 @@ class BetaBinomial(Distribution):
 def quantile_of_counts(
     chances: np.ndarray, parts: Sequence[Count], score: np.ndarray
 ) -> np.ndarray:
-    """Return the quantiles of a mixture of counts with (draw, part) chances."""
+    """Return the quantiles of a mixture of counts with (part, draw, unit) chances."""
     remaining = special.ndtr(np.minimum(score, 6)) + np.zeros(parts[0].mean.shape)
     values = np.zeros(remaining.shape)
     for logs in itertools.islice(zip(*(p._log_chances() for p in parts), strict=True), _MOST_COUNT):
-        remaining -= np.einsum("dp,pdu->du", chances, np.exp(logs))
+        remaining -= (chances * np.exp(logs)).sum(axis=0)
         if not (beyond := remaining > 0).any():
             break
         values += beyond

@@ -17,11 +17,12 @@ _COMPONENT_SCORES = np.linspace(-_REACH, _REACH, 57)
 
 @dataclass(frozen=True, eq=False)
 class FiniteMixture(Distribution):
-    """One of several components, by chances that vary between draws.
+    """One of several components, by chance.
 
     Attributes
     ----------
-    chances : (draw, component) array
+    chances : (component, draw, unit) array
+        Its last axis may have one entry for all units.
     components : sequence of Distribution
     quantile : callable
         The mixture's `at_score`, which has no formula.
@@ -33,7 +34,7 @@ class FiniteMixture(Distribution):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return f"{self.components[0].name} mixture"
+        return self.components[0].name + " mixture" * (len(self.components) > 1)
 
     @cached_property
     def mean(self) -> np.ndarray:  # type: ignore[override]
@@ -70,12 +71,45 @@ class FiniteMixture(Distribution):
         return any(component.reaches_zero(power) for component in self.components)
 
     def _average(self, ask: Callable[[Distribution], Array]) -> np.ndarray:
-        pairs = zip(self.chances.T, self.components, strict=True)
-        return np.asarray(sum(chance[:, None] * ask(component) for chance, component in pairs))
+        pairs = zip(self.chances, self.components, strict=True)
+        return np.asarray(sum(chance * ask(component) for chance, component in pairs))
 
     def _log_average(self, ask: Callable[[Distribution], Array]) -> np.ndarray:
-        pairs = zip(np.log(self.chances.T), self.components, strict=True)
-        return np.logaddexp.reduce([log[:, None] + ask(component) for log, component in pairs])
+        pairs = zip(np.log(self.chances), self.components, strict=True)
+        return np.logaddexp.reduce([log + ask(component) for log, component in pairs])
+
+
+@dataclass(frozen=True, eq=False)
+class Discrete(Distribution):
+    """One of a few rising `values`, with (value, draw, unit) `chances`."""
+
+    name = "discrete"
+    values: np.ndarray
+    chances: np.ndarray
+
+    @cached_property
+    def mean(self) -> np.ndarray:  # type: ignore[override]
+        return np.tensordot(self.values, self.chances, 1)
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        passed = self.chances[:-1].cumsum(axis=0) < special.ndtr(score)
+        return self.values[passed.sum(axis=0)]
+
+    def expect(self, function: Function) -> np.ndarray:
+        pairs = zip(self.values, self.chances, strict=True)
+        return np.asarray(sum(chance * function(np.full(chance.shape, v)) for v, chance in pairs))
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        return special.logsumexp(rate * self.values[:, None, None], axis=0, b=self.chances)
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        return np.log(self.expect(lambda value: 1.0 * (value == outcome)) + 1e-300)
+
+    def has_mass(self, outcome: np.ndarray) -> np.ndarray:
+        return np.ones(outcome.shape, dtype=bool)
+
+    def limits(self) -> tuple[Array, Array]:
+        return self.values[0], self.values[-1]
 
 
 @dataclass(frozen=True, eq=False)

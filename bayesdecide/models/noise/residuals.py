@@ -1,17 +1,19 @@
 """What a fit leaves unexplained."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesdecide.core.parallel import runs
 from bayesdecide.core.trial import Trial
-from bayesdecide.models.base import Replay
+from bayesdecide.models.base import Replay, Samples
 from bayesdecide.models.families.base import Family, groups_of
 from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
 
 _TILE_ROWS = 20_000
+_ROWS_PER_LEVEL = 200
+_RESIDUAL_DRAWS = 12
 
 
 class PilotFit(NamedTuple):
@@ -19,6 +21,26 @@ class PilotFit(NamedTuple):
 
     means: np.ndarray
     explained: np.ndarray
+
+
+class Fitted(NamedTuple):
+    """Each row's mean under a typical draw, and every draw's (group, draw) mean over the rows."""
+
+    means: np.ndarray
+    levels: np.ndarray
+
+    @classmethod
+    def of(cls, trial: Trial, samples: Samples, replay_of: Callable[[Samples], Replay]) -> "Fitted":
+        """Evaluate a posterior's draws on its own rows."""
+        response = replay_of(samples)(trial.sample(_ROWS_PER_LEVEL).x)
+        actions = [float(np.median(trial.dose))] if trial.roles.continuous else trial.actions
+        levels = np.array([response(action).mean.mean(axis=1) for action in actions])
+        # Single draws' residuals are not shrunk by overfitting, and no one draw sets them all.
+        # Those with typical levels serve, since a draw's error in a level is no part of the noise.
+        distance = np.abs(levels - np.median(levels, axis=1, keepdims=True)).max(axis=0)
+        typical = distance.argsort(kind="stable")[:_RESIDUAL_DRAWS]
+        singles = [replay_of({k: v[[draw]] for k, v in samples.items()}) for draw in typical]
+        return cls(means=fitted_means(trial, singles), levels=levels)
 
 
 class Residuals(NamedTuple):

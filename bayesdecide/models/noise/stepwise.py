@@ -16,7 +16,8 @@ ALL_GROUPS = -1
 _MOST_TERMS = 10
 _FEWEST_ROWS = 25  # that a term must set apart
 _MOST_LEVELS = 50
-_STEP_QUANTILES = (0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95)
+_STEP_QUANTILES = np.arange(1, 20) / 20
+_SHORTLIST = 6  # a score statistic ranks strong terms poorly, so the best few are fitted
 _EVIDENCE = 3.0  # in log-likelihood, beyond the log of the number of candidates
 _PRIOR_PRECISION = 0.1  # of a coefficient on the link's scale; it only keeps estimates finite
 
@@ -50,6 +51,11 @@ class Stepwise:
         """The number of intercepts."""
         return len(self.coefficients) - len(self.terms)
 
+    def with_term(self, term: np.ndarray) -> "Stepwise":
+        """Return the regression with one more term, whose coefficient is zero until it is fitted."""
+        terms = np.vstack([self.terms, term])
+        return replace(self, terms=terms, coefficients=np.append(self.coefficients, 0.0))
+
     def matrix(self, x: np.ndarray, group: np.ndarray | int) -> np.ndarray:
         """Return the (unit, coefficient) columns of encoded units in their groups, or all in one."""
         group = np.broadcast_to(group, len(x))
@@ -76,7 +82,7 @@ class Stepwise:
 def fit_stepwise(
     features: Sequence[Feature], x: np.ndarray, group: np.ndarray, groups: int, problem: Problem
 ) -> Stepwise:
-    """Add the term with the best score statistic for as long as that clearly raises the likelihood."""
+    """Add the best term for as long as that clearly raises the likelihood."""
     shapes = np.reshape(list(_candidates(features, x)), (-1, 8))
     values = np.array([_broken_line(shape, x) for shape in shapes], np.float32).reshape(-1, len(x))
     needed = np.log(max(1, len(shapes)) * (groups + 1)) + _EVIDENCE
@@ -89,17 +95,18 @@ def fit_stepwise(
             return fitted
         _, gradient, information = regression.evaluate(fitted.predict(x, group))
         statistics = _score_statistics(values, group, groups, gradient, information)
-        owner, shape = np.unravel_index(statistics.argmax(), statistics.shape)
-        term = np.append(owner + ALL_GROUPS, shapes[shape])
-        larger = replace(
-            fitted,
-            terms=np.vstack([fitted.terms, term]),
-            coefficients=np.append(fitted.coefficients, 0.0),
-        )
-        larger, new_height = _maximised(larger, replace(regression, matrix=larger.matrix(x, group)))
-        if new_height - height < needed:
+        tried = []
+        for index in np.argsort(-statistics, axis=None, kind="stable")[:_SHORTLIST]:
+            owner, shape = np.unravel_index(index, statistics.shape)
+            if statistics[owner, shape] > needed:
+                larger = fitted.with_term(np.append(owner + ALL_GROUPS, shapes[shape]))
+                tried.append(
+                    _maximised(larger, replace(regression, matrix=larger.matrix(x, group)))
+                )
+        best, best_height = max(tried, key=lambda pair: pair[1], default=(fitted, height))
+        if best_height - height < needed:
             return fitted
-        fitted = larger
+        fitted = best
 
 
 def _maximised(start: Stepwise, regression: Regression) -> tuple[Stepwise, float]:
