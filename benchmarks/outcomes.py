@@ -1,7 +1,8 @@
 """Randomised trials whose outcomes tempt a model to fit the bulk and lose the mean.
 
 Each outcome is a function of a generator, a number `x`, a `region` and whether the arm is the new one.
-`WHOLE` have the same tail for everyone. `OTHERS` confine it to a segment, or add features, zeros or a small arm.
+`WHOLE` have the same tail for everyone. `OTHERS` confine it to a segment, or add features,
+zeros or a small arm.
 """
 
 from collections.abc import Callable

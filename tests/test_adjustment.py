@@ -87,3 +87,12 @@ def test_a_feature_that_fixes_the_action_is_named_as_the_cause_of_a_wide_interva
     as_feature, as_cluster = fit(table, ["store"]), fit(table, [], cluster="store")
     assert "no_contrast" in codes(as_feature) and "no_contrast" not in codes(as_cluster)
     assert effect_on(as_feature, table).std() > 4 * effect_on(as_cluster, table).std()
+
+
+def test_a_number_that_describes_assigned_clusters_does_not_explain_the_action():
+    rng = np.random.default_rng(0)
+    school = np.arange(600) // 30
+    table = pd.DataFrame({"school": school, "size": rng.normal(size=20)[school], "new": school % 2})
+    table["y"] = table["new"] + 0.2 * rng.normal(size=20)[school] + rng.normal(size=600)
+    with_size, without = (effect_on(fit(table, f, cluster="school"), table) for f in (["size"], []))
+    assert with_size.std() < 1.3 * without.std()

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from scipy import stats
 from simulations import codes
 
@@ -85,6 +86,28 @@ def test_a_tail_in_one_region_is_that_regions_effect_and_uncertainty():
         difference, error = welch(rows)
         assert effect.mean() == pytest.approx(difference, abs=error), inside
         assert 0.8 * error < effect.std() < 2 * error, inside
+
+
+def test_a_tail_that_grows_with_the_dose_keeps_its_slope():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"arm": rng.random(1200)})
+    table["y"] = rng.normal(size=1200) + 100 * (rng.random(1200) < 0.04 * table["arm"])
+    line = smf.ols("y ~ arm", table).fit(cov_type="HC1")
+    effect = np.subtract(*fit(table).average_outcomes(0.9, 0.1)) / 0.8
+    assert effect.mean() == pytest.approx(line.params["arm"], abs=line.bse["arm"])
+    assert effect.std() > 0.85 * line.bse["arm"]
+
+
+def test_a_confounders_tail_does_not_become_the_actions_effect():
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame({"keen": rng.random(900) < 0.5})
+    table["arm"] = np.where(rng.random(900) < np.where(table["keen"], 0.85, 0.15), "new", "old")
+    table["y"] = rng.normal(size=900) + 100 * table["keen"] * (table.index % 60 == 0)
+    adjusted = smf.ols("y ~ keen + arm", table).fit(cov_type="HC1")
+    error = adjusted.bse["arm[T.old]"]
+    effect = effect_on(fit(table), table)
+    assert effect.mean() == pytest.approx(-adjusted.params["arm[T.old]"], abs=0.6 * error)
+    assert effect.std() > 0.85 * error
 
 
 def test_a_few_wild_rows_do_not_buy_their_own_terms():

@@ -87,7 +87,10 @@ class Dropout:
         """Return the chance that each of a trial's complete rows had, under its own action."""
         continuous = trial.roles.continuous
         group = np.searchsorted(self.dose_borders, trial.dose) if continuous else trial.arm
-        return self.chances(trial.x)[group, np.arange(len(group))]
+        matrix = self.confounders(trial.x).tocoo()
+        terms = matrix.data * self.has_outcome[group[matrix.row], matrix.col]
+        log_odds = np.bincount(matrix.row, terms, len(group))
+        return np.maximum(expit(matrix @ self.has_action) * expit(log_odds), _LEAST_CHANCE)
 
 
 def _logistic(matrix: sparse.csr_array, happened: np.ndarray, weight: np.ndarray) -> np.ndarray:

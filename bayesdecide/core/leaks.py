@@ -1,6 +1,6 @@
 """Features that restate the outcome or the action, and so cannot have been known before it.
 
-An exact recoding is a function of its source. A near copy is a linear function of it in all but a
+An exact recoding is a function of its source. A near copy is a smooth function of it in all but a
 few rows, up to rounding or a trace of noise. An honest predictor leaves more unexplained than that,
 or else leaves the action's effect, which a copy of the outcome would have absorbed.
 """
@@ -35,6 +35,10 @@ def check_against_outcome(
     if not present.all():
         values, y, arm = values[present], y[present], arm[present]
     changed, residual = _departures(values, y)
+    if changed > _SUSPICIOUS and not feature.levels:
+        stride = slice(None, None, 1 + len(y) // (5 * _SAMPLED))
+        values, y, arm = values[stride], y[stride], arm[stride]
+        changed, residual = _departures(values, _curve_through_neighbours(values, y))
     if changed > _SUSPICIOUS:
         return []
     is_binary = ((y == y.min()) | (y == y.max())).all()
@@ -43,10 +47,10 @@ def check_against_outcome(
     # An effect that averages to nothing still shows in the residuals' size.
     if _differs_by_arm(shift, arm) or _differs_by_arm(np.abs(residual), arm, least_share=0.1):
         return []
-    # A yes or no often stays as it was, so there it takes more to show a copy.
-    limit = _FEW_FLIPPED if is_binary and not _differs_by_arm(values, arm) else _FEW_CHANGED
+    # A state or a fee often stays as it was, so a feature that is alike in all arms must come closer.
+    limit = _FEW_CHANGED if _differs_by_arm(values, arm) else _FEW_FLIPPED
     likeness = (
-        f"up to scale and rounding, it equals the outcome {name!r} in {percent(1 - changed)} of "
+        f"up to its scale and rounding, it equals the outcome {name!r} in {percent(1 - changed)} of "
         "the rows that could tell them apart, and the action has no visible effect beside it"
     )
     if changed <= limit:
@@ -156,6 +160,18 @@ def _departures(values: np.ndarray, source: np.ndarray) -> tuple[float, np.ndarr
     telling_rows = len(values) if is_unusual.mean() > 0.9 else could_tell.sum()
     residual[np.abs(residual) < _EXACT] = 0  # or it would follow the arms, as the outcome does
     return float(departs.sum() / telling_rows), residual.clip(-2, 2)
+
+
+def _curve_through_neighbours(values: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """Predict each row's value from the rows with the same source, or else from those on either side."""
+    distinct, position, counts = np.unique(source, return_inverse=True, return_counts=True)
+    if len(distinct) < _LEAST_ROWS:
+        return source
+    curve = np.bincount(position, values) / counts
+    share = (distinct[1:-1] - distinct[:-2]) / (distinct[2:] - distinct[:-2])
+    between = curve[:-2] + share * (curve[2:] - curve[:-2])
+    curve[1:-1] = np.where(counts[1:-1] < _LEAST_ROWS, between, curve[1:-1])
+    return curve[position]
 
 
 def _resistant_line(

@@ -12,8 +12,15 @@ weight as a column, which makes its residuals sum to zero over the whole populat
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from bayesdecide.core.confounders import Confounders, Projection, action_columns, varies_within
+from bayesdecide.core.confounders import (
+    Confounders,
+    Projection,
+    action_columns,
+    indicators,
+    varies_within,
+)
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.dropout import Dropout
 from bayesdecide.core.trial import Trial
@@ -22,6 +29,7 @@ from bayesdecide.models.noise.dispersion import Dispersion
 
 _MOST_DIRECTIONS = 16  # with more actions, the best predicted contrasts stand for all
 _SURVEYED_ROWS = 20_000
+_LEAST_SHARE_WITHIN = 0.1
 _LEAST_SHARE_LEFT = 0.02  # of the action's variation; with less, the prior has most of the say
 
 
@@ -32,6 +40,8 @@ class Adjustment:
     Attributes
     ----------
     confounders : Confounders
+    directions : (action column, direction) array
+        The contrasts of the actions whose predictions are used.
     coefficients : (confounder, direction) array
     cluster : int or None
         The position of the cluster among the features, if actions are compared within clusters.
@@ -47,6 +57,7 @@ class Adjustment:
     """
 
     confounders: Confounders
+    directions: np.ndarray
     coefficients: np.ndarray
     cluster: int | None
     intercepts: np.ndarray
@@ -61,18 +72,40 @@ class Adjustment:
         effects = range(1, 1 + len(self.mean_inverse_weights))
         return [*[0] * self.coefficients.shape[1], *effects]
 
+    def predicted_action(self, x: np.ndarray) -> np.ndarray:
+        """Return the (unit, direction) predictions for encoded units, which average zero."""
+        row = -1 if self.cluster is None else np.maximum(x[:, self.cluster], -1).astype(int)
+        return self.confounders(x) @ self.coefficients + self.intercepts[row]
+
     def columns(self, x: np.ndarray) -> np.ndarray:
         """Return the (unit, column) values of encoded units."""
-        row = -1 if self.cluster is None else np.maximum(x[:, self.cluster], -1).astype(int)
-        predicted = self.confounders(x) @ self.coefficients + self.intercepts[row]
+        predicted = self.predicted_action(x)
         groups = len(self.mean_inverse_weights)
         if groups == 0:
             return predicted
         relative = self._inverse_weights(x, groups) / self.mean_inverse_weights
         return np.hstack([predicted, relative - 1])
 
+    def balanced(self, trial: Trial) -> sparse.csr_array:
+        """Return the (row, column) values on whose totals an average effect rests, beside each action's."""
+        columns = self.columns(trial.x)
+        group, groups = groups_of(trial)
+        predicted, inverse_weights = np.hsplit(columns, [self.directions.shape[1]])
+        by_group = list(predicted.T[-1:])
+        if inverse_weights.size:
+            by_group.append(inverse_weights[np.arange(len(group)), group])
+        members = indicators(group, groups)
+        blocks = [members, *(sparse.diags_array(values) @ members for values in by_group)]
+        return sparse.hstack([*blocks, sparse.csr_array(predicted)], format="csr")
+
     def diagnostics(self) -> list[Diagnostic]:
-        """Return a finding if the features leave next to nothing to compare."""
+        """Return a finding if the features and the clusters leave next to nothing to compare."""
+        if self.cluster is not None and self.share_left < _LEAST_SHARE_WITHIN:
+            message = (
+                "Few rows have another action than the rest of their cluster, and the effect rests on "
+                "those. If whole clusters were assigned at random, use the action that was assigned."
+            )
+            return [Diagnostic("no_contrast", message)]
         if self.share_left >= _LEAST_SHARE_LEFT:
             return []
         message = (
@@ -92,8 +125,9 @@ class Adjustment:
         return inverse
 
 
-def learn_adjustment(trial: Trial, dispersion: Dispersion | None, weight: np.ndarray) -> Adjustment:
-    """Fit the columns to a trial whose rows have these weights in the likelihood."""
+def learn_adjustment(trial: Trial, dispersion: Dispersion | None) -> Adjustment:
+    """Fit the columns, with the weights that the rows have in the likelihood."""
+    weight = (trial if dispersion is None else dispersion.weighted(trial)).weight
     cluster = trial.position("cluster")
     clusters = None if cluster is None else trial.x[:, cluster].astype(int)
     independent_units = None
@@ -118,6 +152,7 @@ def learn_adjustment(trial: Trial, dispersion: Dispersion | None, weight: np.nda
     directions = _principal_directions(actions - unexplained)
     adjustment = Adjustment(
         confounders=confounders,
+        directions=directions,
         # Rounding far below any noise lets a change of units give the very same chains.
         coefficients=(coefficients @ directions).round(6),
         cluster=cluster,

@@ -80,9 +80,7 @@ class ResponseModel(Model):
                 f"need about {needed / 1e9:.0f} GB, and the limit is {_MOST_BYTES / 1e9:.0f} GB. "
                 "Use fewer features, group rare levels or actions, or fit a sample of the rows."
             )
-        adjustment = learn_adjustment(
-            trial, dispersion, _parts(trial, family, dispersion)[0].weight
-        )
+        adjustment = learn_adjustment(trial, dispersion)
         basis = replace(basis, adjustments=tuple(enumerate(adjustment.functions, x.shape[1])))
         x = np.column_stack([x, adjustment.columns(trial.x)])
         return cls(
@@ -115,7 +113,16 @@ class ResponseModel(Model):
     @cached_property
     def parts(self) -> list[Part]:
         """The independent parts of the likelihood."""
-        return _parts(self.trial, self.family, self.dispersion)
+        dispersion = self.dispersion
+        if dispersion is None or self.adjustment is None:
+            return parts_of(self.family, self.trial)
+        trial = dispersion.weighted(self.trial)
+        if len(dispersion.outliers.rows):
+            kept = self.adjustment.balanced(trial)
+            trial = replace(trial, y=dispersion.outliers.working_outcomes(trial, self.family, kept))
+        (part,) = parts_of(self.family, trial)
+        unseen = {"unseen_variance": dispersion.unseen_variance(trial)}
+        return [replace(part, known={**part.known, **unseen})]
 
     @cached_property
     def layouts(self) -> dict[str, Layout]:
@@ -247,10 +254,6 @@ class ResponseModel(Model):
                 sound &= factors.max() < len(rows)
         if not sound:
             raise ValueError("its draws do not match its model")
-
-
-def _parts(trial: Trial, family: Family, dispersion: Dispersion | None) -> list[Part]:
-    return parts_of(family, trial) if dispersion is None else dispersion.parts(trial, family)
 
 
 def _learn_shape(

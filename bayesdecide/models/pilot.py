@@ -9,7 +9,7 @@ from bayesdecide.models.families.base import Family, groups_of
 from bayesdecide.models.model import ResponseModel
 from bayesdecide.models.noise.dispersion import learn_dispersion
 from bayesdecide.models.noise.outliers import is_absorbed
-from bayesdecide.models.noise.residuals import PilotFit, fitted_means
+from bayesdecide.models.noise.residuals import PilotFit, coarse, fitted_means
 from bayesdecide.models.priors import Priors
 
 # The first round ends before product terms start, so that it cannot chase outliers.
@@ -33,7 +33,9 @@ def fit_pilot(trial: Trial, family: Family) -> PilotFit:
     trials = trial.position("trials")
     exposure = np.ones(len(trial.y)) if trials is None else trial.x[:, trials]
     pilot = PilotFit(
-        means=exposure * trial.y.sum() / exposure.sum(), explained=np.zeros(len(trial.y), bool)
+        means=exposure * trial.y.sum() / exposure.sum(),
+        explained=np.zeros(len(trial.y), bool),
+        influence=_influence(trial, model),
     )
     group, _ = groups_of(trial)
     dispersion = learn_dispersion(trial, family, pilot, by_features=False)
@@ -49,9 +51,25 @@ def fit_pilot(trial: Trial, family: Family) -> PilotFit:
         followed = (winsorised != trial.y) & is_absorbed(
             winsorised, family, means, assumed.sizes[group]
         )
-        pilot = PilotFit(means=means, explained=pilot.explained | followed)
+        pilot = pilot._replace(means=means, explained=pilot.explained | followed)
         dispersion = learn_dispersion(trial, family, pilot, by_features=False)
         has_fallen = dispersion.sizes[group].mean() < _SETTLED * assumed.sizes[group].mean()
         if index and not (followed.any() or has_fallen):
             break
     return pilot
+
+
+def _influence(trial: Trial, model: ResponseModel) -> np.ndarray:
+    """Return the square of what the pilot's adjustment leaves of each row's action."""
+    assert model.adjustment is not None
+    predicted = model.adjustment.predicted_action(trial.x)
+    if trial.roles.continuous:
+        centred = (trial.dose - trial.dose.mean()) / (2 * trial.dose.std())
+        return coarse((centred - predicted.sum(axis=1)) ** 2) + 1e-6
+    # Among labels, that is the distance from the row's prediction to the corner for its own action.
+    corners = np.eye(len(trial.actions))[:, 1:] - trial.counts[1:] / len(trial.y)
+    along = corners @ model.adjustment.directions
+    squares = (corners**2).sum(axis=1)[trial.arm] + (
+        predicted * (predicted - 2 * along[trial.arm])
+    ).sum(axis=1)
+    return coarse(np.maximum(squares, 1e-6))

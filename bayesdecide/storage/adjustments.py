@@ -17,7 +17,7 @@ from bayesdecide.models.noise.stepwise import Stepwise
 
 Arrays = dict[str, np.ndarray]
 _STEPWISE = ("terms", "coefficients", "covariance")
-_ADJUSTMENT = ("coefficients", "intercepts", "mean_inverse_weights")
+_ADJUSTMENT = ("directions", "coefficients", "intercepts", "mean_inverse_weights")
 _DISPERSION = ("sizes", "scales", "unseen")
 _DROPOUT = ("has_action", "has_outcome", "dose_borders")
 
@@ -43,7 +43,7 @@ def adjustments_to_record(model: ResponseModel) -> tuple[dict[str, Any], dict[st
             dispersion, _DISPERSION
         )
         record["dispersion_is_steep"] = dispersion.is_steep
-        groups["outliers"] = _arrays_of(dispersion.outliers, ("rows", "values", "shares"))
+        groups["outliers"] = _arrays_of(dispersion.outliers, ("rows", "values"))
     if isinstance(model.shape, AtomShape):
         groups["atoms"] = {"values": model.shape.values}
     elif model.shape is not None and model.shape.occurrence is not None:

@@ -2,20 +2,21 @@
 
 A quasi-likelihood takes a row's variance for ``dispersion * V(mean)``, and weighs it by one over the
 dispersion. Each action's dispersion is scaled so that these variances add up to its squared residuals.
-The posterior variance of the action's mean outcome is then the sandwich estimate, as in Welch's interval,
-whatever the noise's shape and even if the dispersion's pattern over the features is wrong.
+The posterior variance of an average effect is then the sandwich estimate (in a trial, that of Welch's
+interval), whatever the noise's shape and even if the dispersion's pattern over the features is wrong.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from bayesdecide.core.trial import Trial
-from bayesdecide.models.families.base import Family, Part, groups_of, parts_of
+from bayesdecide.models.families.base import Family, groups_of
 from bayesdecide.models.families.counts import Poisson
 from bayesdecide.models.families.quasi import QuasiPoisson
 from bayesdecide.models.noise.outliers import Outliers, winsorise
-from bayesdecide.models.noise.residuals import PilotFit, coarse, residuals_of
+from bayesdecide.models.noise.residuals import PilotFit, Residuals, coarse, residuals_of
 from bayesdecide.models.noise.stepwise import Stepwise, fit_stepwise
 from bayesdecide.models.regression import Regression
 
@@ -58,15 +59,17 @@ class Dispersion:
         """Return the pattern as it is used for weights."""
         return _relative(self.pattern.predict(x, group), self.is_steep)
 
-    def parts(self, trial: Trial, family: Family) -> list[Part]:
-        """Return the likelihood, with the weights and the outcomes that it sees."""
+    def weighted(self, trial: Trial) -> Trial:
+        """Return a trial with the weights that the likelihood gives its rows."""
         group, _ = groups_of(trial)
-        relative = self.relative(trial.x, group)
-        y = self.outliers.working_outcomes(trial, family, relative)
-        weight = trial.weight / (self.scales[group] * relative)
-        (part,) = parts_of(family, replace(trial, y=y, weight=weight))
-        unseen = {"unseen_variance": self.unseen[group] * relative} if family.additive else {}
-        return [replace(part, known={**part.known, **unseen})]
+        return replace(
+            trial, weight=trial.weight / (self.scales[group] * self.relative(trial.x, group))
+        )
+
+    def unseen_variance(self, trial: Trial) -> np.ndarray:
+        """Return `unseen` for each row."""
+        group, _ = groups_of(trial)
+        return self.unseen[group] * self.relative(trial.x, group)
 
 
 def learn_dispersion(
@@ -74,47 +77,65 @@ def learn_dispersion(
 ) -> Dispersion:
     """Learn the dispersion of a quasi-likelihood family, by action and perhaps by features."""
     group, groups = groups_of(trial)
-    residuals, variance = residuals_of(family, trial, pilot.means)
-    squares = residuals**2
-
-    def totals(values: np.ndarray | float) -> np.ndarray:
-        return np.bincount(group, trial.weight * values, groups) + 1e-300
-
-    pattern = Stepwise.constant(groups)
-    if by_features:
-        pooled = squares.sum() / variance.sum() + 1e-12
-        usual = np.maximum(totals(squares) / totals(variance), _LEAST_RELATIVE * pooled)
-        pattern = _pattern(trial, squares / (variance * usual[group]), variance)
+    residuals = residuals_of(family, trial, pilot.means)
+    pattern = _pattern(trial, residuals) if by_features else Stepwise.constant(groups)
     log_pattern = pattern.predict(trial.x, group)
     is_steep = bool(np.ptp(log_pattern) > np.log(_STEEP))
     relative = _relative(log_pattern, is_steep)
-    # Sampling weights enter a sandwich's filling twice.
-    observed = totals(trial.weight * squares) + _POOLED_ROWS * squares.mean()
-    modelled = totals(relative * variance) + _POOLED_ROWS * variance.mean()
-    event = _missed_events(squares, np.bincount(group, minlength=groups))
-    sizes = (observed + event**2) / (modelled + (0 if family.additive else event)) + 1e-8
-    if not family.additive:
-        # An estimated variance calls for Student's interval, which this factor approximates.
-        sizes *= 1 + 2.5 / (totals(1) + _POOLED_ROWS)
-        if not isinstance(family, QuasiPoisson) or family.is_count:
-            sizes = np.maximum(sizes, 1)  # counts that vary less than chance have been lucky
+    # An action's own mean counts its rows alike. An adjusted effect, or a slope in the dose, does not.
+    sizes = np.maximum(
+        _sandwich_sizes(trial, family, residuals, relative, influence=np.ones(len(group))),
+        _sandwich_sizes(trial, family, residuals, relative, influence=pilot.influence),
+    )
     winsorised = winsorise(trial.y, family, pilot.means, sizes[group] * relative)
-    outliers = Outliers.of(trial, family, np.where(pilot.explained, trial.y, winsorised), relative)
+    winsorised = np.where(pilot.explained, trial.y, winsorised)
     scales = sizes
     unseen = np.zeros(groups)
     if family.additive:
-        working = replace(trial, y=outliers.working_outcomes(trial, family, relative))
-        visible = residuals_of(family, working, pilot.means).values
-        scales = totals(1 / relative) / totals(1)
-        unseen = np.maximum(sizes - totals(visible**2 / relative) / totals(1), 0)
+        visible = residuals_of(family, replace(trial, y=winsorised), pilot.means).values
+        scales = _group_means(trial, 1 / relative)
+        unseen = np.maximum(sizes - _group_means(trial, visible**2 / relative), 0)
     return Dispersion(
         pattern=pattern,
         is_steep=is_steep,
         sizes=coarse(sizes),
         scales=coarse(scales),
         unseen=coarse(unseen),
-        outliers=outliers,
+        outliers=Outliers.of(trial, winsorised),
     )
+
+
+def _sandwich_sizes(
+    trial: Trial, family: Family, residuals: Residuals, relative: np.ndarray, influence: np.ndarray
+) -> np.ndarray:
+    """Return the sizes that give the right variance to a sum over rows with these squared influences."""
+    group, groups = groups_of(trial)
+    squares = residuals.values**2
+    share = trial.weight * influence / _group_means(trial, influence)[group]
+    # Sampling weights enter a sandwich's filling twice.
+    observed = np.bincount(group, share * trial.weight * squares, groups)
+    modelled = np.bincount(group, share * relative * residuals.variance, groups)
+    rows = np.bincount(group, minlength=groups)
+    event = _missed_events(squares, rows)
+    event_share = np.bincount(group, share**2, groups) / (
+        np.bincount(group, share, groups) + 1e-300
+    )
+    observed += _POOLED_ROWS * squares.mean() + event_share * event**2
+    modelled += _POOLED_ROWS * residuals.variance.mean()
+    if family.additive:
+        return observed / modelled + 1e-8
+    # Under a link the event would have raised the mean too. No sampler draws these sizes, so they
+    # also take the factor by which Student's interval is wider than the normal one.
+    student = (stdtrit(rows + _POOLED_ROWS, 0.975) / ndtri(0.975)) ** 2
+    sizes = student * observed / (modelled + event_share * event) + 1e-8
+    is_amount = isinstance(family, QuasiPoisson) and not family.is_count
+    return sizes if is_amount else np.maximum(sizes, 1)  # counts that vary less have been lucky
+
+
+def _group_means(trial: Trial, values: np.ndarray) -> np.ndarray:
+    group, groups = groups_of(trial)
+    totals = np.bincount(group, trial.weight * values, groups)
+    return (totals + 1e-300) / (np.bincount(group, trial.weight, groups) + 1e-300)
 
 
 def _missed_events(squares: np.ndarray, group_rows: np.ndarray) -> np.ndarray:
@@ -130,9 +151,13 @@ def _missed_events(squares: np.ndarray, group_rows: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(reached - by_chance, 0))
 
 
-def _pattern(trial: Trial, ratios: np.ndarray, variance: np.ndarray) -> Stepwise:
+def _pattern(trial: Trial, residuals: Residuals) -> Stepwise:
     """Regress squared residuals, as ratios to their group's usual size, on the features."""
     group, groups = groups_of(trial)
+    squares, variance = residuals.values**2, residuals.variance
+    pooled = squares.sum() / variance.sum() + 1e-12
+    usual = _group_means(trial, squares) / _group_means(trial, variance)
+    ratios = squares / (variance * np.maximum(usual, _LEAST_RELATIVE * pooled)[group])
     rows = slice(None, None, 1 + len(group) // MOST_ROWS)
     x, group, ratios = trial.x[rows], group[rows], ratios[rows]
     members = [np.flatnonzero(group == index) for index in np.unique(group)]
@@ -142,15 +167,17 @@ def _pattern(trial: Trial, ratios: np.ndarray, variance: np.ndarray) -> Stepwise
     def problem(matrix: np.ndarray, log_fitted: np.ndarray) -> Regression:
         fitted = np.exp(log_fitted)
         capped, weight = np.empty((2, len(ratios)))
-        for own in members:
-            scale = np.maximum(fitted[own], _LEAST_RELATIVE * fitted[own].mean())
-            cap = np.sort(ratios[own] / scale)[-min(_CAPPED_ROWS, 1 + len(own) // 20)]
-            capped[own] = np.minimum(ratios[own], cap * scale)
-            scatter = np.mean(reliability[own] * ((capped[own] - fitted[own]) / scale) ** 2)
+        for member in members:
+            scale = np.maximum(fitted[member], _LEAST_RELATIVE * fitted[member].mean())
+            cap = np.sort(ratios[member] / scale)[-min(_CAPPED_ROWS, 1 + len(member) // 20)]
+            capped[member] = np.minimum(ratios[member], cap * scale)
+            scatter = np.mean(
+                reliability[member] * ((capped[member] - fitted[member]) / scale) ** 2
+            )
             # A Poisson likelihood keeps the mean of any shape. These weights make it efficient too.
-            weight[own] = reliability[own] / (scale * max(scatter, _NORMAL_SCATTER))
+            weight[member] = reliability[member] / (scale * max(scatter, _NORMAL_SCATTER))
             # If a few wild rows or the other groups hold nearly all the noise, the rest is the pilot's error.
-            weight[own] *= capped[own].mean() > _LEAST_RETAINED
+            weight[member] *= capped[member].mean() > _LEAST_RETAINED
         return Regression(Poisson(centre=0.0, spread=1.0, unit=1.0), matrix, capped, weight, {})
 
     pattern = fit_stepwise(trial.features, x, group, groups, problem)

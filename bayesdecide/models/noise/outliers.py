@@ -4,17 +4,20 @@ A quasi-likelihood is right for averages over many rows. It is not right for one
 standard deviations out, for which it would pay any price in product terms. A term that isolates the row
 then invents a local effect, and takes the row out of both the average effect and its uncertainty.
 
-So the likelihood sees such a row winsorised, and what was cut off is shared among the rows of the same
-action in proportion to their dispersion. Each action's total is unchanged, and so is the dispersion.
+So the likelihood sees such a row winsorised, and what was cut off is spread over the rows by its least-squares
+fit on the columns that an average effect rests on: each action or dose, and the adjustment for confounding.
+Totals against those columns are unchanged, and so is the dispersion.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 from scipy.special import xlogy
 
+from bayesdecide.core.confounders import Projection
 from bayesdecide.core.trial import Trial
-from bayesdecide.models.families.base import Family, groups_of
+from bayesdecide.models.families.base import Family
 from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
 
 # In log-likelihood: four standard deviations, which is less than the prior charges for a product term.
@@ -24,23 +27,17 @@ _STEPS = 8
 
 @dataclass(frozen=True, eq=False)
 class Outliers:
-    """The winsorised rows, by their positions in the table, and each group's rate of sharing."""
+    """The winsorised rows, by their rising positions in the table, and their values."""
 
     rows: np.ndarray
     values: np.ndarray
-    shares: np.ndarray
 
     @classmethod
-    def of(
-        cls, trial: Trial, family: Family, winsorised: np.ndarray, relative: np.ndarray
-    ) -> "Outliers":
-        """Record winsorised outcomes. `relative` is each row's dispersion, on any scale."""
-        group, groups = groups_of(trial)
+    def of(cls, trial: Trial, winsorised: np.ndarray) -> "Outliers":
+        """Record where some outcomes differ from a trial's own."""
         wild = np.flatnonzero(winsorised != trial.y)
         wild = wild[np.argsort(trial.rows[wild])]
-        cut_off = np.bincount(group, trial.weight * (trial.y - winsorised), groups)
-        claims = np.bincount(group, trial.weight * _claims(family, winsorised, relative), groups)
-        return cls(trial.rows[wild], winsorised[wild], cut_off / np.maximum(claims, 1e-300))
+        return cls(trial.rows[wild], winsorised[wild])
 
     def winsorised(self, trial: Trial) -> np.ndarray:
         """Return the outcomes of any of the rows, with the wild ones moved in."""
@@ -49,10 +46,15 @@ class Outliers:
         y[wild] = self.values[np.searchsorted(self.rows, trial.rows[wild])]
         return y
 
-    def working_outcomes(self, trial: Trial, family: Family, relative: np.ndarray) -> np.ndarray:
-        """Return the outcomes that the likelihood sees."""
+    def working_outcomes(self, trial: Trial, family: Family, kept: sparse.csr_array) -> np.ndarray:
+        """Return the outcomes that the likelihood sees, with the same weighted totals against `kept`."""
         y = self.winsorised(trial)
-        return y + self.shares[groups_of(trial)[0]] * _claims(family, y, relative)
+        # Under a log link a share multiplies the outcome, so that zeros stay zeros.
+        claims = np.ones(len(y)) if family.additive else y
+        cut_off = np.divide(trial.y - y, claims, out=np.zeros(len(y)), where=claims > 0)
+        projection = Projection(kept, trial.weight * claims / claims.mean(), clusters=trial.arm)
+        shares = cut_off - projection.residuals(cut_off)
+        return y + shares if family.additive else y * np.maximum(1 + shares, 0)
 
 
 def winsorise(
@@ -85,8 +87,3 @@ def evidence(
     if isinstance(family, QuasiPoisson):
         return (xlogy(y, y / means) - y + means) / (family.unit * dispersion)
     return np.zeros(len(y))
-
-
-def _claims(family: Family, y: np.ndarray, relative: np.ndarray) -> np.ndarray:
-    """Under a log link a share multiplies the outcome, so that zeros stay zeros."""
-    return relative if family.additive else relative * y

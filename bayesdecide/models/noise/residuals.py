@@ -17,10 +17,20 @@ _RESIDUAL_DRAWS = 12
 
 
 class PilotFit(NamedTuple):
-    """Each row's mean under a short fit, and whether it once stood out but was then explained."""
+    """What a short fit says of each row.
+
+    Attributes
+    ----------
+    means : (row,) array
+    explained : (row,) array
+        Whether the row once stood out, and the fit then followed it.
+    influence : (row,) array
+        The square of the part of its action that the confounders do not predict.
+    """
 
     means: np.ndarray
     explained: np.ndarray
+    influence: np.ndarray
 
 
 class Fitted(NamedTuple):

@@ -139,8 +139,8 @@ class MixtureShape:
         found = {}
         for key in np.ndindex(groups, 1 + self.dispersion.is_steep):
             of_action = used & (group == key[0])
-            own = of_action & (band == key[1])
-            rows = next((each for each in (own, of_action) if each.sum() >= _FEWEST_ROWS), used)
+            of_band = of_action & (band == key[1])
+            rows = next((each for each in (of_band, of_action) if each.sum() >= _FEWEST_ROWS), used)
             bins = components.binned(
                 values[rows], weight[rows], None if exposure is None else exposure[rows]
             )
@@ -189,8 +189,8 @@ class MixtureShape:
         def standard(score: np.ndarray) -> np.ndarray:
             found = []
             for index in range(by_band.chance.shape[1]):
-                own = Components(*(each[:, index] for each in by_band))
-                found.append(tables.setdefault((group, index), self._quantiles(own))(score))
+                mixture = Components(*(each[:, index] for each in by_band))
+                found.append(tables.setdefault((group, index), self._quantiles(mixture))(score))
             return np.where(band, found[-1], found[0])
 
         parts: list[Distribution]
