@@ -96,3 +96,31 @@ def test_a_number_that_describes_assigned_clusters_does_not_explain_the_action()
     table["y"] = table["new"] + 0.2 * rng.normal(size=20)[school] + rng.normal(size=600)
     with_size, without = (effect_on(fit(table, f, cluster="school"), table) for f in (["size"], []))
     assert with_size.std() < 1.3 * without.std()
+
+
+def test_stores_are_adjusted_for_when_their_codes_are_numbers():
+    table = stores(1.5).astype({"store": int})
+    assert_matches_least_squares(effect_on(fit(table, ["store"]), table), table, "C(store)")
+
+
+@pytest.mark.long
+def test_repeat_customers_do_not_speak_for_those_with_one_row():
+    rng = np.random.default_rng(0)
+    customer = np.append(np.arange(900), np.repeat(np.arange(900, 1050), 4))
+    table = pd.DataFrame({"customer": customer, "new": rng.integers(2, size=1500)})
+    truth = np.where(customer < 900, -0.6, 0.5)
+    table["y"] = table["new"] * truth + rng.normal(size=1500)
+    effect = effect_on(fit(table, [], cluster="customer"), table)
+    assert abs(effect.mean() - truth.mean()) < 2.5 * effect.std()
+
+
+@pytest.mark.long
+def test_stores_that_seldom_treat_count_as_much_as_the_others():
+    rng = np.random.default_rng(0)
+    store = rng.integers(400, size=4000)
+    truth = np.where(store % 2, 0.6, -0.8)
+    new = 1 * (rng.random(4000) < np.where(store % 2, 0.5, 0.1))
+    table = pd.DataFrame({"store": pd.Categorical(store), "new": new})
+    table["y"] = new * truth + rng.normal(size=4000)
+    effect = effect_on(fit(table, ["store"]), table)
+    assert abs(effect.mean() - truth.mean()) < 3 * effect.std()

@@ -8,6 +8,9 @@ adjust for the same columns, always and without shrinkage, by least squares:
     a constant; a linear spline of each number, and whether it is missing; every level of each category;
     each date's weekday, month and hour; and each cluster, unless whole clusters were assigned.
 
+A number may really be a code, such as a store's, and a date may carry a shock of its own. So if the action
+jumps about between a number's neighbouring values, every value gets a knot, which makes it a level.
+
 By the Frisch-Waugh-Lovell theorem, an effect then rests only on the part of the action that is left.
 """
 
@@ -18,6 +21,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 
 from bayesdecide.core.calendar import Calendar
+from bayesdecide.core.features import MAX_LEVELS
 from bayesdecide.core.trial import Trial
 
 # Splines get a column for this many rows, which costs a randomised trial at most 2% in standard error.
@@ -25,6 +29,9 @@ _ROWS_PER_KNOT = 25
 _MOST_KNOTS = 24  # enough for an hour that is given as a number
 _MOST_SPLINE_COLUMNS = 200
 _ROWS_FOR_KNOTS = 50_000
+_ROWS_PER_CODE = 3
+_ACTIONS_TESTED = 4
+_CLEARLY = 2.5  # standard errors
 _RIDGE = 1e-10  # relative to a column's size; it only settles columns that repeat others
 # Rows' worth of comparisons inside clusters. Fewer are taken for slips in assigning whole clusters.
 _LEAST_WITHIN = 10
@@ -62,7 +69,7 @@ class Confounders:
         )
         knot_count = int(np.clip(1 + affordable // max(len(numbers), 1), 2, _MOST_KNOTS))
         knots = {
-            position: _knots(trial.x[:, position], knot_count)
+            position: _knots(trial.x[:, position], knot_count, None if independent_units else trial)
             for position in numbers
             if not np.isnan(trial.x[:, position]).all()
         }
@@ -167,14 +174,32 @@ def indicators(codes: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csr_array(entries, shape=(len(codes), count))
 
 
-def _knots(values: np.ndarray, most: int) -> np.ndarray:
-    """Return every distinct value if they are few, and otherwise evenly spaced quantiles."""
-    present = values[~np.isnan(values)]
+def _knots(values: np.ndarray, most: int, trial: Trial | None) -> np.ndarray:
+    """Return every distinct value if they are few or act as codes in a trial, and otherwise quantiles."""
+    is_present = ~np.isnan(values)
+    present = values[is_present]
     sample = present[:: 1 + len(present) // _ROWS_FOR_KNOTS]
     knots = np.unique(sample)
     if len(knots) > most:
+        repeats = len(knots) <= min(MAX_LEVELS, len(sample) / _ROWS_PER_CODE)
+        if repeats and trial is not None and _jumps_about(trial, is_present, present):
+            return np.unique(present)
         knots = np.quantile(sample, np.linspace(0, 1, most)[1:-1], method="lower")
     return np.unique([present.min(), *knots, present.max()])
+
+
+def _jumps_about(trial: Trial, rows: np.ndarray, values: np.ndarray) -> bool:
+    """Tell whether the action differs between neighbouring values by more than chance (von Neumann 1941)."""
+    _, level, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    commonest = np.argsort(-trial.counts)[:_ACTIONS_TESTED]
+    actions = [trial.dose] if trial.roles.continuous else [trial.arm == arm for arm in commonest]
+    for action in (each[rows] for each in actions):
+        steps = np.diff(np.bincount(level, action) / sizes)
+        squares = steps**2 / ((1 / sizes[1:] + 1 / sizes[:-1]) * action.var() + 1e-300)
+        # By chance each has a mean of one and, as neighbours share a value, adds three to the variance.
+        if squares.sum() > len(steps) + _CLEARLY * np.sqrt(3 * len(steps)):
+            return True
+    return False
 
 
 def _spline(values: np.ndarray, knots: np.ndarray) -> sparse.csr_array:

@@ -91,7 +91,7 @@ def recognise(values: pd.Series) -> Feature:
         raise InputError(
             f"Feature {values.name!r} has {len(distinct):,} levels in {len(present):,} rows, so it "
             f"looks like an identifier or free text (the limit is {MAX_LEVELS:,} levels, with some "
-            "repeated). Leave it out of the features, or group its levels."
+            "repeated). Leave it out of the features, group its levels, or name it as the cluster."
         )
     return Feature(
         values.name, "category", tuple(sorted({level_name(value) for value in distinct}))

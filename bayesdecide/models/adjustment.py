@@ -4,9 +4,11 @@ The baseline gets the least-squares prediction of the action from `core.confound
 then rests on the part of the action that no confounder predicts, as with a fixed effect for every level
 (Mundlak 1978), while the levels' own coefficients stay pooled.
 
-Rows may also count unequally: noisy ones are weighted down, and those that dropped out are absent. A
-prior would fill their place with other rows' effect. So each action's effect gets one over its rows'
-weight as a column, which makes its residuals sum to zero over the whole population (Bang and Robins 2005).
+Rows may also count unequally: noisy ones are weighted down, those that dropped out are absent, and those in
+tiny clusters, or in levels that seldom take an action, have few others to be compared with. A prior would fill
+their place with other rows' effect.
+So each action's effect gets one over its rows' weight as a column, which makes its residuals sum to zero
+over the whole population (Bang and Robins 2005).
 """
 
 from dataclasses import dataclass, replace
@@ -23,12 +25,14 @@ from bayesdecide.core.confounders import (
 )
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.dropout import Dropout
+from bayesdecide.core.regressors import MOST_LEVELS
 from bayesdecide.core.trial import Trial
 from bayesdecide.models.families.base import groups_of
 from bayesdecide.models.noise.dispersion import Dispersion
 
 _MOST_DIRECTIONS = 16  # with more actions, the best predicted contrasts stand for all
 _SURVEYED_ROWS = 20_000
+_UNEQUAL = 0.15
 _LEAST_SHARE_WITHIN = 0.1
 _LEAST_SHARE_LEFT = 0.02  # of the action's variation; with less, the prior has most of the say
 
@@ -47,6 +51,8 @@ class Adjustment:
         The position of the cluster among the features, if actions are compared within clusters.
     intercepts : (cluster + 1, direction) array
         The last row is for new clusters, or for all units if there are no clusters.
+    smallness : (cluster + 1,) array
+        Rises as a cluster shrinks toward one row. Empty unless clusters differ much in that.
     dropout : Dropout or None
     dispersion : Dispersion or None
         Only if its pattern weighs the rows.
@@ -61,6 +67,7 @@ class Adjustment:
     coefficients: np.ndarray
     cluster: int | None
     intercepts: np.ndarray
+    smallness: np.ndarray
     dropout: Dropout | None
     dispersion: Dispersion | None
     mean_inverse_weights: np.ndarray
@@ -74,8 +81,7 @@ class Adjustment:
 
     def predicted_action(self, x: np.ndarray) -> np.ndarray:
         """Return the (unit, direction) predictions for encoded units, which average zero."""
-        row = -1 if self.cluster is None else np.maximum(x[:, self.cluster], -1).astype(int)
-        return self.confounders(x) @ self.coefficients + self.intercepts[row]
+        return self.confounders(x) @ self.coefficients + self.intercepts[self._cluster_of(x)]
 
     def columns(self, x: np.ndarray) -> np.ndarray:
         """Return the (unit, column) values of encoded units."""
@@ -115,8 +121,32 @@ class Adjustment:
         )
         return [Diagnostic("no_contrast", message)]
 
+    @property
+    def _has_many_levels(self) -> bool:
+        counts = (
+            *self.confounders.level_counts.values(),
+            *map(len, self.confounders.knots.values()),
+        )
+        return max(counts, default=0) > MOST_LEVELS
+
+    @property
+    def _counts_rows_alike(self) -> bool:
+        return not (self.dropout or self.dispersion or len(self.smallness) or self._has_many_levels)
+
+    def _cluster_of(self, x: np.ndarray) -> np.ndarray | int:
+        return -1 if self.cluster is None else np.maximum(x[:, self.cluster], -1).astype(int)
+
     def _inverse_weights(self, x: np.ndarray, groups: int) -> np.ndarray:
         inverse = np.ones((len(x), groups))
+        if self._has_many_levels:
+            # The propensity score, along which effects may otherwise vary, holds only the commonest.
+            others = self.predicted_action(x) @ self.directions.T
+            by_action = np.column_stack([-others.sum(axis=1), others])[:, -groups:]
+            inverse *= np.maximum(
+                1 - by_action, 0.1
+            )  # one over it would magnify small levels' noise
+        if len(self.smallness):
+            inverse *= self.smallness[self._cluster_of(x), None]
         if self.dispersion is not None:
             inverse *= np.column_stack([self.dispersion.relative(x, g) for g in range(groups)])
         if self.dropout is not None:
@@ -157,15 +187,25 @@ def learn_adjustment(trial: Trial, dispersion: Dispersion | None) -> Adjustment:
         coefficients=(coefficients @ directions).round(6),
         cluster=cluster,
         intercepts=(intercepts @ directions).round(6),
+        smallness=np.empty(0) if clusters is None else _smallness(clusters, len(intercepts)),
         dropout=Dropout.of(trial, confounders),
         dispersion=dispersion if dispersion is not None and dispersion.is_steep else None,
         mean_inverse_weights=np.empty(0),
         share_left=float((weight @ unexplained**2).sum() / (weight @ actions**2).sum()),
     )
-    if adjustment.dropout is None and adjustment.dispersion is None:
+    if adjustment._counts_rows_alike:
         return adjustment
     inverse = adjustment._inverse_weights(trial.sample(_SURVEYED_ROWS).x, groups_of(trial)[1])
     return replace(adjustment, mean_inverse_weights=inverse.mean(axis=0))
+
+
+def _smallness(clusters: np.ndarray, count: int) -> np.ndarray:
+    """Return a quarter plus the share of a row that its cluster's own effect uses up."""
+    sizes = np.bincount(clusters, minlength=count)
+    used_up = 1 / sizes[clusters]
+    if used_up.std() < _UNEQUAL:
+        return np.empty(0)
+    return 0.25 + np.where(sizes > 0, 1 / np.maximum(sizes, 1), used_up.mean())
 
 
 def _principal_directions(predicted: np.ndarray) -> np.ndarray:
