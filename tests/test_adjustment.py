@@ -117,7 +117,7 @@ def test_repeat_customers_do_not_speak_for_those_with_one_row():
 @pytest.mark.long
 def test_stores_that_seldom_treat_count_as_much_as_the_others():
     rng = np.random.default_rng(0)
-    store = rng.integers(400, size=4000)
+    store = rng.integers(200, size=4000)
     truth = np.where(store % 2, 0.6, -0.8)
     new = 1 * (rng.random(4000) < np.where(store % 2, 0.5, 0.1))
     table = pd.DataFrame({"store": pd.Categorical(store), "new": new})

@@ -381,7 +381,8 @@ def test_the_robust_rule_avoids_the_harm_that_the_naive_one_does(tmp_path):
     table = bounds.to_frame()
     assert table.loc[1].tolist() == pytest.approx([result.gain, result.gain, *result.interval])
     assert (np.diff(table["gain_low"]) < 0).all() and (np.diff(table["gain_high"]) > 0).all()
-    assert table["gain_low"].iloc[-1] < effect.mean() < table["gain_low"].iloc[0]
+    # This confounder is the worst that the last bound allows, so the truth lies on it but for sampling error.
+    assert table["interval_low"].iloc[-1] < effect.mean() < table["gain_low"].iloc[1]
     assert result.under_confounding(bounds.vanishes_at).to_frame()["gain_low"].iloc[
         0
     ] == pytest.approx(0, abs=1e-4)

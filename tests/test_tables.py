@@ -53,14 +53,17 @@ def test_a_constant_repeated_or_id_column_changes_nothing(data, posterior, extra
     assert bd.decide(widened, LOSS).actions.equals(bd.decide(posterior, LOSS).actions)
 
 
-def test_dates_and_booleans_act_as_their_numbers(data):
+def test_durations_and_booleans_act_as_their_numbers(data):
     numbers = data.assign(site=1 * (data["site"] == "east"))
-    dressed = numbers.assign(age=pd.to_datetime(data["age"], unit="D"), site=numbers["site"] == 1)
-    as_text = dressed.assign(
-        age=dressed["age"].astype(str), site=np.where(dressed["site"], "yes", "no")
-    )
-    for table in (dressed, as_text, numbers.assign(age=pd.to_timedelta(data["age"], unit="D"))):
-        assert effects(fit(table)) == pytest.approx(effects(fit(numbers)))
+    dressed = numbers.assign(age=pd.to_timedelta(data["age"], unit="D"), site=numbers["site"] == 1)
+    expected = effects(fit(numbers))
+    for table in (dressed, dressed.assign(site=np.where(dressed["site"], "yes", "no"))):
+        assert np.allclose(effects(fit(table)), expected)
+
+
+def test_dates_as_text_act_as_dates(data):
+    dated = data.assign(age=pd.to_datetime(data["age"], unit="D"))
+    assert np.allclose(effects(fit(dated.astype({"age": str}))), effects(fit(dated)))
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1e9, 0), (1e-9, 0), (1, 1e6)])

@@ -6,6 +6,7 @@ import pytest
 from simulations import FEATURES, LOSS, fit, trial
 
 import bayesdecide as bd
+from bayesdecide.core.trial import trusted_tables
 
 ROLES = {
     "outcome": "y",
@@ -66,7 +67,8 @@ def test_one_level_for_everyone(weighted, repeated):
 
 
 def test_the_targeting_curve_and_the_rule_from_logs(weighted, repeated):
-    both = bd.Logs(weighted, **ROLES, weights="w"), bd.Logs(repeated, **ROLES)
+    with trusted_tables():  # the rows are repeated on purpose
+        both = bd.Logs(weighted, **ROLES, weights="w"), bd.Logs(repeated, **ROLES)
     one, other = (bd.targeting_curve("age", logs, LOSS).to_frame()["gain"] for logs in both)
     pd.testing.assert_series_equal(one, other, atol=1e-6)
     one, other = (bd.decide(logs, LOSS, rule=bd.rules.Tree(2), extrapolate=True) for logs in both)

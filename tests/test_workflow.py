@@ -146,6 +146,16 @@ def test_applying_a_rule_loads_no_heavy_library(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1] == "[]"
 
 
+def test_a_first_format_fit_with_dates_scores_clusters_and_dropout_gives_its_old_answers(tmp_path):
+    """The expected figures are those that the release which wrote the file gave."""
+    first = bd.load(SAVED / "dated-1.nc")
+    bd.save(first, tmp_path / "again.nc")
+    for posterior in (first, bd.load(tmp_path / "again.nc")):
+        assert posterior.to_frame()["mean"].tolist() == pytest.approx([1.24965604, 1.62207005])
+        risk = bd.decide(posterior, bd.losses.MissThreshold(1), posterior.trial.table.head(2)).risk
+        assert risk.values.ravel() == pytest.approx([0.66442147, 0.57283405, 0.67997898, 0.6222987])
+
+
 def test_every_format_reopens_with_the_same_actions():
     """The files in saved/ were written by each format's own version. Never write them again."""
     units = pd.read_csv(SAVED / "units.csv")

@@ -21,7 +21,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 
 from bayesdecide.core.calendar import Calendar
-from bayesdecide.core.features import MAX_LEVELS
+from bayesdecide.core.features import MAX_LEVELS, informative
 from bayesdecide.core.trial import Trial
 
 # Splines get a column for this many rows, which costs a randomised trial at most 2% in standard error.
@@ -44,7 +44,7 @@ class Confounders:
     Attributes
     ----------
     knots : dict
-        The spline's knots, by the position of each number or date that has any value.
+        The spline's knots, by the position of each number or date that varies.
     level_counts : dict
         The number of levels, by the position of each category.
     calendar : Calendar
@@ -62,8 +62,9 @@ class Confounders:
         knot for every few rows would tell the clusters apart, and so explain the action entirely.
         """
         features = trial.described
-        level_counts = {i: len(f.levels) for i, f in enumerate(features) if f.kind == "category"}
-        numbers = [i for i in range(len(features)) if i not in level_counts]
+        used = informative(features, trial.x[:, : len(features)])
+        level_counts = {i: len(features[i].levels) for i in used if features[i].kind == "category"}
+        numbers = [i for i in used if i not in level_counts]
         affordable = min(
             (independent_units or len(trial.y)) // _ROWS_PER_KNOT, _MOST_SPLINE_COLUMNS
         )
@@ -71,7 +72,6 @@ class Confounders:
         knots = {
             position: _knots(trial.x[:, position], knot_count, None if independent_units else trial)
             for position in numbers
-            if not np.isnan(trial.x[:, position]).all()
         }
         return cls(knots, level_counts, Calendar.of(features, trial.x))
 
