@@ -4,11 +4,10 @@ The baseline gets the least-squares prediction of the action from `core.confound
 then rests on the part of the action that no confounder predicts, as with a fixed effect for every level
 (Mundlak 1978), while the levels' own coefficients stay pooled.
 
-Rows may also count unequally: noisy ones are weighted down, those that dropped out are absent, and those in
-tiny clusters, or in levels that seldom take an action, have few others to be compared with. A prior would fill
-their place with other rows' effect.
-So each action's effect gets one over its rows' weight as a column, which makes its residuals sum to zero
-over the whole population (Bang and Robins 2005).
+Rows may also count unequally. Noisy ones are weighted down, those that dropped out are absent, and those
+in tiny clusters, or in levels that seldom take an action, have few others to be compared with. A prior would
+fill their place with other rows' effect. So each action's effect gets one over its rows' weight as a column,
+which makes its residuals sum to zero over the whole population (Bang and Robins 2005).
 """
 
 from dataclasses import dataclass, replace

@@ -4,7 +4,7 @@ A quasi-likelihood is right for averages over many rows. It is not right for one
 standard deviations out, for which it would pay any price in product terms. A term that isolates the row
 then invents a local effect, and takes the row out of both the average effect and its uncertainty.
 
-So the likelihood sees such a row winsorised, and what was cut off is spread over the rows by its least-squares
+So the likelihood sees such a row winsorised. What was cut off is spread over the rows by its least-squares
 fit on the columns that an average effect rests on: each action or dose, and the adjustment for confounding.
 Totals against those columns are unchanged, and so is the dispersion.
 """
