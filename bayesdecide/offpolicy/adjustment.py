@@ -44,7 +44,7 @@ class Fit(NamedTuple):
         return fitted + self.followed * judged.chance_of(choice) if self.followed else fitted
 
 
-class Adjustment:
+class ConfounderRegression:
     """The regression on the confounders and the action, for one sample."""
 
     def __init__(self, sample: Sample, actions: Sequence[Any], cluster: Hashable | None) -> None:
@@ -146,7 +146,7 @@ class Adjustment:
 class Calibration:
     """The adjustment with its last column: whether a row followed the policy that is `judged`."""
 
-    adjustment: Adjustment
+    adjustment: ConfounderRegression
     judged: Choice
 
     def of_residuals(self, residual: np.ndarray) -> Fit:

@@ -22,7 +22,7 @@ from bayesdecide.core.support import Support, supported_actions
 from bayesdecide.core.tables import as_frame, column, is_missing, rows_at_fault
 from bayesdecide.core.text import count, listing, native
 from bayesdecide.core.trial import read_trial
-from bayesdecide.offpolicy.adjustment import Adjustment
+from bayesdecide.offpolicy.adjustment import ConfounderRegression
 from bayesdecide.offpolicy.balance import Balance, balance_of
 from bayesdecide.offpolicy.dropout_weights import DropoutWeights
 from bayesdecide.offpolicy.propensities import Given, Propensities
@@ -169,12 +169,12 @@ class Logs(Shown):
         return self._given.fitted(self.sample)
 
     @cached_property
-    def adjustment(self) -> Adjustment | None:
+    def adjustment(self) -> ConfounderRegression | None:
         """The regression on every confounder, unless the weights are exactly those of the design."""
         known = self._given.known
         if known and self.dropout is None and not self.propensities.clipped:
             return None
-        adjustment = Adjustment(self.sample, self.actions, self.cluster)
+        adjustment = ConfounderRegression(self.sample, self.actions, self.cluster)
         # A known design needs no variation left by the features, as when it assigned whole levels.
         return None if known and not adjustment.identifies_every_action() else adjustment
 
@@ -215,9 +215,14 @@ class Logs(Shown):
     def reuse_propensities(self, whole: "Logs", rows: np.ndarray) -> None:
         """Take over what has been worked out for the logs that these are a subset of."""
         fitted: Any = whole.propensities
-        chances = fitted.chances and (lambda own: fitted.chances(rows[own]))
+        chances = fitted.chances and (lambda chosen: fitted.chances(rows[chosen]))
         vars(self).update(
-            propensities=replace(fitted, sample=self.sample, own=fitted.own[rows], chances=chances),
+            propensities=replace(
+                fitted,
+                sample=self.sample,
+                logged_chance=fitted.logged_chance[rows],
+                chances=chances,
+            ),
             support=whole.support,
         )
 

@@ -80,7 +80,7 @@ def thin_cells(logs: Logs, rows: np.ndarray) -> tuple[np.ndarray, list[Gap]]:
     if propensities.chances is not None:
         thin |= propensities.chances(rows) < propensities.thin[:, None]
     elif not logs.continuous:  # a logged action's chance leaves at most the rest to the others
-        thin |= (1 - propensities.own[rows] < propensities.thin[:, None]) & (
+        thin |= (1 - propensities.logged_chance[rows] < propensities.thin[:, None]) & (
             logs.sample.trial.arm[rows] != np.arange(len(actions))[:, None]
         )
     gaps = logs.support.untried(logs.sample.trial.x[rows], actions)

@@ -29,7 +29,7 @@ class Given:
 
     actions: tuple[Any, ...]
     table: np.ndarray | None
-    own: np.ndarray | None
+    logged_chance: np.ndarray | None
     model: Any
     clip: float | None
     bandwidth: float | None
@@ -37,41 +37,49 @@ class Given:
     @property
     def known(self) -> bool:
         """Whether any chances were given."""
-        return self.own is not None
+        return self.logged_chance is not None
 
     def subset(self, rows: np.ndarray) -> "Given":
         """Return those of some rows."""
         table = (
             self.table if self.table is None or self.table.shape[1] == 1 else self.table[:, rows]
         )
-        return replace(self, table=table, own=None if self.own is None else self.own[rows])
+        return replace(
+            self,
+            table=table,
+            logged_chance=None if self.logged_chance is None else self.logged_chance[rows],
+        )
 
     def fitted(self, sample: Sample, learned: "Propensities | None" = None) -> "Propensities":
         """Estimate what was not given, by what was `learned` from other rows if anything was."""
-        table, own = self.table, self.own
+        table, logged_chance = self.table, self.logged_chance
         thin = _thin_chances(sample, self.actions) if learned is None else learned.thin
-        if own is None:
+        if logged_chance is None:
             models = getattr(learned and learned.chances, "models", None)
             chances = (
                 CrossFit(sample, models)
                 if models
                 else CrossFit.fitted(sample, lambda rows: self._estimated(sample, rows))
             )
-            own = np.concatenate(
+            logged_chance = np.concatenate(
                 [sample.logged.take(t).mean_of(chances(t)) for t in sample.tiles()]
             )
-            return Propensities(self, sample, own, chances, thin)
+            return Propensities(self, sample, logged_chance, chances, thin)
         if table is None:
-            return Propensities(self, sample, own, None, thin)
+            return Propensities(self, sample, logged_chance, None, thin)
         return Propensities(
-            self, sample, own, lambda rows: table if table.shape[1] == 1 else table[:, rows], thin
+            self,
+            sample,
+            logged_chance,
+            lambda rows: table if table.shape[1] == 1 else table[:, rows],
+            thin,
         )
 
     def _estimated(self, sample: Sample, rows: np.ndarray) -> Model:
         trial = sample.trial.subset(rows)
         if not trial.roles.continuous:
             predict = classify(trial, self.model)
-            return lambda new, own: predict(new.trial.x[own])
+            return lambda new, chosen: predict(new.trial.x[chosen])
         # A dose is its prediction plus noise, whose density is a smoothed histogram.
         plain = replace(
             trial, roles=replace(trial.roles, continuous=False), actions=(0,), arm=0 * trial.arm
@@ -81,9 +89,9 @@ class Given:
         width = 0.5 * noise.std() * len(noise) ** -0.2 + 1e-3 * np.ptp(grid)
         points, sorted_noise = np.linspace(-np.ptp(grid), np.ptp(grid), 801), np.sort(noise)
 
-        def density(new: Sample, own: np.ndarray) -> np.ndarray:
+        def density(new: Sample, chosen: np.ndarray) -> np.ndarray:
             below = np.searchsorted(sorted_noise, points) / len(noise)
-            middle = centre(new.trial.x[own])
+            middle = centre(new.trial.x[chosen])
             ends = [
                 np.clip(grid + side * 2 * width, grid[0], grid[-1])[:, None] for side in (-1, 1)
             ]
@@ -99,7 +107,7 @@ class Propensities:
 
     Attributes
     ----------
-    own : numpy.ndarray
+    logged_chance : numpy.ndarray
         Each logged action's chance.
     chances : callable or None
         Gives all actions' chances for some rows, if they are known or estimated.
@@ -109,19 +117,19 @@ class Propensities:
 
     given: Given
     sample: Sample
-    own: np.ndarray
+    logged_chance: np.ndarray
     chances: Callable[[Units], np.ndarray] | None
     thin: np.ndarray
 
     @cached_property
     def inverse(self) -> np.ndarray:
         """One over each logged action's chance, after any clipping."""
-        return 1 / np.maximum(self.own, self._floor)
+        return 1 / np.maximum(self.logged_chance, self._floor)
 
     @cached_property
     def clipped(self) -> int:
         """How many rows' chances were raised."""
-        return int((self.own < self._floor).sum())
+        return int((self.logged_chance < self._floor).sum())
 
     def ratio(self, choice: Choice, rows: Units) -> np.ndarray:
         """Return the importance weight of some rows, for a choice for those rows."""
@@ -164,7 +172,7 @@ class Propensities:
         if self.clipped:
             message = (
                 f"The propensities of {count(self.clipped, 'row')} were raised, to at most "
-                f"{number(np.max(self._floor, where=self.own < self._floor, initial=0))}, which "
+                f"{number(np.max(self._floor, where=self.logged_chance < self._floor, initial=0))}, which "
                 "trades variance for bias."
             )
             found.append(Diagnostic("clipped", message))
@@ -175,14 +183,15 @@ class Propensities:
     @property
     def _floor(self) -> np.ndarray:
         if self.given.clip or self.given.known:
-            return np.broadcast_to(self.given.clip or 0.0, len(self.own))
+            return np.broadcast_to(self.given.clip or 0.0, len(self.logged_chance))
         return self.sample.logged.mean_of(self.thin[:, None])
 
     @cached_property
     def _bandwidth(self) -> float:
         step = self.given.actions[1] - self.given.actions[0]
         return max(
-            self.given.bandwidth or 0.8 * self.sample.trial.dose.std() * len(self.own) ** -0.2,
+            self.given.bandwidth
+            or 0.8 * self.sample.trial.dose.std() * len(self.logged_chance) ** -0.2,
             step / 2,
         )
 
@@ -235,7 +244,7 @@ def surprises_of(sample: Sample, chances: np.ndarray, rows: np.ndarray) -> np.nd
         variance = np.broadcast_to(chances * (1 - chances) * along**2, missed.shape).sum(axis=1)
         if groups is not None:
             variance = np.maximum(
-                variance, [np.sum(np.bincount(groups, own) ** 2) for own in terms]
+                variance, [np.sum(np.bincount(groups, term) ** 2) for term in terms]
             )
         worst = np.maximum(worst, np.abs(terms.sum(axis=1)) / np.sqrt(variance + 1))
     return worst

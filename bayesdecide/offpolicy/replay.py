@@ -89,7 +89,7 @@ def replay(learner: Any, logs: Logs, loss: Any, *, batch: int = 1) -> Replay:
     if (
         logs.continuous
         or not propensities.given.known
-        or not np.allclose(propensities.own * len(logs.actions), 1, atol=0.02)
+        or not np.allclose(propensities.logged_chance * len(logs.actions), 1, atol=0.02)
     ):
         raise InputError(
             "Replay needs logs whose propensities are known and equal for all actions. For other "

@@ -22,7 +22,7 @@ from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.text import listing
 from bayesdecide.losses.base import AppliedLoss, Loss
-from bayesdecide.offpolicy.adjustment import Adjustment, Calibration, Fit
+from bayesdecide.offpolicy.adjustment import ConfounderRegression, Calibration, Fit
 from bayesdecide.offpolicy.crossfit import CrossFit, Model
 from bayesdecide.offpolicy.learners import regress
 from bayesdecide.offpolicy.logs import Logs
@@ -84,7 +84,7 @@ class Scores:
         return totals / weight.sum()
 
     @property
-    def adjustment(self) -> Adjustment | None:
+    def adjustment(self) -> ConfounderRegression | None:
         """The regression on the confounders, if these logs need one."""
         return self.logs.adjustment
 

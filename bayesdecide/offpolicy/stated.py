@@ -28,10 +28,10 @@ def read_propensities(
         return Given(actions, None, None, model, clip, bandwidth)
     if model is not None:
         raise InputError("Give either the propensities or a propensity_model, not both.")
-    table, own = logged_chances(given, sample, actions)
+    table, logged_chance = logged_chances(given, sample, actions)
     if table is not None and not isinstance(given, Mapping | pd.DataFrame):
-        _refuse_one_actions_chance(sample, table, own, actions)
-    return Given(actions, table, own, None, clip, bandwidth)
+        _refuse_one_actions_chance(sample, table, logged_chance, actions)
+    return Given(actions, table, logged_chance, None, clip, bandwidth)
 
 
 def logged_chances(
@@ -46,21 +46,25 @@ def logged_chances(
                 "The action is a dose, so give the density of the logged dose, as a column or a number."
             )
         table = _table(given, actions, units)
-        own = sample.logged.mean_of(table)
+        logged_chance = sample.logged.mean_of(table)
     else:
-        own = (
+        logged_chance = (
             np.full(len(units), float(given))
             if isinstance(given, Real)
             else per_row(given, units, "propensity")
         )
-        table = np.where(sample.logged.table() > 0, own, 1 - own) if len(actions) == 2 else None
-    if (faulty := ~((own > 0) & (own <= (np.inf if dose else 1)))).any():
+        table = (
+            np.where(sample.logged.table() > 0, logged_chance, 1 - logged_chance)
+            if len(actions) == 2
+            else None
+        )
+    if (faulty := ~((logged_chance > 0) & (logged_chance <= (np.inf if dose else 1)))).any():
         raise InputError(
             "The propensity of a logged action must be above "
             f"0{'' if dose else ' and at most 1'}, but is not in "
-            f"{rows_at_fault(pd.Series(own, units.index), faulty)}. An action that was taken had some chance."
+            f"{rows_at_fault(pd.Series(logged_chance, units.index), faulty)}. An action that was taken had some chance."
         )
-    return table, own
+    return table, logged_chance
 
 
 def _table(given: Any, actions: tuple[Any, ...], units: pd.DataFrame) -> np.ndarray:
@@ -85,11 +89,14 @@ def _table(given: Any, actions: tuple[Any, ...], units: pd.DataFrame) -> np.ndar
 
 
 def _refuse_one_actions_chance(
-    sample: Sample, table: np.ndarray, own: np.ndarray, actions: tuple[Any, ...]
+    sample: Sample, table: np.ndarray, logged_chance: np.ndarray, actions: tuple[Any, ...]
 ) -> None:
-    rows = np.arange(0, len(own), 1 + len(own) // CHECKED)
+    rows = np.arange(0, len(logged_chance), 1 + len(logged_chance) // CHECKED)
     as_given = surprises_of(sample, table[:, rows], rows).max()
-    for action, other in ((1, np.array([1 - own, own])), (0, np.array([own, 1 - own]))):
+    for action, other in (
+        (1, np.array([1 - logged_chance, logged_chance])),
+        (0, np.array([logged_chance, 1 - logged_chance])),
+    ):
         if as_given > 4 > 1.25 * surprises_of(sample, other[:, rows], rows).max():
             raise InputError(
                 f"This propensity looks like the chance of {actions[action]!r} in every row, but "

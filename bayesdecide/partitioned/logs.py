@@ -113,8 +113,8 @@ class SampledLogs:
         """Return a partition's logs, with the sample's models of the propensities."""
         given = self.logs.propensities.given
         if given.known:
-            table, own = logged_chances(self.propensity, sample, given.actions)
-            given = replace(given, table=table, own=own)
+            table, logged_chance = logged_chances(self.propensity, sample, given.actions)
+            given = replace(given, table=table, logged_chance=logged_chance)
         logs = self.logs.of(sample, given)
         logs.propensities = given.fitted(sample, learned=self.logs.propensities)
         return logs
