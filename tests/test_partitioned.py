@@ -102,6 +102,13 @@ def test_tied_units_share_the_places(few, units, monkeypatch):
     assert found.counts["treated"] == 401
 
 
+def test_a_baseline_among_equally_cheap_actions_is_called_a_guess(few, units):
+    free, parts = bd.losses.NetBenefit(1), split(units.head(60))
+    assert "guessed_baseline" in codes(bd.partitioned.decide(few, free, parts))
+    named = bd.partitioned.decide(few, free, parts, baseline="control")
+    assert "guessed_baseline" not in codes(named)
+
+
 def test_empty_partitions_and_strangers(few, units):
     table = split(units.assign(site=units["site"].replace("west", "south")), 5)
     table = table[table["score"] > 0]

@@ -23,7 +23,7 @@ from bayesdecide.decision.decide import fitted_weights, require_no_network
 from bayesdecide.decision.misfit import misfit_of
 from bayesdecide.decision.outlook import Outlook, as_probabilities
 from bayesdecide.decision.problem import Problem, Request
-from bayesdecide.losses.base import AppliedLoss, as_loss
+from bayesdecide.losses.base import AppliedLoss, as_loss, guessed_baseline
 from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.partitioned.allocating import Changed, Plan, allocate
@@ -92,9 +92,12 @@ def decide(
         )
     first = table.first_row()
     applied, actions = AppliedLoss.to(posterior, loss, first), posterior.actions
-    baseline = applied.baseline(
-        _cheapest(applied, posterior, table) if baseline is None else baseline
-    )
+    guesses: tuple[Diagnostic, ...] = ()
+    if baseline is None:
+        mean_costs = _mean_costs(applied, posterior, table)
+        baseline = min(mean_costs, key=mean_costs.__getitem__)
+        guesses = guessed_baseline(mean_costs)
+    baseline = applied.baseline(baseline)
     request = Request(posterior, loss, None, baseline, extrapolate=bool(extrapolate))
     weights = fitted_weights(posterior, first) if weights is None else weights
     whole = WholeLimits.of(constraints, table, weights, request.scope)
@@ -125,7 +128,7 @@ def decide(
     return PartitionedDecision(
         pd.Series(counts, pd.Index(actions, name="action")),
         limits,
-        (*posterior.diagnostics, *findings, *notes),
+        (*posterior.diagnostics, *guesses, *findings, *notes),
         table,
         each(partial(_results, actions), table.units, scored, chosen),
         baseline,
@@ -194,15 +197,17 @@ def _has_any(group: Any, units: pd.DataFrame) -> bool:
     return bool(members(group, units).any())
 
 
-def _cheapest(applied: AppliedLoss, posterior: Any, table: Partitions) -> Any:
+def _mean_costs(applied: AppliedLoss, posterior: Any, table: Partitions) -> dict[Any, float]:
+    """Return each action's mean cost over the whole table, in sorted order."""
     actions, loss = sort_labels(applied.actions), applied.loss
     design = posterior.actions, posterior.outcomes, posterior.continuous
 
     def costs(part: pd.DataFrame) -> list[float]:
-        own = AppliedLoss(loss, design[0], part, *design[1:])
-        return [own.mean_cost(action) for action in actions]
+        on_part = AppliedLoss(loss, design[0], part, *design[1:])
+        return [on_part.mean_cost(action) for action in actions]
 
-    return actions[np.argmin(table.sizes @ np.array(computed(each(costs, table.units))))]
+    means = np.average(computed(each(costs, table.units)), axis=0, weights=table.sizes)
+    return dict(zip(actions, means.tolist(), strict=True))
 
 
 def _problem(request: Request, whole: WholeLimits, units: pd.DataFrame) -> tuple[Problem, Scope]:
