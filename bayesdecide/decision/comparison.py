@@ -128,11 +128,32 @@ class Comparison:
         best = self._best_covered(self._simple)
         best = "random" if best is None else best
         finding = self._finding(self._rule, best)
+        if self._ignores_features and finding.gain > 0:  # it is then the best simple rule itself
+            return self._as_its_own_simple_rule(finding)
         # Picking the best rival counts against the rule, so only a rejection must allow for it.
         rivals = len(self.scores.logs.actions)
         high = self._held_board.gain(self._rule, best).interval(rivals)[1]
         finding = replace(finding, interval=(finding.interval[0], high))
         return judge_targeting(finding, simple_rule=self._constants.get(best, best))
+
+    @property
+    def _ignores_features(self) -> bool:
+        """Whether the rule gives every row the same action, or the same chances."""
+        choice = self.held.choices[self._rule]
+        given = choice.table() if choice.position is None else choice.position
+        return self.sole_action is not None or bool(np.ptp(given, axis=-1).max() < 1e-9)
+
+    def _as_its_own_simple_rule(self, finding: Finding) -> OverSimpleRule:
+        logs, shares = self.scores.logs, self._shares
+        if self.sole_action is not None or np.isscalar(self.policy):
+            action = self.policy if self.sole_action is None else self.sole_action
+        elif logs.continuous:
+            action = float(shares @ np.array(logs.actions))
+        else:
+            action = logs.actions[shares.argmax()] if shares.max() > 1 - 1e-9 else None
+        words = self._words("random") if action is None else self._for_everyone(action)
+        alike = replace(finding, against=words, gain=0.0, interval=(0.0, 0.0))
+        return judge_targeting(alike, simple_rule="random" if action is None else action)
 
     def _finding(self, name: Any, against: Any, comparisons: int = 1) -> Finding:
         board = self._board_of(name)
@@ -309,14 +330,16 @@ class Comparison:
     def _words(self, name: Any) -> str:
         given_an_action = name == self._rule and np.isscalar(self.policy)
         if name in self._constants or given_an_action:
-            label = self.policy if given_an_action else self._constants[name]
-            return f"{f'{label:.3g}' if self.scores.logs.continuous else repr(label)} for everyone"
+            return self._for_everyone(self.policy if given_an_action else self._constants[name])
         others = {
             "random": "the same shares at random",
             LOGGED: "the logged actions",
             "baseline": "the baseline",
         }
         return others.get(name, "the rule")
+
+    def _for_everyone(self, action: Any) -> str:
+        return f"{f'{action:.3g}' if self.scores.logs.continuous else repr(action)} for everyone"
 
 
 def _row_name(action: Any) -> Any:
