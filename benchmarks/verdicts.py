@@ -55,6 +55,50 @@ def before_and_after(rng, effect, stores=400):
     return Trial(table, {"features": ["x"], "cluster": "store"}, effect)
 
 
+def repeat_customers(rng, effect, propensity, missing=0, single=1800, regulars=200):
+    """A randomised trial whose action helps customers with four rows, and harms those with one."""
+    customer = np.r_[np.arange(single), single + np.repeat(np.arange(regulars), 4)]
+    is_regular = customer >= single
+    new = rng.random(len(customer)) < 0.5
+    y = new * (effect + is_regular - is_regular.mean()) + rng.normal(size=len(new))
+    y[:missing] = np.nan
+    options = {"features": ["x"], "cluster": "customer", "propensity": propensity}
+    return Trial(table_of(rng, new, y, customer=customer), options, effect)
+
+
+def unequal_shares(rng, effect, count, cluster=None, rows=5000):
+    """Stores that the action helps give it to half of their rows, and those that it harms to a tenth."""
+    store = np.arange(rows) % count
+    helped = store % 2 == 1
+    new = rng.random(rows) < np.where(helped, 0.5, 0.1)
+    y = new * (effect + np.where(helped, 0.7, -0.7)) + rng.normal(size=rows)
+    table = table_of(rng, new, y, store=[f"s{i}" for i in store])
+    options = {"features": ["x"], "cluster": cluster} if cluster else {"features": ["x", "store"]}
+    return Trial(table, options, effect)
+
+
+def crossed(rng, effect, rows=2000):
+    """The confounder is the cell of two categories, and neither alone."""
+    region, product = rng.integers(20, size=rows), rng.integers(7, size=rows)
+    quality = rng.normal(size=(20, 7))[region, product]
+    labels = {"region": [f"r{i}" for i in region], "product": [f"p{i}" for i in product]}
+    return Trial(confounded(rng, effect, quality, **labels), {"features": ["x", *labels]}, effect)
+
+
+def product(rng, effect, rows=1500):
+    """The confounder is the product of two numbers."""
+    x, z = rng.normal(size=(2, rows))
+    return Trial(confounded(rng, effect, x * z, x=x, z=z), {"features": ["x", "z"]}, effect)
+
+
+def random_pairs(rng, effect, count=500):
+    """A coin decides each row, so half of the pairs hold one action only."""
+    pair = np.repeat(np.arange(count), 2)
+    new = rng.random(len(pair)) < 0.5
+    y = 0.5 * rng.normal(size=count)[pair] + effect * new + rng.normal(size=len(pair))
+    return Trial(table_of(rng, new, y, pair=pair), {"features": ["x"], "cluster": "pair"}, effect)
+
+
 def calendar(rng, effect, part, rows=1000):
     hours = rng.integers(3 * 365 * 24, size=rows)
     when = pd.Timestamp("2021-01-01") + pd.to_timedelta(hours, unit="h")
@@ -142,6 +186,20 @@ DESIGNS = {
     "150 levels of 30 rows": Design(partial(levels, count=150, rows=4500), 0.11),
     "60 confounded clusters": Design(partial(levels, count=60, rows=2000, cluster="site"), 0.17),
     "before and after": Design(before_and_after, 0.33),
+    "repeat customers, known, one outcome missing": Design(
+        partial(repeat_customers, propensity=0.5, missing=1), 0.15
+    ),
+    "repeat customers, estimated": Design(partial(repeat_customers, propensity=None), 0.15),
+    "randomised within pairs": Design(random_pairs, 0.3),
+    "100 clusters with unequal shares": Design(
+        partial(unequal_shares, count=100, cluster="store"), 0.25
+    ),
+    "500 levels with unequal shares": Design(partial(unequal_shares, count=500), 0.2),
+    "500 clusters with unequal shares, in partitions": Design(
+        partial(unequal_shares, count=500, cluster="store"), 0.2, in_partitions
+    ),
+    "cells of two categories": Design(crossed, 0.2),
+    "product of two numbers": Design(product, 0.2),
     "weekday": Design(partial(calendar, part="day_of_week"), 0.24),
     "month": Design(partial(calendar, part="month"), 0.24),
     "hour": Design(partial(calendar, part="hour"), 0.24),

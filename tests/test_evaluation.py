@@ -77,6 +77,25 @@ def pairs(count, slope=0.0, seed=0):
     return table_of(rng, new, y, x=x, store=store)
 
 
+def unequal_shares(stores, rows, seed=0):
+    """The effects average to zero, but the stores that are harmed seldom take the new action."""
+    rng = np.random.default_rng(seed)
+    store = np.arange(rows) % stores
+    helped = store % 2 == 1
+    new = rng.random(rows) < np.where(helped, 0.5, 0.1)
+    y = new * np.where(helped, 0.7, -0.7) + rng.normal(size=rows)
+    return table_of(rng, new, y, store=[f"s{i}" for i in store])
+
+
+def repeat_customers(seed=0):
+    """A randomised trial whose action harms 900 customers of one row, and helps 100 of four."""
+    rng = np.random.default_rng(seed)
+    customer = np.r_[np.arange(900), 900 + np.arange(400) // 4]
+    new = rng.random(1300) < 0.5
+    y = new * np.where(customer < 900, -0.6, 0.5) + 0.5 * rng.normal(size=1300)
+    return table_of(rng, new, y, id=pd.Categorical(customer))
+
+
 def with_dropout(rows, seed=0):
     """The effects average to zero, but those whom the new action harms mostly leave."""
     rng = np.random.default_rng(seed)
@@ -126,6 +145,19 @@ def test_a_rule_can_beat_the_status_quo_and_lose_to_a_simple_rule():
     assert (second.simple_rule, second.verdict) == ("new", "reject")
     assert second.headline in str(result) and "guessed_baseline" not in codes(result)
     assert "guessed_baseline" in codes(bd.evaluate(by_sign, logs, GAIN))
+
+
+@pytest.mark.parametrize(
+    "policy", [1.0, lambda units: np.ones(len(units))], ids=["dose", "function"]
+)
+def test_a_rule_that_ignores_the_features_adds_nothing_by_targeting(policy):
+    rng = np.random.default_rng(0)
+    dose = rng.normal(size=1200)
+    table = pd.DataFrame({"arm": dose, "y": dose + rng.normal(size=1200)})
+    logs = logs_of(table, [], outcome_model=DummyRegressor())
+    result = bd.evaluate(policy, logs, GAIN, baseline=0.0)
+    assert result.verdict == "deploy" and result.over_simple_rule.verdict != "deploy"
+    assert result.over_simple_rule.simple_rule >= 1 - 1e-9
 
 
 def test_a_recommended_action_brings_its_own_figures_from_all_rows():
@@ -259,14 +291,78 @@ def test_every_level_and_cluster_is_adjusted_for(design, estimator):
     assert errors_from(result, 0) < 4 and np.ptp(result.interval) < 0.35
 
 
-def test_the_gain_and_its_error_are_those_of_a_regression_with_fixed_effects():
+def test_with_equal_shares_the_gain_and_its_error_are_those_of_a_regression_with_fixed_effects():
     import statsmodels.formula.api as smf
 
-    table = sites(200, 1400).assign(new=lambda t: 1 * (t["arm"] == "new"))
-    fitted = smf.ols("y ~ new + C(site)", table).fit(cov_type="HC1")
+    rng = np.random.default_rng(0)
+    site, place = np.divmod(np.arange(1400), 7)
+    y = rng.normal(size=200)[site] + rng.normal(size=1400)
+    table = table_of(rng, place < 3, y, site=[f"s{i}" for i in site])
+    fitted = smf.ols("y ~ new + C(site)", table.assign(new=1 * (place < 3))).fit(cov_type="HC1")
     result = check(table, ["site"], **BLIND)
     assert result.gain == pytest.approx(fitted.params["new"], abs=0.05 * fitted.bse["new"])
     assert np.ptp(result.interval) == pytest.approx(3.92 * fitted.bse["new"], rel=0.03)
+
+
+@pytest.mark.parametrize("design", [{"features": ["store"]}, {"features": [], "cluster": "store"}])
+def test_levels_count_by_their_size_and_not_by_the_variance_of_their_action(design):
+    table = unequal_shares(stores=40, rows=6000)
+    means = table.pivot_table("y", index="store", columns="arm")
+    stratified = (means["new"] - means["old"]).mean()
+    result = check(table, **design, **BLIND)
+    assert errors_from(result, stratified) < 0.05  # the folds' estimated shares differ slightly
+
+
+@pytest.mark.parametrize("design", [{"features": ["store"]}, {"features": [], "cluster": "store"}])
+def test_small_levels_that_lack_an_action_are_stood_for_by_those_that_have_it_once(design):
+    result = check(unequal_shares(stores=1000, rows=10_000), **design, **BLIND)
+    assert errors_from(result, 0) < 3 and np.ptp(result.interval) < 0.2
+
+
+def test_shares_that_differ_by_chance_leave_the_weights_alone():
+    table = randomised(2000, share=0.2).assign(site=[f"s{i % 200}" for i in range(2000)])
+    assert np.ptp(logs_of(table, ["site"], **BLIND).propensities.multiplier) < 0.5
+
+
+@pytest.mark.parametrize("kind", ["categories", "numbers"])
+def test_the_cells_of_two_features_are_adjusted_for(kind):
+    rng = np.random.default_rng(0)
+    if kind == "categories":
+        first, second = rng.integers(20, size=2000), rng.integers(7, size=2000)
+        quality = rng.normal(size=(20, 7))[first, second]
+        first, second = pd.Categorical(first), pd.Categorical(second)
+    else:
+        first, second = rng.uniform(-2, 2, size=(2, 2000))
+        quality = first * second
+    table = confounded(rng, quality, first=first, second=second)
+    result = check(table, ["first", "second"], **BLIND)
+    means = table.groupby("arm")["y"].mean()
+    assert errors_from(result, 0) < 4 and result.interval[1] < (means["new"] - means["old"]) / 2
+
+
+@pytest.mark.parametrize("design", [{"features": ["id"]}, {"features": [], "cluster": "id"}])
+@pytest.mark.parametrize("clip", [None, 0.55])
+def test_one_missing_outcome_or_a_clip_changes_next_to_nothing_in_a_known_design(design, clip):
+    table = repeat_customers()
+    options = {"propensity": 0.5, "outcome_model": DummyRegressor(), **design}
+    whole = check(table, **options)
+    result = check(table.assign(y=table["y"].mask(table.index == 0)), clip=clip, **options)
+    assert result.verdict == whole.verdict == "reject"
+    assert result.gain == pytest.approx(whole.gain, abs=0.01)
+
+
+@pytest.mark.parametrize("design", [{"features": ["id"]}, {"features": ["x"], "cluster": "id"}])
+def test_the_interval_allows_for_rows_that_have_no_comparison_in_their_level(design):
+    result = check(repeat_customers(), propensity_model=DummyClassifier(), **design)
+    low, high = result.interval
+    assert result.verdict == "experiment" and low < (0.5 * 400 - 0.6 * 900) / 1300 < high
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_small_confounded_levels_keep_their_power_whichever_way_the_confounding_runs(sign):
+    table = sites(200, 1400)
+    table["y"] = sign * table["y"] + 0.4 * (table["arm"] == "new")
+    assert check(table, [], cluster="site", **BLIND).verdict == "deploy"
 
 
 def test_two_rows_a_cluster_are_adjusted_for_and_keep_a_rules_whole_gain():
@@ -346,8 +442,10 @@ def test_the_complete_rows_are_weighted_to_the_mix_of_all_rows():
         (sites(150, 6000), {"features": ["site"]}),
         (pairs(3000), {"features": [], "cluster": "store"}),
         (with_dropout(6000), {"features": ["young"]}),
+        (unequal_shares(60, 6000), {"features": ["store"]}),
+        (unequal_shares(600, 6000), {"features": [], "cluster": "store"}),
     ],
-    ids=["levels", "pairs", "dropout"],
+    ids=["levels", "pairs", "dropout", "levels' shares", "clusters' shares"],
 )
 def test_partitions_are_adjusted_from_a_sample_of_their_rows(table, design, monkeypatch):
     monkeypatch.setattr("bayesdecide.partitioned.logs.SAMPLED", 2000)
@@ -356,6 +454,22 @@ def test_partitions_are_adjusted_from_a_sample_of_their_rows(table, design, monk
     in_memory = check(table, **design, **BLIND)
     assert "sampled" in codes(result) and errors_from(result, 0) < 4
     assert 0.9 < np.ptp(result.interval) / np.ptp(in_memory.interval) < 1.6
+
+
+@pytest.mark.parametrize(
+    ("table", "design"),
+    [
+        (repeat_customers(), {"cluster": "id"}),
+        (repeat_customers(), {"cluster": "id", "propensity": 0.5, "clip": 0.55}),
+        (unequal_shares(100, 1000), {"cluster": "store"}),
+    ],
+    ids=["uncompared rows", "clipped", "unequal shares"],
+)
+def test_partitions_treat_clusters_as_memory_does(table, design):
+    options = {"features": ["x"], "outcome_model": DummyRegressor(), **design}
+    parts = dd.from_pandas(table, npartitions=3)
+    result = bd.partitioned.evaluate("new", parts, GAIN, baseline="old", **ROLES, **options)
+    assert result.interval == pytest.approx(check(table, **options).interval, abs=1e-5)
 
 
 def rare_harm(seed):

@@ -115,7 +115,11 @@ def test_one_right_model_is_enough(options, unbiased):
         ({"outcome_model": DummyRegressor(), "propensity_model": DummyClassifier()}, False),
     ],
 )
-def test_either_model_finds_a_confounder_that_no_additive_adjustment_can(blind, unbiased):
+def test_either_model_finds_a_confounder_that_no_additive_adjustment_can(
+    blind, unbiased, monkeypatch
+):
+    # The shares within pairs of features would find it too, and hide a failure of the models.
+    monkeypatch.setattr("bayesdecide.offpolicy.level_shares._MOST_PAIRED", 0)
     rng = np.random.default_rng(0)
     u, v = rng.choice([-1, 1], size=(2, 4000))
     treated = rng.random(4000) < special.expit(u * v)

@@ -17,6 +17,7 @@ from bayesdecide.offpolicy.overlap import Overlap, overlap_of
 from bayesdecide.offpolicy.propensities import LEAST_ROWS
 from bayesdecide.offpolicy.sample import Estimate
 from bayesdecide.offpolicy.scores import Scores, Weighed
+from bayesdecide.offpolicy.uncompared import Uncompared
 
 LOGGED = "logged"  # the name of the actions that were taken, which every board has
 MANY_ROWS = 2**18
@@ -68,10 +69,17 @@ class Scoreboard:
         """Return what the interval of a comparison must allow for."""
         if (calibration := self._calibration) is None:
             return Allowances(self.events)
+        one, other = self._choice(name), self._choice(against)
+        rereading = None
+        if self._uncompared is not None:
+            rereading = self._uncompared.reread(
+                self.scores, one, other, self._differs(name, against)
+            )
         return Allowances(
             events=self.events,
             inflation=calibration.adjustment.inflation,
-            most_df=calibration.degrees_of_freedom(self._choice(name), self._choice(against)),
+            most_df=calibration.degrees_of_freedom(one, other),
+            rereading=rereading,
         )
 
     def overlap(self, name: Any) -> Overlap:
@@ -150,6 +158,12 @@ class Scoreboard:
         if (adjustment := self.scores.adjustment) is None:
             return None
         return Calibration(adjustment, judged=next(iter(self.choices.values())))
+
+    @cached_property
+    def _uncompared(self) -> Uncompared | None:
+        if self._calibration is None or self.scores.logs.propensities.given.known:
+            return None
+        return Uncompared.of(self.scores, self._calibration)
 
     @cached_property
     def _overlaps(self) -> dict[Any, Overlap]:

@@ -1,4 +1,4 @@
-"""Least-squares adjustment of the scores, wherever the weights are not exactly those of the design.
+"""Least-squares adjustment of the scores, wherever the propensities are estimated or clipped.
 
 Cross-fitted models shrink small confounders, such as 200 stores with 7 rows each, and so leave their
 joint effect in the estimate. Let X hold every column of `core.confounders` and the action, with the
@@ -29,6 +29,7 @@ from bayesdecide.offpolicy.sample import Sample
 _COLLINEAR = 1e-8  # the share of a column's size below which it only repeats others
 _DOSE_DEGREE = 3
 _MOST_LEVERAGE = 0.99
+_MOST_SMOOTH_KNOTS = 24
 
 
 class Fit(NamedTuple):
@@ -47,9 +48,17 @@ class Fit(NamedTuple):
 class ConfounderRegression:
     """The regression on the confounders and the action, for one sample."""
 
-    def __init__(self, sample: Sample, actions: Sequence[Any], cluster: Hashable | None) -> None:
+    def __init__(
+        self,
+        sample: Sample,
+        actions: Sequence[Any],
+        confounders: Confounders,
+        *,
+        absorbs_clusters: bool,
+    ) -> None:
         self.sample = sample
-        self.confounders = _confounders(sample, cluster)
+        self.confounders = confounders
+        self.absorbs_clusters = absorbs_clusters
         self.matrix = self.confounders(sample.trial.x)
         self.basis = _action_basis(sample, actions)
         if sample.trial.roles.continuous:
@@ -59,7 +68,7 @@ class ConfounderRegression:
         self.projection = Projection(
             sparse.hstack([self.matrix, logged], format="csr"),
             sample.trial.weight,
-            sample.clusters if sample.within_clusters else None,
+            sample.clusters if absorbs_clusters else None,
         )
         gram, sizes = self.projection.normal_equations()
         self._scale = np.sqrt(sizes)
@@ -95,6 +104,18 @@ class ConfounderRegression:
         fit = self.as_fit(coefficients)
         fitted = values - self.within(values - self.projection.matrix @ coefficients)
         return fit, fitted - self.sample.logged.mean_of(fit.actions[:, None])
+
+    def without_comparison(self) -> tuple[np.ndarray, np.ndarray]:
+        """Mark the rows whose level or absorbed cluster holds one action only, and list such columns."""
+        trial = self.sample.trial
+        action = trial.dose if trial.roles.continuous else trial.arm
+        action = np.unique(action, return_inverse=True)[1]
+        one_action = _holds_one_action(self.matrix, action)
+        marked = self.matrix @ one_action > 0
+        if self.absorbs_clusters:
+            clusters = self.projection.groups
+            marked |= _holds_one_action(indicators(clusters, clusters.max() + 1), action)[clusters]
+        return marked, np.flatnonzero(one_action)
 
     def identifies(self, shift: np.ndarray) -> bool:
         """Tell whether the confounders leave any variation along a shift of the actions' shares."""
@@ -224,7 +245,7 @@ class Calibration:
         return fit._replace(actions=fit.actions + intercept)
 
 
-def _confounders(sample: Sample, cluster: Hashable | None) -> Confounders:
+def confounders_of(sample: Sample, cluster: Hashable | None) -> Confounders:
     """Choose the columns. Where whole clusters were assigned, they are the independent units."""
     trial = sample.trial
     if sample.clusters is None or sample.within_clusters:
@@ -237,6 +258,21 @@ def _confounders(sample: Sample, cluster: Hashable | None) -> Confounders:
         knots={k: knots for k, knots in found.knots.items() if k in others},
         level_counts={k: levels for k, levels in found.level_counts.items() if k in others},
     )
+
+
+def without_levels(confounders: Confounders) -> Confounders:
+    """Leave out the categories, and the numbers whose many knots make levels of their values."""
+    smooth = {
+        k: knots for k, knots in confounders.knots.items() if len(knots) <= _MOST_SMOOTH_KNOTS
+    }
+    return replace(confounders, knots=smooth, level_counts={})
+
+
+def _holds_one_action(matrix: sparse.csr_array, action: np.ndarray) -> np.ndarray:
+    """Tell for each column whether all the rows that it touches had the same action."""
+    rows_by_action = (matrix.T @ indicators(action, action.max() + 1)).tocsr()
+    rows_by_action.eliminate_zeros()
+    return np.diff(rows_by_action.indptr) == 1
 
 
 def _action_basis(sample: Sample, actions: Sequence[Any]) -> Any:

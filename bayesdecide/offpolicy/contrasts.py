@@ -8,6 +8,7 @@ import numpy as np
 from bayesdecide.core.amounts import Units
 from bayesdecide.offpolicy.events import Events, power_sums
 from bayesdecide.offpolicy.sample import Estimate, Sample
+from bayesdecide.offpolicy.uncompared import Rereading
 
 
 class Allowances(NamedTuple):
@@ -22,19 +23,26 @@ class Allowances(NamedTuple):
         The degrees of freedom that this adjustment leaves.
     bias : float
         How far taming the weights moved the estimate.
+    rereading : Rereading or None
+        Of the rows that have no comparison in their level or cluster.
     """
 
     events: Events
     inflation: float = 1.0
     most_df: int | None = None
     bias: float = 0.0
+    rereading: Rereading | None = None
 
-    def widen(self, estimate: Estimate, influence_sums: np.ndarray) -> Estimate:
-        """Apply them to a jackknife estimate. See `Events.allow_for` for the sums."""
+    def widen(
+        self, estimate: Estimate, influence_sums: np.ndarray, rows: Units = slice(None)
+    ) -> Estimate:
+        """Apply them to a jackknife estimate over some rows. See `Events.allow_for` for the sums."""
         estimate = estimate._replace(
             error=estimate.error * self.inflation**0.5 + abs(self.bias) / 1.96,
             df=estimate.df if self.most_df is None else min(estimate.df, self.most_df),
         )
+        if self.rereading is not None:
+            estimate = estimate._replace(second=self.rereading.beside(estimate, rows))
         return self.events.allow_for(estimate, influence_sums)
 
 
@@ -52,7 +60,7 @@ class Contrast:
         weight = self.sample.trial.weight[rows]
         influence = self.multiplier[rows] * (weight / weight.sum())
         plain = self.sample.estimate(self.terms[rows], rows)
-        return self.allowances.widen(plain, power_sums(influence))
+        return self.allowances.widen(plain, power_sums(influence), rows)
 
     def is_one_sided(self, rows: Units) -> bool:
         """Tell whether some rows followed only one of two rules, so that a gain rests on the model."""

@@ -22,7 +22,7 @@ from bayesdecide.core.support import Support, supported_actions
 from bayesdecide.core.tables import as_frame, column, is_missing, rows_at_fault
 from bayesdecide.core.text import count, listing, native
 from bayesdecide.core.trial import read_trial
-from bayesdecide.offpolicy.adjustment import ConfounderRegression
+from bayesdecide.offpolicy.adjustment import ConfounderRegression, confounders_of, without_levels
 from bayesdecide.offpolicy.balance import Balance, balance_of
 from bayesdecide.offpolicy.dropout_weights import DropoutWeights
 from bayesdecide.offpolicy.propensities import Given, Propensities
@@ -166,17 +166,28 @@ class Logs(Shown):
     @cached_property
     def propensities(self) -> Propensities:
         """The propensities, which are estimated when first needed if they were not given."""
-        return self._given.fitted(self.sample)
+        fitted = self._given.fitted(self.sample)
+        if self._given.known or self.continuous:
+            return fitted
+        return fitted.rescaled_to_levels(confounders_of(self.sample, self.cluster))
 
     @cached_property
     def adjustment(self) -> ConfounderRegression | None:
-        """The regression on every confounder, unless the weights are exactly those of the design."""
-        known = self._given.known
-        if known and self.dropout is None and not self.propensities.clipped:
+        """The regression on the confounders, unless the importance weights are those of the design."""
+        sample, known = self.sample, self._given.known
+        if known and not self.propensities.clipped:
             return None
-        adjustment = ConfounderRegression(self.sample, self.actions, self.cluster)
-        # A known design needs no variation left by the features, as when it assigned whole levels.
-        return None if known and not adjustment.identifies_every_action() else adjustment
+        confounders = confounders_of(sample, self.cluster)
+        if not known:
+            return ConfounderRegression(
+                sample, self.actions, confounders, absorbs_clusters=sample.within_clusters
+            )
+        # Clipped weights need their balance back. A known design compares rows across levels and
+        # clusters, so those are not absorbed, which would discard the ones with a single action.
+        regression = ConfounderRegression(
+            sample, self.actions, without_levels(confounders), absorbs_clusters=False
+        )
+        return regression if regression.identifies_every_action() else None
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
@@ -216,15 +227,15 @@ class Logs(Shown):
         """Take over what has been worked out for the logs that these are a subset of."""
         fitted: Any = whole.propensities
         chances = fitted.chances and (lambda chosen: fitted.chances(rows[chosen]))
-        vars(self).update(
-            propensities=replace(
-                fitted,
-                sample=self.sample,
-                logged_chance=fitted.logged_chance[rows],
-                chances=chances,
-            ),
-            support=whole.support,
+        propensities = replace(
+            fitted,
+            sample=self.sample,
+            logged_chance=fitted.logged_chance[rows],
+            chances=chances,
+            multiplier=None if fitted.multiplier is None else fitted.multiplier[rows],
+            stood_for=None if fitted.stood_for is None else fitted.stood_for[rows],
         )
+        vars(self).update(propensities=propensities, support=whole.support)
 
     def unlike(self, units: pd.DataFrame, chosen: np.ndarray) -> np.ndarray:
         """Tell which units are unlike the logged rows that had their action, if they have the features."""

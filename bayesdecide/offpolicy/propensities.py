@@ -10,10 +10,12 @@ from scipy.special import ndtr
 
 from bayesdecide.core.amounts import Units
 from bayesdecide.core.choices import Choice
+from bayesdecide.core.confounders import Confounders
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.offpolicy.crossfit import CrossFit, Model
 from bayesdecide.offpolicy.learners import classify, regress
+from bayesdecide.offpolicy.level_shares import LevelShares, rescale
 from bayesdecide.offpolicy.sample import Sample
 
 LEAST_ROWS = 30  # of an action or a policy, for them to count as evidence
@@ -113,6 +115,8 @@ class Propensities:
         Gives all actions' chances for some rows, if they are known or estimated.
     thin : numpy.ndarray
         For each action the chance, or for a dose the density, below which the logs say next to nothing.
+    level_shares, multiplier, stood_for
+        The `Rescaling` of estimated chances within levels and clusters, if there is one.
     """
 
     given: Given
@@ -120,11 +124,27 @@ class Propensities:
     logged_chance: np.ndarray
     chances: Callable[[Units], np.ndarray] | None
     thin: np.ndarray
+    level_shares: LevelShares | None = None
+    multiplier: np.ndarray | None = None
+    stood_for: np.ndarray | None = None
+
+    @cached_property
+    def modelled_inverse(self) -> np.ndarray:
+        """One over each logged action's chance, after any clipping."""
+        return 1 / np.maximum(self.logged_chance, self._floor)
 
     @cached_property
     def inverse(self) -> np.ndarray:
-        """One over each logged action's chance, after any clipping."""
-        return 1 / np.maximum(self.logged_chance, self._floor)
+        """The same after any rescaling to the levels' own shares."""
+        if self.multiplier is None:
+            return self.modelled_inverse
+        most = 1 / self.given.clip if self.given.clip else np.inf
+        return np.clip(self.modelled_inverse * self.multiplier, 1, most)
+
+    def rescaled_to_levels(self, confounders: Confounders) -> "Propensities":
+        """Return estimated propensities that know each level's and cluster's own shares of the actions."""
+        rescaling = rescale(self.sample, confounders, self.modelled_inverse)
+        return replace(self, **rescaling._asdict())
 
     @cached_property
     def clipped(self) -> int:

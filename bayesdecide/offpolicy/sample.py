@@ -19,10 +19,18 @@ _TILE_CELLS = 2**21
 _MOST_TRAINED = 100_000  # a model gains little from more, and its errors are corrected anyway
 
 
+class Reading(NamedTuple):
+    """How far another reading of the same rows moves an estimate, and that reading's standard error."""
+
+    shift: float
+    error: float
+
+
 class Estimate(NamedTuple):
     """A mean, its standard error, and that error's degrees of freedom.
 
-    `skew` and `unseen` allow for rare events, as `offpolicy.events` explains.
+    `skew` and `unseen` allow for rare events, as `offpolicy.events` explains. `second` is the reading of
+    `offpolicy.uncompared`.
     """
 
     mean: float
@@ -30,11 +38,12 @@ class Estimate(NamedTuple):
     df: int
     skew: float = 0.0
     unseen: float = 0.0
+    second: Reading | None = None
 
     def interval(self, comparisons: int = 1) -> tuple[float, float]:
         """Return the 95% interval, widened if this is the best of several.
 
-        It covers both Student's interval and the score interval for rare events.
+        It covers Student's interval, the score interval for rare events, and any second reading's.
         """
         if not self.df:
             return -np.inf, np.inf
@@ -44,6 +53,9 @@ class Estimate(NamedTuple):
         shift = quantile**2 * self.skew / 2
         below = max(student, score - shift)
         above = max(student, score + shift)
+        if self.second is not None:
+            below = max(below, quantile * self.second.error - self.second.shift)
+            above = max(above, quantile * self.second.error + self.second.shift)
         return float(self.mean - below), float(self.mean + above)
 
 

@@ -22,7 +22,7 @@ from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.text import listing
 from bayesdecide.losses.base import AppliedLoss, Loss
-from bayesdecide.offpolicy.adjustment import ConfounderRegression, Calibration, Fit
+from bayesdecide.offpolicy.adjustment import Calibration, ConfounderRegression, Fit
 from bayesdecide.offpolicy.crossfit import CrossFit, Model
 from bayesdecide.offpolicy.learners import regress
 from bayesdecide.offpolicy.logs import Logs
@@ -217,6 +217,12 @@ class Scores:
         if "outcome" not in logs.fitted_models:
             logs.fitted_models["outcome"] = self._cross_fitted(self.sample.trial.y)
         return logs.fitted_models["outcome"]
+
+    def confounders_part(self) -> np.ndarray:
+        """Return the part of each row's modelled loss that was fitted in sample, to the confounders."""
+        if self.adjustment is None or self.predicted is None or self.logs.outcome_model is not None:
+            return np.zeros(len(self.sample))
+        return self.adjustment.matrix @ self.adjustment.split(self.seen)[0].confounders
 
     def _cross_fitted(self, target: np.ndarray) -> CrossFit:
         """Fit each fold's model. The default one learns only what the confounders leave.

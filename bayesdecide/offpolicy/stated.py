@@ -62,7 +62,8 @@ def logged_chances(
         raise InputError(
             "The propensity of a logged action must be above "
             f"0{'' if dose else ' and at most 1'}, but is not in "
-            f"{rows_at_fault(pd.Series(logged_chance, units.index), faulty)}. An action that was taken had some chance."
+            f"{rows_at_fault(pd.Series(logged_chance, units.index), faulty)}. An action that was taken "
+            "had some chance."
         )
     return table, logged_chance
 

@@ -16,6 +16,7 @@ from bayesdecide.core.tables import column, is_missing, numbers, rows_at_fault
 from bayesdecide.core.text import native
 from bayesdecide.core.trial import Roles
 from bayesdecide.offpolicy.crossfit import CrossFit
+from bayesdecide.offpolicy.level_shares import Factor, LevelTotals
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.sample import Sample
 from bayesdecide.offpolicy.scores import Corrections, Scores
@@ -49,6 +50,7 @@ class SampledLogs:
     cluster: Any
     complete_rows: int  # in the whole table
     folds: list[tuple[np.ndarray, np.ndarray]]  # by partition, the sampled rows and their folds
+    cluster_multipliers: pd.DataFrame | None = None  # of the importance weights, by key and action
 
     @classmethod
     def of(cls, table: Partitions, options: Mapping[str, Any]) -> "SampledLogs":
@@ -74,13 +76,35 @@ class SampledLogs:
         fold = np.zeros(len(logs.sample.trial.table), int)
         fold[logs.sample.trial.rows] = logs.sample.fold
         folds = list(zip(rows, np.split(fold, np.cumsum(list(map(len, rows)))[:-1]), strict=True))
-        return cls(
+        sampled = cls(
             logs=logs,
             propensity=options.get("propensity"),
             cluster=options.get("cluster"),
             complete_rows=complete.total(),
             folds=folds,
         )
+        return sampled._with_cluster_shares(table)
+
+    def _with_cluster_shares(self, table: Partitions) -> "SampledLogs":
+        """Count each cluster's actions over the whole table, if the sample shows that they differ."""
+        shares = self.logs.propensities.level_shares
+        if shares is None or not shares.cluster_strength:
+            return self
+        parts = computed(each(self._cluster_totals, range(len(table.units)), table.units))
+        summed = pd.concat([part for part in parts if part is not None]).groupby(level=0).sum()
+        totals = LevelTotals(*np.hsplit(summed.to_numpy(), len(LevelTotals._fields)))
+        multipliers = pd.DataFrame(totals.multipliers(shares.cluster_strength), summed.index)
+        return replace(self, cluster_multipliers=multipliers)
+
+    def _cluster_totals(self, index: int, part: pd.DataFrame) -> pd.DataFrame | None:
+        """Return a partition's `LevelTotals` side by side, with a row for each cluster's key."""
+        if (sample := self.sample_of(index, part)) is None:
+            return None
+        propensities = self.logs_of(sample).propensities
+        inverse = propensities.modelled_inverse * propensities.multiplier
+        codes, keys = pd.factorize(self.clusters(sample.units))
+        totals = LevelTotals.of(Factor(codes, len(keys)), sample.trial, inverse)
+        return pd.DataFrame(np.hstack(totals), keys)
 
     def sample_of(self, index: int, part: pd.DataFrame) -> Sample | None:
         """Read a partition's complete rows, if it has any. Their weights are left as given."""
@@ -116,8 +140,19 @@ class SampledLogs:
             table, logged_chance = logged_chances(self.propensity, sample, given.actions)
             given = replace(given, table=table, logged_chance=logged_chance)
         logs = self.logs.of(sample, given)
-        logs.propensities = given.fitted(sample, learned=self.logs.propensities)
+        propensities = given.fitted(sample, learned=self.logs.propensities)
+        logs.propensities = replace(propensities, multiplier=self._multiplier(sample))
         return logs
+
+    def _multiplier(self, sample: Sample) -> np.ndarray | None:
+        """Return what rescales a partition's estimated weights to its levels' and clusters' shares."""
+        if (shares := self.logs.propensities.level_shares) is None:
+            return None
+        multiplier = shares.multiplier(sample.trial)
+        if (by_cluster := self.cluster_multipliers) is None:
+            return multiplier
+        clusters = by_cluster.index.get_indexer(self.clusters(sample.units))
+        return multiplier * by_cluster.to_numpy()[clusters, sample.trial.arm]
 
     def clusters(self, units: pd.DataFrame) -> np.ndarray:
         """Return a key for each row's cluster, which is the same in every partition."""

@@ -78,7 +78,8 @@ class _Pass:
 
     @property
     def absorbs_clusters(self) -> bool:
-        return self.scorer.corrections is not None and self.scorer.learned.sample.within_clusters
+        adjustment = self.scorer.learned.adjustment
+        return adjustment is not None and adjustment.absorbs_clusters
 
     @cached_property
     def columns(self) -> list[str]:
