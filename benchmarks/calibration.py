@@ -35,9 +35,9 @@ def score(name, seed):
     }
 
 
-def main():
+def main(names=TRIALS):
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        for name in TRIALS:
+        for name in names:
             mean = pd.DataFrame(pool.map(score, repeat(name), SEEDS)).mean()
             error = np.sqrt(mean["squared error"] / mean["their squared error"])
             print(

@@ -8,7 +8,9 @@ from scipy import stats
 from simulations import codes
 
 import bayesdecide as bd
+from bayesdecide.core.trial import read_trial
 from bayesdecide.models.noise import components
+from bayesdecide.models.recognition import response_model
 
 
 def trial(outcome, rows=1500, noise_features=0, seed=0):
@@ -187,6 +189,15 @@ def test_values_that_many_rows_share_keep_their_chances(outcome, threshold):
     commonest = table["y"].mode()[0]
     predicted = (posterior.predictive(table.head(50)) == commonest).mean()
     assert predicted == pytest.approx((table["y"] == commonest).mean(), abs=0.04)
+
+
+def test_a_region_with_few_purchases_is_not_taken_for_a_quiet_one():
+    def outcome(rng, new, inside):
+        return rare(rng, np.where(inside, 0.002, 0.05), new) * rng.gamma(4, 25, len(new))
+
+    model = response_model(read_trial(trial(outcome, 5000), "y", "arm", ["region"]), None, None)
+    dispersion = model.trial.weight / model.parts[0].weight * model.family.unit
+    assert dispersion.min() > 60  # the truth is 125 everywhere
 
 
 def test_a_constant_arm_adds_no_uncertainty():

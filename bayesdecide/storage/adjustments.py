@@ -18,7 +18,7 @@ from bayesdecide.models.noise.stepwise import Stepwise
 Arrays = dict[str, np.ndarray]
 _STEPWISE = ("terms", "coefficients", "covariance")
 _ADJUSTMENT = ("directions", "coefficients", "intercepts", "smallness", "mean_inverse_weights")
-_DISPERSION = ("sizes", "scales", "unseen")
+_DISPERSION = ("floors", "sizes", "scales", "unseen")
 _DROPOUT = ("has_action", "has_outcome", "dose_borders")
 
 

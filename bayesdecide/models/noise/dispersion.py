@@ -37,6 +37,8 @@ class Dispersion:
     ----------
     pattern : Stepwise
         The logarithm of the dispersion, relative to the group's mean.
+    floors : (group,) array
+        The least that the pattern may be when it weighs rows.
     is_steep : bool
         Whether the pattern weighs the rows. A gentle one would cost more precision than it gains.
     sizes : (group,) array
@@ -49,6 +51,7 @@ class Dispersion:
     """
 
     pattern: Stepwise
+    floors: np.ndarray
     is_steep: bool
     sizes: np.ndarray
     scales: np.ndarray
@@ -57,7 +60,9 @@ class Dispersion:
 
     def relative(self, x: np.ndarray, group: np.ndarray | int) -> np.ndarray:
         """Return the pattern as it is used for weights."""
-        return _relative(self.pattern.predict(x, group), self.is_steep)
+        if not self.is_steep:
+            return np.ones(len(x))
+        return np.maximum(np.exp(self.pattern.predict(x, group)), self.floors[group])
 
     def weighted(self, trial: Trial) -> Trial:
         """Return a trial with the weights that the likelihood gives its rows."""
@@ -79,9 +84,11 @@ def learn_dispersion(
     group, groups = groups_of(trial)
     residuals = residuals_of(family, trial, pilot.means)
     pattern = _pattern(trial, residuals) if by_features else Stepwise.constant(groups)
-    log_pattern = pattern.predict(trial.x, group)
-    is_steep = bool(np.ptp(log_pattern) > np.log(_STEEP))
-    relative = _relative(log_pattern, is_steep)
+    floors = _floors(trial, family, residuals)
+    relative = np.maximum(np.exp(pattern.predict(trial.x, group)), floors[group])
+    is_steep = bool(relative.max() > _STEEP * relative.min())
+    if not is_steep:
+        relative = np.ones(len(group))
     # An action's own mean counts its rows alike. An adjusted effect, or a slope in the dose, does not.
     sizes = np.maximum(
         _sandwich_sizes(trial, family, residuals, relative, influence=np.ones(len(group))),
@@ -97,6 +104,7 @@ def learn_dispersion(
         unseen = np.maximum(sizes - _group_means(trial, visible**2 / relative), 0)
     return Dispersion(
         pattern=pattern,
+        floors=floors,
         is_steep=is_steep,
         sizes=coarse(sizes),
         scales=coarse(scales),
@@ -158,11 +166,11 @@ def _pattern(trial: Trial, residuals: Residuals) -> Stepwise:
     pooled = squares.sum() / variance.sum() + 1e-12
     usual = _group_means(trial, squares) / _group_means(trial, variance)
     ratios = squares / (variance * np.maximum(usual, _LEAST_RELATIVE * pooled)[group])
-    rows = slice(None, None, 1 + len(group) // MOST_ROWS)
+    rows, stands_for = _informative_rows(ratios)
     x, group, ratios = trial.x[rows], group[rows], ratios[rows]
     members = [np.flatnonzero(group == index) for index in np.unique(group)]
     # Where V(mean) is tiny, one event would make a huge ratio and say little.
-    reliability = np.minimum(variance[rows] / np.median(variance), 1)
+    reliability = stands_for * np.minimum(variance[rows] / np.median(variance), 1)
 
     def problem(matrix: np.ndarray, log_fitted: np.ndarray) -> Regression:
         fitted = np.exp(log_fitted)
@@ -171,22 +179,45 @@ def _pattern(trial: Trial, residuals: Residuals) -> Stepwise:
             scale = np.maximum(fitted[member], _LEAST_RELATIVE * fitted[member].mean())
             cap = np.sort(ratios[member] / scale)[-min(_CAPPED_ROWS, 1 + len(member) // 20)]
             capped[member] = np.minimum(ratios[member], cap * scale)
-            scatter = np.mean(
-                reliability[member] * ((capped[member] - fitted[member]) / scale) ** 2
-            )
+            deviations = (capped[member] - fitted[member]) / scale
+            scatter = reliability[member] @ deviations**2 / stands_for[member].sum()
             # A Poisson likelihood keeps the mean of any shape. These weights make it efficient too.
             weight[member] = reliability[member] / (scale * max(scatter, _NORMAL_SCATTER))
             # If a few wild rows or the other groups hold nearly all the noise, the rest is the pilot's error.
-            weight[member] *= capped[member].mean() > _LEAST_RETAINED
+            weight[member] *= (
+                np.average(capped[member], weights=stands_for[member]) > _LEAST_RETAINED
+            )
         return Regression(Poisson(centre=0.0, spread=1.0, unit=1.0), matrix, capped, weight, {})
 
     pattern = fit_stepwise(trial.features, x, group, groups, problem)
     # Scaled to average one, the pattern leaves each group's size to say how noisy it is overall.
-    totals = np.bincount(group, variance[rows] * np.exp(pattern.predict(x, group)), groups)
-    means = (totals + 1e-12) / (np.bincount(group, variance[rows], groups) + 1e-12)
+    exposure = stands_for * variance[rows]
+    totals = np.bincount(group, exposure * np.exp(pattern.predict(x, group)), groups)
+    means = (totals + 1e-12) / (np.bincount(group, exposure, groups) + 1e-12)
     shift = np.pad(np.log(means).round(5), (0, len(pattern.terms)))
     return replace(pattern, coefficients=pattern.coefficients - shift)
 
 
-def _relative(log_pattern: np.ndarray, is_steep: bool) -> np.ndarray:
-    return np.maximum(np.exp(log_pattern * is_steep), _LEAST_RELATIVE)
+def _informative_rows(ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return all the largest ratios and a sample of the rest, with how many rows each stands for.
+
+    Where events are rare they hold all the information, and a plain sample would lose most of them.
+    """
+    stride = 1 + len(ratios) // MOST_ROWS
+    is_large = ratios > np.quantile(ratios, max(1 - MOST_ROWS / (4 * len(ratios)), 0))
+    rows = np.flatnonzero(is_large | (np.arange(len(ratios)) % stride == 0))
+    return rows, np.where(is_large[rows], 1.0, stride)
+
+
+def _floors(trial: Trial, family: Family, residuals: Residuals) -> np.ndarray:
+    """Return each group's least relative dispersion.
+
+    Where most outcomes are zero, a region that saw few events looks quiet. But its dispersion is about
+    the size of an event, however rare they are.
+    """
+    least = np.full(groups_of(trial)[1], _LEAST_RELATIVE)
+    if not isinstance(family, QuasiPoisson):
+        return least
+    event = np.median(trial.y[trial.y > 0]) / family.unit * np.mean(trial.y == 0)
+    usual = _group_means(trial, residuals.values**2) / _group_means(trial, residuals.variance)
+    return coarse(np.clip(event / (usual + 1e-300), least, 1))
