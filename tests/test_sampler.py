@@ -157,13 +157,12 @@ def outcomes_for(family, rows=300):
     return table.assign(y=by_family.get(family, y), n=6)
 
 
-def quick_and_slow(quick):
-    return [
-        name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES
-    ]
+def by_tier(names):
+    tiers = {"normal": (), "bernoulli": pytest.mark.long, "quasi_poisson": pytest.mark.long}
+    return [pytest.param(name, marks=tiers.get(name, pytest.mark.slow)) for name in names]
 
 
-@pytest.mark.parametrize("family", quick_and_slow(["normal", "bernoulli"]))
+@pytest.mark.parametrize("family", by_tier(FAMILIES))
 def test_the_fast_sampler_agrees_with_nuts(family):
     table = outcomes_for(family)
     options = {"family": family, "priors": bd.Priors().additive(), "draws": 2000, "patience": 0}
@@ -188,7 +187,7 @@ def test_the_pymc_model_with_product_terms_has_a_finite_density(posterior):
     assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(model.initial_point()))
 
 
-@pytest.mark.parametrize("family", ["normal", "bernoulli"])
+@pytest.mark.parametrize("family", by_tier(["normal", "bernoulli", "quasi_poisson"]))
 def test_calibration(family):
     p_values = calibration_p_values(family)
     assert p_values.min() * len(p_values) > 0.005

@@ -49,6 +49,7 @@ def test_the_default_sweep_covers_the_priors_and_the_likelihood(decision):
     ],
     ids=str,
 )
+@pytest.mark.long
 def test_reweighting_agrees_with_refitting(weak, change):
     quick, slow = (
         prior_sensitivity(weak, {"other": change}, refit=refit, **QUIET).to_frame().iloc[0]
@@ -90,6 +91,7 @@ def test_a_high_pareto_k_triggers_a_refit(weak):
     assert row["method"] == "refitted"
 
 
+@pytest.mark.long
 def test_a_far_prior_is_refitted_and_one_failure_loses_no_other(weak, monkeypatch):
     fitted = Variant.fitted
 
