@@ -51,12 +51,11 @@ DEFAULT_FOR = {
 }
 
 
+@pytest.mark.parametrize("family", DEFAULT_FOR)
 @pytest.mark.parametrize(
-    ("family", "named"),
-    [(name, False) for name in DEFAULT_FOR]
-    + [(name, True) for name, default in DEFAULT_FOR.items() if name != default],
+    "named",
+    [pytest.param(False, marks=pytest.mark.long), pytest.param(True, marks=pytest.mark.slow)],
 )
-@pytest.mark.long
 def test_a_fit_recovers_means_and_tails(family, named):
     trials = "n" if FAMILIES[family].has_trials else None
     posterior = fit(
@@ -78,6 +77,7 @@ def test_a_fit_recovers_means_and_tails(family, named):
     assert posterior.check().to_frame()["fits"].mean() > 0.9
 
 
+@pytest.mark.long
 def test_rare_conversions_are_estimated_without_bias():
     table, rng = trial(30_000), np.random.default_rng(0)
     rate = special.expit(-5.5 + 0.6 * table["score"].to_numpy()[:, None] + [0, 0.6])
@@ -149,6 +149,7 @@ def rivals():
     return {family: fit(table, family=family) for family in ("normal", "lognormal", "gamma")}
 
 
+@pytest.mark.long
 def test_checks_and_decisions_notice_a_misfitted_tail(rivals):
     wrong, right = rivals["normal"], rivals["lognormal"]
     assert not wrong.check().to_frame().loc[("treated", "1st percentile"), "fits"]
@@ -166,6 +167,7 @@ def test_the_prior_predictive_is_wider_and_covers_the_data(posterior):
     )["treated", "mean"]
 
 
+@pytest.mark.long
 def test_leave_one_out_matches_arviz_and_prefers_the_truth(rivals):
     import arviz_stats
 
@@ -176,6 +178,7 @@ def test_leave_one_out_matches_arviz_and_prefers_the_truth(rivals):
     assert table.loc["gamma", "elpd"] == pytest.approx(theirs.elpd, abs=0.2)
 
 
+@pytest.mark.long
 def test_a_stack_has_the_weighted_risk_of_its_models(rivals):
     comparison = bd.compare({name: rivals[name] for name in ("normal", "gamma")})
     stack, loss, units = comparison.stack(), bd.losses.Quadratic(100), TABLE.head(20)
@@ -187,6 +190,7 @@ def test_a_stack_has_the_weighted_risk_of_its_models(rivals):
     )
 
 
+@pytest.mark.long
 def test_likelihoods_of_different_kinds_or_rows_are_not_compared(rivals, posterior):
     with pytest.raises(bd.InputError, match="same rows"):
         bd.compare({"a": rivals["normal"], "b": posterior})

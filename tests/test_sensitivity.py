@@ -63,6 +63,7 @@ def test_reweighting_agrees_with_refitting(weak, change):
 
 
 @pytest.mark.parametrize("family", ["normal", "student_t"])
+@pytest.mark.long
 def test_prior_ratios_turn_one_priors_draws_into_anothers(posterior, family):
     """Any part of the density that was wrong would show in the moments of its variable."""
     one = variant_of(posterior, {"family": family}).models[0]
