@@ -125,7 +125,7 @@ def test_a_last_unit_that_is_only_called_total_is_kept(data, tmp_path):
     path = tmp_path / "firms.csv"
     rare = 1 * data.index.isin(data.index[[0, -1]])
     data.assign(firm=[*["Other"] * (len(data) - 1), "Total"], rare=rare).to_csv(path, index=False)
-    assert len(read_table(path, ["age"])) == len(data)
+    assert len(read_table(path, ["age"])[0]) == len(data)
 
 
 def test_units_keep_their_order_ids_and_own_costs(path, data, posterior):

@@ -116,7 +116,7 @@ def test_a_saved_rule_applies_without_the_heavy_libraries(tmp_path):
     ("change", "message"),
     [
         (lambda text: text[:-30], "damaged"),
-        (lambda text: text.replace('"format": 1', '"format": 99'), "newer"),
+        (lambda text: text.replace('"format": 2', '"format": 99'), "newer"),
         (lambda text: text.replace('"Compare"', '"system"'), "damaged"),
         (lambda text: '{"a": 1}', "not a rule"),
     ],
@@ -230,7 +230,7 @@ def test_a_stopped_search_returns_the_best_so_far(rule, by_hand):
             },
             "No Constant rule",
         ),
-        ({"constraints": [Eligible("none", {"x0": 1})]}, "must be open to everyone"),
+        ({"constraints": [Eligible("none", {"x0": slice(0, None)})]}, "must be open to everyone"),
         ({"constraints": [Parity("treat", "x0", 0.1)]}, "up to 10 groups"),
         ({"constraints": ["budget"]}, "bayesdecide.constraints"),
         ({"rule": Tree(5)}, "would take about .* hours.*time_limit"),

@@ -84,12 +84,12 @@ def test_a_newer_file_is_refused(saved):
 
 
 def test_a_failed_save_leaves_the_old_file(saved, posterior, monkeypatch):
-    def interrupted(self, path, **options):
-        path.write_bytes(b"half")
+    def interrupted(path, contents):
+        path.write_text("half")
         raise KeyboardInterrupt
 
     before = saved.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
+    monkeypatch.setattr(Path, "write_bytes", interrupted)
     with pytest.raises(KeyboardInterrupt):
         bd.save(posterior, saved)
     assert saved.read_bytes() == before

@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from bayesdecide.cli import options
+from bayesdecide.cli.console import survive_any_console
 from bayesdecide.cli.request import Request, Searching, Telling
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.version import __version__
@@ -22,6 +23,10 @@ class _Mistake(click.ClickException):
 
 class _Commands(click.Group):
     """Reports a user's mistake in one message, without a traceback."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        survive_any_console()
+        return super().main(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

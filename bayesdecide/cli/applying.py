@@ -8,9 +8,10 @@ import click
 import bayesdecide as bd
 from bayesdecide.cli.cluster import connected, require_folder_for
 from bayesdecide.cli.request import Searching
+from bayesdecide.cli.table_files import read_cells
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
-from bayesdecide.rules.forms import columns_of
+from bayesdecide.rules.forms import columns_of, features_of
 from bayesdecide.solvers.policy import ReadablePolicy
 from bayesdecide.storage.reading import Reading
 from bayesdecide.storage.spreadsheets import beside, write_csv
@@ -49,14 +50,17 @@ def run_apply(
 
 def _apply_rule(policy: ReadablePolicy, units: Path, out: Path, decimal: str | None) -> None:
     limited = [name for each in policy.constraints for name in each.columns]
-    reading = Reading(columns_of(policy.form), limited, policy.categories, decimal)
+    numbers = [
+        str(feature.name) for feature in features_of(policy.form) if feature.kind == "number"
+    ]
+    reading = Reading(columns_of(policy.form), limited, policy.categories, decimal, numbers)
     if units.is_dir():
         from bayesdecide.cli.folders import opened, write_actions
 
         write_actions(bd.partitioned.apply(policy, opened(units, reading)), out, f"{policy}\n")
         return
-    cells, table = reading.file(units)
-    result = policy.apply(table)
+    cells = read_cells(units, reading.needed)
+    result = policy.apply(reading(cells))
     with replacing(out / "actions.csv") as temporary:
         write_csv(beside(cells, result.to_frame()), temporary)
     click.echo(f"{policy}\n{result}\n\nWrote actions.csv in {out}")

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from bayesdecide.cli.request import Request
+from bayesdecide.cli.table_files import read_cells
 from bayesdecide.core.actions import looks_like_a_dose
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.trial import Trial
-from bayesdecide.storage.cells import typed
+from bayesdecide.storage.headers import respelled
 from bayesdecide.storage.reading import Reading
-from bayesdecide.storage.tables import read_table
 
 
 def read_data(request: Request, more: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -21,15 +21,19 @@ def read_data(request: Request, more: list[str]) -> tuple[pd.DataFrame, pd.DataF
         raise InputError(f"--categorical names {sorted(stray)}, which --features does not.")
     design = [name for name in (request.cluster, request.weights, request.trials) if name]
     named = [request.outcome, request.action, *request.features, *design, *more]
-    cells = read_table(request.trial, named)
+    cells = read_cells(request.trial, named)
     labels = dict.fromkeys([*request.categorical, *filter(None, [request.cluster])], ())
+    numbers = [name for name in (request.outcome, request.weights, request.trials) if name]
+    numbers += [request.action] * bool(request.continuous)
     # A model file may use columns that the command does not name.
-    data = typed(cells, list(cells.columns) if request.model else named, labels, request.decimal)
+    others = list(respelled(cells, named).columns) if request.model else []
+    data = Reading(named, others, labels, request.decimal, numbers)(cells)
     if (
         not (request.continuous or looks_like_a_dose(data[request.action]))
         or request.continuous is False
     ):
-        data[request.action] = typed(cells, [], {request.action: ()})[request.action]
+        as_labels = Reading([request.action], (), {request.action: ()}, request.decimal)
+        data[request.action] = as_labels(cells)[request.action]
     return cells, data.astype(dict.fromkeys(request.categorical, "category"))
 
 
@@ -38,8 +42,13 @@ def units_reading(trial: Trial, more: list[str], decimal: str | None) -> Reading
     needed = [str(f.name) for f in trial.features if f.kind != "cluster"]
     clusters = [str(f.name) for f in trial.features if f.kind == "cluster"]
     levels = {str(f.name): f.levels for f in trial.features if f.levels}
+    numbers = [str(f.name) for f in trial.features if f.kind in ("number", "trials")]
     return Reading(
-        [*needed, *more], [*clusters, *filter(None, [trial.roles.weights])], levels, decimal
+        [*needed, *more],
+        [*clusters, *filter(None, [trial.roles.weights])],
+        levels,
+        decimal,
+        numbers,
     )
 
 

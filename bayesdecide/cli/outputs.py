@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import bayesdecide as bd
 from bayesdecide.cli.request import Telling
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
+from bayesdecide.core.text import folded
 from bayesdecide.decision.evaluation import Evaluation
 from bayesdecide.reporting.checks import run_checks
 from bayesdecide.reporting.summary import (
@@ -22,7 +23,9 @@ from bayesdecide.reporting.summary import (
     summarise_empirical,
     summarise_evaluation,
 )
+from bayesdecide.rules.column_types import ColumnType
 from bayesdecide.solvers.policy import Policy, ReadablePolicy
+from bayesdecide.storage.headers import respelled
 from bayesdecide.storage.spreadsheets import beside, write_csv
 
 _ALWAYS = ("actions.csv", "summary.json", "report.html", "fit.nc")
@@ -54,7 +57,12 @@ def write_results(
         else:
             summary = summarise_empirical(decision)
         if isinstance(policy, ReadablePolicy):
-            writers |= {"rule.json": partial(bd.save, policy), "rule.sql": _text(policy.to_sql())}
+            policy = _with_spellings(policy, cells)
+            writers["rule.json"] = partial(bd.save, policy)
+            try:
+                writers["rule.sql"] = _text(policy.to_sql())
+            except InputError as error:  # the other results are sound, and took long to get
+                click.echo(f"! There is no rule.sql. {error}")
     for name, study in studies.items():
         summary[name] = (
             summarise_evaluation(study) if isinstance(study, Evaluation) else study.headline
@@ -81,6 +89,23 @@ def write_results(
     stale = [name for name in (*_ALWAYS, *_RULES) if name not in writers and (out / name).exists()]
     if stale and not isinstance(decision, Policy):
         click.echo(f"! Left from an earlier run, and not this decision's: {', '.join(stale)}")
+
+
+def _with_spellings(policy: ReadablePolicy, cells: pd.DataFrame) -> ReadablePolicy:
+    """Tell a rule the other ways in which a file spelled its levels, so that its SQL finds them."""
+    cells = respelled(cells, list(policy.categories))
+
+    def with_spellings(column: ColumnType) -> ColumnType:
+        if column.stored != "text" or column.name not in policy.categories:
+            return column
+        levels = {folded(level): level for level in policy.categories[column.name]}
+        read_as = {cell: levels.get(folded(cell)) for cell in cells[column.name].dropna().unique()}
+        others = [
+            (str(cell), level) for cell, level in read_as.items() if level not in (None, cell)
+        ]
+        return replace(column, spellings=(*column.spellings, *others))
+
+    return replace(policy, column_types=tuple(map(with_spellings, policy.column_types)))
 
 
 def _text(text: str) -> Callable[[Path], Any]:

@@ -14,6 +14,7 @@ from bayesdecide.cli.inputs import build_model, read_data, units_reading
 from bayesdecide.cli.outputs import refuse_overwriting, write_results
 from bayesdecide.cli.request import Request, Searching, Telling
 from bayesdecide.cli.searching import columns_of, options_of, rule_of
+from bayesdecide.cli.table_files import read_cells
 from bayesdecide.cli.values import action_of, costs_of, effect_prior, loss_of, priors_of, split_cost
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.errors import InputError
@@ -74,7 +75,8 @@ def apply_fit(
     )
     options["baseline"] = baseline and action_of(baseline, trial)
     if not path.is_dir():
-        cells, units = reading.file(path)
+        cells = read_cells(path, reading.needed)
+        units = reading(cells)
         write_results(bd.decide(fit, loss, units, **options), cells, out, {}, Telling(checks=False))
         return
     shared = {name: options.pop(name) for name in ("constraints", "baseline")}
@@ -130,9 +132,9 @@ class Job:
             )
         self.units = self.data
         if request.units:
-            self.cells, self.units = units_reading(self.trial, more, request.decimal).file(
-                request.units
-            )
+            reading = units_reading(self.trial, more, request.decimal)
+            self.cells = read_cells(request.units, reading.needed)
+            self.units = reading(self.cells)
             encode(self.trial.features, self.units)
         self.loss = loss_of(request.value, request.risk_aversion, costs_of(costs, self.trial))
         self.baseline = action_of(request.baseline, self.trial) if request.baseline else None

@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.groups import require_matches
 from bayesdecide.core.objectives import Tail
+from bayesdecide.core.ownership import owned
 from bayesdecide.core.text import listing
+from bayesdecide.core.trial import Trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +92,16 @@ class Constraint(ABC):
     def scaled(self, share: float) -> "Constraint":
         """Return the constraint for this many times as many units."""
         return self
+
+
+def constraints_for(
+    given: Any, units: pd.DataFrame, trial: Trial | None = None
+) -> tuple[Constraint, ...]:
+    """Check a user's constraints against the units, and against the rows of any trial behind them."""
+    constraints = as_constraints(given)
+    tables = [units] if trial is None else [units, trial.table]
+    require_matches([getattr(each, "group", None) for each in constraints], tables)
+    return owned(constraints, units, trial)
 
 
 def as_constraints(given: Any) -> tuple[Constraint, ...]:

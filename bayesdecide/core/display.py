@@ -4,12 +4,13 @@ from html import escape
 
 import pandas as pd
 
+from bayesdecide.core.pickling import Picklable
 from bayesdecide.core.text import number
 
 _MOST_ROWS = 14
 
 
-class Shown:
+class Shown(Picklable):
     """A result with an HTML form: its words, its main table and its diagnostics.
 
     The words are those that its text form starts with, up to the first blank line.

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core import dates
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import column, is_missing, numbers, parse_numbers, rows_at_fault
 from bayesdecide.core.text import native, number
@@ -19,13 +20,8 @@ _AS_CATEGORIES = (
     " If the values are labels, give the column the category type"
     " (--categorical on the command line)."
 )
-_DATE = re.compile(
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})\b"
-)
 _DRESSED_NUMBER = r"[\s$€£¥(+−-]*\d[\d\s.,']*([eE][+-]?\d+)?[\s%)€kKM]*"
-_UTC_OFFSET = re.compile(r":\d\d[.\d]*\s*([+-]\d\d):?(\d\d)\s*$")
 ZERO_PADDED = re.compile(r"0\d+$")
-_EPOCH = pd.Timestamp(0, tz="UTC")
 
 
 @dataclass(frozen=True)
@@ -36,20 +32,21 @@ class Feature:
     A missing cell is NaN and a level that the fit never saw is ``len(levels)``. A new cluster is a
     negative number made from its label, so that each has its own draws. A binomial outcome's
     number of trials travels with the features, since every unit needs one. A date's `time_zone` is
-    the clock by which its weekday and hour are told.
+    the clock by which its weekday and hour are told, and `date_order` how its text was read.
     """
 
     name: Hashable
     kind: Literal["number", "date", "category", "cluster", "trials"]
     levels: tuple[str, ...] = ()
     time_zone: str = "UTC"
+    date_order: dates.DateOrder | None = None
 
     def encode(self, values: pd.Series) -> np.ndarray:
         """Return the column as floats."""
         if self.kind == "number":
             return numbers(values, _AS_CATEGORIES)
         if self.kind == "date":
-            return _days(values)
+            return dates.to_days(values, self.time_zone, self.date_order)
         if self.kind == "trials":
             return _trials(values)
         codes, distinct = pd.factorize(values)
@@ -71,7 +68,7 @@ class Feature:
         if self.kind == "category":
             return repr(self.levels[int(value)])
         if self.kind == "date":
-            return str((_EPOCH + pd.Timedelta(days=value)).date())
+            return str(dates.to_instant(value, self.time_zone).date())
         return f"{value:g}" if value == round(value) else number(value)
 
 
@@ -83,8 +80,9 @@ def recognise(values: pd.Series) -> Feature:
     distinct = present.unique()
     if not isinstance(values.dtype, pd.CategoricalDtype):
         words = [str(value) for value in distinct]
-        if 2 * sum(bool(_DATE.match(word)) for word in words) > len(words):
-            return Feature(values.name, "date", time_zone=_time_zone(words[0], distinct[0]))
+        if dates.looks_like_dates(words):
+            zone, order = dates.time_zone_of(distinct[0]), dates.date_order_of(present)
+            return Feature(values.name, "date", time_zone=zone, date_order=order)
         if _mostly_numbers(present, words):
             return Feature(values.name, "number")
     if len(distinct) > MAX_LEVELS or (len(present) >= 10 and len(distinct) > 0.9 * len(present)):
@@ -148,13 +146,6 @@ def _mostly_numbers(present: pd.Series, words: list[str]) -> bool:
     return bool(shares[shares.index.astype(str).str.fullmatch(_DRESSED_NUMBER)].sum() >= 0.2)
 
 
-def moment(days: float) -> str:
-    """Write an encoded date, with its time if it has one."""
-    return str((_EPOCH + pd.Timedelta(days=days)).round("ms").tz_localize(None)).removesuffix(
-        " 00:00:00"
-    )
-
-
 def level_name(value: Any) -> str:
     """Name a level so that 3, 3.0 and "3" agree: a gap in a column turns integers into floats."""
     value = native(value)
@@ -170,24 +161,3 @@ def _trials(values: pd.Series) -> np.ndarray:
             f"{rows_at_fault(values, faulty)}. Correct those rows, or leave them out."
         )
     return trials
-
-
-def _time_zone(text: str, value: Any) -> str:
-    """Name a date's zone, or failing that its offset. Dates with neither are read as UTC."""
-    zone = getattr(value, "tzinfo", None)
-    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
-        return str(name)
-    offset = _UTC_OFFSET.search(text)
-    return f"{offset[1]}:{offset[2]}" if offset else "UTC"
-
-
-def _days(values: pd.Series) -> np.ndarray:
-    dates = pd.to_datetime(values, errors="coerce", utc=True, format="ISO8601")
-    present = ~is_missing(values)
-    faulty = present & (dates.isna().to_numpy() | pd.api.types.is_numeric_dtype(values))
-    if faulty.any():
-        raise InputError(
-            f"Column {values.name!r} should hold dates but does not in "
-            f"{rows_at_fault(values, faulty)}. Write them as 2024-12-31."
-        )
-    return ((dates - _EPOCH) / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)

@@ -1,6 +1,6 @@
 """Picking out a group of units."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import level_name
-from bayesdecide.core.tables import column, is_missing, numbers, per_row, rows_at_fault
+from bayesdecide.core.tables import column, is_missing, label_key, numbers, per_row, rows_at_fault
 from bayesdecide.core.text import listing
 
 
@@ -19,7 +19,7 @@ def members(group: Any, units: pd.DataFrame, role: str = "group") -> np.ndarray:
     a dict from columns to a value, a list of values, or a slice that includes both its ends.
     """
     if isinstance(group, Mapping):
-        tests = [_matches(column(units, name, role), wanted) for name, wanted in group.items()]
+        tests = [matches(column(units, name, role), wanted) for name, wanted in group.items()]
         return np.logical_and.reduce([np.ones(len(units), bool), *tests])
     values = per_row(group(units) if callable(group) else group, units, role)
     if (faulty := (values != 0) & (values != 1)).any():
@@ -31,6 +31,53 @@ def members(group: Any, units: pd.DataFrame, role: str = "group") -> np.ndarray:
     return values == 1
 
 
+def matches(values: pd.Series, wanted: Any) -> np.ndarray:
+    """Tell which cells are in a slice, or are the same label as one of some values."""
+    if isinstance(wanted, slice):
+        low = -np.inf if wanted.start is None else wanted.start
+        high = np.inf if wanted.stop is None else wanted.stop
+        return (low <= numbers(values)) & (numbers(values) <= high)
+    codes, distinct = pd.factorize(values)
+    keys = set(map(label_key, several(wanted)))
+    found = np.array([*(label_key(value) in keys for value in distinct.to_numpy()), False])
+    return found[codes] & ~is_missing(values)
+
+
+def listed_columns(groups: Iterable[Any]) -> list[Hashable]:
+    """Return the names of the columns of which some groups list values."""
+    return list(dict.fromkeys(name for name, _ in _listed_values(groups)))
+
+
+def require_matches(groups: Iterable[Any], tables: Iterable[pd.DataFrame]) -> None:
+    """Refuse a group's value that no row of these tables has, or that several levels could mean.
+
+    Such a value is nearly always a slip, and would quietly let its units escape a limit.
+    """
+    tables = list(tables)
+    for name, wanted in _listed_values(groups):
+        columns = [column(table, name, "group") for table in tables if name in table.columns]
+        if not columns:
+            continue  # `members` reports it
+        levels = [level for each in columns for level in each.dropna().unique()]
+        by_key: dict[Hashable, dict[str, Any]] = {}
+        for level in levels:
+            by_key.setdefault(label_key(level), {})[level_name(level)] = level
+        for value in wanted:
+            spellings = by_key.get(label_key(value), {})
+            if not spellings:
+                raise InputError(
+                    f"No unit has {listing([value])} in column {name!r}, which a group asks for. "
+                    f"Its values are {listing(dict.fromkeys(levels), 30)}."
+                )
+            as_text = [level for level in spellings.values() if isinstance(level, str)]
+            if len(as_text) > 1 and not set(as_text) <= set(wanted):
+                raise InputError(
+                    f"A group asks for {listing([value])} in column {name!r}, which holds "
+                    f"{listing(as_text)}. List them all if they are one level, or rename one if "
+                    "they are not."
+                )
+
+
 def group_name(group: Any) -> str:
     """Describe a group without any unit's own values."""
     if isinstance(group, Mapping):
@@ -39,20 +86,19 @@ def group_name(group: Any) -> str:
     return "the given group" if name == "<lambda>" else name
 
 
-def _matches(values: pd.Series, wanted: Any) -> np.ndarray:
-    if isinstance(wanted, slice):
-        low = -np.inf if wanted.start is None else wanted.start
-        high = np.inf if wanted.stop is None else wanted.stop
-        return (low <= numbers(values)) & (numbers(values) <= high)
-    codes, distinct = pd.factorize(values)
-    names = set(map(level_name, several(wanted)))
-    found = np.array([*(level_name(value) in names for value in distinct), False])
-    return found[codes] & ~is_missing(values)
-
-
 def several(wanted: Any) -> list[Any]:
     """Return one value, or a collection of them, as a list."""
-    return list(wanted) if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
+    return list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+
+
+def _listed_values(groups: Iterable[Any]) -> list[tuple[Hashable, list[Any]]]:
+    return [
+        (name, several(wanted))
+        for group in groups
+        if isinstance(group, Mapping)
+        for name, wanted in group.items()
+        if not isinstance(wanted, slice)
+    ]
 
 
 def _show(wanted: Any) -> str:

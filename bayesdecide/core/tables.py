@@ -1,15 +1,19 @@
 """The door for users' tables: find columns, and turn them into numbers or refuse."""
 
+import re
 from collections.abc import Hashable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import count, listing
+from bayesdecide.core.ownership import require_owner
+from bayesdecide.core.text import count, folded, listing
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_NUMERAL = re.compile(r"[+-]?(0|[1-9]\d*)(\.\d+)?(e[+-]\d+)?")  # "007" is a code, and not 7
 
 
 def as_frame(table: Any, role: str) -> pd.DataFrame:
@@ -60,6 +64,14 @@ def is_missing(values: pd.Series) -> np.ndarray:
         return values.isna().to_numpy()
     blank = [isinstance(value, str) and not value.strip() for value in distinct]
     return np.array([*blank, True])[codes]
+
+
+def label_key(label: Any) -> Hashable:
+    """Return what all spellings of a label share: "East " is "east", and True is 1, "1.0" and "yes"."""
+    text = folded(pd.Timestamp(label) if isinstance(label, np.datetime64) else label)
+    if _NUMERAL.fullmatch(text):
+        return Decimal(text)
+    return _TRUTH.get(text, text.removesuffix(" 00:00:00"))
 
 
 def parse_numbers(values: pd.Series) -> np.ndarray:
@@ -114,6 +126,7 @@ def align(source: pd.Index, target: pd.Index, role: str) -> np.ndarray:
 def per_row(given: Any, frame: pd.DataFrame, role: str) -> np.ndarray:
     """Return a number for every row, from a column's name or from a Series matched by label."""
     if isinstance(given, pd.Series):
+        require_owner(given, frame, role)
         series = given.iloc[align(given.index, frame.index, f"The {role}")].rename(role)
     elif isinstance(given, str):
         series = column(frame, given, role)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Scope, as_constraints
+from bayesdecide.constraints.base import Scope, as_constraints, constraints_for
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
+from bayesdecide.core.ownership import owned
 from bayesdecide.core.scenarios import Scenarios
 from bayesdecide.core.tables import as_frame, sampling_weights
 from bayesdecide.criteria.bounds import Bounds
@@ -136,6 +137,7 @@ def decide(
     if isinstance(evidence, Bounds):
         criterion.require("bounds", "Bounds")
         frame, ends = evidence.read_units(units)
+        loss = owned(loss, frame)
         applied = AppliedLoss(loss, evidence.actions, frame)
         scope = Scope(
             frame,
@@ -144,7 +146,7 @@ def decide(
             evidence.actions.index(applied.baseline(baseline)),
         )
         rule = settled_rule(rule, evidence.features or frame.columns.tolist())
-        task = Task.of(rule, with_costs(as_constraints(constraints), loss.cost), scope)
+        task = Task.of(rule, with_costs(constraints_for(constraints, frame), loss.cost), scope)
         notes = (*evidence.diagnostics, *applied.baseline_diagnostics(baseline))
         return decide_within(
             ends, applied, task, criterion, Effort(time_limit, progress, True), notes
@@ -155,6 +157,7 @@ def decide(
     )
     if evidence.continuous and baseline is not None:
         evidence = _including(evidence, baseline)
+    loss, weights = owned((loss, weights), frame, evidence.trial)
     applied = AppliedLoss.to(evidence, loss, frame)
     weights = fitted_weights(evidence, frame) if weights is None else weights
     features = (
@@ -169,7 +172,7 @@ def decide(
         extrapolate=bool(extrapolate),
         plug_in=plug_in,
         rule=settled_rule(rule, features),
-        constraints=as_constraints(constraints),
+        constraints=constraints_for(constraints, frame, evidence.trial),
         time_limit=time_limit,
         criterion=criterion,
         diagnostics=applied.baseline_diagnostics(baseline),
@@ -220,8 +223,11 @@ def _recipe(
     )
     if logs.continuous and isinstance(baseline, Real):
         baseline = min(logs.actions, key=lambda dose: abs(dose - baseline))
-    applied = applied_to(logs.sample, loss, logs.actions)
+    trial = logs.sample.trial
     frame = None if units is None else as_frame(units, "units").copy(deep=False)
+    loss = owned(loss, trial.table, trial)
+    constraints = constraints_for(constraints, trial.table if frame is None else frame, trial)
+    applied = applied_to(logs.sample, loss, logs.actions)
     recipe = Recipe(
         logs,
         loss,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesdecide.core.evidence import Response
+from bayesdecide.core.rounding import rounded_within
 from bayesdecide.losses.base import AppliedLoss
 
 _SUBDIVISIONS = 32
@@ -39,7 +40,7 @@ def refine(
     worth_trying = allowed[three, unit].all(axis=0) & (np.abs(proposed - dose) > step / 2)
     for value in np.unique(proposed[worth_trying]):
         units = np.flatnonzero(worth_trying & (proposed == value))
-        value = float(min(value, grid[-1]))
+        value = float(np.clip(rounded_within(value, step / 2), grid[0], grid[-1]))
         losses = loss.expected(response(value, units), value, tile.start + units)
         better = losses.mean(axis=0) < risk[chosen[units], units]
         dose[units[better]], own[:, units[better]] = value, losses[:, better]

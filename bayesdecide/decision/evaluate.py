@@ -9,6 +9,7 @@ import pandas as pd
 from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.ownership import owned
 from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.tables import per_row
 from bayesdecide.core.text import count, listing
@@ -101,7 +102,8 @@ def evaluate(
         raise InputError(
             "evaluate takes a policy, bayesdecide.Logs and a loss; or a decision alone."
         )
-    loss, estimator = as_loss(loss), checked_estimator(estimator or logs.estimator)
+    loss = owned(as_loss(loss), logs.sample.trial.table, logs.sample.trial)
+    estimator = checked_estimator(estimator or logs.estimator)
     spoken_for = clusters_spoken_for(decision, logs, clusters)
     seen = seen_by(policy, logs, loss, whole_clusters=spoken_for == "new")
     fresh = np.count_nonzero(~seen)

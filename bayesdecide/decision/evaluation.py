@@ -11,7 +11,7 @@ import pandas as pd
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.groups import members
+from bayesdecide.core.groups import members, require_matches
 from bayesdecide.core.tables import column
 from bayesdecide.core.text import count, number
 from bayesdecide.criteria.standard import Confounding
@@ -150,6 +150,7 @@ class Evaluation(Shown):
         """Return the gain within each value of a column, or within each of a dict of named groups."""
         units = self._gains.sample.units
         if isinstance(by, Mapping):
+            require_matches(by.values(), [units])
             groups = {name: members(group, units) for name, group in by.items()}
             return self._within(self._gains, groups, "group")
         codes, values = pd.factorize(column(units, by, "group"), sort=True, use_na_sentinel=False)

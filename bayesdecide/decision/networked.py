@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Constraint, Scope
+from bayesdecide.constraints.base import Constraint, Scope, constraints_for
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.core.actions import baseline_among
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.ownership import owned
 from bayesdecide.core.provenance import Provenance
 from bayesdecide.core.support import supported_actions
-from bayesdecide.core.tables import sampling_weights
+from bayesdecide.core.tables import as_frame, sampling_weights
 from bayesdecide.core.text import count, number
 from bayesdecide.decision.caution import caution_diagnostic
 from bayesdecide.decision.ruled import Ruled
@@ -200,8 +201,20 @@ def keeps(constraints: tuple[Constraint, ...], treated: np.ndarray, scope: Scope
     return bool(readings(constraints, np.array([1.0 - treated, treated]), scope)["kept"].all())
 
 
+def _checked_against_units(request: NetworkRequest) -> NetworkRequest:
+    evidence = request.evidence
+    trial = evidence.trial if isinstance(evidence, NetworkLogs) else evidence.response.trial
+    units = trial.table if request.units is None else as_frame(request.units, "units")
+    return replace(
+        request,
+        loss=owned(request.loss, units, trial),
+        constraints=constraints_for(request.constraints, units, trial),
+    )
+
+
 def decide_on_network(request: NetworkRequest) -> NetworkDecision:
     """Find the rule with the least loss for everyone together."""
+    request = _checked_against_units(request)
     evidence, rule, prospects, supported = request.evidence, request.rule, None, None
     notes = list(evidence.diagnostics)
     if isinstance(evidence, NetworkLogs):

@@ -14,6 +14,7 @@ from bayesdecide.core.display import Shown
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL, Evidence, PlugIn, Response
+from bayesdecide.core.rounding import dose_grid
 from bayesdecide.core.support import Gap
 from bayesdecide.core.text import listing, percent
 from bayesdecide.models.checks import logged_outcomes
@@ -30,7 +31,7 @@ class _Ensemble(Evidence):
         self.actions, self.continuous, self.trial = first.actions, first.continuous, first.trial
         if self.continuous:
             ends = max(m.actions[0] for m in members), min(m.actions[-1] for m in members)
-            self.actions = tuple(np.linspace(*ends, len(first.actions)).tolist())
+            self.actions = dose_grid(*ends, len(first.actions))
         elif any(member.actions != first.actions for member in members):
             found = "; ".join(f"{m.outcome!r} has {listing(m.actions)}" for m in members)
             raise InputError(f"Every fit needs outcomes under the same actions, but {found}.")

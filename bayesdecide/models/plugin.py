@@ -1,7 +1,6 @@
 """Predict, then optimise: the point estimates that the Bayes rule is compared with."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import cycle, product
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from bayesdecide.core import distributions
 from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.estimators import fitted_copy
 from bayesdecide.core.evidence import PlugIn
 from bayesdecide.core.regressors import MOST_LEVELS, Regressors
 from bayesdecide.core.trial import Trial
@@ -157,8 +157,7 @@ class EstimatorPlugIn(PlugIn):
         for rows in (trial.subset(group == index) for index in range(group.max() + 1)):
             matrix = self._matrix(rows.x, rows.dose if self._continuous else None)
             y = self._binary.standardise(rows.y) if self._binary else rows.y
-            fitted = deepcopy(estimator)
-            fitted.fit(matrix, y, **({"sample_weight": rows.weight} if trial.roles.weights else {}))
+            fitted = fitted_copy(estimator, matrix, y, rows.weight)
             self._fits.append(
                 (fitted, (y - self._predict(fitted, matrix)).std() + 1e-6 * trial.y.std())
             )

@@ -20,6 +20,7 @@ from bayesdecide.core.features import encode
 from bayesdecide.core.labels import labelled
 from bayesdecide.core.noise import keyed_scores, unit_keys
 from bayesdecide.core.parallel import in_parallel, runs, single_threaded_blas
+from bayesdecide.core.rounding import dose_grid
 from bayesdecide.core.support import Gap, Support
 from bayesdecide.core.tables import as_frame
 from bayesdecide.core.text import count, listing, number
@@ -75,7 +76,7 @@ class Posterior(Shown, Evidence):
         self.continuous = model.trial.roles.continuous
         if self.continuous:
             dose = model.trial.dose
-            self.actions = tuple(np.linspace(dose.min(), dose.max(), _DOSE_GRID).tolist())
+            self.actions = dose_grid(dose.min(), dose.max(), _DOSE_GRID)
 
     @classmethod
     def sampled(cls, model: Model, run: Run) -> "Posterior":

@@ -5,13 +5,13 @@ table. They are chosen to be quick. The small confounders that they shrink are l
 """
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from functools import cache
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from bayesdecide.core.estimators import fitted_copy, weight_keyword
 from bayesdecide.core.regressors import Regressors
 from bayesdecide.core.trial import Trial
 
@@ -80,7 +80,6 @@ def classify(trial: Trial, estimator: Any) -> Predictor:
     """
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.linear_model import LogisticRegression
-    from sklearn.utils.validation import has_fit_parameter
 
     regressors, actions = Regressors(trial), len(trial.actions)
 
@@ -89,9 +88,9 @@ def classify(trial: Trial, estimator: Any) -> Predictor:
         shares = (np.bincount(arm, weight, actions) / weight.sum())[:, None]
         if model is None or np.count_nonzero(shares) < 2 or regressors(trial.x[:1]).shape[1] == 1:
             return lambda x: np.repeat(shares, len(x), axis=1)
-        weighted = np.ptp(weight) > 0 and has_fit_parameter(model, "sample_weight")
-        options = {"sample_weight": weight / weight.mean()} if weighted else {}
-        model = _alone(deepcopy(model).fit, regressors(trial.x[rows])[:, 1:], arm, **options)
+        # The chance of an action given the features is learned consistently without weights too.
+        weight = weight if weight_keyword(model) else np.ones(len(arm))
+        model = _alone(fitted_copy, model, regressors(trial.x[rows])[:, 1:], arm, weight)
 
         def predict(x: np.ndarray) -> np.ndarray:
             table = np.zeros((actions, len(x)))
@@ -208,13 +207,12 @@ def _own(
     def fitted(rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         if len(np.unique(y[rows])) < 2:
             return lambda matrix: np.full(len(matrix), y[rows][0] if len(rows) else y.mean())
-        weights = {"sample_weight": trial.weight[rows]} if trial.roles.weights else {}
+        weight = trial.weight[rows] if trial.roles.weights else np.ones(len(rows))
         matrix = columns(trial.x[rows], trial.dose[rows] if trial.roles.continuous else None)
-        model = deepcopy(estimator)
-        if not hasattr(model, "predict_proba"):
-            return model.fit(matrix, y[rows], **weights).predict
+        if not hasattr(estimator, "predict_proba"):
+            return fitted_copy(estimator, matrix, y[rows], weight).predict
         values, codes = np.unique(y[rows], return_inverse=True)
-        model.fit(matrix, codes, **weights)
+        model = fitted_copy(estimator, matrix, codes, weight)
         return lambda new: model.predict_proba(new) @ values
 
     if trial.roles.continuous:

@@ -18,6 +18,7 @@ from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import Evidence
 from bayesdecide.core.features import encode, level_name
+from bayesdecide.core.rounding import dose_grid
 from bayesdecide.core.support import Support, supported_actions
 from bayesdecide.core.tables import as_frame, column, is_missing, rows_at_fault
 from bayesdecide.core.text import count, listing, native
@@ -129,7 +130,7 @@ class Logs(Shown):
         )
         if continuous:
             dose = trial.dose
-            self.actions = tuple(np.linspace(dose.min(), dose.max(), _DOSE_GRID).tolist())
+            self.actions = dose_grid(dose.min(), dose.max(), _DOSE_GRID)
             position = (dose - dose.min()) / np.ptp(dose) * (_DOSE_GRID - 1)
         else:
             named = (

@@ -13,6 +13,7 @@ from bayesdecide.constraints.standard import Budget, with_costs
 from bayesdecide.core.choices import read_choice
 from bayesdecide.core.distributions import Certain
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.ownership import owned
 from bayesdecide.core.tables import align, as_frame, column, numbers
 from bayesdecide.core.text import listing
 from bayesdecide.losses.base import AppliedLoss, as_loss
@@ -81,6 +82,7 @@ class Bandit(Learner):
             )
         for name in self.features:
             column(frame, name, "feature")
+        self.loss, self._budget = owned((self.loss, self._budget), frame)
         costs, size = self._costs(frame), len(frame)
         prefer, lots = self._preference(frame, costs), self._rng.random(size)
         # Some rounds always go to every action alike, so that the logs can judge any other policy.

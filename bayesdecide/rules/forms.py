@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.rules.questions import Cells, Compare, Question, literal
+from bayesdecide.core.features import Feature
+from bayesdecide.rules.questions import Cells, Compare, Missing, OfOneFeature, Question
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,24 @@ def leaves(form: Form, path: Path = ()) -> Iterator[tuple[Path, int]]:
         yield path, form
 
 
+def questions_of(form: Form) -> list[Question]:
+    """Return a rule's questions, and those inside its scores and groups."""
+    if not isinstance(form, Split):
+        return []
+    question = form.question
+    inner = getattr(question, "terms", None) or getattr(question, "tests", ())
+    asked = [question, *(part for part in inner if isinstance(part, Question))]
+    return [*asked, *questions_of(form.yes), *questions_of(form.no)]
+
+
+def features_of(form: Form) -> list[Feature]:
+    """Return the features that a rule's questions read."""
+    return list(dict.fromkeys(f for question in questions_of(form) for f in question.features))
+
+
 def columns_of(form: Form) -> list[Any]:
     """Return the names of the columns that a rule's questions read."""
-    return list(
-        dict.fromkeys(
-            name for path, _ in leaves(form) for question, _ in path for name in question.columns
-        )
-    )
+    return list(dict.fromkeys(feature.name for feature in features_of(form)))
 
 
 def leaf_of(form: Form, cells: Cells) -> np.ndarray:
@@ -83,16 +95,23 @@ def with_leaves(form: Form, replace: Callable[[int], Form]) -> Form:
 
 
 def describe(path: Path) -> str:
-    """Describe the units of a leaf, without bounds that a tighter one makes idle."""
+    """Describe the units of a leaf, without what a later answer on the same feature makes idle."""
+    known = {
+        question.feature
+        for question, answer in path
+        if (isinstance(question, OfOneFeature) and not question.admits_missing(answer))
+        or (isinstance(question, Missing) and not answer)
+    }
     kept: dict[Any, str] = {}
     for question, answer in path:
-        side = (
-            (question.feature, (question.sign == "≥") == answer)
-            if isinstance(question, Compare)
-            else None
-        )
-        has_gaps = any(getattr(q, "missing", None) is not None for q, _ in path)
-        kept[side if side and not has_gaps else (id(question), answer)] = question.words(answer)
+        # A later bound on the same side is tighter, or its split would have been pruned.
+        key: Any = id(question)
+        if isinstance(question, Compare):
+            key = (question.feature, question.bounds_below(answer))
+        if isinstance(question, OfOneFeature):
+            kept[key] = question.words(answer, may_be_missing=question.feature not in known)
+        else:
+            kept[key] = question.words(answer)
     return " and ".join(kept.values()) or "everyone"
 
 
@@ -110,13 +129,3 @@ def in_words(form: Form, actions: Sequence[Any], baseline: int) -> str:
         if action != rest
     ]
     return "\n".join([*lines, f"Otherwise give {actions[rest]!r}."])
-
-
-def in_sql(form: Form, actions: Sequence[Any], indent: str = "") -> str:
-    """Return a CASE expression. A null condition falls to ELSE, as a missing value falls to no."""
-    if not isinstance(form, Split):
-        return literal(actions[form])
-    yes, no = (in_sql(side, actions, indent + "  ") for side in (form.yes, form.no))
-    return (
-        f"CASE WHEN {form.question.sql()}\n{indent}  THEN {yes}\n{indent}  ELSE {no}\n{indent}END"
-    )

@@ -1,4 +1,4 @@
-"""The questions that a rule asks of a unit. Each answers for a table, in words, and in SQL."""
+"""The questions that a rule asks of a unit. Each answers for a table, and states itself in words."""
 
 import operator
 from abc import ABC, abstractmethod
@@ -9,17 +9,14 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import Feature, moment
-from bayesdecide.core.groups import group_name, members, several
+from bayesdecide.core.dates import wall_clock
+from bayesdecide.core.features import Feature, level_name
+from bayesdecide.core.groups import group_name, matches, members, several
 from bayesdecide.core.tables import column
 from bayesdecide.core.text import exact
 
-_SIGNS = {
-    "≤": (operator.le, "<=", ">"),
-    "<": (operator.lt, "<", "≥"),
-    "≥": (operator.ge, ">=", "<"),
-}
+SIGNS = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}
+_OPPOSITES = {"≤": ">", "<": "≥", "≥": "<"}
 
 
 class Cells:
@@ -43,16 +40,12 @@ class Question(ABC):
 
     @abstractmethod
     def words(self, answer: bool) -> str:
-        """Describe the units that give an answer."""
-
-    @abstractmethod
-    def sql(self) -> str:
-        """Return a condition that is true for yes. It may be null for no."""
+        """Describe all the units that give an answer, those with missing values included."""
 
     @property
     @abstractmethod
-    def columns(self) -> list[Any]:
-        """The names of the columns that it reads, as far as they are known."""
+    def features(self) -> list[Feature]:
+        """The features that it reads, as far as they are known."""
 
     def strange(self, cells: Cells) -> np.ndarray | bool:
         """Tell which units hold what the rule never saw: a gap, or a new level."""
@@ -66,8 +59,8 @@ class Missing(Question):
     feature: Feature
 
     @property
-    def columns(self) -> list[Any]:
-        return [self.feature.name]
+    def features(self) -> list[Feature]:
+        return [self.feature]
 
     def holds(self, cells: Cells) -> np.ndarray:
         return np.isnan(cells[self.feature])
@@ -75,43 +68,36 @@ class Missing(Question):
     def words(self, answer: bool) -> str:
         return f"{self.feature.name} is {'missing' if answer else 'known'}"
 
-    def sql(self) -> str:
-        name = _name(self.feature.name)
-        if self.feature.kind == "category":
-            return f"({name} IS NULL OR TRIM(CAST({name} AS VARCHAR)) = '')"
-        return f"{name} IS NULL"
-
 
 @dataclass(frozen=True)
-class _OfOne(Question):
+class OfOneFeature(Question):
     """`missing` is the answer of a unit with a gap; it is None, and means no, if none was seen."""
 
     feature: Feature
     missing: bool | None
 
     @property
-    def columns(self) -> list[Any]:
-        return [self.feature.name]
+    def features(self) -> list[Feature]:
+        return [self.feature]
 
     @abstractmethod
     def _passes(self, values: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
-    def _words(self, answer: bool) -> str: ...
-
-    @abstractmethod
-    def _sql(self) -> str: ...
+    def words_if_known(self, answer: bool) -> str:
+        """Describe the units with a value that give an answer."""
 
     def holds(self, cells: Cells) -> np.ndarray:
         values = cells[self.feature]
         return self._passes(values) | np.isnan(values) if self.missing else self._passes(values)
 
-    def words(self, answer: bool) -> str:
-        text = f"{self.feature.name} {self._words(answer)}"
-        return f"({text}, or is missing)" if self.missing is answer else text
+    def admits_missing(self, answer: bool) -> bool:
+        """Tell whether units without a value give an answer."""
+        return bool(self.missing) == answer
 
-    def sql(self) -> str:
-        return f"({self._sql()} OR {Missing(self.feature).sql()})" if self.missing else self._sql()
+    def words(self, answer: bool, *, may_be_missing: bool = True) -> str:
+        with_missing = may_be_missing and self.admits_missing(answer)
+        return self.words_if_known(answer) + " (or missing)" * with_missing
 
     def strange(self, cells: Cells) -> np.ndarray | bool:
         values = cells[self.feature]
@@ -120,48 +106,44 @@ class _OfOne(Question):
 
 
 @dataclass(frozen=True)
-class Compare(_OfOne):
-    """Whether a number or a date lies on one side of a value. `as_text` numbers need a cast in SQL."""
+class Compare(OfOneFeature):
+    """Whether a number or a date lies on one side of a value. A duration's `unit` is "days"."""
 
     sign: Literal["≤", "<", "≥"]
     value: float
-    as_text: bool = False
+    unit: str = ""
 
     def _passes(self, values: np.ndarray) -> np.ndarray:
-        return _SIGNS[self.sign][0](values, self.value)
+        return SIGNS[self.sign](values, self.value)
 
-    def _words(self, answer: bool) -> str:
-        value = moment(self.value) if self.feature.kind == "date" else exact(self.value)
-        return f"{self.sign if answer else _SIGNS[self.sign][2]} {value}"
+    def bounds_below(self, answer: bool) -> bool:
+        """Tell whether an answer says that the feature is high."""
+        return (self.sign == "≥") == answer
 
-    def _sql(self) -> str:
-        name = _name(self.feature.name)
-        value = literal(moment(self.value) if self.feature.kind == "date" else self.value)
-        return (
-            f"{f'CAST({name} AS DOUBLE PRECISION)' if self.as_text else name} "
-            f"{_SIGNS[self.sign][1]} {value}"
-        )
+    def words_if_known(self, answer: bool) -> str:
+        if self.feature.kind == "date":
+            zone = self.feature.time_zone
+            value = wall_clock(self.value, zone) + f" {zone} time" * (zone != "UTC")
+        else:
+            value = f"{exact(self.value)} {self.unit}".strip()
+        return f"{self.feature.name} {self.sign if answer else _OPPOSITES[self.sign]} {value}"
 
 
 @dataclass(frozen=True)
-class Flag(_OfOne):
-    """Whether a true-or-false column has a value. `spellings` are how the table wrote that value."""
+class Flag(OfOneFeature):
+    """Whether a true-or-false column has a value."""
 
     value: bool
-    spellings: tuple[Any, ...]
 
     def _passes(self, values: np.ndarray) -> np.ndarray:
         return values == self.value
 
-    def _words(self, answer: bool) -> str:
-        return f"is {str(self.value == answer).lower()}"
-
-    def _sql(self) -> str:
-        return _among(self.feature.name, self.spellings)
+    def words_if_known(self, answer: bool) -> str:
+        return f"{self.feature.name} is {str(self.value == answer).lower()}"
 
 
 @dataclass(frozen=True)
-class OneOf(_OfOne):
+class OneOf(OfOneFeature):
     """Whether a category has one of some levels."""
 
     levels: tuple[str, ...]
@@ -169,14 +151,18 @@ class OneOf(_OfOne):
     def _passes(self, values: np.ndarray) -> np.ndarray:
         return np.isin(values, [self.feature.levels.index(level) for level in self.levels])
 
-    def _words(self, answer: bool) -> str:
+    def words_if_known(self, answer: bool) -> str:
         names = [repr(level) for level in self.levels]
         if len(names) == 1:
-            return f"is {'' if answer else 'not '}{names[0]}"
-        return f"is {'one' if answer else 'none'} of {', '.join(names)}"
+            test = names[0] if answer else f"not {names[0]}"
+        else:
+            test = f"{'one' if answer else 'none'} of {', '.join(names)}"
+        return f"{self.feature.name} is {test}"
 
-    def _sql(self) -> str:
-        return _among(self.feature.name, self.levels)
+    def words(self, answer: bool, *, may_be_missing: bool = True) -> str:
+        text = super().words(answer, may_be_missing=may_be_missing)
+        # A reader takes "is not 'east'" to hold for a missing value, unless told otherwise.
+        return text + " (nor missing)" * (not answer and not self.admits_missing(answer))
 
 
 @dataclass(frozen=True)
@@ -188,8 +174,8 @@ class Score(Question):
     threshold: float
 
     @property
-    def columns(self) -> list[Any]:
-        return [term.name if isinstance(term, Feature) else term.columns[0] for term in self.terms]
+    def features(self) -> list[Feature]:
+        return [term if isinstance(term, Feature) else term.features[0] for term in self.terms]
 
     def holds(self, cells: Cells) -> np.ndarray:
         values = [cells[t] if isinstance(t, Feature) else t.holds(cells) for t in self.terms]
@@ -208,19 +194,9 @@ class Score(Question):
             for w, name in zip(self.weights, names, strict=True)
         ]
         sign = ("≤>" if flip > 0 else "≥<")[answer]
-        return f"{' '.join(parts).removeprefix('+ ')} {sign} {exact(flip * self.threshold)}"
-
-    def sql(self) -> str:
-        values = [
-            f"CAST({_name(t.name)} AS DOUBLE PRECISION)"
-            if isinstance(t, Feature)
-            else f"CASE WHEN {t.sql()} THEN 1 ELSE 0 END"
-            for t in self.terms
-        ]
-        total = " + ".join(
-            f"({weight!r}) * {value}" for weight, value in zip(self.weights, values, strict=True)
-        )
-        return f"{total} > {self.threshold!r}"
+        text = f"{' '.join(parts).removeprefix('+ ')} {sign} {exact(flip * self.threshold)}"
+        has_numbers = any(isinstance(term, Feature) for term in self.terms)
+        return text + " (or missing)" * (has_numbers and not answer)
 
     def strange(self, cells: Cells) -> np.ndarray | bool:
         each = [
@@ -229,60 +205,72 @@ class Score(Question):
         return np.any(np.broadcast_arrays(*each), axis=0)
 
 
+@dataclass(frozen=True)
+class AllOf(Question):
+    """Whether a unit passes every test of a group. Any other level is simply outside the group."""
+
+    tests: tuple[Question, ...]
+
+    @property
+    def features(self) -> list[Feature]:
+        return [feature for test in self.tests for feature in test.features]
+
+    def holds(self, cells: Cells) -> np.ndarray:
+        everyone = np.ones(len(cells.units), bool)
+        return np.logical_and.reduce([everyone, *(test.holds(cells) for test in self.tests)])
+
+    def words(self, answer: bool) -> str:
+        text = " and ".join(test.words(True) for test in self.tests)
+        return text if answer else f"not ({text})"
+
+
 @dataclass(frozen=True, eq=False)
 class Member(Question):
-    """Whether a unit is in a user's group."""
+    """Whether a unit is in a group that a Series or a function gives, and no column does."""
 
     group: Any
 
     @property
-    def columns(self) -> list[Any]:
-        return (
-            [self.group]
-            if isinstance(self.group, str)
-            else list(self.group)
-            if isinstance(self.group, Mapping)
-            else []
-        )
+    def features(self) -> list[Feature]:
+        return []
 
     def holds(self, cells: Cells) -> np.ndarray:
         return members(self.group, cells.units)
 
     def words(self, answer: bool) -> str:
-        text = group_name(self.group)
-        text = text if isinstance(self.group, Mapping) else f"the unit is in {text}"
-        return text if answer else f"not ({text})"
-
-    def sql(self) -> str:
-        if isinstance(self.group, str):
-            return f"LOWER(CAST({_name(self.group)} AS VARCHAR)) IN ('1', '1.0', 'true', 'yes')"
-        if not isinstance(self.group, Mapping):
-            raise InputError("To export this rule, give its group as a column's name or as a dict.")
-        tests = []
-        for name, wanted in self.group.items():
-            if isinstance(wanted, slice):
-                ends = ((">=", wanted.start), ("<=", wanted.stop))
-                tests += [
-                    f"{_name(name)} {sign} {literal(end)}" for sign, end in ends if end is not None
-                ]
-            else:
-                tests.append(_among(name, several(wanted)))
-        return f"({' AND '.join(tests) or 'TRUE'})"
+        return f"the unit is {'in' if answer else 'not in'} {group_name(self.group)}"
 
 
-def literal(value: Any) -> str:
-    """Write a label or a number in standard SQL."""
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, bool):
-        return str(value).upper()
-    return (
-        repr(value) if isinstance(value, int | float) else "'" + str(value).replace("'", "''") + "'"
-    )
+def membership(group: Any, units: pd.DataFrame) -> Question:
+    """Return the question whether a unit is in a group, with its values spelled as the table does."""
+    if isinstance(group, str):
+        return Flag(Feature(group, "number"), missing=None, value=True)
+    if not isinstance(group, Mapping):
+        return Member(group)
+    spelled = {}
+    for name, wanted in group.items():
+        values = column(units, name, "group")
+        if isinstance(wanted, slice):
+            spelled[name] = wanted
+            continue
+        found = values[matches(values, wanted)].unique()
+        # A value that only other tables have is kept as it was given.
+        absent = [each for each in several(wanted) if not matches(pd.Series(found), each).any()]
+        spelled[name] = [*found, *absent]
+    return tests_of(spelled)
 
 
-def _name(name: Any) -> str:
-    return '"' + str(name).replace('"', '""') + '"'
-
-
-def _among(name: Any, values: Any) -> str:
-    return f"{_name(name)} IN ({', '.join(map(literal, values))})"
+def tests_of(group: Mapping[Any, Any]) -> AllOf:
+    """Return the question whether a unit has exactly some values, or lies in some slices."""
+    tests: list[Question] = []
+    for name, wanted in group.items():
+        if isinstance(wanted, slice):
+            feature = Feature(name, "number")
+            if wanted.start is not None:
+                tests.append(Compare(feature, missing=None, sign="≥", value=float(wanted.start)))
+            if wanted.stop is not None:
+                tests.append(Compare(feature, missing=None, sign="≤", value=float(wanted.stop)))
+        else:
+            levels = tuple(dict.fromkeys(map(level_name, several(wanted))))
+            tests.append(OneOf(Feature(name, "category", levels), missing=None, levels=levels))
+    return AllOf(tuple(tests))

@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.dates import roundest_date
 from bayesdecide.core.features import Feature, recognise
+from bayesdecide.core.rounding import roundest
 from bayesdecide.core.tables import column, is_missing
-from bayesdecide.core.text import native
 from bayesdecide.rules.forms import Form, Split
 from bayesdecide.rules.questions import Cells, Compare, Flag, Missing, OneOf, Question
 
@@ -109,8 +110,7 @@ class Column:
 
     def is_true(self, value: bool = True, missing: bool | None = None) -> Flag:
         """Return the question whether a true-or-false column has a value."""
-        spellings = self.source[self.x == value].unique()
-        return Flag(self.feature, missing, value, tuple(map(native, spellings)))
+        return Flag(self.feature, missing, value)
 
     @cached_property
     def is_flag(self) -> bool:
@@ -120,7 +120,9 @@ class Column:
             return self.feature.kind == "number"
         if pd.api.types.is_numeric_dtype(source) or self.levels > 3:
             return False
-        return str(source[~is_missing(source)].iloc[0]).strip()[:1].isalpha()
+        is_binary = np.isin(self.x[~np.isnan(self.x)], (0, 1)).all()
+        words = source[~is_missing(source)].unique()
+        return bool(is_binary) and any(str(word).strip()[:1].isalpha() for word in words)
 
     def _question(self, yes: np.ndarray, no: np.ndarray, missing: bool | None) -> Question:
         feature = self.feature
@@ -132,12 +134,10 @@ class Column:
             return self.is_true(False, missing)
         low, high = float(yes.max()), float(no.min())
         if feature.kind == "date":  # "before" also reads right where a database keeps dates as text
-            return Compare(
-                feature, missing, "<", float(np.floor(high)) if np.floor(high) > low else high
-            )
-        plain = low.is_integer() or float(f"{low:.6g}") == low
-        as_text = not pd.api.types.is_numeric_dtype(self.source)
-        return Compare(feature, missing, "≤", low if plain else roundest(low, high), as_text)
+            return Compare(feature, missing, "<", roundest_date(low, high, feature.time_zone))
+        shortest = min(low, roundest(low, high), key=lambda value: len(repr(value)))
+        unit = "days" if pd.api.types.is_timedelta64_dtype(self.source) else ""
+        return Compare(feature, missing, "≤", low if low.is_integer() else shortest, unit)
 
 
 class View(NamedTuple):
@@ -161,13 +161,6 @@ def views_of(columns: Sequence[Column], most: int, cost: np.ndarray) -> list[Vie
             own.orders() if own.order_count <= most else own.likely_orders(cost, slice(None))
         )
     ]
-
-
-def roundest(low: float, high: float) -> float:
-    """Return a number with few digits that lies well inside an interval, or its lower end."""
-    middle, room = low / 2 + high / 2, 0.999 * (high / 2 - low / 2)
-    tries = (float(f"{middle:.{digits}g}") for digits in range(1, 17))
-    return next((value for value in (0.0, *tries) if abs(value - middle) < room), low)
 
 
 def _ranked(x: np.ndarray) -> tuple[np.ndarray, int]:

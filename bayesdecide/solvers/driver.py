@@ -14,7 +14,7 @@ from bayesdecide.core.parallel import single_threaded_blas
 from bayesdecide.core.text import number
 from bayesdecide.rules.classes import Linear, Unrestricted
 from bayesdecide.rules.forms import Form, Split, pruned, with_leaves
-from bayesdecide.rules.questions import Member
+from bayesdecide.rules.questions import membership
 from bayesdecide.solvers.clock import Clock, OutOfTimeError
 from bayesdecide.solvers.game import CONVERGED, Game
 from bayesdecide.solvers.goal import Goal
@@ -231,7 +231,7 @@ def _solution(
         form: Form = action
         for each in task.constraints:
             if isinstance(each, Eligible) and task.scope.marks(each.action)[action]:
-                form = Split(Member(each.group), form, task.scope.baseline)
+                form = Split(membership(each.group, task.scope.units), form, task.scope.baseline)
         return form
 
     def finished(form: Form | None, chosen: np.ndarray) -> tuple[Form | None, np.ndarray]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
+from datetime import date
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,10 +16,12 @@ from bayesdecide.core.features import Feature
 from bayesdecide.core.provenance import Provenance, Sketch
 from bayesdecide.core.version import __version__
 from bayesdecide.rules import questions
+from bayesdecide.rules.column_types import ColumnType
 from bayesdecide.rules.forms import Split, columns_of, leaves
+from bayesdecide.solvers.migration import from_format_1
 from bayesdecide.solvers.policy import ReadablePolicy
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,14 @@ class Unsaved(Constraint):
 _KINDS = {
     kind.__name__: kind
     for kind in (
+        ColumnType,
         Feature,
         Sketch,
         Split,
         Unsaved,
         *(
             getattr(questions, name)
-            for name in ("Compare", "Flag", "Member", "Missing", "OneOf", "Score")
+            for name in ("AllOf", "Compare", "Flag", "Missing", "OneOf", "Score")
         ),
         *(
             getattr(standard, name)
@@ -72,6 +76,7 @@ def to_json(policy: ReadablePolicy) -> str:
         "actions": _plain(policy.labels),
         "baseline": _plain(policy.baseline),
         "rule": _plain(policy.form),
+        "column_types": _plain(policy.column_types),
         "status": policy.status,
         "gap": policy.gap,
         "risk": policy.risk,
@@ -96,11 +101,14 @@ def from_json(text: str | bytes) -> ReadablePolicy:
                 f"This rule was saved by a newer bayesdecide ({record['version']}). This is {__version__}: "
                 "upgrade it to open the rule."
             )
+        if record["format"] == 1:
+            record = from_format_1(record)
         limits = pd.DataFrame(
             record["limits"], columns=["constraint", "use", "limit", "kept", "price"]
         )
         policy = ReadablePolicy(
             form=_restored(record["rule"]),
+            column_types=_restored(record["column_types"]),
             labels=_restored(record["actions"]),
             baseline=record["baseline"],
             status=record["status"],
@@ -113,6 +121,8 @@ def from_json(text: str | bytes) -> ReadablePolicy:
         )
         if not all(type(a) is int and 0 <= a < len(policy.labels) for _, a in leaves(policy.form)):
             raise ValueError("a leaf has no action")
+        if {each.name for each in policy.column_types} != set(columns_of(policy.form)):
+            raise ValueError("a column has no type")
         str(policy)
     except InputError:
         raise
@@ -133,7 +143,9 @@ def _plain(value: Any) -> Any:
         return {"type": "dict", "items": _plain(list(value.items()))}
     if isinstance(value, slice):
         return {"type": "slice", "items": _plain([value.start, value.stop])}
-    if isinstance(value, list | tuple | set):
+    if isinstance(value, date):  # a group's values are matched by their spelling
+        return str(value)
+    if isinstance(value, list | tuple | set | frozenset | range):
         return [_plain(each) for each in value]
     if value is None or isinstance(value, str | int | float):
         return value

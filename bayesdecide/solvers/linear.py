@@ -11,10 +11,11 @@ import numpy as np
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import Feature
+from bayesdecide.core.rounding import roundest
 from bayesdecide.rules.forms import Form, Split
 from bayesdecide.rules.questions import Cells, Missing, OneOf, Question, Score
 from bayesdecide.solvers.clock import Clock
-from bayesdecide.solvers.columns import Column, roundest
+from bayesdecide.solvers.columns import Column
 from bayesdecide.solvers.goal import Goal
 from bayesdecide.solvers.half_planes import better_half_planes
 from bayesdecide.solvers.programs import Program, entries_of, joined, solve_integer

@@ -10,20 +10,22 @@ import pandas as pd
 from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
+from bayesdecide.core.ownership import same_cells
 from bayesdecide.core.provenance import Provenance, Sketch
 from bayesdecide.core.tables import align, as_frame, sampling_weights
 from bayesdecide.core.text import count, number, percent
+from bayesdecide.rules.column_types import ColumnType
 from bayesdecide.rules.forms import (
     Form,
     assign,
     describe,
-    in_sql,
+    features_of,
     in_words,
     leaf_of,
     leaves,
     strangers,
 )
-from bayesdecide.rules.questions import Cells, OneOf
+from bayesdecide.rules.questions import Cells
 from bayesdecide.solvers.readings import limit_lines, readings
 
 
@@ -103,8 +105,30 @@ class Policy(Shown, ABC):
             readings(self.constraints, choice, scope, strict=False),
         )
 
-    def to_sql(self) -> str:
-        """Return a standard SQL expression that gives a row's action."""
+    def to_sql(self, dialect: str | None = None) -> str:
+        """Return a SQL expression that gives a row the action that `predict` does.
+
+        Parameters
+        ----------
+        dialect : str, optional
+            One of sqlglot's, such as "postgres", "mysql", "bigquery" or "snowflake". By default
+            the SQL is standard, which SQLite, DuckDB and PostgreSQL all run.
+
+        Raises
+        ------
+        InputError
+            If databases differ on how to read one of the rule's columns.
+
+        Examples
+        --------
+        >>> losses = pd.DataFrame({"none": 0.0, "offer": [-3.0, -1.0, 2.0, 4.0]})
+        >>> ages = pd.DataFrame({"age": [20, 30, 40, 50]})
+        >>> print(bd.solve(losses, ages, rule=bd.rules.Threshold()).to_sql("bigquery"))
+        CASE WHEN `age` <= 30
+          THEN 'offer'
+          ELSE 'none'
+        END
+        """
         raise InputError(_NOT_READABLE)
 
     def to_json(self) -> str:
@@ -154,6 +178,7 @@ class ReadablePolicy(Policy):
     """A tree of questions. Where it was learned without gaps, a missing value answers no."""
 
     form: Form
+    column_types: tuple[ColumnType, ...]
 
     def predict(self, units: Any) -> pd.Series:
         frame = as_frame(units, "units")
@@ -164,13 +189,11 @@ class ReadablePolicy(Policy):
     @property
     def categories(self) -> dict[Any, tuple[str, ...]]:
         """The levels of each category that it asks about."""
-        asked = [
-            q
-            for path, _ in leaves(self.form)
-            for question, _ in path
-            for q in getattr(question, "terms", [question])
-        ]
-        return {q.feature.name: q.feature.levels for q in asked if isinstance(q, OneOf)}
+        levels: dict[Any, tuple[str, ...]] = {}
+        for feature in features_of(self.form):
+            if feature.kind == "category":
+                levels[feature.name] = (*levels.get(feature.name, ()), *feature.levels)
+        return levels
 
     def leaf(self, units: Any) -> pd.Series:
         """Return the description of each row's leaf."""
@@ -185,8 +208,10 @@ class ReadablePolicy(Policy):
         rows = {describe(path): self.labels[action] for path, action in leaves(self.form)}
         return pd.Series(rows, name="action").rename_axis("leaf").to_frame()
 
-    def to_sql(self) -> str:
-        return in_sql(self.form, self.labels)
+    def to_sql(self, dialect: str | None = None) -> str:
+        from bayesdecide.rules.sql import in_sql
+
+        return in_sql(self.form, self.labels, self.column_types, dialect)
 
     def to_json(self) -> str:
         from bayesdecide.solvers.exchange import to_json
@@ -254,8 +279,7 @@ def positions_among(known: pd.DataFrame, units: pd.DataFrame) -> np.ndarray:
     """Find units among those that a rule lists, and refuse others that only share their labels."""
     position = align(known.index, units.index, "An unrestricted rule's actions")
     for name in known.columns.intersection(units.columns):
-        ours, theirs = known[name].iloc[position].to_numpy(object), units[name].to_numpy(object)
-        if not pd.DataFrame(ours).equals(pd.DataFrame(theirs)):
+        if not same_cells(known[name].iloc[position], units[name]):
             raise InputError(
                 f"This rule only lists actions for the units that it was found for, and these have another "
                 f"{name!r}. Decide again for them, or search a readable class."

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Scope, as_constraints
+from bayesdecide.constraints.base import Scope, constraints_for
 from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.core.actions import baseline_among, sort_labels
 from bayesdecide.core.errors import InputError
@@ -21,6 +21,7 @@ from bayesdecide.core.tables import (
 )
 from bayesdecide.core.text import native
 from bayesdecide.rules.classes import Tree
+from bayesdecide.rules.column_types import column_types
 from bayesdecide.rules.forms import Form, leaf_of, leaves
 from bayesdecide.rules.questions import Cells
 from bayesdecide.solvers.driver import Effort, Solution, solve_task
@@ -93,7 +94,7 @@ def solve(
     rule = settled_rule(rule, [name for name in units.columns.tolist() if name not in design])
     task = Task.of(
         rule,
-        as_constraints(constraints),
+        constraints_for(constraints, units),
         scope,
         logged=None if logged is None else logged_table(logged, scope),
     )
@@ -148,13 +149,21 @@ def policy_of(
         if form is not None:
             _check_form(task, form, own)
     choice: Any = solution.probabilities(len(actions)) if task.constraints or not single else None
+
+    def readable(form: Form) -> dict[str, Any]:
+        return {"form": form, "column_types": column_types(form, scope.units)}
+
     if not single:
-        rules = [(s, ReadablePolicy(form=f, **shared)) for s, f, _ in solution.mix if f is not None]
+        rules = [
+            (share, ReadablePolicy(**readable(form), **shared))
+            for share, form, _ in solution.mix
+            if form is not None
+        ]
         kind = Lottery
         more = {"rules": tuple(rules), "_table": choice, "_for": scope.units}
         chosen = draw_lots(choice, index)
     elif solution.form is not None:
-        kind, more = ReadablePolicy, {"form": solution.form}
+        kind, more = ReadablePolicy, readable(solution.form)
     elif kind is ListedPolicy:
         more = {"_for": scope.units}
     if task.constraints:

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from itertools import product
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,8 +12,17 @@ from bayesdecide.core.features import ZERO_PADDED
 from bayesdecide.core.tables import column, rows_at_fault
 from bayesdecide.core.text import folded
 
-_NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a", ".", "-", "–", "—", "?"}
-_TOTAL = re.compile(r"(grand )?(total|sum)s?:?")
+NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a", ".", "-", "–", "—", "?"}
+_SPREADSHEET_ERRORS = (
+    "#DIV/0!",
+    "#VALUE!",
+    "#REF!",
+    "#NAME?",
+    "#NUM!",
+    "#NULL!",
+    "#SPILL!",
+    "#CALC!",
+)
 _GROUPED = r"[+-]?([1-9]\d{{0,2}}([{0} ']\d{{2,3}})*[{0} ']\d{{3}}|\d*)([{1}]\d*)?([eE][+-]?\d+)?"
 # By decimal mark: the pattern of a number, and the marks that group its digits.
 _STYLES = {".": (_GROUPED.format(",", "."), "[, ']"), ",": (_GROUPED.format(".", ","), "[. ']")}
@@ -39,29 +46,25 @@ def typed(
         By default, the mark that the file's numbers show.
     """
     result = {name: _labels(column(table, name, "named"), known) for name, known in labels.items()}
-    numeric = {}
+    numeric, stored = {}, {}
     for name in values:
         if name in result:
             continue
-        cells = result[name] = column(table, name, "named")
-        if pd.api.types.is_object_dtype(cells) or pd.api.types.is_string_dtype(cells.dtype):
-            text = _tidy(cells)
-            if _looks_numeric(text):
-                numeric[name] = text
+        cells = result[name] = _by_own_type(column(table, name, "named"))
+        if isinstance(cells.dtype, pd.StringDtype) or pd.api.types.is_object_dtype(cells):
+            text = tidy(cells)
+            if looks_numeric(text):
+                # Cells that a workbook stores as numbers have no decimal mark to misread.
+                stored[name] = _stored_numbers(cells)
+                numeric[name] = text.mask(stored[name].notna())
             else:
                 result[name] = _labels(cells, ())
     readings = {
-        name: {mark: _read(text, mark) for mark in _STYLES} for name, text in numeric.items()
+        name: {mark: read_numbers(text, mark) for mark in _STYLES} for name, text in numeric.items()
     }
     decimal = decimal or _decimal_mark(readings, numeric, table.attrs.get("delimiter"))
     for name, text in numeric.items():
-        # Cells that a workbook stores as numbers have no decimal mark to misread.
-        stored = (
-            pd.to_numeric(table[name].where([not isinstance(cell, str) for cell in table[name]]))
-            if table[name].dtype == object
-            else np.nan
-        )
-        parsed = readings[name][decimal].mask(pd.notna(stored) & text.notna(), stored)
+        parsed = readings[name][decimal].fillna(stored[name])
         unread = parsed.isna() & text.notna()
         # What cannot be read stays text, so that the check for stray text can quote it.
         result[name] = parsed.astype(object).mask(unread, table[name]) if unread.any() else parsed
@@ -77,25 +80,36 @@ def same_label(text: str, labels: Iterable[Any]) -> Any:
     return text
 
 
-def ends_in_totals(table: pd.DataFrame) -> bool:
-    """Tell whether the last row is named as a total, and holds some column's sum."""
-    if len(table) < 2 or not any(_TOTAL.fullmatch(folded(cell)) for cell in table.iloc[-1]):
-        return False
-    summable = [i for i, cell in enumerate(table.iloc[-1]) if isinstance(cell, str | Real)]
-    for position, mark in product(summable, _STYLES):
-        numbers = _read(_tidy(table.iloc[:, position]), mark).to_numpy()
-        above, last = np.nan_to_num(numbers[:-1]), numbers[-1]
-        # One value that is merely repeated, such as a rare flag, is no sum.
-        if last and np.count_nonzero(above) > 1 and np.isclose(above.sum(), last, rtol=1e-3):
-            return True
-    return False
+def _stored_numbers(cells: pd.Series) -> pd.Series:
+    if cells.dtype != object:
+        return pd.Series(np.nan, cells.index)
+    return cells.where([isinstance(cell, int | float) for cell in cells]).astype(float)
+
+
+def _by_own_type(cells: pd.Series) -> pd.Series:
+    """Give a column of typed cells, such as decimals or dates, the type that they share."""
+    if cells.dtype != object:
+        return cells
+    inferred = pd.api.types.infer_dtype(cells)
+    if inferred in ("decimal", "mixed-integer-float"):
+        return cells.astype(float)
+    if inferred in ("date", "datetime"):
+        return pd.to_datetime(cells)
+    return cells.convert_dtypes() if inferred not in ("string", "empty") else cells
 
 
 def _labels(cells: pd.Series, known: Iterable[Any]) -> pd.Series:
     """Give each label one spelling: a known one, or else its commonest."""
+    cells = _by_own_type(cells)
     if pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_datetime64_any_dtype(cells):
         return cells
     cells = cells.astype(object)
+    # An error means that a formula failed, and not that the unit has some level or none.
+    if (failed := cells.isin(_SPREADSHEET_ERRORS)).any():
+        raise InputError(
+            f"Column {cells.name!r} has a spreadsheet's error in {rows_at_fault(cells, failed)}. "
+            "Correct those cells or leave them empty."
+        )
     spelling = {folded(label): label for label in known}
     counts = cells.value_counts()
     mapping = {
@@ -110,15 +124,16 @@ def _labels(cells: pd.Series, known: Iterable[Any]) -> pd.Series:
     return cells.map(mapping)
 
 
-def _tidy(cells: pd.Series) -> pd.Series:
+def tidy(cells: pd.Series) -> pd.Series:
     """Strip what dresses a number, and blank the words that stand for no number."""
     text = cells.astype("string[pyarrow]").str.replace("[\u00a0\u202f]", " ", regex=True)
     text = text.str.replace("[$€£¥]", "", regex=True).str.replace("−", "-").str.replace("’", "'")
     text = text.str.strip().str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    return text.mask(text.str.lower().isin(_NO_NUMBER))
+    return text.mask(text.str.lower().isin(NO_NUMBER))
 
 
-def _looks_numeric(text: pd.Series) -> bool:
+def looks_numeric(text: pd.Series) -> bool:
+    """Tell whether tidy text is a column of numbers, perhaps with typos that must be reported."""
     present = text.dropna()
     if present.str.match(ZERO_PADDED.pattern).any():
         return False
@@ -126,7 +141,8 @@ def _looks_numeric(text: pd.Series) -> bool:
     return len(present) == 0 or present.str.fullmatch(f"(?:{either})").mean() >= 0.2
 
 
-def _read(text: pd.Series, mark: str) -> pd.Series:
+def read_numbers(text: pd.Series, mark: str) -> pd.Series:
+    """Read tidy text by a decimal mark, with NaN for what is no number."""
     pattern, grouping = _STYLES[mark]
     valid = (text.str.fullmatch(pattern) & text.str.contains(r"^[+-]?[.,]?\d")).fillna(False)
     digits = text.where(valid).str.replace(grouping, "", regex=True).str.replace(",", ".")

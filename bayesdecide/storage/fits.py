@@ -1,5 +1,6 @@
 """Saving a fit as netCDF, and loading it. A file holds arrays and JSON, and never code."""
 
+import io
 import json
 from os import PathLike
 from typing import Any
@@ -51,8 +52,11 @@ def save_fit(posterior: Any, path: str | PathLike[str]) -> None:
         "fits": records,
     }
     tree.attrs[_KEY] = json.dumps(description, default=lambda value: value.item())
+    # HDF5 crashes the process when a write to disk fails, so it writes to memory.
+    contents = io.BytesIO()
+    tree.to_netcdf(contents, engine="h5netcdf", encoding=encoding)
     with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
+        temporary.write_bytes(contents.getbuffer())
 
 
 def load_fit(path: str | PathLike[str]) -> Any:

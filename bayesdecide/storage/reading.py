@@ -2,31 +2,32 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bayesdecide.storage.cells import typed
-from bayesdecide.storage.tables import read_table, respelled
+from bayesdecide.storage.headers import respelled
+from bayesdecide.storage.typed_files import with_codes
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """`labels` are the columns that hold labels, each with the spellings that are already settled."""
+    """Which columns to read, and how.
+
+    `labels` are the columns that hold labels, each with the spellings that are already settled.
+    `numbers` are those that are known to hold numbers, even where a file gives them labels too.
+    """
 
     needed: Sequence[str]
     optional: Sequence[str]
     labels: Mapping[str, Iterable[Any]]
     decimal: str | None
-
-    def file(self, path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return a file's cells as written, and the columns that are used with their types."""
-        cells = read_table(path, self.needed, self.optional)
-        return cells, self(cells)
+    numbers: Sequence[str] = ()
 
     def __call__(self, cells: pd.DataFrame) -> pd.DataFrame:
-        cells = respelled(cells, [*self.needed, *self.optional])
+        """Return the columns that are used, with their types."""
+        cells = respelled(with_codes(cells, self.numbers), [*self.needed, *self.optional])
         names = [*self.needed, *(name for name in self.optional if name in cells)]
         return typed(
             cells, names, {k: v for k, v in self.labels.items() if k in names}, self.decimal

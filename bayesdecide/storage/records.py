@@ -79,10 +79,7 @@ def from_record(record: dict[str, Any], groups: Groups, file_format: int) -> Pos
         )
     if file_format == 1:
         record = _record_from_format_1(record)
-    features = [
-        Feature(f["name"], f["kind"], tuple(f["levels"]), f["time_zone"])
-        for f in record["features"]
-    ]
+    features = [Feature(**f | {"levels": tuple(f["levels"])}) for f in record["features"]]
     table = table_from_bytes(groups["table"]["parquet"], record["index_names"], record["columns"])
     trial = assemble_trial(table, Roles(**record["roles"]), features, ())
     if file_format == 1 and "scores" in groups:
@@ -99,8 +96,7 @@ def from_record(record: dict[str, Any], groups: Groups, file_format: int) -> Pos
 
 def _record_from_format_1(record: dict[str, Any]) -> dict[str, Any]:
     """Format 1 had no calendar, no adjustment and no learned noise."""
-    features = [feature | {"time_zone": "UTC"} for feature in record["features"]]
-    return record | {"features": features, "calendar": []}
+    return record | {"calendar": []}
 
 
 def _groups_from_format_1(groups: Groups, trial: Trial) -> Groups:

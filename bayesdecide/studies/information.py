@@ -13,7 +13,7 @@ import xarray as xr
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.groups import group_name, members
+from bayesdecide.core.groups import group_name, members, require_matches
 from bayesdecide.core.text import count, listing, number
 from bayesdecide.decision.problem import Problem
 from bayesdecide.decision.result import Decision
@@ -154,6 +154,7 @@ class InformationValue(Shown):
         """Return an even sample of a group's units, in proportion to their weights."""
         weight = self._problem.weight
         if group is not None:
+            require_matches([group], [self._problem.loss.units])
             weight = weight * members(group, self._problem.loss.units)
         if not weight.any():
             raise InputError(f"No unit belongs to {group_name(group)}.")

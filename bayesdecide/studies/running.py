@@ -4,6 +4,7 @@ A job is a number, and its result is a dict of plain arrays. It depends on nothi
 so neither where it runs nor in what order can change a study.
 """
 
+import pickle
 import time
 import zipfile
 from collections.abc import Callable, Iterator
@@ -15,7 +16,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from rich.progress import Progress
 
@@ -23,6 +23,7 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.files import replacing
 from bayesdecide.core.fingerprint import fingerprint
 from bayesdecide.core.parallel import cores
+from bayesdecide.core.pickling import pickled
 from bayesdecide.core.version import __version__
 
 Arrays = dict[str, np.ndarray]
@@ -73,7 +74,7 @@ class Runner:
     def _outcomes(self, work: Work, waiting: list[int]) -> Iterator[tuple[int, Outcome]]:
         if self.executor is not None:
             executor = getattr(self.executor, "get_executor", lambda: self.executor)()
-            yield from _spread(lambda: executor, cloudpickle.dumps(work), waiting, len(waiting))
+            yield from _spread(lambda: executor, pickled(work), waiting, len(waiting))
             return
         shortest, packed = np.inf, None
         while waiting and packed is None:
@@ -82,7 +83,7 @@ class Runner:
             shortest = min(shortest, time.perf_counter() - start)
             if cores() > 1 and len(waiting) > 1 and shortest * len(waiting) > _WORTH_PROCESSES:
                 with suppress(Exception):  # what cannot be sent to a process runs here
-                    packed = cloudpickle.dumps(work)
+                    packed = pickled(work)
         if packed is not None:
             from loky import (
                 get_reusable_executor,  # needs no __main__ guard, unlike the built-in pool
@@ -141,7 +142,7 @@ def _attempt_packed(packed: bytes, job: int) -> Outcome:
 
 @lru_cache(maxsize=1)
 def _unpacked(packed: bytes) -> Work:
-    return cloudpickle.loads(packed)
+    return pickle.loads(packed)
 
 
 def _stored(folder: Path, jobs: int) -> dict[int, Outcome]:

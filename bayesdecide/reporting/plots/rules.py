@@ -10,6 +10,7 @@ from bayesdecide.decision.curve import GainCurve
 from bayesdecide.reporting.plots.style import GREY, INK, Kinds, band, colour_of, name_rows, short
 from bayesdecide.reporting.words import action_name
 from bayesdecide.rules.forms import Form, Split, leaves
+from bayesdecide.rules.questions import OfOneFeature, Question
 from bayesdecide.solvers.policy import Policy, ReadablePolicy
 
 
@@ -32,10 +33,9 @@ def _tree(policy: ReadablePolicy, ax: Axes) -> None:
         else:
             ends = [draw(side, level + 1) for side in (form.yes, form.no)]
             at, colour, face = (level, (ends[0][1] + ends[1][1]) / 2), GREY, [1.0] * 3
-            text = textwrap.fill(
-                form.question.words(True) + "?", width, max_lines=4, placeholder=" …"
-            )
-            for (x, y), answer in zip(ends, ("yes", "no"), strict=True):
+            question, *answers = _labels(form.question)
+            text = textwrap.fill(question, width)
+            for (x, y), answer in zip(ends, answers, strict=True):
                 ax.plot([level, level, x], [at[1], y, y], color=GREY, linewidth=1.2, zorder=1)
                 ax.annotate(
                     answer,
@@ -52,6 +52,15 @@ def _tree(policy: ReadablePolicy, ax: Axes) -> None:
     draw(policy.form, 0)
     ax.set(xlim=(-0.55, depth + 0.45), ylim=(len(paths) - 0.4, -0.6))
     ax.set_axis_off()
+
+
+def _labels(question: Question) -> tuple[str, str, str]:
+    """Return the text of a node, and of its two branches, one of which takes missing values."""
+    if isinstance(question, OfOneFeature):
+        yes, no = (" or missing" * question.admits_missing(answer) for answer in (True, False))
+        return f"{question.words_if_known(True)}?", f"yes{yes}", f"no{no}"
+    takes_missing = question.words(False).endswith("(or missing)")
+    return f"{question.words(True)}?", "yes", "no" + " or missing" * takes_missing
 
 
 def _shares(policy: Policy, ax: Axes) -> None:
