@@ -14,11 +14,17 @@ import pandas as pd
 from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.tables import sampling_weights
 from bayesdecide.core.text import count
 from bayesdecide.decision.evaluation import Evaluation
-from bayesdecide.decision.limit_checks import broken_limits, check_limits, scaled_constraints
+from bayesdecide.decision.limit_checks import (
+    broken_limits,
+    check_limits,
+    limit_doubts,
+    scaled_constraints,
+)
 from bayesdecide.decision.scoreboard import LOGGED, MANY_ROWS, Scoreboard
-from bayesdecide.decision.validation import HeldOut
+from bayesdecide.decision.validation import HeldOut, lists_its_units
 from bayesdecide.decision.verdict import IN_SAMPLE, Finding, OverSimpleRule, judge, judge_targeting
 from bayesdecide.offpolicy.estimators import terms_of
 from bayesdecide.offpolicy.logs import Logs
@@ -156,14 +162,18 @@ class Comparison:
         return judge_targeting(alike, simple_rule="random" if action is None else action)
 
     def _finding(self, name: Any, against: Any, comparisons: int = 1) -> Finding:
-        board = self._board_of(name)
+        board, limits = self._board_of(name), self._limits(name)
         return Finding(
             subject=self._words(name),
             against=self._words(against),
             gain=board.gain(name, against).mean,
             interval=self._interval(name, against, comparisons),
-            broken=broken_limits(self._limits(name)),
-            doubts=[IN_SAMPLE] * self._is_in_sample(name) + board.doubts(name, against),
+            broken=broken_limits(limits),
+            doubts=[
+                *[IN_SAMPLE] * self._is_in_sample(name),
+                *limit_doubts(self._constraints, limits),
+                *board.doubts(name, against),
+            ],
             spread=board.spread(name, against),
         )
 
@@ -269,19 +279,45 @@ class Comparison:
 
     @cached_property
     def _constraints(self) -> tuple[Constraint, ...]:
-        return scaled_constraints(self.policy, len(self.held.rows))
-
-    @cached_property
-    def _scope(self) -> Scope:
-        """The held-out rows as the limits see them."""
-        sample = self._held_logs.sample
-        scope = self.policy._scope(sample.units, sample.trial.weight / sample.trial.weight.mean())
-        return replace(scope, actions=self.scores.logs.actions)
+        return scaled_constraints(self.policy, len(self.scores.sample.trial.table))
 
     def _limits(self, name: Any) -> pd.DataFrame:
-        if not self._constraints:
-            return limit_table((), [])
-        return check_limits(self._constraints, self._held_board.choices[name], self._scope)
+        """Return a rule's use of each limit."""
+        return self._limit_tables[name] if self._constraints else limit_table((), [])
+
+    @cached_property
+    def _limit_tables(self) -> dict[Any, pd.DataFrame]:
+        """The limits on every row of the table, including those held back or without an outcome."""
+        logs, trial = self.scores.logs, self.scores.sample.trial
+        weight = sampling_weights(trial.roles.weights, trial.table)
+        scope = replace(self.policy._scope(trial.table, weight), actions=logs.actions)
+        tables = {
+            name: check_limits(self._constraints, choice, scope)
+            for name, choice in self._simple_choices.items()
+        }
+        return tables | {self._rule: self._limits_of_the_rule(scope)}
+
+    @property
+    def _simple_choices(self) -> dict[Any, Choice]:
+        """The choices of the simple rules, which are the same for any rows."""
+        return {name: self._board.choices[name] for name in [*self._constants, "random"]}
+
+    def _limits_of_the_rule(self, scope: Scope) -> pd.DataFrame:
+        logs, choice = self.scores.logs, self.held.choices[self._rule]
+        is_listed = lists_its_units(self.policy)
+        if self.basis == "successive folds" or (self.is_decision and is_listed):
+            # Other rules stood in for it. What would be deployed is counted on its own units.
+            return self.policy.limits.drop(columns="price")
+        if is_listed:  # it may have no action for a row that was never scored
+            rows = self._held_logs.sample.trial.rows
+            scope = self.policy._scope(
+                scope.units.iloc[rows], scope.weight[rows] / scope.weight[rows].mean()
+            )
+            constraints = scaled_constraints(self.policy, len(rows))
+            return check_limits(constraints, choice, replace(scope, actions=logs.actions))
+        if len(self.held.rows) < len(scope.units):
+            choice = read_choice(self.policy, scope.units, logs.actions, logs.continuous)
+        return check_limits(self._constraints, choice, scope)
 
     def _diagnostics(self) -> tuple[Diagnostic, ...]:
         board = self._board_of(self._judged)

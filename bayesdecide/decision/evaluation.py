@@ -51,8 +51,9 @@ class Evaluation(Shown):
     rows : int
     support : Overlap
     limits : pandas.DataFrame
-        The use of each of the policy's limits on these rows. One is ``kept`` unless it is passed by
-        more than sampling error.
+        The use of each of the policy's limits on every row, or for a decision that was rerun, on its
+        own units. ``kept`` is false if the excess is beyond sampling error. It is missing if the use is
+        unknown, or if the excess is within sampling error but over 5% of the limit.
     """
 
     value: float

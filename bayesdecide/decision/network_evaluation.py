@@ -13,7 +13,12 @@ from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import count, number, percent
-from bayesdecide.decision.limit_checks import broken_limits, check_limits, scaled_constraints
+from bayesdecide.decision.limit_checks import (
+    broken_limits,
+    check_limits,
+    limit_doubts,
+    scaled_constraints,
+)
 from bayesdecide.decision.networked import NetworkDecision, decide_on_network
 from bayesdecide.decision.verdict import IN_SAMPLE, Finding, OverSimpleRule, judge, judge_targeting
 from bayesdecide.losses.base import AppliedLoss, as_loss
@@ -119,7 +124,8 @@ def evaluate_on_network(
     constraints = scaled_constraints(policy, size)
     board = _Board(logs, *scores_and_residuals(logs, applied), rules, held, constraints)
     table = board.table(quo)
-    simple = [action for action in logs.actions if not board.broken(action)] or [logs.actions[0]]
+    simple = [action for action in logs.actions if not broken_limits(board.limits(action))]
+    simple = simple or [logs.actions[0]]
     best = max(simple, key=lambda action: table.loc[action, "value"])
     finding = board.finding(quo)
     verdict = judge(finding)
@@ -165,8 +171,10 @@ class _Board:
         """Compare the rule with another, which may be the best of some rivals."""
         gain = self._estimates("rule", against)[1]
         in_sample = self.held.basis == "in sample"
+        limits = self.limits("rule")
         doubts = {
             IN_SAMPLE: in_sample,
+            **dict.fromkeys(limit_doubts(self.constraints, limits), True),
             "the design rarely gives the exposures that are compared.": self.unsupported(against),
         }
         return Finding(
@@ -174,13 +182,13 @@ class _Board:
             against="the baseline" if against == "baseline" else f"{against!r} for everyone",
             gain=gain.mean,
             interval=(-np.inf if in_sample else gain.interval()[0], gain.interval(rivals)[1]),
-            broken=self.broken("rule"),
+            broken=broken_limits(limits),
             doubts=[text for text, holds in doubts.items() if holds],
         )
 
-    def broken(self, name: Any) -> list[str]:
+    def limits(self, name: Any) -> pd.DataFrame:
         scope = Scope(self.logs.units, self.logs.actions, self.logs.population, 0)
-        return broken_limits(check_limits(self.constraints, Choice(2, self.rules[name]), scope))
+        return check_limits(self.constraints, Choice(2, self.rules[name]), scope)
 
     def unsupported(self, against: Any) -> list[Diagnostic]:
         found = []
