@@ -30,6 +30,10 @@ def run_apply(
         if output.exists() and output.samefile(units):
             raise InputError(f"The results would overwrite or join {units}. Choose another --out.")
     require_folder_for(dask, units)
+    if units.is_dir():
+        from bayesdecide.cli.folders import check_destination
+
+        check_destination(out, source=units)
     loaded = bd.load(saved)
     with connected(dask):
         if isinstance(loaded, ReadablePolicy):

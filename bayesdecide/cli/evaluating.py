@@ -86,7 +86,9 @@ def _roles(request: Request) -> dict[str, Any]:
 
 def _on_folder(policy: ReadablePolicy, request: Request, columns: list[str], **options: Any) -> Any:
     from bayesdecide.cli.folders import opened
+    from bayesdecide.partitioned.writing import refuse_inside
 
+    refuse_inside(request.out, source=request.trial)
     costs = by_action(list(map(split_cost, request.costs)), policy.labels, "--cost")
     named = [
         request.outcome,

@@ -4,7 +4,15 @@ The work runs on the current Dask client, or without one in this process, a part
 weights and groups are read from each row's own columns.
 """
 
-from bayesdecide.partitioned.deciding import apply, decide
-from bayesdecide.partitioned.evaluating import evaluate
+from bayesdecide.core.errors import InputError
+
+try:
+    from bayesdecide.partitioned.applying import apply
+    from bayesdecide.partitioned.deciding import decide
+    from bayesdecide.partitioned.evaluating import evaluate
+except ModuleNotFoundError as error:
+    if str(error.name).partition(".")[0] not in ("dask", "fsspec"):
+        raise
+    raise InputError("Tables in partitions need Dask: pip install 'bayesdecide[dask]'.") from None
 
 __all__ = ["apply", "decide", "evaluate"]

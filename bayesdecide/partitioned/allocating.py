@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.core.errors import InputError
-from bayesdecide.partitioned.tables import Parts, computed, each
+from bayesdecide.partitioned.tasks import Parts, computed, each
 from bayesdecide.solvers.driver import Effort, failure, solve_weighted
 from bayesdecide.solvers.goal import Candidate, Goal, Pricing, scales_of
 from bayesdecide.solvers.pricing import MOST_ROUNDS, best_mix
@@ -58,12 +58,14 @@ class _Calls(NamedTuple):
     margin: float
 
 
-def allocate(goals: Parts, task: Task, units: int) -> tuple[Plan, list[Changed]]:
+def allocate(goals: Parts, task: Task, sizes: np.ndarray) -> tuple[Plan, list[Changed]]:
     """Solve the partitions' goals as one. `task` has the constraints and their bounds, and no units."""
     plan, floor = _priced(goals, task)
-    count = max(_GATHERED // len(goals), _FEWEST_EACH)
+    units = int(sizes.sum())
+    # In proportion, so that a table that can be gathered whole is solved exactly as in memory.
+    counts = np.maximum(np.ceil(_GATHERED / units * sizes).astype(int), _FEWEST_EACH)
     for attempt in reversed(range(_WIDENINGS)):
-        calls: list[_Calls] = computed(each(partial(_closest_calls, plan, count), goals))
+        calls: list[_Calls] = computed(each(partial(_closest_calls, plan), counts.tolist(), goals))
         cost = np.hstack([own.cost for own in calls])
         try:
             found = solve_weighted(
@@ -73,7 +75,7 @@ def allocate(goals: Parts, task: Task, units: int) -> tuple[Plan, list[Changed]]
         except InputError:
             if attempt == 0 or cost.shape[1] == units:
                 raise
-            count *= 8
+            counts *= 8
     value = sum(own.value for own in calls) + cost[found.chosen, np.arange(cost.shape[1])].sum()
     # A better choice either changes only the gathered units, or pays the margin of another.
     beyond = value - floor - min(own.margin for own in calls)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayesdecide.constraints.base import Constraint, Scope
 from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
@@ -15,24 +17,31 @@ from bayesdecide.core.text import count
 from bayesdecide.decision.comparison import SHOWN_CONSTANTS, Comparison
 from bayesdecide.decision.evaluate import seen_by
 from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.decision.limit_checks import scaled_constraints
 from bayesdecide.decision.scoreboard import Scoreboard
-from bayesdecide.decision.validation import HeldOut
+from bayesdecide.decision.validation import HeldOut, lists_its_units
 from bayesdecide.losses.base import Loss, as_loss
 from bayesdecide.offpolicy.logs import LEARNERS, Logs, checked_estimator
 from bayesdecide.offpolicy.scores import Scores, applied_to, seen_losses
+from bayesdecide.partitioned.limits import ScopeOf, WholeLimits
 from bayesdecide.partitioned.logs import SampledLogs
+from bayesdecide.partitioned.row_wise import require_columns, require_row_wise
+from bayesdecide.partitioned.sampling import is_complete
 from bayesdecide.partitioned.scoring import Scorer, WholeScoreboard
-from bayesdecide.partitioned.tables import Partitions, Parts, computed, each, kept, summed
+from bayesdecide.partitioned.tables import Partitions, Table
+from bayesdecide.partitioned.tasks import Parts, computed, each, kept, summed
+from bayesdecide.rules.forms import columns_of
+from bayesdecide.solvers.policy import Policy, ReadablePolicy
 
 
 def evaluate(
-    policy: Any, logs: Any, loss: Any, *, baseline: Any = None, **options: Any
+    policy: Any, logs: Table, loss: Any, *, baseline: Any = None, **options: Any
 ) -> Evaluation:
     """Estimate what a policy would have earned on logs that did not choose it, and give a verdict.
 
-    Values, gains and their intervals are sums over every row. Models of the outcome and of unknown
-    propensities are cross-fitted to a random 200,000 rows. Those also teach the adjustment for confounders
-    and dropout, and serve to judge coverage and limits, and for ``by_group``, ``by_leaf`` and
+    Values, gains, their intervals and the use of limits are sums over every row. Models of the outcome
+    and of unknown propensities are cross-fitted to a random 200,000 rows. Those also teach the adjustment
+    for confounders and dropout, and serve to judge coverage, and for ``by_group``, ``by_leaf`` and
     ``under_confounding``.
 
     Parameters
@@ -52,18 +61,35 @@ def evaluate(
     ------
     InputError
         If a partition cannot be used, or holds rows that the policy or the outcome model learned from.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import bayesdecide as bd
+    >>> logs = dd.from_pandas(bd.datasets.supported_work(), npartitions=2)
+    >>> loss = bd.losses.NetBenefit(1, cost={"training": 1500})
+    >>> roles = {"outcome": "earnings", "action": "arm", "features": ["age", "school"]}
+    >>> bd.partitioned.evaluate("training", logs, loss, **roles).verdict
+    'experiment'
     """
     if absent := [name for name in ("outcome", "action", "features") if name not in options]:
         raise InputError(f"Name the logs' columns with {', '.join(f'{name}=' for name in absent)}.")
-    loss, table = as_loss(loss), Partitions.of(logs)
+    loss = as_loss(loss)
+    require_columns(loss=loss, weights=options.get("weights"), propensity=options.get("propensity"))
+    _require_rules(policy=policy, baseline=baseline)
     estimator = checked_estimator(options.get("estimator", "dr"), LEARNERS)
-    sampled = SampledLogs.of(table, options)
+    table = Partitions.of(logs)
+    asked = columns_of(policy.form) if isinstance(policy, ReadablePolicy) else []
+    sampled = SampledLogs.of(table, options, other_columns=asked)
     sample, actions = sampled.logs.sample, sampled.logs.actions
     _require_fresh(policy, sampled.logs, loss)
+    for role, rule in (("policy", policy), ("baseline", baseline)):
+        if not isinstance(rule, Policy) and (callable(rule) or hasattr(rule, "predict")):
+            require_row_wise(partial(_probabilities, rule, actions), sample.units, role=role)
     scores = Scores(sampled.logs, loss, estimator)
     choice = read_choice(policy, sample.units, actions)
 
-    indices = range(len(table.units))
+    indices = range(len(table.sizes))
     read = kept(each(partial(_read, sampled, policy, loss), indices, table.units))
     weight, lost, shares = summed(each(lambda part: part.totals, read))
     scorer = Scorer(
@@ -86,16 +112,20 @@ def evaluate(
         clusters=None if sampled.cluster is None else "new",
         shares=shares / weight,
         scorer=scorer,
-        partitions=table.units,
-        choices=each(lambda part: part.choice, read),
+        table=table,
+        read=read,
     )
     return replace(whole.evaluation(), rows=sampled.complete_rows)
 
 
 class _Read(NamedTuple):
-    """The policy's choices for a partition; and its weight, its weighted loss and the actions' weights."""
+    """The policy's choices for a partition; and its weight, its weighted loss and the actions' weights.
+
+    `choice` is for the complete rows, and `choice_for_all` is made only if there are limits to count.
+    """
 
     choice: Choice | None
+    choice_for_all: Choice | None
     totals: tuple[Any, ...]
 
 
@@ -105,8 +135,8 @@ class _Whole(Comparison):
 
     shares: np.ndarray
     scorer: Scorer
-    partitions: Parts
-    choices: Parts
+    table: Partitions
+    read: Parts
 
     @property
     def _shares(self) -> np.ndarray:
@@ -120,23 +150,85 @@ class _Whole(Comparison):
             scores=self.scores,
             choices=self.held.choices | self._unlearned(logs),
             scorer=self.scorer,
-            partitions=self.partitions,
-            judged_choices=self.choices,
+            partitions=self.table.units,
+            judged_choices=each(attrgetter("choice"), self.read),
             rules=self._constants | {"random": random, "baseline": self.baseline},
             against=self._quo,
         )
 
+    @cached_property
+    def _constraints(self) -> tuple[Constraint, ...]:
+        return scaled_constraints(self.policy, self.table.n_rows)
+
+    @cached_property
+    def _limit_tables(self) -> dict[Any, pd.DataFrame]:
+        scope_of = partial(_scope, self.policy, self.scores.logs.actions)
+        whole = WholeLimits.of(
+            self._constraints,
+            self.table,
+            weights=self.scores.sample.trial.roles.weights,
+            scope_of=scope_of,
+            is_strict=False,
+        )
+        simple = self._simple_choices
+        measure = partial(_measure, whole, scope_of, list(simple.values()))
+        measured = np.sum(computed(each(measure, self.table.units, self.read)), axis=0)
+        return {
+            name: whole.readings(sums, as_sample=True)
+            for name, sums in zip([self._rule, *simple], measured, strict=True)
+        }
+
+
+def _scope(
+    policy: Policy, actions: tuple[Any, ...], units: pd.DataFrame, weight: np.ndarray
+) -> Scope:
+    return replace(policy._scope(units, weight), actions=actions)
+
+
+def _measure(
+    whole: WholeLimits, scope_of: ScopeOf, simple: list[Choice], part: pd.DataFrame, read: _Read
+) -> np.ndarray:
+    """Return a partition's use of the limits under the policy, and then under each simple rule."""
+    assert read.choice_for_all is not None
+    choices = [_for_each_unit(choice, len(part)) for choice in (read.choice_for_all, *simple)]
+    return whole.measure(choices, scope_of(part, whole.weights.of(part)))
+
+
+def _probabilities(rule: Any, actions: tuple[Any, ...], units: pd.DataFrame) -> np.ndarray:
+    return _for_each_unit(read_choice(rule, units, actions), len(units))
+
+
+def _for_each_unit(choice: Choice, n_units: int) -> np.ndarray:
+    return np.broadcast_to(choice.table(), (choice.actions, n_units))
+
+
+def _require_rules(**rules: Any) -> None:
+    require_columns(**rules)
+    for role, rule in rules.items():
+        if lists_its_units(rule) or isinstance(rule, list | tuple | np.ndarray):
+            raise InputError(
+                f"The {role} lists an action for each unit, which cannot be matched to rows in "
+                "partitions. Put the actions in a column, and pass lambda table: table[name]."
+            )
+
 
 def _read(sampled: SampledLogs, policy: Any, loss: Loss, index: int, part: pd.DataFrame) -> _Read:
     actions = sampled.logs.actions
+    has_limits = isinstance(policy, Policy) and policy.constraints
+    choice_for_all = read_choice(policy, part, actions) if has_limits else None
     if (sample := sampled.sample_of(index, part)) is None:
-        return _Read(None, (0.0, 0.0, np.zeros(len(actions))))
+        return _Read(None, choice_for_all, totals=(0.0, 0.0, np.zeros(len(actions))))
     _require_fresh(
         policy, sampled.logs.of(sample, sampled.logs.propensities.given), loss, whole=False
     )
-    choice, weight = read_choice(policy, sample.units, actions), sample.trial.weight
+    if choice_for_all is None:
+        choice = read_choice(policy, sample.units, actions)
+    else:
+        choice = choice_for_all.take(is_complete(sample.trial.roles, part))
+    weight = sample.trial.weight
     lost = seen_losses(applied_to(sample, loss, actions), sample) @ weight
-    return _Read(choice, (weight.sum(), lost, choice.shares(weight) * weight.sum()))
+    totals = (weight.sum(), lost, choice.shares(weight) * weight.sum())
+    return _Read(choice, choice_for_all, totals=totals)
 
 
 def _require_fresh(policy: Any, logs: Logs, loss: Loss, whole: bool = True) -> None:
@@ -155,7 +247,7 @@ def _require_fresh(policy: Any, logs: Logs, loss: Loss, whole: bool = True) -> N
 
 def _sampling_note(sampled: int, rows: int) -> tuple[Diagnostic, ...]:
     message = (
-        f"Coverage, limits, the findings below and any breakdown are from a random {count(sampled, 'row')}. "
-        "The values and gains are from all."
+        f"Coverage, the findings below and any breakdown are from a random {count(sampled, 'row')}. "
+        "The values, gains and limits are from all."
     )
     return (Diagnostic("sampled", message),) if sampled < rows else ()

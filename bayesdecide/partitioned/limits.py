@@ -1,105 +1,235 @@
 """Limits on a whole table, of which each partition sees only its own rows.
 
 A limit's bound depends only on how much weight its groups have. So each partition is reduced to one row
-for each combination of groups, and the constraints are stated on those rows.
+for each combination of groups, and the constraints are stated on those rows. Its use is a sum over rows.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesdecide.constraints.base import Constraint, Limit, Scope
+from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.groups import members
 from bayesdecide.core.tables import column
-from bayesdecide.partitioned.tables import Partitions, computed, each, raw_weights
+from bayesdecide.decision.limit_checks import Use, judge_uses
+from bayesdecide.partitioned.row_wise import lists_values, require_row_wise
+from bayesdecide.partitioned.tables import Partitions, raw_weights
+from bayesdecide.partitioned.tasks import computed, each
 from bayesdecide.solvers.readings import limit_table
 
+ScopeOf = Callable[[pd.DataFrame, np.ndarray], Scope]  # from units and their weights
 
-@dataclass(frozen=True, eq=False)
+
+class Weights(NamedTuple):
+    """The column of sampling weights, if there is one, and its mean over the whole table."""
+
+    name: str | None
+    mean: float
+
+    def of(self, units: pd.DataFrame) -> np.ndarray:
+        """Return a partition's weights, which have a mean of one over the whole table."""
+        return raw_weights(self.name, units) / self.mean
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class WholeLimits:
-    """Each constraint's linear limits, for weights that are divided by `mean_weight`."""
+    """Some constraints, as linear limits on all the rows.
+
+    Attributes
+    ----------
+    linear : tuple
+        For each constraint, its limits, or None if the table cannot measure it.
+    is_strict : bool
+        Whether a constraint that cannot be measured is an error.
+    """
 
     constraints: tuple[Constraint, ...]
-    limits: tuple[Limit, ...]
-    owners: np.ndarray
-    weights: str | None
-    mean_weight: float
+    linear: tuple[list[Limit] | None, ...]
+    weights: Weights
+    n_units: int
+    is_strict: bool
 
     @classmethod
     def of(
         cls,
         constraints: Sequence[Constraint],
         table: Partitions,
+        *,
         weights: str | None,
-        scope_of: Callable[[pd.DataFrame, np.ndarray], Scope],
+        scope_of: ScopeOf,
+        is_strict: bool,
     ) -> "WholeLimits":
-        """Take a census of the groups."""
-        rows, sizes = zip(
-            *computed(each(partial(_census, constraints, weights), table.units)), strict=True
-        )
-        weight, units = np.concatenate(sizes), int(table.sizes.sum())
-        if not weight.any():
+        """Take a census of the groups, and state the constraints on it."""
+        census = _census(constraints, table, weights=weights, is_strict=is_strict)
+        if not census.weight.any():
             raise InputError(f"The weights {weights!r} are zero in every row.")
-        scope, limits, owners = scope_of(pd.concat(rows), weight / weight.mean()), [], []
+        scope = scope_of(census.rows, census.weight / census.weight.mean())
+        linear: list[list[Limit] | None] = []
         for index, constraint in enumerate(constraints):
-            for limit in constraint.limits(scope):
-                factor = units / len(weight) if limit.weighted else 1
-                limits.append(
-                    limit._replace(bound=limit.bound * factor, scale=limit.scale * factor)
-                )
-                owners.append(index)
+            try:
+                is_unreadable = index in census.unreadable
+                linear.append(None if is_unreadable else _limits(constraint, scope, table.n_rows))
+            except InputError:
+                if is_strict:
+                    raise
+                linear.append(None)
         return cls(
-            tuple(constraints), tuple(limits), np.array(owners, int), weights, weight.sum() / units
+            constraints=tuple(constraints),
+            linear=tuple(linear),
+            weights=Weights(weights, mean=census.weight.sum() / table.n_rows),
+            n_units=table.n_rows,
+            is_strict=is_strict,
         )
+
+    @property
+    def limits(self) -> list[Limit]:
+        """All the constraints' linear limits."""
+        return [limit for limits in self.linear for limit in limits or ()]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The position of each limit's constraint."""
+        counts = np.array([len(limits or ()) for limits in self.linear], int)
+        return np.repeat(np.arange(len(counts)), counts)
 
     @property
     def bounds(self) -> np.ndarray:
         """The limits' bounds."""
         return np.array([limit.bound for limit in self.limits], float)
 
-    def weight(self, units: pd.DataFrame) -> np.ndarray:
-        """Return a partition's weights, which have a mean of one over the whole table."""
-        return raw_weights(self.weights, units) / self.mean_weight
+    def measure(self, choices: Sequence[np.ndarray], scope: Scope) -> np.ndarray:
+        """Return a partition's `Use` for each of some (action, unit) probabilities.
 
-    def measure(self, choice: np.ndarray, scope: Scope) -> np.ndarray:
-        """Return a partition's (2, limit) uses and their sizes; and after them, breaches of other rules."""
-        uses = [(choice * limit.table(scope)).sum(axis=0) for limit in self.limits]
-        others = [c for index, c in enumerate(self.constraints) if index not in self.owners]
-        breaches = [[c.read(choice, scope).use, 0] for c in others]
-        return (
-            np.array([[use.sum(), np.abs(use).sum()] for use in uses] + breaches).reshape(-1, 2).T
-        )
+        The result is (choice, limit, sum), and adds up over partitions. A constraint with no linear
+        limits takes one row, for the units that breach it. What cannot be measured is NaN.
+        """
+        blocks = [np.empty((len(choices), 0, len(Use._fields)))]
+        for constraint, limits in zip(self.constraints, self.linear, strict=True):
+            block = np.full((len(choices), len(limits or [None]), len(Use._fields)), np.nan)
+            try:
+                if limits is not None:
+                    block[:] = _uses(constraint, limits, choices, scope)
+            except InputError:
+                if self.is_strict:
+                    raise
+            blocks.append(block)
+        return np.concatenate(blocks, axis=1)
 
-    def readings(self, measured: np.ndarray) -> pd.DataFrame:
-        """Return `Policy.limits` from the sum of the partitions' measures."""
-        (uses, sizes), rows = measured, []
-        breaches = iter(uses[len(self.limits) :])
-        over = uses[: len(self.limits)] - self.bounds - 1e-9 * sizes[: len(self.limits)]
-        for index in range(len(self.constraints)):
-            if len(own := np.flatnonzero(self.owners == index)):
-                worst = own[over[own].argmax()]
-                limit = self.limits[worst]
-                rows.append(
-                    (uses[worst] / limit.scale + 0.0, limit.bound / limit.scale, over[worst] <= 0)
-                )
+    def readings(self, measured: np.ndarray, *, as_sample: bool = False) -> pd.DataFrame:
+        """Return `Policy.limits` from one choice's measures, summed over the partitions.
+
+        If the table is a sample of the units to come, ``kept`` is judged as in `check_limits`.
+        """
+        remaining = (Use(*sums) for sums in measured)
+        rows: list[tuple[Any, ...]] = []
+        for constraint, limits in zip(self.constraints, self.linear, strict=True):
+            uses = [next(remaining) for _ in limits or [None]]
+            if np.isnan(uses).any():
+                rows.append((np.nan, np.nan, pd.NA))
+            elif not limits:
+                rows.append((uses[0].total, getattr(constraint, "gap", 0), uses[0].excess(0) <= 0))
             else:
-                rows.append((use := next(breaches), 0, use == 0))
+                bounds = [limit.bound for limit in limits]
+                excess = np.array(list(map(Use.excess, uses, bounds)))
+                worst = int(excess.argmax())
+                scale = limits[worst].scale
+                kept = excess[worst] <= 0
+                if as_sample:
+                    kept = judge_uses(uses, bounds=bounds, n_units=self.n_units)
+                rows.append((uses[worst].total / scale + 0.0, bounds[worst] / scale, kept))
         return limit_table(self.constraints, rows)
 
 
+class _Census(NamedTuple):
+    """A row for each combination of groups, its weight, and the constraints that could not be read."""
+
+    rows: pd.DataFrame
+    weight: np.ndarray
+    unreadable: set[int]
+
+
 def _census(
-    constraints: Sequence[Constraint], weights: str | None, units: pd.DataFrame
-) -> tuple[pd.DataFrame, np.ndarray]:
-    kind = np.zeros(len(units), np.int64)
-    for constraint in constraints:
-        if (group := getattr(constraint, "group", None)) is not None:
-            kind = pd.factorize(2 * kind + members(group, units))[0]
-        if (by := getattr(constraint, "by", None)) is not None:
-            codes, distinct = pd.factorize(column(units, by, "group"), use_na_sentinel=False)
-            kind = pd.factorize(len(distinct) * kind + codes)[0]
-    first = pd.Series(kind).drop_duplicates().index
-    return units.iloc[first].copy(), np.bincount(kind, raw_weights(weights, units))
+    constraints: Sequence[Constraint], table: Partitions, *, weights: str | None, is_strict: bool
+) -> _Census:
+    """Make the one pass over all rows that looks at the constraints' groups."""
+    # A Series belongs to another table, and the worst draws are no sum over partitions.
+    unreadable = {
+        index
+        for index, constraint in enumerate(constraints)
+        if lists_values(constraint) or isinstance(constraint, TailLimit)
+    }
+    grouped = {
+        index: constraint
+        for index, constraint in enumerate(constraints)
+        if index not in unreadable
+        and any(getattr(constraint, name, None) is not None for name in ("group", "by"))
+    }
+    if not grouped and weights is None:
+        rows = table.first_row() if constraints else pd.DataFrame(index=[0])
+        return _Census(rows, weight=np.array([float(table.n_rows)]), unreadable=unreadable)
+    count = partial(_partition_census, grouped, weights=weights, is_strict=is_strict)
+    parts: list[_Census] = computed(each(count, table.units))
+    return _Census(
+        rows=pd.concat([part.rows for part in parts]),
+        weight=np.concatenate([part.weight for part in parts]),
+        unreadable=unreadable.union(*(part.unreadable for part in parts)),
+    )
+
+
+def _partition_census(
+    constraints: dict[int, Constraint], units: pd.DataFrame, *, weights: str | None, is_strict: bool
+) -> _Census:
+    combination = np.zeros(len(units), np.int64)
+    unreadable = set()
+    for index, constraint in constraints.items():
+        try:
+            codes = _group_codes(constraint, units)
+        except InputError:
+            if is_strict:
+                raise
+            unreadable.add(index)
+        else:
+            combination = pd.factorize((codes.max() + 1) * combination + codes)[0]
+    first = pd.Series(combination).drop_duplicates().index
+    weight = np.bincount(combination, raw_weights(weights, units))
+    return _Census(units.iloc[first].copy(), weight=weight, unreadable=unreadable)
+
+
+def _group_codes(constraint: Constraint, units: pd.DataFrame) -> np.ndarray:
+    """Number the units so that those which a constraint treats alike share a number."""
+    codes = np.zeros(len(units), np.int64)
+    if (by := getattr(constraint, "by", None)) is not None:
+        codes = pd.factorize(column(units, by, "group"), use_na_sentinel=False)[0]
+    if (group := getattr(constraint, "group", None)) is not None:
+        if callable(group):
+            require_row_wise(partial(members, group), units, role="group of a limit")
+        codes = 2 * codes + members(group, units)
+    return codes
+
+
+def _limits(constraint: Constraint, census: Scope, n_units: int) -> list[Limit]:
+    """Rescale a constraint's limits from the census's rows to the table's."""
+    limits = []
+    for limit in constraint.limits(census):
+        factor = n_units / len(census.units) if limit.weighted else 1
+        limits.append(limit._replace(bound=limit.bound * factor, scale=limit.scale * factor))
+    return limits
+
+
+def _uses(
+    constraint: Constraint, limits: Sequence[Limit], choices: Sequence[np.ndarray], scope: Scope
+) -> np.ndarray:
+    """Return one constraint's (choice, limit, sum) measures."""
+    if not limits:
+        breaches = [constraint.read(choice, scope).use for choice in choices]
+        return np.array([[Use(total=n, squares=0.0, magnitude=1.0)] for n in breaches])
+    usages = (limit.table(scope) for limit in limits)
+    return np.array([[Use.of(choice, usage) for choice in choices] for usage in usages]).swapaxes(
+        0, 1
+    )

@@ -1,19 +1,17 @@
 """Logs in partitions. A random sample in memory teaches the models, and every row is scored by them."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesdecide.core.choices import Choice, read_choice
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import encode, level_name
-from bayesdecide.core.tables import column, is_missing, numbers, rows_at_fault
-from bayesdecide.core.text import native
+from bayesdecide.core.features import encode
+from bayesdecide.core.tables import numbers
 from bayesdecide.core.trial import Roles
 from bayesdecide.offpolicy.crossfit import CrossFit
 from bayesdecide.offpolicy.level_shares import Factor, LevelTotals
@@ -21,13 +19,11 @@ from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.sample import Sample
 from bayesdecide.offpolicy.scores import Corrections, Scores
 from bayesdecide.offpolicy.stated import logged_chances
-from bayesdecide.partitioned.tables import Partitions, computed, each, raw_weights
+from bayesdecide.partitioned.sampling import cluster_keys, draw_sample, is_complete
+from bayesdecide.partitioned.tables import Partitions, raw_weights
+from bayesdecide.partitioned.tasks import computed, each
 
 SAMPLED = 200_000
-_RARE = 30  # an action expected fewer times than this in the sample is sought out
-_MOST_ACTIONS = 5000
-_SMALL_CLUSTER = 200  # rows
-_LEAST_CLUSTERS = 50
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,34 +49,34 @@ class SampledLogs:
     cluster_multipliers: pd.DataFrame | None = None  # of the importance weights, by key and action
 
     @classmethod
-    def of(cls, table: Partitions, options: Mapping[str, Any]) -> "SampledLogs":
-        """Count the actions, and draw the sample. `options` are those of `Logs`."""
+    def of(
+        cls, table: Partitions, options: Mapping[str, Any], other_columns: Sequence[Any]
+    ) -> "SampledLogs":
+        """Draw the sample. `options` are those of `Logs`, and the policy reads `other_columns`."""
         roles = Roles(options["outcome"], options["action"], options.get("weights"))
-        lottery = _Lottery(
-            SAMPLED / table.sizes.sum(), options.get("seed", 0), options.get("cluster")
+        drawn = draw_sample(
+            table,
+            size=SAMPLED,
+            roles=roles,
+            cluster=options.get("cluster"),
+            columns=[*_named_columns(options), *other_columns],
+            seed=options.get("seed", 0),
         )
-        surveys = computed(each(partial(_survey, roles, lottery), table.units))
-        complete = sum((counts for counts, _ in surveys), Counter[Any]())
-        drawn_clusters = np.unique(np.concatenate([keys for _, keys in surveys]))
-        # A sample of rows would break up small clusters, and leave nothing to compare within them.
-        if len(drawn_clusters) < max(_LEAST_CLUSTERS, SAMPLED / _SMALL_CLUSTER):
-            lottery = lottery._replace(cluster=None)
-        rare = [action for action, size in complete.items() if size * lottery.share < _RARE]
-        draw = partial(_draw, roles, lottery, rare)
-        rows, tables = zip(*computed(each(draw, range(len(table.units)), table.units)), strict=True)
-        logs = Logs(pd.concat(tables), **options)
+        logs = Logs(drawn.table, **options)
         if logs.continuous:
             raise InputError(
                 "Logs of a dose cannot be evaluated in partitions. Evaluate a sample in memory."
             )
         fold = np.zeros(len(logs.sample.trial.table), int)
         fold[logs.sample.trial.rows] = logs.sample.fold
-        folds = list(zip(rows, np.split(fold, np.cumsum(list(map(len, rows)))[:-1]), strict=True))
+        folds = [
+            (rows, fold[places]) for rows, places in zip(drawn.rows, drawn.places, strict=True)
+        ]
         sampled = cls(
             logs=logs,
             propensity=options.get("propensity"),
             cluster=options.get("cluster"),
-            complete_rows=complete.total(),
+            complete_rows=drawn.complete_rows,
             folds=folds,
         )
         return sampled._with_cluster_shares(table)
@@ -90,7 +86,7 @@ class SampledLogs:
         shares = self.logs.propensities.level_shares
         if shares is None or not shares.cluster_strength:
             return self
-        parts = computed(each(self._cluster_totals, range(len(table.units)), table.units))
+        parts = computed(each(self._cluster_totals, range(len(table.sizes)), table.units))
         summed = pd.concat([part for part in parts if part is not None]).groupby(level=0).sum()
         totals = LevelTotals(*np.hsplit(summed.to_numpy(), len(LevelTotals._fields)))
         multipliers = pd.DataFrame(totals.multipliers(shares.cluster_strength), summed.index)
@@ -112,7 +108,7 @@ class SampledLogs:
         roles, fold = model.trial.roles, np.zeros(len(part), int)
         # No model saw a row outside the sample, unless it saw the row's cluster.
         fold[self.folds[index][0]] = self.folds[index][1]
-        if not (used := _complete(roles, part)).any():
+        if not (used := is_complete(roles, part)).any():
             return None
         units, fold = part[used], fold[used]
         if self.cluster is not None:
@@ -156,7 +152,7 @@ class SampledLogs:
 
     def clusters(self, units: pd.DataFrame) -> np.ndarray:
         """Return a key for each row's cluster, which is the same in every partition."""
-        return _cluster_keys(units, self.cluster)
+        return cluster_keys(units, self.cluster)
 
     @cached_property
     def _folds_by_cluster(self) -> pd.Series:
@@ -194,65 +190,11 @@ class PartScores(Scores):
         return self._slopes
 
 
-class _Lottery(NamedTuple):
-    """Draws a share of the rows: one by one, or by whole clusters if their column is given."""
-
-    share: float
-    seed: int
-    cluster: Any
-
-    def wins(self, keys: np.ndarray) -> np.ndarray:
-        """Tell which clusters are drawn, whatever partitions they lie in."""
-        return pd.util.hash_array(keys + np.uint64(self.seed)) / 2.0**64 < self.share
-
-    def draw(self, index: int, part: pd.DataFrame) -> np.ndarray:
-        if self.cluster is None:
-            return np.random.default_rng([self.seed, index]).random(len(part)) < self.share
-        # Only an incomplete row may lack a cluster, and those all count as one.
-        return self.wins(_keys_of(part[self.cluster]))
-
-
-def _cluster_keys(units: pd.DataFrame, cluster: Any) -> np.ndarray:
-    values = column(units, cluster, "cluster")
-    if (missing := is_missing(values)).any():
-        raise InputError(f"The cluster {cluster!r} is missing in {rows_at_fault(values, missing)}.")
-    return _keys_of(values)
-
-
-def _keys_of(values: pd.Series) -> np.ndarray:
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
-    return pd.util.hash_array(np.array(list(map(level_name, distinct)), object))[codes]
-
-
-def _complete(roles: Roles, part: pd.DataFrame) -> np.ndarray:
-    known = ~np.isnan(numbers(column(part, roles.outcome, "outcome")))
-    return (
-        known
-        & ~is_missing(column(part, roles.action, "action"))
-        & (raw_weights(roles.weights, part) > 0)
-    )
-
-
-def _survey(roles: Roles, lottery: _Lottery, part: pd.DataFrame) -> tuple[Counter[Any], np.ndarray]:
-    """Count each action's complete rows, and list the clusters that the lottery would draw."""
-    used = _complete(roles, part)
-    counts = part[roles.action][used].value_counts()
-    if len(counts) > _MOST_ACTIONS:
-        raise InputError(
-            f"Column {roles.action!r} has {len(counts):,} values in one partition, and the limit is "
-            f"{_MOST_ACTIONS:,} actions. For a dose, evaluate a sample in memory."
-        )
-    keys = np.empty(0, np.uint64)
-    if lottery.cluster is not None:
-        keys = np.unique(_cluster_keys(part[used], lottery.cluster))
-    return Counter({native(k): n for k, n in counts.items() if n}), keys[lottery.wins(keys)]
-
-
-def _draw(
-    roles: Roles, lottery: _Lottery, rare: list[Any], index: int, part: pd.DataFrame
-) -> tuple[np.ndarray, pd.DataFrame]:
-    taken = lottery.draw(index, part)
-    if rare:
-        sought = np.flatnonzero(_complete(roles, part) & part[roles.action].isin(rare).to_numpy())
-        taken[sought[~part[roles.action].iloc[sought].duplicated().to_numpy()]] = True
-    return np.flatnonzero(taken), part[taken]
+def _named_columns(options: Mapping[str, Any]) -> list[Any]:
+    """List what the options may name besides the roles. `Logs` refuses what is no column."""
+    features, propensity = options["features"], options.get("propensity")
+    chances = propensity.values() if isinstance(propensity, Mapping) else [propensity]
+    return [
+        *(features if isinstance(features, Collection) else ()),
+        *(chance for chance in chances if isinstance(chance, str)),
+    ]

@@ -2,25 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import dask.dataframe
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import clear_known_categories
 
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.display import Shown
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import count, number, percent
 from bayesdecide.decision.tally import INTERVAL
-from bayesdecide.partitioned.tables import Partitions, Parts, computed, each, joined
+from bayesdecide.partitioned.tables import Partitions
+from bayesdecide.partitioned.tasks import Parts, Stored, computed, each, joined
+from bayesdecide.partitioned.writing import frame_with_results, refuse_inside, write_parts
 from bayesdecide.solvers.readings import limit_lines
-from bayesdecide.storage.spreadsheets import beside
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PartitionedActions(Shown):
     """The result of `partitioned.apply`.
 
@@ -36,24 +39,25 @@ class PartitionedActions(Shown):
     counts: pd.Series
     limits: pd.DataFrame
     diagnostics: tuple[Diagnostic, ...]
+    _labels: tuple[Any, ...]
     _table: Partitions
-    _results: Parts
+    _results: Stored  # a DataFrame for each partition, with each action as its position
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> dask.dataframe.DataFrame:
         """Return a Dask DataFrame of the table's own columns, and each unit's results after them."""
-        return joined(each(beside, self._table.cells, self._results))
+        parts = each(frame_with_results, self._table.frames, self._labelled_results())
+        (like,) = computed(each(_without_rows, parts[:1]))
+        return joined(parts, like=like)
 
     def to_parquet(self, folder: str | PathLike[str]) -> None:
         """Write that table, a file for each partition, to a new folder that all workers can reach."""
-        if Path(folder).exists() and any(Path(folder).iterdir()):
-            raise InputError(f"{folder} is not empty, and its files would mix with these.")
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        digits = len(str(len(self._results) - 1))  # so that the names sort in the rows' order
-        paths = [
-            Path(folder, f"part.{i:0{digits}}.parquet").absolute()
-            for i in range(len(self._results))
-        ]
-        computed(each(_write, self._table.cells, self._results, paths))
+        if "://" in str(folder):
+            raise InputError(f"{folder} is not a local folder. Use to_frame().to_parquet(...).")
+        refuse_inside(Path(folder), source=self._table.folder)
+        write_parts(self._table.originals, self._labelled_results(), Path(folder))
+
+    def _labelled_results(self) -> Parts:
+        return each(partial(_labelled, pd.Index(self._labels)), self._results)
 
     def __repr__(self) -> str:
         units, given = int(self.counts.sum()), self.counts[self.counts > 0].nlargest(8)
@@ -72,7 +76,7 @@ class PartitionedActions(Shown):
         return []
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PartitionedDecision(PartitionedActions):
     """The result of `partitioned.decide`, which also has `counts`, `limits` and `diagnostics`.
 
@@ -89,12 +93,13 @@ class PartitionedDecision(PartitionedActions):
     gain: float
     status: str
     gap: float
-    _gain_draws: Callable[[], np.ndarray]
+    _gain_draws: Callable[[pd.DataFrame, pd.DataFrame], np.ndarray]  # from units and results
 
     @cached_property
     def interval(self) -> tuple[float, float]:
         """The 95% interval of `gain`. It takes another pass over the table."""
-        low, high = np.quantile(self._gain_draws(), INTERVAL)
+        totals = computed(each(self._gain_draws, self._table.units, self._results))
+        low, high = np.quantile(np.sum(totals, axis=0) / self._table.n_rows, INTERVAL)
         return float(low), float(high)
 
     def _findings(self) -> list[str]:
@@ -105,7 +110,10 @@ class PartitionedDecision(PartitionedActions):
         ]
 
 
-def _write(cells: pd.DataFrame, results: pd.DataFrame, path: Path) -> None:
-    beside(cells, results).to_parquet(
-        path, index=any(name is not None for name in cells.index.names)
-    )
+def _labelled(actions: pd.Index, results: pd.DataFrame) -> pd.DataFrame:
+    return results.assign(action=actions.take(results["action"].to_numpy()).array)
+
+
+def _without_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """Other partitions may have other categories."""
+    return clear_known_categories(frame.iloc[:0].copy())

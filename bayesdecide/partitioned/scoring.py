@@ -16,7 +16,7 @@ from bayesdecide.offpolicy.sample import Estimate
 from bayesdecide.offpolicy.scores import Corrections, Scores
 from bayesdecide.partitioned.logs import PartScores, SampledLogs
 from bayesdecide.partitioned.moments import Moments
-from bayesdecide.partitioned.tables import Parts, each, joined, kept, summed
+from bayesdecide.partitioned.tasks import Parts, each, joined, kept, summed
 
 _CLUSTERS_EACH = 2_000_000  # rows for each partition of the clusters' sums
 

@@ -1,97 +1,87 @@
-"""A table in partitions, and running a function on each."""
+"""A table in partitions, each of which gives the same rows in the same order on every pass.
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+That is what lets a result from one pass be set beside its row in another. A Dask DataFrame is computed
+once and stored, and a file is refused if it has changed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import compress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import dask.dataframe
 import numpy as np
 import pandas as pd
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import per_row, sampling_weights
+from bayesdecide.partitioned.parquet_folders import ParquetFolder
+from bayesdecide.partitioned.snapshots import snapshot
+from bayesdecide.partitioned.tasks import Parts, Stored, computed, each
 
-try:
-    import dask
-    import dask.dataframe
-except ImportError:
-    raise InputError("Tables in partitions need Dask: pip install 'bayesdecide[dask]'.") from None
-
-Parts = Sequence[Any]  # a delayed value for each partition
+Table: TypeAlias = "dask.dataframe.DataFrame | str | PathLike[str] | Partitions"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Partitions:
-    """The partitions that have rows: as they were given, and as they are read."""
+    """The partitions that have rows. `reading` turns one as it was given into the units to work on."""
 
-    cells: Parts
-    units: Parts
+    source: ParquetFolder | Stored
     sizes: np.ndarray
+    reading: Callable[[pd.DataFrame], pd.DataFrame] | None = None
 
     @classmethod
-    def of(
-        cls, table: Any, read: Callable[[pd.DataFrame], pd.DataFrame] | None = None
-    ) -> "Partitions":
+    def of(cls, table: Any) -> "Partitions":
         """Open a user's table."""
         if isinstance(table, Partitions):
             return table
         if isinstance(table, str | PathLike):
-            table = _opened(table)
+            folder = ParquetFolder.open(table)
+            return cls(source=folder, sizes=np.array(folder.sizes))
         if not isinstance(table, dask.dataframe.DataFrame):
             raise InputError(
                 "The table must be a Dask DataFrame or a folder of Parquet files, not "
                 f"{type(table).__name__}. A table in memory needs no partitions."
             )
-        sizes = np.array(table.map_partitions(len).compute())
-        cells = [part for part, size in zip(table.to_delayed(), sizes, strict=True) if size]
-        if not cells:
+        parts, sizes = snapshot(table)
+        if not any(sizes):
             raise InputError("The table has no rows.")
-        return cls(cells, each(read, cells) if read else cells, sizes[sizes > 0])
+        return cls(source=Stored(compress(parts, sizes)), sizes=np.array([n for n in sizes if n]))
+
+    def read_by(self, reading: Callable[[pd.DataFrame], pd.DataFrame]) -> "Partitions":
+        """Return the table with another way of reading its units."""
+        return replace(self, reading=reading)
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows in all."""
+        return int(self.sizes.sum())
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the table lies, if that is a local folder."""
+        return self.source.local_path if isinstance(self.source, ParquetFolder) else None
+
+    @property
+    def originals(self) -> Parts:
+        """The partitions in the types that they came in: Arrow tables or DataFrames."""
+        return self.source.tables() if isinstance(self.source, ParquetFolder) else self.source
+
+    @property
+    def frames(self) -> Parts:
+        """The partitions as DataFrames, with all their columns."""
+        return self.source.frames() if isinstance(self.source, ParquetFolder) else self.source
+
+    @property
+    def units(self) -> Parts:
+        """The partitions as the work sees them."""
+        return self.frames if self.reading is None else each(self.reading, self.frames)
 
     def first_row(self) -> pd.DataFrame:
         """Return one unit, on which a request can be checked before the work starts."""
-        return computed(each(lambda part: part.head(1), self.units[:1]))[0]
-
-
-def _opened(path: str | PathLike[str]) -> Any:
-    if "://" not in str(path) and not Path(path).exists():
-        raise InputError(f"There is no folder {path}.")
-    try:
-        return dask.dataframe.read_parquet(path)
-    except ValueError as error:
-        raise InputError(f"{path} cannot be read as Parquet files: {error}") from error
-
-
-def each(work: Callable[..., Any], *parts: Parts) -> Parts:
-    """Plan a call for each partition. The function, with all that it holds, is sent once."""
-    shared = dask.delayed([work], traverse=False)
-    return [dask.delayed(_call)(shared, *own) for own in zip(*parts, strict=True)]
-
-
-def computed(parts: Parts) -> list[Any]:
-    """Run the calls, and fetch their results."""
-    with _sending():
-        return list(dask.compute(*parts))
-
-
-def summed(parts: Parts) -> list[Any]:
-    """Run calls that return tuples, and add them up in the partitions' order."""
-    return [sum(own[1:], own[0]) for own in zip(*computed(parts), strict=True)]
-
-
-def kept(parts: Parts) -> Parts:
-    """Run the calls, and leave their results with the workers."""
-    with _sending():
-        return dask.persist(*parts)
-
-
-def joined(parts: Parts) -> Any:
-    """Return calls that give tables as one Dask DataFrame."""
-    with _sending():
-        return dask.dataframe.from_delayed(list(parts), verify_meta=False)
+        return computed(each(lambda part: part.head(1).copy(), self.units[:1]))[0]
 
 
 def raw_weights(weights: str | None, units: pd.DataFrame) -> np.ndarray:
@@ -101,15 +91,3 @@ def raw_weights(weights: str | None, units: pd.DataFrame) -> np.ndarray:
     if (given := per_row(weights, units, "weight")).any():
         sampling_weights(weights, units)  # refuses negative ones
     return given
-
-
-def _call(shared: list[Callable[..., Any]], *arguments: Any) -> Any:
-    return shared[0](*arguments)
-
-
-@contextmanager
-def _sending() -> Iterator[None]:
-    """A fit travels in the graph, from where a lost worker's share can be rebuilt. Dask finds that large."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        yield

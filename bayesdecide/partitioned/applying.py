@@ -1,0 +1,92 @@
+"""Actions from a readable rule, a partition at a time."""
+
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.core.errors import InputError
+from bayesdecide.core.text import count
+from bayesdecide.decision.outlook import as_probabilities
+from bayesdecide.partitioned.limits import WholeLimits
+from bayesdecide.partitioned.results import PartitionedActions
+from bayesdecide.partitioned.row_wise import require_columns
+from bayesdecide.partitioned.tables import Partitions, Table
+from bayesdecide.partitioned.tasks import Stored, each, kept, summed
+from bayesdecide.solvers.policy import Policy, ReadablePolicy
+
+
+def apply(policy: Policy, units: Table, *, weights: str | None = None) -> PartitionedActions:
+    """Give each unit a readable rule's action, and measure the rule's limits on the whole table.
+
+    A rule is fixed, so it may break on new units a limit that it kept on its own, and the result says
+    so. To hold a limit on these units, use `decide`.
+
+    Parameters
+    ----------
+    policy : Policy
+    units : Dask DataFrame or path
+    weights : str, optional
+
+    Returns
+    -------
+    PartitionedActions
+        Its ``to_frame()`` adds ``action`` and ``supported`` to the table.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> import pandas as pd
+    >>> import bayesdecide as bd
+    >>> people = pd.DataFrame({"age": [20, 30, 60, 70]})
+    >>> losses = pd.DataFrame({"wait": 0, "call": [1, 1, -1, -1]})
+    >>> rule = bd.solve(losses, people, rule=bd.rules.Threshold("age"))
+    >>> bd.partitioned.apply(rule, dd.from_pandas(people, npartitions=2)).counts.tolist()
+    [2, 2]
+    """
+    if not isinstance(policy, ReadablePolicy):
+        raise InputError(
+            "partitioned.apply takes a readable rule. For a fit, use partitioned.decide."
+        )
+    require_columns(weights=weights)
+    table = Partitions.of(units)
+    # These units may lack a limit's columns or its group, and its use is then unknown.
+    whole = WholeLimits.of(
+        policy.constraints, table, weights=weights, scope_of=policy._scope, is_strict=False
+    )
+    rule = replace(policy, constraints=(), _actions=None, _learned_from=None)
+    applied = kept(each(partial(_apply, rule, whole), table.units))
+    counts, measured, n_unsupported = summed(each(attrgetter("totals"), applied))
+    note = f"Unlike any that the rule was learned from: {count(n_unsupported, 'unit')}."
+    return PartitionedActions(
+        counts=pd.Series(counts, pd.Index(policy.labels, name="action")),
+        limits=whole.readings(measured),
+        diagnostics=(Diagnostic("unsupported", note),) if n_unsupported else (),
+        _labels=policy.labels,
+        _table=table,
+        _results=Stored(each(attrgetter("results"), applied)),
+    )
+
+
+class _Applied(NamedTuple):
+    """A partition's results; and its counts, its use of the limits and its unsupported units."""
+
+    results: pd.DataFrame
+    totals: tuple[np.ndarray, np.ndarray, int]
+
+
+def _apply(rule: ReadablePolicy, whole: WholeLimits, units: pd.DataFrame) -> _Applied:
+    allocation = rule.apply(units)
+    n_actions = len(rule.labels)
+    chosen = rule._positions(allocation.actions).astype(np.min_scalar_type(n_actions))
+    choice = as_probabilities(chosen, n_actions)
+    (measured,) = whole.measure([choice], rule._scope(units, whole.weights.of(units)))
+    counts = np.bincount(chosen, minlength=n_actions)
+    return _Applied(
+        results=pd.DataFrame({"action": chosen, "supported": allocation.supported}),
+        totals=(counts, measured, int((~allocation.supported).sum())),
+    )

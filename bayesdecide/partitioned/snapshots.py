@@ -1,0 +1,85 @@
+"""Computing a Dask DataFrame once, so that every later pass sees the same rows in the same places.
+
+Dask promises no order after a shuffle, and a repartition then cuts that order in other places. Two
+computations of one partition may therefore not even hold the same rows.
+"""
+
+import pickle
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask
+import pandas as pd
+from dask.base import get_scheduler, tokenize
+
+from bayesdecide.core.errors import InputError
+from bayesdecide.partitioned.tasks import Parts, computed, each, kept
+
+
+def snapshot(table: dask.dataframe.DataFrame) -> tuple[Parts, list[int]]:
+    """Return a table's partitions as they came out this once, and their numbers of rows."""
+    partitions = table.to_delayed()
+    client = getattr(get_scheduler(), "__self__", None)
+    return _with_workers(partitions) if hasattr(client, "scheduler") else _on_disk(partitions)
+
+
+def _with_workers(partitions: Parts) -> tuple[Parts, list[int]]:
+    """Leave the rows with a cluster's workers, which spill to disk by themselves."""
+    stamped = kept(each(_stamped, partitions))
+    sizes, checksums = zip(*computed(each(_stamp_of, stamped)), strict=True)
+    return each(_verified, stamped, checksums), list(sizes)
+
+
+def _stamped(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    return rows, tokenize(rows, ensure_deterministic=False)
+
+
+def _stamp_of(stamped: tuple[pd.DataFrame, str]) -> tuple[int, str]:
+    rows, checksum = stamped
+    return len(rows), checksum
+
+
+def _verified(stamped: tuple[pd.DataFrame, str], expected: str) -> pd.DataFrame:
+    """A cluster silently recomputes what a lost worker held."""
+    rows, checksum = stamped
+    if checksum != expected:
+        raise InputError(
+            "A worker was lost, and its partition of the Dask DataFrame came out differently when it "
+            "was computed again. Run the call again, or write the table to Parquet files and pass "
+            "their folder."
+        )
+    return rows
+
+
+class _SpillFolder:
+    """A private temporary folder, which lasts as long as any of this process's tasks refers to it."""
+
+    def __init__(self) -> None:
+        parent = dask.config.get("temporary-directory", None)
+        self._owner = tempfile.TemporaryDirectory(prefix="bayesdecide-", dir=parent)
+        self.path = Path(self._owner.name).absolute()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": self.path}  # a copy in another process must not remove the folder
+
+
+def _on_disk(partitions: Parts) -> tuple[Parts, list[int]]:
+    """Without a cluster, memory may hold only a few partitions at a time."""
+    folder = _SpillFolder()
+    numbers = range(len(partitions))
+    sizes = computed(each(partial(_spill, folder), numbers, partitions))
+    return each(partial(_reload, folder), numbers), sizes
+
+
+def _spill(folder: _SpillFolder, number: int, rows: pd.DataFrame) -> int:
+    # Only a pickle keeps every pandas type. These files are never read by another session.
+    with (folder.path / str(number)).open("wb") as file:
+        pickle.dump(rows, file, protocol=pickle.HIGHEST_PROTOCOL)
+    return len(rows)
+
+
+def _reload(folder: _SpillFolder, number: int) -> pd.DataFrame:
+    with (folder.path / str(number)).open("rb") as file:
+        return pickle.load(file)
