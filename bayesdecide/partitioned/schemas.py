@@ -71,9 +71,9 @@ def renamed(table: pa.Table, names: Mapping[str, str]) -> pa.Table:
         if new := names.get(_field_of(note)):
             note.update(name=new, field_name=new)
     notes["index_columns"] = [names.get(name, name) for name in index_columns(table.schema)]
-    metadata = with_notes(table.schema, notes).metadata
-    table = table.rename_columns([names.get(name, name) for name in table.column_names])
-    return table.replace_schema_metadata(metadata)
+    fields = [field.with_name(names.get(field.name, field.name)) for field in table.schema]
+    schema = with_notes(pa.schema(fields, table.schema.metadata), notes)
+    return pa.Table.from_arrays(table.columns, schema=schema)
 
 
 def pandas_notes(schema: pa.Schema) -> dict[str, Any]:
