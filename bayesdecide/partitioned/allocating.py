@@ -87,7 +87,7 @@ def allocate(goals: Parts, task: Task, sizes: np.ndarray) -> tuple[Plan, list[Ch
 
 def _priced(goals: Parts, task: Task) -> tuple[Plan, float]:
     """Return the best mix, and the lower bound that its prices prove."""
-    sizes, ranges = zip(*computed(each(lambda own: (own.size, own.ranges), goals)), strict=True)
+    sizes, ranges = zip(*computed(each(lambda goal: (goal.size, goal.ranges), goals)), strict=True)
     size, bounds, baseline = sum(sizes), task.bounds, task.scope.baseline
     scale = scales_of(np.sum(ranges, axis=0), bounds)
     bounds = bounds + 1e-12 * scale

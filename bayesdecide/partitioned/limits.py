@@ -111,7 +111,7 @@ class WholeLimits:
         """
         blocks = [np.empty((len(choices), 0, len(Use._fields)))]
         for constraint, limits in zip(self.constraints, self.linear, strict=True):
-            block = np.full((len(choices), len(limits or [None]), len(Use._fields)), np.nan)
+            block = np.full((len(choices), _n_measures(limits), len(Use._fields)), np.nan)
             try:
                 if limits is not None:
                     block[:] = _uses(constraint, limits, choices, scope)
@@ -129,7 +129,7 @@ class WholeLimits:
         remaining = (Use(*sums) for sums in measured)
         rows: list[tuple[Any, ...]] = []
         for constraint, limits in zip(self.constraints, self.linear, strict=True):
-            uses = [next(remaining) for _ in limits or [None]]
+            uses = [next(remaining) for _ in range(_n_measures(limits))]
             if np.isnan(uses).any():
                 rows.append((np.nan, np.nan, pd.NA))
             elif not limits:
@@ -220,6 +220,10 @@ def _limits(constraint: Constraint, census: Scope, n_units: int) -> list[Limit]:
         factor = n_units / len(census.units) if limit.weighted else 1
         limits.append(limit._replace(bound=limit.bound * factor, scale=limit.scale * factor))
     return limits
+
+
+def _n_measures(limits: Sequence[Limit] | None) -> int:
+    return len(limits) if limits else 1
 
 
 def _uses(

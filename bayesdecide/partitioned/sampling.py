@@ -147,8 +147,11 @@ class _Lottery:
         """Tell for each partition which rows are drawn. Equal keys are brought together to be counted."""
         indices = range(len(keys))
         copies = joined(each(_copies, indices, keys), like=_copies(0, np.empty(0, np.uint64)))
-        buckets = copies.shuffle("key", npartitions=1 + n_rows // _KEYS_EACH).to_delayed()
-        quotas = pd.concat(computed(each(self._quotas, buckets)))
+        if (n_buckets := 1 + n_rows // _KEYS_EACH) > 1:
+            buckets = copies.shuffle("key", npartitions=n_buckets)
+        else:
+            buckets = copies.repartition(npartitions=1)
+        quotas = pd.concat(computed(each(self._quotas, buckets.to_delayed())))
         by_partition = dict(list(quotas.groupby("partition")))
         part_quotas = opaque(by_partition.get(number, quotas.iloc[:0]) for number in indices)
         return each(self._fill, indices, keys, part_quotas)
@@ -156,7 +159,9 @@ class _Lottery:
     def _quotas(self, copies: pd.DataFrame) -> pd.DataFrame:
         """Settle how many rows with each key are drawn, and share them among the partitions."""
         keys = copies["key"].to_numpy()
-        repeated = copies["key"].duplicated(keep=False) | (copies["copies"] > 1)
+        in_order = np.sort(keys)
+        in_several = in_order[1:][in_order[1:] == in_order[:-1]]
+        repeated = copies["key"].isin(in_several) | (copies["copies"] > 1)
         singles = copies[~repeated & (self._lots(keys) < self.share)].assign(quota=1)
         copies = copies[repeated].sort_values(["key", "partition"])
         codes, distinct = pd.factorize(copies["key"].to_numpy())
