@@ -1,5 +1,6 @@
 """A limit's group and a Series of costs reach the units that were meant, or are refused."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +65,17 @@ def test_one_unit_outside_a_known_group_is_simply_not_eligible(posterior, data):
     assert bd.decide(posterior, LOSS, outsider, constraints=limit).actions.item() == "control"
     with pytest.raises(bd.InputError, match="No unit has 'eats'"):
         bd.decide(posterior, LOSS, constraints=Eligible("treated", {"site": "eats"}))
+
+
+def test_a_group_is_checked_against_every_partition(posterior, data):
+    people = dd.from_pandas(data.assign(shop=np.repeat(["A", "B", "C"], 200)), npartitions=3)
+    limit = Capacity("treated", count=0, group={"shop": ["a", "c"]})
+    treated = bd.partitioned.decide(posterior, LOSS, people, constraints=limit).to_frame().compute()
+    assert set(treated.loc[treated["action"] == "treated", "shop"]) == {"B"}
+    with pytest.raises(bd.InputError, match=r"No unit has 'd'.*'A', 'B', 'C'"):
+        bd.partitioned.decide(
+            posterior, LOSS, people, constraints=Eligible("treated", {"shop": "d"})
+        )
 
 
 @pytest.fixture(scope="module")

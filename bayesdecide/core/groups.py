@@ -11,6 +11,8 @@ from bayesdecide.core.features import level_name
 from bayesdecide.core.tables import column, is_missing, label_key, numbers, per_row, rows_at_fault
 from bayesdecide.core.text import listing
 
+_LEVELS_LISTED = 30
+
 
 def members(group: Any, units: pd.DataFrame, role: str = "group") -> np.ndarray:
     """Tell which units belong to a group.
@@ -43,9 +45,14 @@ def matches(values: pd.Series, wanted: Any) -> np.ndarray:
     return found[codes] & ~is_missing(values)
 
 
-def listed_columns(groups: Iterable[Any]) -> list[Hashable]:
-    """Return the names of the columns of which some groups list values."""
-    return list(dict.fromkeys(name for name, _ in _listed_values(groups)))
+def telling_rows(groups: Iterable[Any], units: pd.DataFrame) -> pd.DataFrame:
+    """Return the few rows of a partition that `require_matches` needs to see."""
+    keep = np.zeros(len(units), bool)
+    for name, wanted in _listed_values(groups):
+        values = column(units, name, "group")
+        first = ~values.duplicated().to_numpy()
+        keep |= first & (matches(values, wanted) | (first.cumsum() <= _LEVELS_LISTED + 1))
+    return units[keep]
 
 
 def require_matches(groups: Iterable[Any], tables: Iterable[pd.DataFrame]) -> None:
@@ -67,7 +74,7 @@ def require_matches(groups: Iterable[Any], tables: Iterable[pd.DataFrame]) -> No
             if not spellings:
                 raise InputError(
                     f"No unit has {listing([value])} in column {name!r}, which a group asks for. "
-                    f"Its values are {listing(dict.fromkeys(levels), 30)}."
+                    f"Its values are {listing(dict.fromkeys(levels), _LEVELS_LISTED)}."
                 )
             as_text = [level for level in spellings.values() if isinstance(level, str)]
             if len(as_text) > 1 and not set(as_text) <= set(wanted):

@@ -1,6 +1,7 @@
 """Actions from a fit, a partition at a time."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
@@ -9,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import as_constraints
+from bayesdecide.constraints.base import Constraint, as_constraints
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.core.actions import sort_labels
 from bayesdecide.core.diagnostics import Diagnostic
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL
+from bayesdecide.core.groups import require_matches, telling_rows
 from bayesdecide.core.parallel import in_parallel
 from bayesdecide.core.text import count
 from bayesdecide.decision.decide import fitted_weights, require_no_network
@@ -103,6 +105,7 @@ def decide(
             "A limit on the worst draws needs all units at once. Use a sample in memory."
         )
     table = Partitions.of(units)
+    _require_matches(constraints, table, posterior)
     first = table.first_row()
     applied, actions = AppliedLoss.to(posterior, loss, first), posterior.actions
     guesses: tuple[Diagnostic, ...] = ()
@@ -150,6 +153,14 @@ def decide(
         _results=results,
         _gain_draws=partial(_gain_draws, request, whole.weights),
     )
+
+
+def _require_matches(constraints: Sequence[Constraint], table: Partitions, posterior: Any) -> None:
+    """Refuse a group's value that no partition has, as `decide` does in memory."""
+    groups = [getattr(constraint, "group", None) for constraint in constraints]
+    if any(isinstance(group, Mapping) for group in groups):
+        samples = computed(each(partial(telling_rows, groups), table.units))
+        require_matches(groups, [*samples, posterior.trial.table])
 
 
 def _mean_costs(applied: AppliedLoss, posterior: Any, table: Partitions) -> dict[Any, float]:
