@@ -20,7 +20,8 @@ class Picklable:
     def __copy__(self) -> Self:
         # The default would go through `__reduce_ex__`, and so copy everything inside too.
         twin = object.__new__(type(self))
-        vars(twin).update(self.__getstate__() or {})
+        state: Any = self.__getstate__()
+        vars(twin).update(state or {})
         return twin
 
 

@@ -163,6 +163,7 @@ class Propensities:
         if not self.sample.trial.roles.continuous:
             return logged.table() * self.inverse[rows]
         grid = np.array(self.given.actions)[:, None] / self._bandwidth
+        assert logged.position is not None
         dose = np.interp(logged.position, np.arange(len(grid)), grid[:, 0])
         # A kernel at the edge loses half its mass.
         inside = ndtr(grid[-1] - grid) - ndtr(grid[0] - grid)

@@ -247,7 +247,7 @@ def membership(group: Any, units: pd.DataFrame) -> Question:
         return Flag(Feature(group, "number"), missing=None, value=True)
     if not isinstance(group, Mapping):
         return Member(group)
-    spelled = {}
+    spelled: dict[Any, Any] = {}
     for name, wanted in group.items():
         values = column(units, name, "group")
         if isinstance(wanted, slice):

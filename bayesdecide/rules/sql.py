@@ -76,26 +76,26 @@ class _Conditions:
         self._types = types
         self._dialect = dialect
 
-    def of(self, question: Question) -> exp.Expression:
+    def of(self, question: Question) -> exp.Expr:
         condition = self._if_known(question)
         if isinstance(question, OfOneFeature) and question.missing:
             return exp.or_(condition, self._is_missing(question.feature))
         return condition
 
     @singledispatchmethod
-    def _if_known(self, question: Question) -> exp.Expression:
+    def _if_known(self, question: Question) -> exp.Expr:
         raise InputError("To export this rule, give its group as a column's name or as a dict.")
 
     @_if_known.register
-    def _missing(self, question: Missing) -> exp.Expression:
+    def _missing(self, question: Missing) -> exp.Expr:
         return self._is_missing(question.feature)
 
     @_if_known.register
-    def _all_of(self, question: AllOf) -> exp.Expression:
+    def _all_of(self, question: AllOf) -> exp.Expr:
         return exp.and_(*map(self.of, question.tests)) if question.tests else exp.true()
 
     @_if_known.register
-    def _compare(self, question: Compare) -> exp.Expression:
+    def _compare(self, question: Compare) -> exp.Expr:
         feature, value = question.feature, question.value
         if feature.kind == "date":
             left, right = self._date(feature), self._date_literal(feature, value)
@@ -109,7 +109,7 @@ class _Conditions:
         return _COMPARISONS[question.sign](this=left, expression=right)
 
     @_if_known.register
-    def _flag(self, question: Flag) -> exp.Expression:
+    def _flag(self, question: Flag) -> exp.Expr:
         feature, value = question.feature, question.value
         if self._stored(feature) == "boolean":
             return _column(feature).eq(value)
@@ -118,7 +118,7 @@ class _Conditions:
         return self._number(feature).eq(int(value))
 
     @_if_known.register
-    def _one_of(self, question: OneOf) -> exp.Expression:
+    def _one_of(self, question: OneOf) -> exp.Expr:
         feature, levels = question.feature, question.levels
         if not levels:
             return exp.false()
@@ -139,18 +139,18 @@ class _Conditions:
         return self._by_letter(_column(feature)).isin(*map(self._text, [*levels, *others]))
 
     @_if_known.register
-    def _score(self, question: Score) -> exp.Expression:
+    def _score(self, question: Score) -> exp.Expr:
         # Doubles throughout and in the same order, so that the sum is rounded as in `predict`.
         products = [
             exp.Mul(this=_literal(weight), expression=self._term(term))
             for weight, term in zip(question.weights, question.terms, strict=True)
         ]
-        total = products[0]
+        total: exp.Expr = products[0]
         for product in products[1:]:
             total = exp.Add(this=total, expression=product)
         return exp.GT(this=total, expression=_literal(question.threshold))
 
-    def _term(self, term: Feature | Question) -> exp.Expression:
+    def _term(self, term: Feature | Question) -> exp.Expr:
         if isinstance(term, Feature):
             return self._number(term, as_double=True)
         return _double(exp.case().when(self.of(term), _literal(1)).else_(_literal(0)))
@@ -158,21 +158,21 @@ class _Conditions:
     def _stored(self, feature: Feature) -> str:
         return self._types[feature.name].stored
 
-    def _is_missing(self, feature: Feature) -> exp.Expression:
+    def _is_missing(self, feature: Feature) -> exp.Expr:
         if self._stored(feature) == "other":
             self._refuse(feature, "one type")
         is_text = self._stored(feature) in _TEXT
         return (self._trimmed(feature) if is_text else _column(feature)).is_(exp.null())
 
-    def _trimmed(self, feature: Feature) -> exp.Expression:
+    def _trimmed(self, feature: Feature) -> exp.Expr:
         """Return a column as text, with null for blanks. A database may have given it another type."""
-        text: exp.Expression = exp.cast(_column(feature), "TEXT")
+        text: exp.Expr = exp.cast(_column(feature), "TEXT")
         for blank, level in self._types[feature.name].spellings:
             if not level:
                 text = exp.Nullif(this=text, expression=self._text(blank))
         return exp.Nullif(this=exp.Trim(this=text), expression=_literal(""))
 
-    def _number(self, feature: Feature, *, as_double: bool = False) -> exp.Expression:
+    def _number(self, feature: Feature, *, as_double: bool = False) -> exp.Expr:
         stored = self._stored(feature)
         if stored == "text":
             return _double(self._trimmed(feature))
@@ -184,7 +184,7 @@ class _Conditions:
         widen = as_double or stored == "single precision"
         return _double(_column(feature)) if widen else _column(feature)
 
-    def _date(self, feature: Feature) -> exp.Expression:
+    def _date(self, feature: Feature) -> exp.Expr:
         stored = self._stored(feature)
         if stored in ("date", "timestamp", "zoned timestamp"):
             return _column(feature)
@@ -196,7 +196,7 @@ class _Conditions:
                 text = exp.func("REPLACE", text, _literal(mark), _literal(iso))
         return text
 
-    def _date_literal(self, feature: Feature, days: float) -> exp.Expression:
+    def _date_literal(self, feature: Feature, days: float) -> exp.Expr:
         stored, instant = self._stored(feature), to_instant(days, feature.time_zone)
         if stored in _TEXT:
             return _literal(wall_clock(days))
@@ -214,10 +214,10 @@ class _Conditions:
             self._refuse(feature, "UTC")
         return _literal(text)
 
-    def _text(self, text: str) -> exp.Expression:
+    def _text(self, text: str) -> exp.Expr:
         return exp.National(this=text) if self._dialect == "tsql" else _literal(text)
 
-    def _by_letter(self, text: exp.Expression) -> exp.Expression:
+    def _by_letter(self, text: exp.Expr) -> exp.Expr:
         """Tell 'a' from 'A', as MySQL and SQL Server by default do not."""
         if self._dialect == "mysql":
             return exp.cast(text, "BINARY")
@@ -237,7 +237,7 @@ def _column(feature: Feature) -> exp.Column:
     return exp.column(str(feature.name), quoted=True)
 
 
-def _double(value: exp.Expression) -> exp.Expression:
+def _double(value: exp.Expr) -> exp.Expr:
     return exp.cast(value, "DOUBLE")
 
 
@@ -245,7 +245,7 @@ def _is_short(value: float) -> bool:
     return float(f"{value:.{_EXACT_DIGITS}g}") == value
 
 
-def _literal(value: Any) -> exp.Expression:
+def _literal(value: Any) -> exp.Expr:
     value = native(value)
     if not isinstance(value, float):
         return exp.convert(value)

@@ -24,7 +24,7 @@ def without_layout(table: pd.DataFrame, *, is_sheet: bool) -> tuple[pd.DataFrame
 
     Only a sheet or a text file has a layout. In other formats an empty row is a unit with no values.
     """
-    notes = []
+    notes: list[str] = []
     if is_sheet:
         table, notes = _without_blanks(table)
     while is_sheet and len(table) > 1 and (kind := _kind_of_subheader(table)):
@@ -39,7 +39,7 @@ def without_layout(table: pd.DataFrame, *, is_sheet: bool) -> tuple[pd.DataFrame
 def _without_blanks(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     missing = np.array([is_missing(values) for _, values in table.items()])
     unnamed = (table.columns == "") & missing.all(axis=1)
-    blank = missing.all(axis=0)
+    blank = np.asarray(missing.all(axis=0))
     trailing = np.logical_and.accumulate(blank[::-1])[::-1]
     inside = table.index[blank & ~trailing]
     note = f"Left out as blank: {count(len(inside), 'row')} ({listing(inside, 5)})."
