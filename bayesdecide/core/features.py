@@ -12,7 +12,15 @@ import pandas as pd
 
 from bayesdecide.core import dates
 from bayesdecide.core.errors import InputError
-from bayesdecide.core.tables import column, is_missing, numbers, parse_numbers, rows_at_fault
+from bayesdecide.core.tables import (
+    column,
+    is_duration,
+    is_missing,
+    numbers,
+    parse_numbers,
+    require_single_values,
+    rows_at_fault,
+)
 from bayesdecide.core.text import native, number
 
 MAX_LEVELS, MAX_CLUSTERS = 2000, 6000
@@ -43,6 +51,7 @@ class Feature:
 
     def encode(self, values: pd.Series) -> np.ndarray:
         """Return the column as floats."""
+        require_single_values(values)
         if self.kind == "number":
             return numbers(values, _AS_CATEGORIES)
         if self.kind == "date":
@@ -74,7 +83,8 @@ class Feature:
 
 def recognise(values: pd.Series) -> Feature:
     """Decide whether a column holds numbers, dates or categories."""
-    if pd.api.types.is_numeric_dtype(values) or pd.api.types.is_timedelta64_dtype(values):
+    require_single_values(values)
+    if pd.api.types.is_numeric_dtype(values) or is_duration(values):
         return Feature(values.name, "number")
     present = values[~is_missing(values)]
     distinct = present.unique()

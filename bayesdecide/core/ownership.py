@@ -93,36 +93,48 @@ def _with_parts(whole: Any, change: Callable[[Any], Any]) -> Any:
 def _owning_table(
     values: pd.Series | pd.DataFrame, units: pd.DataFrame, fitted: pd.DataFrame | None
 ) -> pd.DataFrame:
-    if _is_column_of(values, units):
-        return units
-    if fitted is not None and _is_column_of(values, fitted):
-        return fitted
-    if len(values) <= len(units):
-        return units
-    if fitted is not None and values.index.equals(fitted.index):
-        return fitted
-    if units.index.equals(pd.RangeIndex(len(units))) and not _starts_table(units, fitted):
+    """Find the table that some values came from, or refuse them if that is in doubt."""
+    tables = [units] if fitted is None else [units, fitted]
+    for table in tables:
+        if _follows_its_column(values, table):
+            return table
+    for table in tables:
+        if values.index.is_(
+            table.index
+        ):  # pandas hands a table's own index on to what is made of it
+            return table
+    fitted_differs = fitted is not None and _differing_column(fitted, units) is not None
+    fits_fitted = fitted is not None and values.index.equals(fitted.index)
+    row_numbers_only = units.index.equals(pd.RangeIndex(len(units)))
+    if (
+        (fits_fitted and fitted_differs)
+        or (isinstance(values, pd.Series) and values.name in units.columns)
+        or (len(values) > len(units) and row_numbers_only and not fits_fitted)
+    ):
         raise InputError(
-            f"Values are given for {len(values):,} units, but the table has {len(units):,}, labelled "
-            "only by their row numbers. So the values may be another table's. Put them in a column "
-            "of this table, and give that column's name."
+            f"Values are given for {len(values):,} units by their labels, but may belong to another "
+            "table with the same labels. Put them in a column of this table, and give that column's name."
         )
     return units
 
 
-def _is_column_of(values: pd.Series | pd.DataFrame, table: pd.DataFrame) -> bool:
+def _follows_its_column(values: pd.Series | pd.DataFrame, table: pd.DataFrame) -> bool:
+    """Tell whether a Series is the table's column of its name, or was worked out from that alone."""
     if not (isinstance(values, pd.Series) and values.name in table.columns):
         return False
-    shares_labels = table.index.isin(values.index).all()
-    return bool(shares_labels) and _differing_column(values.to_frame(), table) is None
+    if not table.index.isin(values.index).all():
+        return False
+    derived, source = (
+        rows.squeeze(axis=1) for rows in _paired(values.to_frame(), table[[values.name]])
+    )
+    if source.nunique() <= len(source) / 2:  # as for a price by site
+        return bool(derived.groupby(pd.factorize(source)[0]).nunique().le(1).all())
+    in_order = derived.iloc[source.rank(method="first").to_numpy().argsort()].dropna()
+    return bool(in_order.is_monotonic_increasing or in_order.is_monotonic_decreasing)
 
 
-def _starts_table(units: pd.DataFrame, table: pd.DataFrame | None) -> bool:
-    return table is not None and _differing_column(table, units) is None
-
-
-def _differing_column(known: pd.DataFrame, units: pd.DataFrame) -> Hashable | None:
-    """Name a column in which rows of the same label differ between two tables."""
+def _paired(known: pd.DataFrame, units: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return an even sample of the rows that have the same label in two tables."""
     if known.index.equals(units.index):
         theirs = ours = np.arange(len(units))
     else:
@@ -131,7 +143,12 @@ def _differing_column(known: pd.DataFrame, units: pd.DataFrame) -> Hashable | No
         theirs = np.flatnonzero(position >= 0)
         ours = position[theirs]
     stride = max(1, len(theirs) // _ROWS_COMPARED)
-    known, units = known.iloc[ours[::stride]], units.iloc[theirs[::stride]]
+    return known.iloc[ours[::stride]], units.iloc[theirs[::stride]]
+
+
+def _differing_column(known: pd.DataFrame, units: pd.DataFrame) -> Hashable | None:
+    """Name a column in which rows of the same label differ between two tables."""
+    known, units = _paired(known, units)
     for name in known.columns.intersection(units.columns):
         if not same_cells(known[name], units[name]):
             return name
@@ -140,5 +157,9 @@ def _differing_column(known: pd.DataFrame, units: pd.DataFrame) -> Hashable | No
 
 def same_cells(first: pd.Series, second: pd.Series) -> bool:
     """Tell whether two columns hold the same values in the same order, whatever their types."""
+    if all(pd.api.types.is_float_dtype(each) for each in (first, second)):
+        numbers = [each.to_numpy(dtype=float, na_value=np.nan) for each in (first, second)]
+        # Single precision is the same value, so its rounding is allowed for.
+        return np.allclose(numbers[0], numbers[1], rtol=1e-7, atol=0, equal_nan=True)
     tables = [pd.DataFrame(each.to_numpy(dtype=object, na_value=None)) for each in (first, second)]
     return bool(tables[0].equals(tables[1]))

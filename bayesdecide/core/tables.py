@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -13,6 +14,7 @@ from bayesdecide.core.ownership import require_owner
 from bayesdecide.core.text import count, folded, listing
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_CELLS_PEEKED = 20
 _NUMERAL = re.compile(r"[+-]?(0|[1-9]\d*)(\.\d+)?(e[+-]\d+)?")  # "007" is a code, and not 7
 
 
@@ -66,9 +68,27 @@ def is_missing(values: pd.Series) -> np.ndarray:
     return np.array([*blank, True])[codes]
 
 
+def is_duration(values: pd.Series) -> bool:
+    """Tell whether a column holds lengths of time, in NumPy's, Arrow's or Python's type."""
+    return values.dtype.kind == "m" or (
+        values.dtype == object and pd.api.types.infer_dtype(values) == "timedelta"
+    )
+
+
+def require_single_values(values: pd.Series) -> None:
+    """Refuse a column of lists or records, which Parquet and polars allow."""
+    if values.dtype.kind == "O" and not isinstance(values.dtype, pd.CategoricalDtype):
+        first = values.head(_CELLS_PEEKED).dropna()
+        if not all(isinstance(cell, Hashable) for cell in first):
+            raise InputError(
+                f"Column {values.name!r} holds lists or records, but one value for each unit is needed."
+            )
+
+
 def label_key(label: Any) -> Hashable:
     """Return what all spellings of a label share: "East " is "east", and True is 1, "1.0" and "yes"."""
-    text = folded(pd.Timestamp(label) if isinstance(label, np.datetime64) else label)
+    is_time = isinstance(label, np.datetime64 | np.timedelta64 | timedelta)
+    text = folded(pd.Index([label])[0] if is_time else label)
     if _NUMERAL.fullmatch(text):
         return Decimal(text)
     return _TRUTH.get(text, text.removesuffix(" 00:00:00"))
@@ -78,8 +98,10 @@ def parse_numbers(values: pd.Series) -> np.ndarray:
     """Read a column of any type as floats, with NaN wherever a cell is no number."""
     if pd.api.types.is_numeric_dtype(values):
         return values.to_numpy(dtype=float, na_value=np.nan)
-    if pd.api.types.is_timedelta64_dtype(values):
-        return (values / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
+    if is_duration(values):
+        return (pd.to_timedelta(values.to_numpy()) / pd.Timedelta(days=1)).to_numpy(
+            dtype=float, na_value=np.nan
+        )
     codes, distinct = pd.factorize(values)
     words = pd.Series(np.asarray(distinct, dtype=object)).astype(str).str.strip().str.lower()
     parsed = pd.to_numeric(words, errors="coerce").fillna(words.map(_TRUTH))

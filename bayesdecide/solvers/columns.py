@@ -16,7 +16,7 @@ import pandas as pd
 from bayesdecide.core.dates import roundest_date
 from bayesdecide.core.features import Feature, recognise
 from bayesdecide.core.rounding import roundest
-from bayesdecide.core.tables import column, is_missing
+from bayesdecide.core.tables import column, is_duration, is_missing
 from bayesdecide.rules.forms import Form, Split
 from bayesdecide.rules.questions import Cells, Compare, Flag, Missing, OneOf, Question
 
@@ -136,7 +136,7 @@ class Column:
         if feature.kind == "date":  # "before" also reads right where a database keeps dates as text
             return Compare(feature, missing, "<", roundest_date(low, high, feature.time_zone))
         shortest = min(low, roundest(low, high), key=lambda value: len(repr(value)))
-        unit = "days" if pd.api.types.is_timedelta64_dtype(self.source) else ""
+        unit = "days" if is_duration(self.source) else ""
         return Compare(feature, missing, "≤", low if low.is_integer() else shortest, unit)
 
 
