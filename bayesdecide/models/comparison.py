@@ -93,17 +93,12 @@ def compare(posteriors: Mapping[Any, Posterior]) -> Comparison:
 
 
 def _score(posterior: Posterior) -> pd.DataFrame:
-    import arviz_stats  # noqa: F401 (it adds the azstats accessor)
-
     trial = posterior.trial
     sample = trial.subset(
         np.isin(trial.rows, np.sort(trial.rows)[:: 1 + len(trial.rows) // _MOST_ROWS])
     )
     density, has_mass = log_likelihood(sample, posterior.respond)
-    # psislw takes the log-likelihood, and itself negates it to leave a row out.
-    ratios = xr.DataArray(density * sample.weight, dims=("draw", "row"))
-    log_weights, k = ratios.azstats.psislw(dim="draw")
-    log_weights = log_weights.transpose("draw", "row").to_numpy()
+    log_weights, k = _leave_one_out_weights(density * sample.weight)
     elpd = special.logsumexp(log_weights + density, axis=0) - special.logsumexp(log_weights, axis=0)
     columns = {
         "outcome": sample.y,
@@ -113,6 +108,25 @@ def _score(posterior: Posterior) -> pd.DataFrame:
         "k": k,
     }
     return pd.DataFrame(columns, sample.rows).sort_index()
+
+
+def _leave_one_out_weights(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (draw, row) log weights that leave each row out, and each row's Pareto k."""
+    import arviz_stats  # noqa: F401 (it adds the azstats accessor)
+
+    log_weights = -log_likelihood
+    k = np.zeros(log_likelihood.shape[1])
+    # Where the largest weights are all equal, as for a row that no parameter touches, they are
+    # bounded and have no tail to smooth.
+    n_largest = (log_weights >= log_weights.max(axis=0) - 1e-12).sum(axis=0)
+    n_draws = len(log_likelihood)
+    has_tail = n_largest < max(2, min(n_draws // 5, int(3 * np.sqrt(n_draws))))
+    if has_tail.any():
+        # psislw takes the log-likelihood, and itself negates it to leave a row out.
+        ratios = xr.DataArray(log_likelihood[:, has_tail], dims=("draw", "row"))
+        smoothed, k[has_tail] = ratios.azstats.psislw(dim="draw")
+        log_weights[:, has_tail] = smoothed.transpose("draw", "row").to_numpy()
+    return log_weights, k
 
 
 def _stacking_weights(pointwise: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """From a user's own PyMC model to a posterior."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from bayesdecide.core.errors import InputError
@@ -22,6 +22,7 @@ def from_pymc(
     outcome: Hashable,
     action: Hashable,
     trace: Any = None,
+    pretreatment: Sequence[Hashable] = (),
     continuous: bool | None = None,
     chains: int = 2,
     draws: int = 500,
@@ -45,6 +46,9 @@ def from_pymc(
         Columns of that table. One of the model's observed variables must hold the outcome.
     trace : DataTree or InferenceData, optional
         The result of ``pm.sample``. By default the model is sampled here.
+    pretreatment : list of str, optional
+        Columns that were known before the action was chosen. Name one only if it is refused because
+        the action seems to determine it, as where a feature forced the action for some units.
     continuous, chains, draws, patience, seed, progress
         As in `fit`.
 
@@ -55,24 +59,42 @@ def from_pymc(
     Raises
     ------
     InputError
-        If the trace is not the model's, or the model cannot predict for new units.
+        If the trace is not the model's, or the model cannot predict for new units and other
+        actions.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import bayesdecide as bd
+    >>> trial = bd.datasets.supported_work()
+    >>> with pm.Model() as model:  # doctest: +SKIP
+    ...     trained = pm.Data("trained", 1.0 * (trial["arm"] == "training"))
+    ...     mean = pm.Normal("level", 5000, 3000) + pm.Normal("effect", 0, 3000) * trained
+    ...     pm.Normal("y", mean, pm.HalfNormal("noise", 10_000), observed=trial["earnings"])
+    >>> posterior = bd.from_pymc(model, trial, outcome="earnings", action="arm")  # doctest: +SKIP
     """
     import pymc
 
     from bayesdecide.models.custom.model import CustomModel
-    from bayesdecide.models.custom.traces import checked_draws
+    from bayesdecide.models.custom.traces import group_of
     from bayesdecide.models.nuts import divergences
 
     if not isinstance(model, pymc.Model):
         raise InputError(f"from_pymc takes a pymc.Model, not {type(model).__name__}.")
-    custom = CustomModel(model, as_frame(data, "data"), outcome, action, continuous)
+    custom = CustomModel(
+        model,
+        as_frame(data, "data"),
+        outcome=outcome,
+        action=action,
+        continuous=continuous,
+        pretreatment=[pretreatment] if isinstance(pretreatment, str) else pretreatment,
+    )
     if trace is None:
-        if custom.draws_its_prior:  # otherwise this is checked once there are draws
-            custom.require_separable(custom.prior_samples(3, seed))
         posterior = Posterior.sampled(custom, Run(chains, draws, patience, seed, progress))
     else:
-        sizes = checked_draws(trace, model, custom.parameters).sizes
-        samples = custom.samples_of(trace, max(1, sizes["chain"] * sizes["draw"] // _MOST_DRAWS))
+        sizes = group_of(trace, "posterior").sizes
+        n_draws = sizes.get("chain", 0) * sizes.get("draw", 0)
+        samples = custom.samples_of(trace, thin=max(1, n_draws // _MOST_DRAWS))
         convergence = check(custom, samples, sizes["chain"], sizes["draw"])
         posterior = Posterior(
             custom,

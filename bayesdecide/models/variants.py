@@ -123,7 +123,14 @@ def _model(fit: Posterior, change: Any, known: Mapping[str, Setting]) -> Model:
         from bayesdecide.models.custom.model import CustomModel
 
         roles = fit.trial.roles
-        return CustomModel(change, fit.trial.table, roles.outcome, roles.action, roles.continuous)
+        return CustomModel(
+            change,
+            fit.trial.table,
+            outcome=roles.outcome,
+            action=roles.action,
+            continuous=roles.continuous,
+            pretreatment=model.pretreatment if isinstance(model, CustomModel) else (),
+        )
     if not isinstance(change, Mapping):
         raise InputError(f"An alternative must be {_KINDS}, not {change!r}.")
     settings = _flattened(change)

@@ -1,25 +1,27 @@
-"""Widening or narrowing the priors in a user's model, without knowing what they are.
+"""Changing a user's model without knowing what is in it: its priors' widths, or its outcomes.
 
-A change is a term added to the log density, so one expression serves both to weigh the draws in hand
+A change of width is a term added to the log density, so one expression serves both to weigh the draws in hand
 and to sample the changed model.
 """
 
 from collections.abc import Mapping
-from typing import Any
 
-import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
+from pymc.distributions.transforms import Ordered, ZeroSumTransform
 from pymc.logprob.transforms import LogTransform
+from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Mul
+from pytensor.tensor import TensorVariable
 
 from bayesdecide.models.base import Samples, Setting
-from bayesdecide.models.custom.nodes import INTERPRETED
+from bayesdecide.models.custom.interpreter import INTERPRETED, log_density, reached
+from bayesdecide.models.custom.prior import transforms_of
 
 
 def settings_of(model: pm.Model) -> dict[str, Setting]:
@@ -32,11 +34,23 @@ def settings_of(model: pm.Model) -> dict[str, Setting]:
 
 
 def with_change(model: pm.Model, settings: Mapping[str, float]) -> pm.Model:
-    """Return a changed copy of the model."""
-    changed = cloudpickle.loads(cloudpickle.dumps(model))  # PyMC's own copy refuses initial values
-    with changed:
-        pm.Potential("changed_by_study", _term(changed, settings))
-    return changed
+    """Add a change to a model, which must be a copy, and return it."""
+    with model:
+        pm.Potential("changed_by_study", _term(model, settings))
+    return model
+
+
+def with_outcomes(model: pm.Model, name: str, outcomes: np.ndarray) -> pm.Model:
+    """Return a model, made from a copy that is given up, in which a variable has other observations."""
+    # PyMC cannot clone initial values, so they are taken off and put back.
+    initial_values = {each.name: model.rvs_to_initial_values[each] for each in model.free_RVs}
+    for variable in model.free_RVs:
+        model.set_initval(variable, None)
+    observed = pm.observe(model, {name: outcomes.astype(model[name].dtype)})
+    for variable in observed.free_RVs:
+        if not isinstance(initial_values[variable.name], Variable):  # that is of the old graph
+            observed.set_initval(variable, initial_values[variable.name])
+    return observed
 
 
 def log_change(
@@ -44,7 +58,7 @@ def log_change(
 ) -> np.ndarray | None:
     """Return the change at each draw, or None if the draws lack a variable that it needs."""
     term = _term(model, settings)
-    needed = _free_parents([term], model)
+    needed = reached([term], model.free_RVs)
     if any(rv.name not in samples for rv in needed):
         return None
     inputs = [rv.type() for rv in needed]
@@ -56,40 +70,49 @@ def log_change(
         return np.array([function(*(samples[rv.name][s] for rv in needed)) for s in draws], float)
 
 
-def _term(model: pm.Model, settings: Mapping[str, float]) -> Any:
+def _term(model: pm.Model, settings: Mapping[str, float]) -> TensorVariable:
     term = pt.constant(0.0, dtype="float64")
     for name, factor in settings.items():
         if name == "likelihood":
             seen = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-            total = pt.add(0, *(pm.logp(rv, value).sum() for rv, value in seen.items()))
+            densities = (
+                log_density(rv, value, parents=model.basic_RVs).sum() for rv, value in seen.items()
+            )
+            total = pt.add(0, *densities)
             term += (factor - 1) * graph_replace(total, seen, strict=False)
             continue
-        rv = model[name]
-        transform, before = model.rvs_to_transforms[rv], pm.logp(rv, rv).sum()
-        if transform is None or isinstance(transform, LogTransform):
-            centre = support_point(rv) if transform is None else 0
-            stretched = pm.logp(rv, centre + (rv - centre) / factor)
-            term += stretched.sum() - before
-        else:  # a bounded variable cannot be stretched, so its density is flattened instead
-            term += (1 / factor - 1) * before
+        term += _change_of_width(model[name], model, factor)
     return term
 
 
-def _free_parents(outputs: list[Any], model: pm.Model) -> list[Any]:
-    reached = set(ancestors(outputs, blockers=model.free_RVs))
-    return [rv for rv in model.free_RVs if rv in reached]
+def _change_of_width(variable: TensorVariable, model: pm.Model, factor: float) -> TensorVariable:
+    """Return the log ratio of a variable's widened prior to its own, up to a constant."""
+    before = log_density(variable, variable, parents=model.basic_RVs).sum()
+    transforms = transforms_of(variable, model)
+    if all(isinstance(each, LogTransform | ZeroSumTransform | Ordered) for each in transforms):
+        is_positive = any(
+            isinstance(each, LogTransform) or getattr(each, "positive", False)
+            for each in transforms
+        )
+        centre = 0 if is_positive else support_point(variable)
+        shrunk = centre + (variable - centre) / factor
+        return log_density(variable, shrunk, parents=model.basic_RVs).sum() - before
+    # A bounded variable cannot be stretched, so its density is flattened instead.
+    is_normal = isinstance(variable.owner.op, pm.TruncatedNormal)
+    power = factor**-2 if is_normal else 1 / factor
+    return (power - 1) * before
 
 
-def _is_top_level(rv: Any, model: pm.Model) -> bool:
+def _is_top_level(rv: TensorVariable, model: pm.Model) -> bool:
     """Tell whether a prior has no learned parameter, even by way of a non-centred form."""
-    if _free_parents(rv.owner.inputs, model):
+    if reached(rv.owner.inputs, model.free_RVs):
         return False
     if not isinstance(rv.owner.op, pm.Normal) or rv.ndim == 0:
         return True
     positive = [v for v in model.free_RVs if model.rvs_to_transforms[v] is not None]
     for product in (v.owner for v in ancestors(model.basic_RVs) if v.owner):
         if isinstance(getattr(product.op, "scalar_op", None), Mul):
-            factors = [_free_parents([factor], model) for factor in product.inputs]
-            if [rv] in factors and any(own and set(own) <= set(positive) for own in factors):
+            factors = [reached([factor], model.free_RVs) for factor in product.inputs]
+            if [rv] in factors and any(free and set(free) <= set(positive) for free in factors):
                 return False
     return True

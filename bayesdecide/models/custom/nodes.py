@@ -1,168 +1,202 @@
 """One observed variable of a PyMC model, as a function from its parents to its distribution."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
-from pytensor.compile import Mode, SharedVariable
-from pytensor.graph.replace import graph_replace, vectorize_graph
-from pytensor.graph.traversal import ancestors
+from pytensor.compile.function.types import Function
+from pytensor.graph.basic import Apply
+from pytensor.graph.replace import vectorize_graph
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import Elemwise
 
-from bayesdecide.core import distributions as ours
-from bayesdecide.core.distributions import Distribution
-
-# Interpreting the graph starts at once, where compiling it would take longer than the whole job.
-INTERPRETED = Mode(linker="py", optimizer="fast_compile").excluding(
-    "local_mul_canonizer", "local_add_canonizer"
+from bayesdecide.core.distributions import Certain, Distribution
+from bayesdecide.core.errors import InputError
+from bayesdecide.models.custom.interpreter import (
+    INTERPRETED,
+    Values,
+    evaluate,
+    log_density,
+    placeholder,
 )
-# For each PyMC distribution: the plug-in's family, and ours from its (draw, unit) mean parameters.
-_KNOWN: list[tuple[Any, str, Callable[..., Distribution]]] = [
-    (pm.Normal, "normal", lambda full, mu, sd: ours.Normal(mu + full, sd)),
-    (
-        pm.StudentT,
-        "student_t",
-        lambda full, nu, mu, sd: ours.StudentT(np.where(nu > 1, mu + full, np.nan), sd, nu),
-    ),
-    (
-        pm.LogNormal,
-        "lognormal",
-        lambda full, mu, sd: ours.LogNormal(np.exp(mu + sd**2 / 2) + full, sd),
-    ),
-    (pm.Gamma, "gamma", lambda full, shape, scale: ours.Gamma(shape * scale + full, shape)),
-    (
-        pm.Bernoulli,
-        "bernoulli",
-        lambda full, p: ours.Mixture(p + full, 0.0, ours.Certain(1 + full)),
-    ),
-    (pm.Poisson, "poisson", lambda full, mu: ours.Count(mu + full, np.zeros((1, 1)))),
-    (
-        pm.NegativeBinomial,
-        "negative_binomial",
-        lambda full, n, p: ours.Count(n * (1 - p) / p + full, 1 / n),
-    ),
-    (pm.Binomial, "normal", lambda full, n, p: ours.Count(n * p + full, -1 / np.maximum(n, 1))),
-]
+from bayesdecide.models.custom.likelihoods import Likelihood
+from bayesdecide.models.custom.resizing import rebuilt
 
 
-def parents_of(variable: Any, stops: Sequence[Any]) -> list[Any]:
-    """Return those of `stops` that a variable's distribution depends on directly."""
-    known = _recipe(variable)
-    reached = set(ancestors(known[2] if known else variable.owner.inputs, blockers=stops))
-    return [stop for stop in stops if stop in reached]
+@dataclass(frozen=True, eq=False)
+class Parents:
+    """What a variable's distribution depends on directly.
 
-
-def _recipe(variable: Any) -> tuple[str, Callable[..., Distribution], list[Any]] | None:
-    """Return a family, a builder and its parameters, if the noise can be integrated exactly."""
-    op = variable.owner.op
-    for kind, family, build in _KNOWN:
-        if isinstance(op, kind):
-            return family, build, list(op.dist_params(variable.owner))
-    if "hurdle" in type(op).__name__.lower():
-        *_, weights, _, amount = variable.owner.inputs
-        if (inner := _recipe(amount)) and inner[0] in ("gamma", "lognormal"):
-            return (
-                "hurdle",
-                lambda full, p, *rest: ours.Mixture(p + full, 0.0, inner[1](full, *rest)),
-                [weights[..., 1], *inner[2]],
-            )
-    return None
-
-
-def _loops_in_python(node: Any) -> bool:
-    """Tell whether interpreting a step would visit elements one by one, for want of a NumPy function."""
-    if not isinstance(node.op, Elemwise):
-        return False
-    spec = getattr(node.op.scalar_op, "nfunc_spec", None)
-    return spec is None or spec[1] != len(node.inputs)
-
-
-def _loose(variable: Any) -> tuple[int | None, ...]:
-    """Return a shape that holds any number of units. Lengths of one stay, since they broadcast."""
-    return tuple(1 if length == 1 else None for length in variable.type.shape)
-
-
-class Node:
-    """Evaluates a variable given `drawn` parents, which have a leading draw axis, and `fixed` ones.
-
-    A distribution that we cannot integrate is simulated by PyMC, draw by draw.
+    Attributes
+    ----------
+    parameters : list
+        Free variables. Their values have a leading draw axis.
+    mediated : list
+        Per-row arrays that come from a mediator. Their values have a leading draw axis too.
+    fixed : list
+        The other per-row arrays.
+    constants : dict
+        What keeps its fitted value: statistics of the rows, and observations that are not per row.
     """
 
-    def __init__(self, variable: Any, drawn: Sequence[Any], fixed: Sequence[Any]) -> None:
-        self._variable = variable
-        self._drawn = drawn
-        self._fixed = fixed
-        self._lock = threading.Lock()
-        recipe, size = _recipe(variable), pt.scalar(dtype="int64")
-        self._build: Callable[..., Distribution] | None
-        self.family, self._build, outputs = recipe or (
-            "normal",
-            None,
-            [change_dist_size(variable, (size,))],
-        )
-        self.exact = recipe is not None
-        # The model's other data are copied, so that a later set_data changes nothing here.
-        stops = [*drawn, *fixed]
-        shared = (v for v in ancestors(outputs, blockers=stops) if isinstance(v, SharedVariable))
-        frozen: dict[Any, Any] = {
-            v: pt.constant(v.get_value()) for v in shared if v not in stops and hasattr(v, "ndim")
-        }
-        inputs: dict[Any, Any] = {
-            v: pt.tensor(dtype=v.dtype, shape=(None,) * (self.exact and v in drawn) + _loose(v))
-            for v in stops
-        }
-        if self.exact:
-            outputs = vectorize_graph(
-                [pt.atleast_1d(each) for each in outputs], {**frozen, **inputs}
-            )
-            make = partial(
-                pytensor.function, list(inputs.values()), outputs, on_unused_input="ignore"
-            )
-            self._function = make(mode=INTERPRETED)
-            if any(map(_loops_in_python, self._function.maker.fgraph.apply_nodes)):
-                self._function = make(mode="NUMBA")
-        else:
-            outputs = graph_replace(outputs, {**frozen, **inputs}, strict=False)
-            self._function = pm.compile(
-                [*inputs.values(), size], outputs[0], mode=INTERPRETED, on_unused_input="ignore"
-            )
+    parameters: list[TensorVariable]
+    mediated: list[TensorVariable]
+    fixed: list[TensorVariable]
+    constants: Values
 
-    def __call__(
-        self, values: Mapping[Any, np.ndarray], shape: tuple[int, int], seed: int
-    ) -> Distribution:
+    @property
+    def drawn(self) -> list[TensorVariable]:
+        """Those whose values differ by draw."""
+        return [*self.parameters, *self.mediated]
+
+    @property
+    def arrays(self) -> list[TensorVariable]:
+        """Those that have a value for each row."""
+        return [*self.mediated, *self.fixed]
+
+    def as_constants(self) -> dict[TensorVariable, TensorVariable]:
+        """Return a replacement for each of the constants."""
+        return {
+            each: pt.constant(value, dtype=each.dtype) for each, value in self.constants.items()
+        }
+
+
+class Node(ABC):
+    """An observed variable, which can be evaluated for any units.
+
+    A *signature* is a (quantity, unit) array that pins down each unit's distribution under one draw,
+    with no simulation. It lets every likelihood be checked in the same way.
+    """
+
+    family = "normal"  # of the plug-in regression
+
+    def __init__(self, variable: TensorVariable, parents: Parents) -> None:
+        self.variable = variable
+        self.parents = parents
+        self._lock = threading.Lock()  # a PyTensor function keeps its own working storage
+
+    @abstractmethod
+    def __call__(self, values: Values, shape: tuple[int, int], seed: int) -> Distribution:
         """Return the (draw, unit) distribution."""
-        drawn, fixed = (
-            [np.asarray(values[v], v.dtype) for v in each] for each in (self._drawn, self._fixed)
+
+    @abstractmethod
+    def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
+        """Return the signature of some units, from values whose draw axis has length one."""
+
+    @abstractmethod
+    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
+        """Return the signature of the fitted rows by the model's own graph and data."""
+
+    def _arguments(self, values: Values) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        drawn = [np.asarray(values[each], each.dtype) for each in self.parents.drawn]
+        fixed = [np.asarray(values[each], each.dtype) for each in self.parents.fixed]
+        return drawn, fixed
+
+
+class ExactNode(Node):
+    """A variable whose noise we can integrate. Its signature is its parameters."""
+
+    def __init__(self, variable: TensorVariable, parents: Parents, likelihood: Likelihood) -> None:
+        super().__init__(variable, parents)
+        self.family = likelihood.family
+        self._likelihood = likelihood
+        inputs = {each: placeholder(each, by_draw=True) for each in parents.drawn}
+        inputs |= {each: placeholder(each) for each in parents.fixed}
+        outputs = vectorize_graph(
+            [pt.atleast_1d(each) for each in likelihood.parameters], parents.as_constants() | inputs
         )
-        with self._lock:  # a PyTensor function keeps its own working storage
-            if self._build is not None:
-                parameters = [
-                    np.atleast_2d(each).astype(float) for each in self._function(*drawn, *fixed)
-                ]
-                if any(np.broadcast_shapes(each.shape, shape) != shape for each in parameters):
-                    raise ValueError("a parameter does not have one value for each unit")
-                return self._build(np.zeros(shape), *parameters)
-            generators = [v for v in self._function.get_shared() if not hasattr(v, "ndim")]
+        make = partial(pytensor.function, list(inputs.values()), outputs, on_unused_input="ignore")
+        self._function = make(mode=INTERPRETED)
+        if any(map(_loops_in_python, self._function.maker.fgraph.apply_nodes)):
+            self._function = make(mode="NUMBA")
+
+    def __call__(self, values: Values, shape: tuple[int, int], seed: int) -> Distribution:
+        return self._likelihood.build(np.zeros(shape), *self._parameters(values, shape))
+
+    def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
+        parameters = self._parameters(values, (1, len(observed)))
+        return _by_unit([each[0] for each in parameters], len(observed))
+
+    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
+        return _by_unit(evaluate(self._likelihood.parameters, given), len(observed))
+
+    def _parameters(self, values: Values, shape: tuple[int, int]) -> list[np.ndarray]:
+        drawn, fixed = self._arguments(values)
+        with self._lock:
+            found = [np.atleast_2d(each).astype(float) for each in self._function(*drawn, *fixed)]
+        if any(np.broadcast_shapes(each.shape, shape) != shape for each in found):
+            raise ValueError("a parameter does not have one value for each unit")
+        return found
+
+
+class SimulatedNode(Node):
+    """A variable that PyMC simulates, draw by draw. Its signature is its log density."""
+
+    def __init__(self, variable: TensorVariable, parents: Parents) -> None:
+        super().__init__(variable, parents)
+        size = pt.scalar(dtype="int64")
+        inputs = {each: placeholder(each) for each in (*parents.drawn, *parents.fixed)}
+        self._inputs = [*inputs.values(), size]
+        self._resized = rebuilt(variable, parents.as_constants() | inputs, size)
+        self._function = pm.compile(
+            self._inputs, self._resized, mode=INTERPRETED, on_unused_input="ignore"
+        )
+
+    def __call__(self, values: Values, shape: tuple[int, int], seed: int) -> Distribution:
+        drawn, fixed = self._arguments(values)
+        n_draws, n_units = shape
+        outcomes = np.empty(shape)
+        with self._lock:
+            generators = [each for each in self._function.get_shared() if not hasattr(each, "ndim")]
             for index, generator in enumerate(generators):
                 generator.set_value(np.random.default_rng([seed, index]))
-            runs = (
-                self._function(*(each[draw] for each in drawn), *fixed, shape[1])
-                for draw in range(shape[0])
-            )
-            return ours.Certain(np.array([np.array(run, dtype=float) for run in runs]))
+            for draw in range(n_draws):
+                outcomes[draw] = self._function(*(each[draw] for each in drawn), *fixed, n_units)
+        return _Simulated(outcomes)
 
-    def fingerprint(self, values: Mapping[Any, np.ndarray], units: int) -> np.ndarray:
-        """Return a (1, unit) function of the parameters under one draw: the log density of a point."""
-        inputs: dict[Any, Any] = {
-            v: pt.constant(np.asarray(values[v], v.dtype)) for v in (*self._drawn, *self._fixed)
-        }
-        density = pm.logp(
-            change_dist_size(self._variable, (units,)), np.ones(units), warn_rvs=False
+    def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
+        drawn, fixed = self._arguments(values)
+        point = np.asarray(observed, self.variable.dtype)
+        density = self._log_density(*(each[0] for each in drawn), *fixed, len(point), point)
+        return _by_unit([density], len(point))
+
+    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
+        point = pt.constant(np.asarray(observed, self.variable.dtype))
+        density = log_density(self.variable, point, parents=given)
+        return _by_unit(evaluate([density], given), len(observed))
+
+    @cached_property
+    def _log_density(self) -> Function:
+        point = pt.vector(dtype=self.variable.dtype)
+        density = pm.logp(self._resized, point, warn_rvs=False)
+        return pytensor.function(
+            [*self._inputs, point], density, mode=INTERPRETED, on_unused_input="ignore"
         )
-        return np.atleast_2d(graph_replace(density, inputs, strict=False).eval(mode=INTERPRETED))
+
+
+class _Simulated(Certain):
+    """One simulated outcome for each draw, which must not be scored as if it were certain."""
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        raise InputError(
+            "This model's likelihood is simulated here, so its rows cannot be scored. Compare "
+            "predictive checks instead, or use pm.compute_log_likelihood and ArviZ on its trace."
+        )
+
+
+def _by_unit(quantities: Sequence[np.ndarray], n_units: int) -> np.ndarray:
+    return np.array([np.broadcast_to(each, n_units) for each in quantities], float)
+
+
+def _loops_in_python(step: Apply) -> bool:
+    """Tell whether interpreting a step would visit elements one by one, for want of a NumPy function."""
+    if not isinstance(step.op, Elemwise):
+        return False
+    spec = getattr(step.op.scalar_op, "nfunc_spec", None)
+    return spec is None or spec[1] != len(step.inputs)

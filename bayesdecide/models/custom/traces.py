@@ -1,5 +1,6 @@
 """Sampling a user's model, or checking that a trace belongs to it."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,12 @@ import nutpie
 import pymc as pm
 import xarray as xr
 from pytensor.compile import SharedVariable
+from pytensor.tensor import TensorVariable
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import listing
+from bayesdecide.models.custom.graph import observed_values
+from bayesdecide.models.custom.labels import spellings, storable, without_aliases
 
 
 class Sampler:
@@ -70,51 +74,64 @@ def group_of(trace: Any, name: str) -> xr.Dataset:
     )
 
 
-def checked_draws(trace: Any, model: pm.Model, needed: list[Any]) -> xr.Dataset:
+def checked_draws(
+    trace: Any,
+    model: pm.Model,
+    *,
+    outcome: str,
+    needed: Sequence[TensorVariable],
+    shapes: Mapping[TensorVariable, tuple[int, ...]],
+) -> xr.Dataset:
     """Return the (chain, draw, ...) draws of the free variables, in the model's own order of labels."""
-    posterior = group_of(trace, "posterior")
-    if absent := [rv.name for rv in needed if rv.name not in posterior]:
+    posterior = without_aliases(group_of(trace, "posterior"))
+    if absent := [each.name for each in needed if each.name not in posterior]:
         raise InputError(
             f"The trace has no posterior draws of {listing(absent)}, which the outcome depends on. "
             "Pass the whole result of pm.sample: drawing them from the prior would be wrong."
         )
-    _require_same_data(trace, model)
+    _require_same_data(trace, model, outcome)
     found = {}
-    for rv in needed:
-        draws = posterior[rv.name].transpose("chain", "draw", ...)
-        dims = [dim for dim in model.named_vars_to_dims.get(rv.name, ()) if dim in draws.dims]
-        for dim in (dim for dim in dims if model.coords[dim] is not None):
-            ours, theirs = list(model.coords[dim]), draws[dim].to_numpy().tolist()
-            if list(map(str, ours)) != list(map(str, theirs)):
-                if sorted(map(str, ours)) != sorted(map(str, theirs)):
-                    raise InputError(
-                        f"The coordinate {dim!r} is {listing(ours, 6)} in the model but "
-                        f"{listing(theirs, 6)} in the trace. Pass the model as it was sampled."
-                    )
-                draws = draws.isel(
-                    {dim: [list(map(str, theirs)).index(str(label)) for label in ours]}
-                )
+    for variable in (each for each in model.free_RVs if each.name in posterior):
+        draws = posterior[variable.name].transpose("chain", "draw", ...)
+        dims = [dim for dim in model.named_vars_to_dims.get(variable.name, ()) if dim in draws.dims]
+        for dim in dims:
+            if (labels := model.coords[dim]) is not None:
+                draws = _in_order(draws, dim, labels)
         if len(dims) == draws.ndim - 2:
             draws = draws.transpose("chain", "draw", *dims)
-        shape = tuple(rv.shape.eval(mode="FAST_COMPILE"))
-        if draws.shape[2:] != shape or not np.isfinite(draws).all():
+        if draws.shape[2:] != shapes[variable] or not np.isfinite(draws).all():
             raise InputError(
-                f"The trace's {rv.name!r} has shape {draws.shape[2:]} or gaps, where the model's has "
-                f"shape {shape}. Pass the model as it was sampled."
+                f"The trace's {variable.name!r} has shape {draws.shape[2:]} or gaps, where the "
+                f"model's has shape {shapes[variable]}. Pass the model as it was sampled."
             )
-        found[rv.name] = draws
+        found[variable.name] = draws
     return xr.Dataset(found)
 
 
-def _require_same_data(trace: Any, model: pm.Model) -> None:
+def _in_order(draws: xr.DataArray, dim: str, labels: Sequence[object]) -> xr.DataArray:
+    """Arrange draws along one dimension as the model's labels are."""
+    in_model = spellings(labels)
+    in_trace = spellings(draws[dim].to_numpy())
+    if sorted(in_model) != sorted(in_trace):
+        raise InputError(
+            f"The coordinate {dim!r} is {listing(in_model, 6)} in the model but "
+            f"{listing(in_trace, 6)} in the trace. Pass the model as it was sampled."
+        )
+    if in_model != in_trace:
+        position = {label: index for index, label in enumerate(in_trace)}
+        draws = draws.isel({dim: [position[label] for label in in_model]})
+    return draws.drop_vars(list(draws[dim].coords)).assign_coords({dim: storable(labels)})
+
+
+def _require_same_data(trace: Any, model: pm.Model, outcome: str) -> None:
     current = {
         name: v.get_value() for name, v in model.named_vars.items() if isinstance(v, SharedVariable)
     }
-    current |= {
-        rv.name: model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs
-    }
+    current |= {variable.name: values for variable, values in observed_values(model).items()}
     for group in ("constant_data", "observed_data"):
         for name, then in group_of(trace, group).data_vars.items():
+            if (group, name, then.dims) == ("observed_data", "outcome", ("row",)):
+                name = outcome  # as a saved fit calls it, whatever the model does
             now = np.atleast_1d(current.get(name, then))
             if now.size != then.size or not np.allclose(
                 now.ravel(), then.to_numpy().ravel(), equal_nan=True
