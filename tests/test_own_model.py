@@ -133,19 +133,15 @@ UNUSABLE = {
         lambda a, b, c, s, t, age: pm.Normal("obs", a * t + Y[::-1], s, observed=Y),
         "new units",
     ),
-    "centred on the batch": (
-        lambda a, b, c, s, t, age: pm.Normal("obs", a * t + age - age.mean(), s, observed=Y),
+    "a running total": (
+        lambda a, b, c, s, t, age: pm.Normal("obs", a * t + age.cumsum(), s, observed=Y),
         "other rows",
     ),
-    "centred, and simulated": (
-        lambda a, b, c, s, t, age: pm.Laplace("obs", a * t + age - age.mean(), s, observed=Y),
-        "other rows",
-    ),
-    "interaction made outside": (
+    "a transformation made outside": (
         lambda a, b, c, s, t, age: pm.Normal(
-            "obs", a * t + pm.Data("both", TREATED * TABLE["score"].to_numpy()), s, observed=Y
+            "obs", a * t + pm.Data("cube", TABLE["score"].to_numpy() ** 3), s, observed=Y
         ),
-        "inside the model",
+        "Add it to the table",
     ),
     "standardised outcome": (
         lambda a, b, c, s, t, age: pm.Normal("obs", a * t, s, observed=Y / 2),

@@ -14,13 +14,12 @@ from pymc.distributions.distribution import support_point
 from pymc.distributions.transforms import Ordered, ZeroSumTransform
 from pymc.logprob.transforms import LogTransform
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Mul
 from pytensor.tensor import TensorVariable
 
 from bayesdecide.models.base import Samples, Setting
-from bayesdecide.models.custom.interpreter import INTERPRETED, log_density, reached
+from bayesdecide.models.custom.interpreter import INTERPRETED, log_density, reached, substitute
 from bayesdecide.models.custom.prior import transforms_of
 
 
@@ -62,7 +61,7 @@ def log_change(
     if any(rv.name not in samples for rv in needed):
         return None
     inputs = [rv.type() for rv in needed]
-    term = graph_replace(term, dict(zip(needed, inputs, strict=True)))
+    (term,) = substitute([term], dict(zip(needed, inputs, strict=True)))
     # A density mentions its own variable for its shape alone, so none is drawn here.
     function = pytensor.function(inputs, term, mode=INTERPRETED, on_unused_input="ignore")
     draws = range(len(next(iter(samples.values()))))
@@ -79,7 +78,7 @@ def _term(model: pm.Model, settings: Mapping[str, float]) -> TensorVariable:
                 log_density(rv, value, parents=model.basic_RVs).sum() for rv, value in seen.items()
             )
             total = pt.add(0, *densities)
-            term += (factor - 1) * graph_replace(total, seen, strict=False)
+            term += (factor - 1) * substitute([total], seen)[0]
             continue
         term += _change_of_width(model[name], model, factor)
     return term

@@ -94,6 +94,16 @@ class Dependence:
         )
         return _misfit(partner.numbers[self._sample], converse)[0] > _ROUNDING
 
+    def _is_related(self, partner: Column) -> bool:
+        """Screen out a partner that says next to nothing of the array's ranks, to spare wide tables."""
+        rows = self._sample
+        ranks = _ranks(self.array.numbers[rows])
+        by_cause = self._cause.basis(rows)
+        if self._cause.is_amount:
+            by_cause = _quadratic(_ranks(self._cause.column.numbers[rows]))
+        by_both = _products(by_cause, _quadratic(_ranks(partner.numbers[rows])))
+        return _misfit(ranks, by_both)[0] < 0.95 * _misfit(ranks, by_cause)[0]
+
     def _loses(self, partner: Column) -> bool:
         """Tell whether the array and the cause together say less than the partner does."""
         if self._cause.is_amount:
@@ -186,10 +196,10 @@ class Dependence:
                 return _is_beyond_chance(self.array.codes[self._rows], n_parameters=n_cells)
         if partner.is_label and self._cause.is_amount and partner.n_levels <= _MOST_LEVELS:
             return self._needs_cause(_indicators(partner.codes[rows]), curved=True)
-        if not partner.is_numeric:
-            return False
-        if self._cause.is_amount and self._is_curve_times(partner):
+        if partner.is_numeric and self._cause.is_amount and self._is_curve_times(partner):
             return True
+        if not partner.is_numeric or not self._is_related(partner):
+            return False
         is_fitted = self._needs_cause(_powers(partner.numbers[rows], curved=True), curved=True)
         # Where the partner sets the action, a curve in it is fitted better arm by arm.
         return is_fitted and not _is_curve(self.array, of=partner)
@@ -289,8 +299,9 @@ def _misfit(values: np.ndarray, design: np.ndarray) -> tuple[float, int]:
 
 def _spread(values: np.ndarray) -> float:
     """Return a scale that neither a long tail nor a common value distorts."""
-    low, high = np.quantile(np.unique(values), [0.25, 0.75])
-    return float(high - low) or 1.0
+    distinct = np.unique(values)
+    quarter = (len(distinct) - 1) // 4
+    return float(distinct[-1 - quarter] - distinct[quarter]) or 1.0
 
 
 def _powers(values: np.ndarray, *, curved: bool = False) -> np.ndarray:
@@ -306,6 +317,14 @@ def _powers(values: np.ndarray, *, curved: bool = False) -> np.ndarray:
     scale = stacked.std(axis=0)
     standard = (stacked - stacked.mean(axis=0)) / np.where(scale > 0, scale, 1)
     return np.column_stack([np.ones(len(values)), standard])
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return np.searchsorted(np.sort(values), values) / len(values)
+
+
+def _quadratic(values: np.ndarray) -> np.ndarray:
+    return np.vander(values, 3)
 
 
 def _indicators(codes: np.ndarray) -> np.ndarray:

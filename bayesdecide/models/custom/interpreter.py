@@ -1,6 +1,7 @@
 """Evaluating parts of a PyTensor graph without compiling them, and without touching the model."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -8,8 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import Mode, SharedVariable
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor import TensorVariable
 
 # Interpreting the graph starts at once, where compiling it would take longer than the whole job.
@@ -25,12 +25,31 @@ Values = Mapping[TensorVariable, np.ndarray]
 def evaluate(outputs: Sequence[TensorVariable], given: Values) -> list[np.ndarray]:
     """Return the values of some variables, when others have values of their usual shapes."""
     inputs = {variable: variable.type() for variable in reached(outputs, given)}
-    replaced = graph_replace(list(outputs), inputs, strict=False) if inputs else list(outputs)
     function = pytensor.function(
-        list(inputs.values()), replaced, mode=INTERPRETED, on_unused_input="ignore"
+        list(inputs.values()),
+        substitute(outputs, inputs),
+        mode=INTERPRETED,
+        on_unused_input="ignore",
     )
     with np.errstate(all="ignore"):
         return function(*(np.asarray(given[variable], variable.dtype) for variable in inputs))
+
+
+def substitute(
+    outputs: Sequence[TensorVariable], replacements: Mapping[TensorVariable, TensorVariable]
+) -> list[TensorVariable]:
+    """Return the outputs with some ancestors replaced by variables of the same type.
+
+    PyTensor's ``graph_replace`` fails where one of those depends on another, as in a hierarchy.
+    """
+    new: dict[Any, Any] = dict(replacements)
+    for step in toposort(outputs, blockers=list(replacements)):
+        inputs = [new.get(each, each) for each in step.inputs]
+        if inputs != step.inputs:
+            copied = step.clone_with_new_inputs(inputs)
+            for old, output in zip(step.outputs, copied.outputs, strict=True):
+                new.setdefault(old, output)
+    return [new.get(each, each) for each in outputs]
 
 
 def log_density(
@@ -42,11 +61,11 @@ def log_density(
     """
     others = [each for each in parents if each is not variable]
     stand_ins = {each: each.type() for each in reached([variable], others)}
-    detached = graph_replace(variable, stand_ins) if stand_ins else variable
+    (detached,) = substitute([variable], stand_ins)
     value = point.type()
     density = pm.logp(detached, value, warn_rvs=False)
     originals = {stand_in: each for each, stand_in in stand_ins.items()} | {value: point}
-    return graph_replace(density, {each: originals[each] for each in reached([density], originals)})
+    return substitute([density], originals)[0]
 
 
 def placeholder(variable: TensorVariable, *, by_draw: bool = False) -> TensorVariable:

@@ -29,6 +29,8 @@ def storable(labels: Iterable[object]) -> np.ndarray:
     labels = list(labels)
     if labels and all(isinstance(each, datetime.date | np.datetime64) for each in labels):
         return pd.to_datetime(labels, utc=True).tz_localize(None).as_unit("us").to_numpy()
+    if labels and all(isinstance(each, datetime.timedelta | np.timedelta64) for each in labels):
+        return np.array([str(pd.Timedelta(each)) for each in labels])
     if all(isinstance(each, int | float | np.number | np.bool_) for each in labels):
         return np.array(labels)
     return np.array([_text(each) for each in labels])

@@ -18,6 +18,7 @@ from bayesdecide.core.distributions import Distribution
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.evidence import ALL
 from bayesdecide.core.features import recognise
+from bayesdecide.core.parallel import single_threaded_blas
 from bayesdecide.core.quadrature import spread_scores
 from bayesdecide.core.tables import column
 from bayesdecide.core.text import listing
@@ -210,7 +211,8 @@ class CustomModel(Model):
             is_dose=self._is_dose,
             pretreatment=self.pretreatment,
         )
-        self._graph = CausalGraph(self._model, self._table, outcome, sources)
+        with single_threaded_blas():  # its many small regressions only wait for threads
+            self._graph = CausalGraph(self._model, self._table, outcome, sources)
 
     def _read_trial(self, outcome: Hashable, action: Hashable) -> Trial:
         factors = self._graph.features

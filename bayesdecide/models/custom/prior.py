@@ -12,7 +12,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Ordered, _default_transform
 from pymc.logprob.transforms import ChainedTransform, Transform
-from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
@@ -20,7 +19,7 @@ from pytensor.tensor.random.op import RandomVariable
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.text import listing
 from bayesdecide.models.base import Samples
-from bayesdecide.models.custom.interpreter import INTERPRETED
+from bayesdecide.models.custom.interpreter import INTERPRETED, substitute
 
 _MOST_TRIES = 1000  # for each draw that is kept
 
@@ -36,13 +35,12 @@ def draw_prior(
             "This model's prior cannot be drawn from, because it has a flat prior or a pm.Potential, "
             "which forward sampling ignores."
         )
-    is_possible = pt.all([True, *(_is_in_range(each, model) for each in confined)])
+    is_possible = pt.all([np.array(True), *(_is_in_range(each, model) for each in confined)])
     outputs = [is_possible, *parameters, *confined]
     # From the last to the first, since sorting one variable rebuilds those that depend on it.
     for variable in reversed(confined):
         if _is_sortable(variable, model):
-            unsorted = variable.owner.clone().outputs[variable.index]
-            outputs = graph_replace(outputs, {variable: pt.sort(unsorted, axis=-1)})
+            outputs = substitute(outputs, {variable: pt.sort(variable, axis=-1)})
     draw = pm.compile([], outputs[: 1 + len(parameters)], random_seed=seed, mode=INTERPRETED)
     kept: list[list[np.ndarray]] = []
     n_tries = 0

@@ -112,12 +112,14 @@ class Sources:
             and array.numbers.min() == 0
             and array.numbers.max() == array.n_levels - 1
         )
-        ranked = sorted(
-            columns,
-            key=lambda column: (column.name != array.name, column.n_levels != array.n_levels),
-        )
-        for column in ranked:
-            line = _line(array, column)
+        lines = {column: _line(array, column) for column in columns}
+
+        def unlikeliness(column: Column) -> tuple[bool, ...]:
+            is_finer = column.n_levels != array.n_levels
+            return column.name != array.name, is_finer, lines[column] is None, not column.is_label
+
+        for column in sorted(columns, key=unlikeliness):
+            line = lines[column]
             holds_levels = (
                 not pd.api.types.is_numeric_dtype(column.cells)
                 or column.name == array.name

@@ -1,6 +1,7 @@
 """Sampling a user's model, or checking that a trace belongs to it."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,15 @@ from bayesdecide.models.custom.labels import spellings, storable, without_aliase
 
 
 class Sampler:
-    """Samples with nutpie, or with PyMC's own step methods if a variable is discrete."""
+    """Samples with nutpie, or with PyMC's own step methods if a variable is discrete.
+
+    The model must be a copy: labels that nutpie cannot hold, such as dates, are changed to text.
+    """
 
     def __init__(self, model: pm.Model) -> None:
+        for dim, labels in dict(model.coords).items():
+            if labels is not None and not all(isinstance(each, str | Real) for each in labels):
+                model.set_dim(dim, len(labels), coord_values=spellings(labels))
         self._model = model
         self._compiled = None if model.discrete_value_vars else nutpie.compile_pymc_model(model)
 
