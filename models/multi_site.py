@@ -21,12 +21,12 @@ def build(data, outcome, action, features):
     arm_codes, arms = pd.factorize(data[action], sort=True)
     with pm.Model(coords={"sites": list(map(str, sites)), "arms": list(map(str, arms))}) as model:
         site, arm = pm.Data("site", site_codes), pm.Data("arm", arm_codes)
-        baseline = pm.HalfNormal("site_spread", 0.5) * pm.Normal("site_own", dims="sites")
-        own_effect = pm.HalfNormal("effect_spread", 0.3) * pm.Normal(
-            "effect_own", dims=("sites", "arms")
+        baseline = pm.HalfNormal("site_spread", 0.5) * pm.Normal("site_deviation", dims="sites")
+        site_effect = pm.HalfNormal("effect_spread", 0.3) * pm.Normal(
+            "effect_deviation", dims=("sites", "arms")
         )
         mean = (
-            pm.Normal("arm_mean", 0, 1, dims="arms")[arm] + baseline[site] + own_effect[site, arm]
+            pm.Normal("arm_mean", 0, 1, dims="arms")[arm] + baseline[site] + site_effect[site, arm]
         )
         for name, values in table.items():
             standard = pm.Data(

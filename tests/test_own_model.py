@@ -234,7 +234,7 @@ def test_a_sweep_skips_the_standard_parts_of_a_hierarchy():
         pooled = centre + spread * pm.Normal("standard", shape=3)
         pm.Normal(
             "obs",
-            pooled + pm.Normal("own", centre, shape=3) + pm.Normal("slope", shape=3),
+            pooled + pm.Normal("centred", centre, shape=3) + pm.Normal("slope", shape=3),
             observed=[1, 2, 3],
         )
     swept = [name for name, setting in settings_of(model).items() if setting.step != 1]

@@ -45,7 +45,9 @@ def standard(values):
     return (values - values.mean(axis=0)) / values.std(axis=0)
 
 
-@pytest.mark.parametrize("likelihood", [normal, laplace, mixture, custom])
+@pytest.mark.parametrize(
+    "likelihood", [normal, laplace, pytest.param(mixture, marks=pytest.mark.long), custom]
+)
 def test_statistics_of_the_rows_keep_their_fitted_values(likelihood):
     def build(table):
         likelihood(pm.Normal("a") * standard(arm(table)) * standard(data("x", table["x"])), table)

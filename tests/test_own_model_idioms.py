@@ -30,7 +30,11 @@ WEEKS = pd.date_range("2024-03-18", periods=4, freq="7D")
 SITE = pd.factorize(PEOPLE["site"], sort=True)[0]
 
 
-@pytest.mark.parametrize("means", [0, [0.5, -0.5]], ids=["exchangeable", "not exchangeable"])
+@pytest.mark.parametrize(
+    "means",
+    [0, pytest.param([0.5, -0.5], marks=pytest.mark.long)],
+    ids=["exchangeable", "not exchangeable"],
+)
 def test_ordered_values_are_drawn_from_the_prior_that_the_sampler_sees(means):
     with pm.Model() as model:
         cuts = pm.Normal("cuts", means, 1, shape=2, transform=ORDERED)
@@ -43,6 +47,7 @@ def test_ordered_values_are_drawn_from_the_prior_that_the_sampler_sees(means):
     assert draws["child"] == pytest.approx(gap, abs=0.01)
 
 
+@pytest.mark.long
 def test_a_prior_that_its_transform_all_but_excludes_is_refused():
     with pm.Model() as model:
         cuts = pm.Normal("cuts", [10, -10], 1, transform=ORDERED)
@@ -129,18 +134,32 @@ def test_names_like_ours_are_kept_apart_and_come_back(tmp_path):
         assert unit_effects(adopt(build, coords=coords, trace=saved), PEOPLE) == pytest.approx(5)
 
 
-def test_a_posterior_and_its_decision_survive_pickling_after_set_data():
+def test_a_posterior_survives_pickling_after_set_data():
     def build(table):
         m = pm.Normal("m", pm.Normal("g", initval=0) * arm(table), observed=table["m"])
         normal(m * (data("x", table["x"]) - 2), table)
 
     model = model_of(build, MEDIATED)
     posterior = bd.from_pymc(model, MEDIATED, outcome="y", action="arm", trace=trace_at_one(model))
-    decision = bd.decide(posterior, bd.losses.NetBenefit(1))
     pm.set_data({"x": MEDIATED["z"].to_numpy()}, model=model)
-    posterior, decision = pickle.loads(pickle.dumps((posterior, decision)))
+    posterior = pickle.loads(pickle.dumps(posterior))
     assert unit_effects(posterior, MEDIATED) == pytest.approx(MEDIATED["x"] - 2)
-    assert decision.policy.predict(pd.DataFrame({"x": [1.0, 3.0]})).tolist() == [0, 1]
+    decision = bd.decide(posterior, bd.losses.NetBenefit(1), pd.DataFrame({"x": [1.0, 3.0]}))
+    assert decision.actions.tolist() == [0, 1]
+
+
+@pytest.mark.long
+def test_a_vague_prior_does_not_fail_the_checks_before_sampling(monkeypatch):
+    def build(table):
+        rate = pm.math.exp(pm.Normal("a", 0, 1e6) * (arm(table) - 0.5))
+        pm.ZeroInflatedPoisson("y", psi=0.5, mu=rate, observed=table["y"])
+
+    def sampling_starts(*arguments):
+        raise TimeoutError
+
+    monkeypatch.setattr("bayesdecide.models.custom.model.run_until_converged", sampling_starts)
+    with pytest.raises(TimeoutError):
+        adopt(build, PEOPLE.assign(y=PEOPLE["z"].astype(int)), trace=None)
 
 
 @pytest.mark.slow

@@ -66,7 +66,9 @@ def log_change(
     function = pytensor.function(inputs, term, mode=INTERPRETED, on_unused_input="ignore")
     draws = range(len(next(iter(samples.values()))))
     with np.errstate(all="ignore"):
-        return np.array([function(*(samples[rv.name][s] for rv in needed)) for s in draws], float)
+        return np.array(
+            [function(*(samples[str(rv.name)][s] for rv in needed)) for s in draws], float
+        )
 
 
 def _term(model: pm.Model, settings: Mapping[str, float]) -> TensorVariable:

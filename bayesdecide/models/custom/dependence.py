@@ -265,7 +265,7 @@ def _is_curve(array: Column, *, of: Column) -> bool:
         directions = np.sign(np.diff(array.numbers[first_rows]))
         n_turns = np.count_nonzero(np.diff(directions[directions != 0]))
         is_simple = len(amounts) < _FEWEST_VALUES or n_turns <= min(2, array.n_levels - 1)
-        return is_simple and 2 * len(amounts) <= len(of.cells)
+        return bool(is_simple) and 2 * len(amounts) <= len(of.cells)
     codes = array.codes[first_rows]
     counts = np.bincount(codes)
     n_unusual = len(codes) - counts.max()

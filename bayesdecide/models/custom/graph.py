@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,15 +58,18 @@ class CausalGraph:
         shapes = evaluate([each.shape for each in self._free], {})
         self.shapes = dict(zip(self._free, map(tuple, shapes), strict=True))
         target = _outcome_variable(self.observed, table, outcome)
-        self._others = {rv: values for rv, values in self.observed.items() if rv is not target}
+        self._others: dict[Any, np.ndarray] = {
+            rv: values for rv, values in self.observed.items() if rv is not target
+        }
         containers = [v for v in ancestors(model.basic_RVs) if isinstance(v, SharedVariable)]
-        stored = {each: stored_value(each) for each in containers} | self._others
-        self.arrays = {
+        stored: dict[Any, np.ndarray | None] = {each: stored_value(each) for each in containers}
+        stored.update(self._others)
+        self.arrays: dict[TensorVariable, np.ndarray] = {
             each: values
             for each, values in stored.items()
             if values is not None and values.shape[:1] == (self._n_rows,)
         }
-        self._causes = self._find_mediators()
+        self._causes: dict[TensorVariable, Cause] = self._find_mediators()
         self.codings: dict[TensorVariable, list[Coding]] = {}
         *self.mediators, self.outcome = self._trace_back(target)
         used = {each for node in self.nodes for each in node.parents.parameters}
@@ -257,7 +261,7 @@ class CausalGraph:
             columns = [factor.column for factor in self._factors(node.parents.arrays)]
             if action not in columns and not node.parents.mediated:
                 raise InputError(
-                    f"The model's {node.variable.name!r} does not depend on {action!r} in a way that "
+                    f"The model's {node.name!r} does not depend on {action!r} in a way that "
                     "can be set. Put the action in a pm.Data container, with a value for each row: "
                     "a plain array cannot be intervened on."
                 )

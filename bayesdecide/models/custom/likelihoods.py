@@ -1,7 +1,7 @@
 """The PyMC distributions whose noise is integrated exactly, and our equivalent of each."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -11,7 +11,7 @@ from bayesdecide.core import distributions as ours
 from bayesdecide.core.distributions import Distribution
 
 # For each PyMC distribution: the plug-in's family, and ours from its (draw, unit) mean parameters.
-_KNOWN: list[tuple[type, str, Callable[..., Distribution]]] = [
+_KNOWN: list[tuple[Any, str, Callable[..., Distribution]]] = [
     (pm.Normal, "normal", lambda full, mu, sd: ours.Normal(mu + full, sd)),
     (
         pm.StudentT,

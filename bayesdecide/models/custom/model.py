@@ -31,7 +31,7 @@ from bayesdecide.models.custom.codings import Cells, Lookup
 from bayesdecide.models.custom.graph import CausalGraph
 from bayesdecide.models.custom.labels import alias, storable
 from bayesdecide.models.custom.nodes import ExactNode, Node
-from bayesdecide.models.custom.prior import draw_prior
+from bayesdecide.models.custom.prior import draw_prior, starting_point
 from bayesdecide.models.custom.sources import Sources
 from bayesdecide.models.custom.traces import checked_draws
 from bayesdecide.models.custom.units import cells_of, coded_arrays
@@ -80,7 +80,7 @@ class CustomModel(Model):
 
     @property
     def description(self) -> str:
-        mediators = [node.variable.name for node in self._graph.mediators]
+        mediators = [node.name for node in self._graph.mediators]
         return "your PyMC model" + (f", through {listing(mediators)}" if mediators else "")
 
     def replay(self, samples: Samples, seed: int = 0) -> Replay:
@@ -114,7 +114,7 @@ class CustomModel(Model):
         found = checked_draws(
             trace,
             self._model,
-            outcome=self._graph.outcome.variable.name,
+            outcome=self._graph.outcome.name,
             needed=self._graph.parameters,
             shapes=self._graph.shapes,
         )
@@ -133,7 +133,9 @@ class CustomModel(Model):
         return samples
 
     def sample(self, run: Run) -> tuple[Samples, Convergence, list[Diagnostic]]:
-        self._verify_before_sampling()
+        # This spares most models that will be refused their sampling. The draws check them again.
+        if start := starting_point(self._model):
+            verify(self._graph, self.trial, start)
         return run_until_converged(self, self.samples_of, 0.9, run)
 
     def settings(self) -> dict[str, Setting]:
@@ -163,8 +165,8 @@ class CustomModel(Model):
         roles = self.trial.roles
         outcomes = trial.table[roles.outcome].to_numpy()
         return CustomModel(
-            with_outcomes(self._copy(), self._graph.outcome.variable.name, outcomes),
-            self._table.assign(**{str(roles.outcome): outcomes}),
+            with_outcomes(self._copy(), self._graph.outcome.name, outcomes),
+            trial.table,
             outcome=roles.outcome,
             action=roles.action,
             continuous=roles.continuous,
@@ -235,11 +237,3 @@ class CustomModel(Model):
             return replace(trial, diagnostics=tuple(notes))
         features = [recognise(table[name]) for name in names]
         return assemble_trial(trial.table, trial.roles, features, notes)
-
-    def _verify_before_sampling(self) -> None:
-        """Spare a model that will be refused its sampling. The posterior's draws check it again."""
-        try:
-            samples = self.prior_samples(count=1, seed=0)
-        except InputError:
-            return
-        verify(self._graph, self.trial, samples)

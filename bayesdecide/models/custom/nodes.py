@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -60,7 +61,7 @@ class Parents:
         """Those that have a value for each row."""
         return [*self.mediated, *self.fixed]
 
-    def as_constants(self) -> dict[TensorVariable, TensorVariable]:
+    def as_constants(self) -> dict[Any, TensorVariable]:
         """Return a replacement for each of the constants."""
         return {
             each: pt.constant(value, dtype=each.dtype) for each, value in self.constants.items()
@@ -78,6 +79,7 @@ class Node(ABC):
 
     def __init__(self, variable: TensorVariable, parents: Parents) -> None:
         self.variable = variable
+        self.name = str(variable.name)
         self.parents = parents
         self._lock = threading.Lock()  # a PyTensor function keeps its own working storage
 
@@ -106,7 +108,7 @@ class ExactNode(Node):
         super().__init__(variable, parents)
         self.family = likelihood.family
         self._likelihood = likelihood
-        inputs = {each: placeholder(each, by_draw=True) for each in parents.drawn}
+        inputs: dict[Any, Any] = {each: placeholder(each, by_draw=True) for each in parents.drawn}
         inputs |= {each: placeholder(each) for each in parents.fixed}
         outputs = vectorize_graph(
             [pt.atleast_1d(each) for each in likelihood.parameters], parents.as_constants() | inputs

@@ -11,6 +11,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Ordered, _default_transform
+from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import ChainedTransform, Transform
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
@@ -63,9 +64,23 @@ def draw_prior(
         if is_kept:
             kept.append([np.array(each) for each in values])
     return {
-        variable.name: np.array(values)
+        str(variable.name): np.array(values)
         for variable, values in zip(parameters, zip(*kept, strict=True), strict=True)
     }
+
+
+def starting_point(model: pm.Model) -> Samples | None:
+    """Return where the sampler starts as one draw, if it is finite. A vague prior's draws overflow."""
+    point = make_initial_point_expression(
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies=model.rvs_to_initial_values,
+    )
+    with np.errstate(all="ignore"):
+        values = pm.compile([], point, random_seed=0, mode=INTERPRETED)()
+    if not all(np.isfinite(each).all() for each in values):
+        return None
+    return {each.name: value[None] for each, value in zip(model.free_RVs, values, strict=True)}
 
 
 def transforms_of(variable: TensorVariable, model: pm.Model) -> list[Transform]:

@@ -5,6 +5,7 @@ replacing its inputs is not enough.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import pytensor.tensor as pt
 from pymc.distributions.custom import CustomSymbolicDistRV
@@ -38,11 +39,12 @@ def rebuilt(
 def _replaced(
     variable: TensorVariable, replacements: Mapping[TensorVariable, TensorVariable]
 ) -> TensorVariable:
-    new: dict[Variable, Variable] = dict(replacements.items())
+    new: dict[Any, Any] = dict(replacements)
     for step in toposort([variable], blockers=list(replacements)):
         inputs = [new.get(each, each) for each in step.inputs]
         if isinstance(step.op, Shape) and (size := _stated_size(inputs[0])) is not None:
-            outputs = [size]  # or a mixture's old component would be drawn, only for its shape
+            # Otherwise a mixture's old component would be drawn, only for its shape.
+            outputs: list[Variable] = [size]
         elif inputs == step.inputs:
             continue
         elif isinstance(step.op, SymbolicRandomVariable):
@@ -50,11 +52,12 @@ def _replaced(
             outputs = Apply(step.op, inputs, [each.type() for each in step.outputs]).outputs
         else:
             outputs = step.op.make_node(*inputs).outputs
-        new = dict(zip(step.outputs, outputs, strict=True)) | new
+        for old, output in zip(step.outputs, outputs, strict=True):
+            new.setdefault(old, output)
     return new.get(variable, variable)
 
 
-def _stated_size(variable: Variable) -> TensorVariable | None:
+def _stated_size(variable: Variable) -> Variable | None:
     step = variable.owner
     if step is None or not isinstance(step.op, RandomVariable) or step.op.ndim_supp:
         return None

@@ -6,6 +6,7 @@ per-row data and on no parameter, and its shape stays the same when every row is
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pytensor
@@ -48,7 +49,7 @@ def fitted_summaries(
     candidates = _candidates(outputs, arrays, parameters)
     if not candidates:
         return {}
-    inputs = {array: placeholder(array) for array in reached(candidates, arrays)}
+    inputs: dict[Any, Any] = {array: placeholder(array) for array in reached(candidates, arrays)}
     try:
         function = pytensor.function(
             list(inputs.values()),

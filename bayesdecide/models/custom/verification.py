@@ -44,7 +44,6 @@ class _Probe:
         self._trial = trial
         self._node = node
         self._parameters = parameters
-        self._name = node.variable.name
         self._rows = np.arange(len(trial.y))
         self._logged = trial.dose if trial.roles.continuous else trial.arm
         self._observed = graph.observed[node.variable][trial.rows]
@@ -56,10 +55,10 @@ class _Probe:
         del given[self._node.variable]
         expected = self._node.fitted_signature(given, graph.observed[self._node.variable])
         in_table_order = np.argsort(self._trial.rows)
-        found = self._signature(in_table_order, self._logged)
+        found = self._signature(in_table_order, donors=self._rows)
         if not _agree(found, expected[:, np.sort(self._trial.rows)], tolerance=1e-4):
             raise InputError(
-                f"The model's fitted values of {self._name!r} cannot be reproduced from the table. "
+                f"The model's fitted values of {self._node.name!r} cannot be reproduced from the table. "
                 "Add each of its per-row arrays to the table as a column, exactly as the model has it."
             )
 
@@ -67,14 +66,13 @@ class _Probe:
         """Refuse if a row's distribution changes with its batch, under logged or shuffled actions."""
         rng = np.random.default_rng(seed)
         for donors in (self._rows, rng.permutation(self._rows)):
-            actions = self._logged[donors]
-            together = self._signature(self._rows, actions)
+            together = self._signature(self._rows, donors)
             apart = np.empty_like(together)
             for batch in _batches(self._trial.arm[donors], rng):
-                apart[:, batch] = self._signature(batch, actions)
+                apart[:, batch] = self._signature(batch, donors)
             if not _agree(apart, together, tolerance=1e-6):
                 raise InputError(
-                    f"This model cannot predict for new units: a row's {self._name!r} changes with "
+                    f"This model cannot predict for new units: a row's {self._node.name!r} changes with "
                     "the other rows or their order. Add ranks, lags and running totals of features "
                     "to the table as columns, and centre by statistics of the data alone. If units "
                     "do affect each other, use bayesdecide.networks."
@@ -83,15 +81,16 @@ class _Probe:
     def require_draws(self) -> None:
         """Refuse a distribution that cannot be simulated."""
         rows = self._rows[:_LONE_ROWS]
-        self._node(self._values(rows, self._logged), shape=(1, len(rows)), seed=0)
+        self._node(self._values(rows, donors=self._rows), shape=(1, len(rows)), seed=0)
 
-    def _signature(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return self._node.signature(self._values(rows, actions), self._observed[rows])
+    def _signature(self, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        return self._node.signature(self._values(rows, donors), self._observed[rows])
 
-    def _values(self, rows: np.ndarray, actions: np.ndarray) -> Values:
-        units = cells_of(self._trial, self._trial.x[rows], actions[rows])
+    def _values(self, rows: np.ndarray, donors: np.ndarray) -> Values:
+        """Return the parents of some rows, each with the action and the mediators of its donor."""
+        units = cells_of(self._trial, self._trial.x[rows], self._logged[donors[rows]])
         for mediator in self._graph.mediators:
-            seen = self._graph.observed[mediator.variable][self._trial.rows[rows]]
+            seen = self._graph.observed[mediator.variable][self._trial.rows[donors[rows]]]
             units[mediator.variable] = Cells(seen[None])
         arrays = coded_arrays(self._graph, self._node.parents.arrays, units, len(rows))
         return {**self._parameters, **arrays}
