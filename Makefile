@@ -1,5 +1,5 @@
 # Each target sets up what it needs in a virtual environment inside this folder.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
@@ -29,7 +29,7 @@ benchmarks: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/uv:
-	$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed" if sys.version_info < (3, 11) else 0)'
+	@command -v $(PYTHON) >/dev/null || { echo "$(PYTHON) is needed. To name another, add PYTHON=its/path."; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 

@@ -55,7 +55,11 @@ def score(run, theirs):
 def main():
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         forests = list(pool.map(forest_actions, RUNS))
-    table = pd.DataFrame(map(score, RUNS, forests)).groupby(["world", "rows"], sort=False).mean()
+    table = (
+        pd.DataFrame(map(score, RUNS, forests, strict=True))
+        .groupby(["world", "rows"], sort=False)
+        .mean()
+    )
     table["ratio"] = table["ours"] / table["BCF"]
     usual = table.iloc[len(LARGE) :]
     print(table.round(3).to_string())

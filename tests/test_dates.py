@@ -21,7 +21,7 @@ def read(values):
     [
         *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%-d/%-m/%y", "%-m/%-d/%y", "%Y/%m/%d"),
         *("%Y.%m.%d", "%-d %b %Y", "%d %B %Y", "%B %-d, %Y", "%d-%b-%y", "%d%b%Y", "%a, %d %b %Y"),
-        *("%-d. %-m. %Y", "%b. %-dth %Y", " %Y-%m-%d "),
+        *("%-d. %-m. %Y", "%b. %-dth %Y", " %Y-%m-%d ", "%-dth of %B %Y", "%d/%m/%y", "%d-%m-%y"),
     ],
 )
 def test_a_spelled_day_is_the_same_day(pattern):
@@ -36,6 +36,7 @@ def test_a_spelled_day_is_the_same_day(pattern):
         "%d/%m/%Y %H:%M",
         "%m/%d/%Y %-I:%M %p",
         "%d %b %Y, %H:%M",
+        "%d%b%Y:%H:%M:%S",
     ],
 )
 def test_a_spelled_time_is_the_same_time(pattern):
@@ -46,6 +47,14 @@ def test_offsets_are_honoured_and_a_bare_time_is_on_the_learned_clock():
     zoned = TIMES.dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")
     assert np.array_equal(read(zoned.astype(str)), read(zoned))
     assert np.array_equal(recognise(zoned).encode(zoned.dt.tz_localize(None)), read(zoned))
+
+
+@pytest.mark.parametrize(
+    "offset", ["GMT+0200", "UTC+02:00", "GMT+2", "GMT+0200 (Eastern European Time)"]
+)
+def test_a_named_offset_is_ahead_of_utc(offset):
+    ahead = (TIMES + pd.Timedelta(hours=2)).dt.strftime(f"%a %b %d %Y %H:%M:%S {offset}")
+    assert np.array_equal(read(ahead), read(TIMES))
 
 
 def test_one_row_alone_is_read_in_the_order_that_the_column_settled():
@@ -66,6 +75,7 @@ def test_one_row_alone_is_read_in_the_order_that_the_column_settled():
         (["15/02/2024", "16/02/2024", "02/17/2024"], "row 2: '02/17/2024'"),
         (["15/02/55", "16/02/85"], "'15/02/55', and none that settles"),
         (["24-02-15", "24-02-16"], "none that settles"),
+        (["24/01/15", "24/03/02"], "none that settles"),
         (["2024-02-30", "2024-02-03"], "row 0: '2024-02-30'"),
         (["2024-02-01", "2024-02-03", "soon"], "row 2: 'soon'"),
         (["2024-02-01", "2024-02-03", "2024-02-04 or later"], "row 2"),

@@ -74,6 +74,7 @@ def test_a_cell_of_several_lines_is_one_row(tmp_path):
         ("(text),,[kg]", "Row 2 holds units"),
         ("Name,Age in years,Weight", "Row 2 holds units"),
         (",years,kg\n=,=,=", "Row 3 holds only dashes"),
+        ("name,age,mass", "Row 2 holds the header again"),
         (",,", "blank: 1 row (2)"),
     ],
 )
@@ -83,11 +84,71 @@ def test_a_row_that_lays_out_the_table_is_reported_and_is_no_person(tmp_path, ro
 
 
 @pytest.mark.parametrize(
-    "row", ["Cy,,", "Cy,NA,-", "Cy,,unknown", "Cy,7,heavy", "Cy,,heavy", ",,70kg"]
+    "row",
+    ["Cy,,", "Cy,NA,-", "Cy,,unknown", "Cy,7,heavy", "Cy,,heavy", ",,70kg", "Cy,7,>89", "A17,,"],
 )
 def test_a_first_person_with_gaps_is_kept(tmp_path, row):
     _, actions = apply_to_text(tmp_path, f"name,age,mass\n{row}\nAnn,5,20\nBo,30,70\n")
     assert len(actions) == 3
+
+
+def test_censored_numbers_are_a_persons_and_unknown_words_are_asked_about(tmp_path):
+    rows = "age,name,mass,height\n{}\n5,Ann,20,110\n30,Bo,70,180\n"
+    assert len(apply_to_text(tmp_path, rows.format(",Cy,>89,<5"))[1]) == 3
+    output, actions = apply_to_text(tmp_path, rows.format(",Cy,stone,cubits"))
+    assert actions is None and "Row 2 has the words" in output
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Ann,5|Bo,30|Cy,7|Total (n=3),42",
+        "TOTAL,42|Ann,5|Bo,30|Cy,7",
+        "Ann,5|Bo,30|East total,35|Cy,7|West total,7|Grand total,42",
+        "Ann,5|Bo,30|Cy,7|Total,42|Source: a survey,",
+    ],
+)
+def test_totals_are_left_out_wherever_they_stand(tmp_path, rows):
+    output, actions = apply_to_text(tmp_path, "name,age\n" + rows.replace("|", "\n"))
+    assert actions["name"].tolist() == ["Ann", "Bo", "Cy"] and "totals" in output
+
+
+@pytest.mark.parametrize(
+    "rows", ["Ann,1,5|Bo,2,30|Sum,3,7", "Hip,1,5|Hip,4,30|Total knee,5,7|Hip,9,8|Total knee,2,9"]
+)
+def test_a_unit_that_is_only_named_like_a_total_is_kept(tmp_path, rows):
+    _, actions = apply_to_text(tmp_path, "name,id,age\n" + rows.replace("|", "\n"))
+    assert len(actions) == rows.count("|") + 1
+
+
+@pytest.mark.parametrize("rows", ['"Al,20\nBo",30', 'Al,"\n\nBo,30\nCy,"'])
+def test_two_stray_quotes_that_pair_up_are_refused(tmp_path, rows):
+    output, actions = apply_to_text(tmp_path, f"name,age\nAnn,5\n{rows}\n")
+    assert actions is None and "A quote opens in row 3" in output
+
+
+@pytest.mark.parametrize(
+    ("values", "cells"),
+    [
+        (("a", "A"), ["a", "A"]),
+        (("east", "west"), [' "east"', ' "west"']),
+        ((True, False), ["TRUE", "FALSE", "NA"]),
+        (pd.to_datetime(["2024-01-01", "2024-03-01"]), ["2024-01-01", "2024-03-01", "#N/A"]),
+    ],
+)
+def test_a_cell_means_the_level_that_the_rule_knows(tmp_path, values, cells):
+    (tmp_path / "people.csv").write_text("id,age\n" + "".join(f"1,{cell}\n" for cell in cells))
+    assert apply(tmp_path / "people.csv", values)[1]["action"][:2].tolist() == ["yes", "no"]
+
+
+def test_nested_and_binary_cells_and_a_stored_index_come_out_whole(tmp_path):
+    table = pd.DataFrame({"age": [5, 30], "visits": [list(range(2000)), []]}, index=[1007, 42])
+    table = table.assign(key=[b"\xff\x00", None], tiny=Decimal("1E-8"), action=1, action_input=2)
+    table.to_parquet(tmp_path / "people.parquet")
+    first = apply(tmp_path / "people.parquet")[1].iloc[0]
+    assert first["visits"] == str(list(range(2000)))
+    assert first[["index", "key", "tiny"]].tolist() == ["1007", "ff00", "0.00000001"]
+    assert first[["action_input_input", "action_input", "action"]].tolist() == ["1", "2", "yes"]
 
 
 def test_a_totals_row_is_reported(tmp_path):

@@ -111,9 +111,7 @@ def test_sampling_goes_on_until_it_has_converged(data):
 def test_arviz_reads_the_datatree(posterior):
     tree = posterior.to_datatree()
     summary = arviz_stats.summary(tree)
-    # ArviZ before 1.0 has a container of its own.
-    native = arviz.from_datatree(tree) if arviz.__version__.startswith("0") else tree
-    assert len(arviz.summary(native)) == len(summary)
+    assert len(arviz.summary(tree)) == len(summary)
     assert "mean_coefficient[effect of treated: score slope]" in summary.index
     assert summary["r_hat"].astype(float).notna().all()
     assert arviz_stats.ess(tree, var_names="average_outcome")["average_outcome"].min() > 300

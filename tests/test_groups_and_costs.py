@@ -101,7 +101,8 @@ def test_a_series_serves_its_own_units_in_any_order_or_number(posterior, data, p
     assert not price.attrs
 
 
-def test_a_series_serves_the_new_table_that_it_came_with(posterior, strangers, price):
+def test_a_series_serves_the_new_table_that_it_came_with(posterior, strangers):
+    price = strangers["age"] * strangers["score"] / 100
     by_column = bd.decide(posterior, costing("price"), strangers.assign(price=price))
     assert bd.decide(posterior, costing(price), strangers).actions.equals(by_column.actions)
 
@@ -120,10 +121,34 @@ def test_a_series_is_never_charged_to_other_units(posterior, data, strangers, pr
             posterior, LOSS, strangers.head(9), constraints=Budget(total=1, cost=table)
         ),
         lambda: bd.evaluate(decision, logs),
+        lambda: bd.decide(posterior, costing(price), strangers),
+        lambda: bd.decide(posterior, costing(data["age"] / 50), strangers),
+        lambda: bd.decide(posterior, costing(strangers["age"]), data),
     ]
     for attempt in attempts:
         with pytest.raises(bd.InputError, match="another table"):
             attempt()
+
+
+def test_a_slice_includes_its_ends_in_single_precision():
+    units = pd.DataFrame({"risk": np.float32([0.05, 0.1, 0.7, 0.9])})
+    losses = pd.DataFrame({"no": 0.0, "yes": [-1.0] * 4})
+    only = Eligible("yes", {"risk": slice(0.1, 0.7)})
+    policy = bd.solve(losses, units, rule=bd.rules.Tree(1), constraints=only).policy
+    assert policy.predict(units).tolist() == ["no", "yes", "yes", "no"]
+
+
+@pytest.mark.parametrize(
+    ("interval", "message"), [(slice(70, 10), "No unit's 'risk'"), (slice("a", "b"), "lowest")]
+)
+def test_a_slice_that_cannot_be_meant_is_refused(interval, message):
+    losses = pd.DataFrame({"no": 0.0, "yes": [-1.0] * 2})
+    with pytest.raises(bd.InputError, match=message):
+        bd.solve(
+            losses,
+            pd.DataFrame({"risk": [20, 30]}),
+            constraints=Eligible("yes", {"risk": interval}),
+        )
 
 
 def test_a_rule_with_a_series_for_its_group_refuses_other_units(data, strangers):

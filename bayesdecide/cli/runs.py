@@ -169,7 +169,7 @@ class Job:
             )
         request.out.mkdir(parents=True, exist_ok=True)
 
-    def decide(self, logs: "bd.Logs | None" = None) -> Any:
+    def decide(self, logs: bd.Logs | None = None) -> Any:
         """Fit and decide, or learn from logs."""
         options: dict[str, Any] = self._search | {
             "baseline": self._stated_baseline,
@@ -184,7 +184,7 @@ class Job:
         ):  # printed later
             return bd.decide(self._fit(), self.loss, self.units, **options)
 
-    def _fit(self) -> "bd.Posterior":
+    def _fit(self) -> bd.Posterior:
         request = self._request
         if request.model:
             data = self.data.iloc[np.sort(self.trial.rows)]

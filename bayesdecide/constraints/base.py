@@ -89,7 +89,7 @@ class Constraint(ABC):
             if isinstance(n, str)
         ]
 
-    def scaled(self, share: float) -> "Constraint":
+    def scaled(self, share: float) -> Constraint:
         """Return the constraint for this many times as many units."""
         return self
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,10 @@ from bayesdecide.core.errors import InputError
 from bayesdecide.core.tables import per_row
 from bayesdecide.core.text import listing, number
 
-Units: TypeAlias = slice | np.ndarray
-PerUnit: TypeAlias = float | str | pd.Series
-Amount: TypeAlias = PerUnit | Mapping[Any, PerUnit] | pd.DataFrame | Callable[[Any], float]
-Lookup: TypeAlias = Callable[[Any, Units], np.ndarray | float]
+type Units = slice | np.ndarray
+type PerUnit = float | str | pd.Series
+type Amount = PerUnit | Mapping[Any, PerUnit] | pd.DataFrame | Callable[[Any], float]
+type Lookup = Callable[[Any, Units], np.ndarray | float]
 
 
 @dataclass(frozen=True, eq=False)

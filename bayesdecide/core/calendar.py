@@ -45,7 +45,7 @@ class Calendar:
     cycles: tuple[Cycle, ...] = ()
 
     @classmethod
-    def of(cls, features: Sequence[Feature], x: np.ndarray) -> "Calendar":
+    def of(cls, features: Sequence[Feature], x: np.ndarray) -> Calendar:
         """Find the cycles of each date among the features."""
         candidates = (
             Cycle(position, part, str(feature.name), feature.time_zone)

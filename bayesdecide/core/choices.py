@@ -25,11 +25,11 @@ class Choice:
     probabilities: np.ndarray | None = None
 
     @classmethod
-    def always(cls, action: int, actions: int) -> "Choice":
+    def always(cls, action: int, actions: int) -> Choice:
         """Give everyone one action."""
         return cls(actions, probabilities=1.0 * (np.arange(actions) == action)[:, None])
 
-    def take(self, units: Units) -> "Choice":
+    def take(self, units: Units) -> Choice:
         """Return the choice of some of the units."""
         if self.position is not None:
             return Choice(self.actions, self.position[units])
@@ -54,7 +54,7 @@ class Choice:
         chances = self.table()
         return chances[:, 0] @ table if chances.shape[1] == 1 else (chances * table).sum(axis=0)
 
-    def chance_of(self, other: "Choice") -> np.ndarray:
+    def chance_of(self, other: Choice) -> np.ndarray:
         """Return the chance that each unit gets the same action under both."""
         if other.position is None:
             own, theirs = self.probabilities, other.table()

@@ -55,7 +55,7 @@ class Confounders:
     calendar: Calendar
 
     @classmethod
-    def of(cls, trial: Trial, independent_units: int | None = None) -> "Confounders":
+    def of(cls, trial: Trial, independent_units: int | None = None) -> Confounders:
         """Choose the columns from a trial's complete rows.
 
         Where whole clusters were assigned, give their number as `independent_units`: splines with a

@@ -23,13 +23,17 @@ _SPELLING = re.compile(
     r"^\s*(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?P<date>"
     rf"\d{{4}}[-/. ]+(?:\d\d?|{_MONTH})[-/. ]+\d\d?"
     rf"|\d\d?[-/. ] ?\d\d?[-/. ] ?{_YEAR}"
-    rf"|{_DAY}[-/. ]*(?:{_MONTH}|[^\W\d]{{3,9}}(?=[-/. ]))[-/., ]*{_YEAR}"
+    rf"|{_DAY}(?: of)?[-/. ]*(?:{_MONTH}|[^\W\d]{{3,9}}(?=[-/. ]))[-/., ]*{_YEAR}"
     rf"|{_MONTH}[-/. ]+{_DAY}[-/., ]+{_YEAR}"
-    r")(?:$|[T,\s]\s*(?P<time>.*))",
+    r")(?:$|[T,:\s]\s*(?P<time>.*))",
     re.IGNORECASE,
 )
 _UTC_OFFSET = re.compile(r":\d\d[.\d]*\s*([+-]\d\d):?(\d\d)?\s*$")
 _ZONED = r"(?i):\d\d[.\d]*\s*(?:[ap]m\s*)?(?:[+-]\d\d(?::?\d\d)?|z|utc|gmt)\s*$"
+# People mean "GMT+2" as two hours ahead. Readers of POSIX zones take it for two hours behind.
+_NAMED_OFFSET = re.compile(
+    r"\s*(?:utc|gmt)(?=[+-]\d)([+-])(\d\d?)(?::?(\d\d))?(?: \(.*\))?\s*$", re.IGNORECASE
+)
 # Formats for the three parts of a date, with spaces between them.
 _PLAIN_FORMATS = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y")
 _FORMATS_BY_ORDER: dict[DateOrder, tuple[str, ...]] = {
@@ -52,7 +56,7 @@ def time_zone_of(value: Any) -> str:
     zone = getattr(value, "tzinfo", None)
     if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
         return str(name)
-    offset = _UTC_OFFSET.search(str(value))
+    offset = _UTC_OFFSET.search(_with_plain_offset(value))
     return f"{offset[1]}:{offset[2] or '00'}" if offset else "UTC"
 
 
@@ -61,8 +65,11 @@ def date_order_of(values: pd.Series) -> DateOrder | None:
     if pd.api.types.is_datetime64_any_dtype(values):
         return None
     parts = _date_and_time(pd.Series(values.dropna().unique()))
-    orders = _orders_that_fit(pd.Series(parts["date"].dropna().unique()))
-    return orders[0] if len(orders) == 1 else None
+    spellings = pd.Series(parts["date"].dropna().unique(), dtype=object)
+    orders = _orders_that_fit(spellings)
+    if len(orders) > 1 or _could_start_with_the_year(spellings, orders[0]).any():
+        return None
+    return orders[0]
 
 
 def to_days(
@@ -110,6 +117,12 @@ def wall_clock(days: float, time_zone: str = "UTC") -> str:
     return str(local).removesuffix(":00").removesuffix(" 00:00")
 
 
+def is_repeated_hour(days: float, time_zone: str) -> bool:
+    """Tell whether a zone's clock shows this time twice, as it does when summer time ends."""
+    local = to_instant(days, time_zone).tz_localize(None)
+    return bool(pd.isna(local.tz_localize(time_zone, ambiguous="NaT")))
+
+
 def roundest_date(low: float, high: float, time_zone: str) -> float:
     """Return the roundest time on a zone's clock that is after `low`, and not after `high`."""
     latest = to_instant(high, time_zone).tz_localize(None)
@@ -118,7 +131,14 @@ def roundest_date(low: float, high: float, time_zone: str) -> float:
 
 
 def _date_and_time(cells: pd.Series) -> pd.DataFrame:
-    return cells.astype(object).map(str).astype(object).str.extract(_SPELLING)
+    return cells.astype(object).map(_with_plain_offset).astype(object).str.extract(_SPELLING)
+
+
+def _with_plain_offset(cell: Any) -> str:
+    """Write "GMT+2" at the end of a time as "+02:00"."""
+    return _NAMED_OFFSET.sub(
+        lambda found: f"{found[1]}{found[2]:0>2}:{found[3] or '00'}", str(cell)
+    )
 
 
 def _iso_dates(dates: pd.Series, values: pd.Series, usual: DateOrder | None) -> pd.Series:
@@ -127,7 +147,10 @@ def _iso_dates(dates: pd.Series, values: pd.Series, usual: DateOrder | None) -> 
     orders = _orders_that_fit(spellings)
     order = usual if usual in orders else orders[0]
     read = _calendar_dates(spellings, order)
-    doubtful = _year_is_unclear(spellings, read)
+    has_short_year = ~spellings.str.contains(r"\d{4}").astype(bool)
+    doubtful = has_short_year & (read.dt.year > _LAST_SHORT_YEAR)
+    if usual is None:
+        doubtful |= _could_start_with_the_year(spellings, order)
     if len(orders) > 1 and usual is None:
         doubtful |= read.notna() & (read != _calendar_dates(spellings, orders[1]))
     if doubtful.any():
@@ -154,20 +177,25 @@ def _calendar_dates(spellings: pd.Series, order: DateOrder) -> pd.Series:
     return dates
 
 
-def _year_is_unclear(spellings: pd.Series, read: pd.Series) -> pd.Series:
-    """Tell which two-digit years could be in another century, or could be the first number."""
-    short = ~spellings.str.contains(r"\d{4}").astype(bool)
-    dashed = spellings[spellings.str.fullmatch(r"\d\d-\d\d-\d\d").astype(bool)]
-    year_first = pd.to_datetime(dashed, format="%y-%m-%d", errors="coerce").notna().all()
-    return (short & (read.dt.year > _LAST_SHORT_YEAR)) | (
-        spellings.index.isin(dashed.index) & year_first
-    )
+def _could_start_with_the_year(spellings: pd.Series, order: DateOrder) -> pd.Series:
+    """Tell which dates such as 24/01/15 make as much sense with the year first.
+
+    Days that are misread as years scatter over decades, so the shorter span is the likelier.
+    """
+    in_pairs = spellings.str.fullmatch(r"\d\d\D\d\d\D\d\d").astype(bool)
+    digits = spellings[in_pairs].str.replace(r"\D", " ", regex=True)
+    year_first = pd.to_datetime(digits, format="%y %m %d", errors="coerce")
+    year_last = _calendar_dates(spellings[in_pairs], order)
+    if year_first.empty or year_first.isna().any():
+        return in_pairs & False
+    is_longer = year_first.max() - year_first.min() > year_last.max() - year_last.min()
+    return in_pairs & (not is_longer)
 
 
 def _instants(text: pd.Series) -> pd.Series:
     instants = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
     # Times such as "3:05 PM" need the slower reader, which would take a bare number for an hour.
-    others = instants.isna() & text.str.contains(r"\d:\d\d", na=False).astype(bool)
+    others = instants.isna() & text.str.contains(r"(?i)\d:\d\d|\d ?[ap]m", na=False).astype(bool)
     if others.any():
         slowly = pd.to_datetime(text[others], format="mixed", utc=True, errors="coerce")
         instants[others] = slowly.dt.as_unit("us")

@@ -44,7 +44,7 @@ class Dropout:
     dose_borders: np.ndarray
 
     @classmethod
-    def of(cls, trial: Trial, confounders: Confounders | None = None) -> "Dropout | None":
+    def of(cls, trial: Trial, confounders: Confounders | None = None) -> Dropout | None:
         """Learn the chances from a trial's whole table, or return None if every row is complete."""
         roles = trial.roles
         if len(trial.y) == len(trial.table):
@@ -101,7 +101,7 @@ def _logistic(matrix: sparse.csr_array, happened: np.ndarray, weight: np.ndarray
         return coefficients
     from sklearn.linear_model import LogisticRegression
 
-    model = LogisticRegression(C=_PRIOR_VARIANCE, solver="newton-cg", tol=1e-7)
+    model = LogisticRegression(alpha=1 / _PRIOR_VARIANCE, solver="newton-cg", tol=1e-7)
     model.fit(matrix, happened, sample_weight=weight)
     coefficients += model.coef_[0]
     coefficients[0] += model.intercept_[0]

@@ -89,19 +89,19 @@ class Evidence(ABC):
 
         return sum(in_parallel(total, self.tiles(len(encoded)))) / weight.sum()
 
-    def for_loss(self, linear: bool) -> "Evidence":
+    def for_loss(self, linear: bool) -> Evidence:
         """Return the evidence that suits a loss, or refuse the loss."""
         return self
 
-    def thinned(self, count: int) -> "Evidence":
+    def thinned(self, count: int) -> Evidence:
         """Return about this many of the draws, for checks that need no more."""
         return self
 
-    def scenarios(self) -> "Evidence | None":
+    def scenarios(self) -> Evidence | None:
         """Return the evidence as scenarios for a worst case, if its draws are not merely random."""
         return None if self.is_distribution else self
 
-    def refit(self, table: pd.DataFrame, brief: bool = False) -> "Evidence":
+    def refit(self, table: pd.DataFrame, brief: bool = False) -> Evidence:
         """Return the same model fitted to another table with the same columns.
 
         A brief run suits a rule that is then scored on held-out rows, where its noise only counts against it.
@@ -126,7 +126,7 @@ class Evidence(ABC):
         """List where the data do not support these actions for these units."""
         return []
 
-    def plug_in(self, estimator: Any) -> "PlugIn | None":
+    def plug_in(self, estimator: Any) -> PlugIn | None:
         """Return a point estimate from the same data, if there are data."""
         return None
 

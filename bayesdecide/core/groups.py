@@ -1,6 +1,7 @@
 """Picking out a group of units."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,16 @@ import pandas as pd
 
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import level_name
-from bayesdecide.core.tables import column, is_missing, label_key, numbers, per_row, rows_at_fault
+from bayesdecide.core.rounding import roundest
+from bayesdecide.core.tables import (
+    column,
+    is_missing,
+    is_single_precision,
+    label_key,
+    numbers,
+    per_row,
+    rows_at_fault,
+)
 from bayesdecide.core.text import listing
 
 _LEVELS_LISTED = 30
@@ -36,6 +46,7 @@ def members(group: Any, units: pd.DataFrame, role: str = "group") -> np.ndarray:
 def matches(values: pd.Series, wanted: Any) -> np.ndarray:
     """Tell which cells are in a slice, or are the same label as one of some values."""
     if isinstance(wanted, slice):
+        wanted = in_precision_of(values, wanted)
         low = -np.inf if wanted.start is None else wanted.start
         high = np.inf if wanted.stop is None else wanted.stop
         return (low <= numbers(values)) & (numbers(values) <= high)
@@ -45,13 +56,39 @@ def matches(values: pd.Series, wanted: Any) -> np.ndarray:
     return found[codes] & ~is_missing(values)
 
 
+def in_precision_of(values: pd.Series, interval: slice) -> slice:
+    """Return a slice that includes its ends as a column stores them.
+
+    In single precision 0.1 is a little over 0.1, and would fall outside a slice that ends there.
+    """
+    ends = (interval.start, interval.stop)
+    if interval.step is not None or not all(end is None or isinstance(end, Real) for end in ends):
+        raise InputError(
+            f"A slice of column {values.name!r} takes a lowest and a highest number. For any other "
+            "range, make a true-or-false column and give its name as the group."
+        )
+    if not is_single_precision(values):
+        return interval
+    return slice(_just_outside(interval.start, -np.inf), _just_outside(interval.stop, np.inf))
+
+
+def _just_outside(end: float | None, outward: float) -> float | None:
+    if end is None or (stored := float(np.float32(end))) == end:
+        return end
+    neighbour = float(np.nextafter(np.float32(end), np.float32(outward)))
+    return roundest(min(stored, neighbour), max(stored, neighbour))
+
+
 def telling_rows(groups: Iterable[Any], units: pd.DataFrame) -> pd.DataFrame:
     """Return the few rows of a partition that `require_matches` needs to see."""
     keep = np.zeros(len(units), bool)
     for name, wanted in _listed_values(groups):
         values = column(units, name, "group")
         first = ~values.duplicated().to_numpy()
-        keep |= first & (matches(values, wanted) | (first.cumsum() <= _LEVELS_LISTED + 1))
+        matching = first & matches(values, wanted)
+        if isinstance(wanted, slice):
+            matching &= matching.cumsum() == 1
+        keep |= matching | (first & (first.cumsum() <= _LEVELS_LISTED + 1))
     return units[keep]
 
 
@@ -65,6 +102,10 @@ def require_matches(groups: Iterable[Any], tables: Iterable[pd.DataFrame]) -> No
         columns = [column(table, name, "group") for table in tables if name in table.columns]
         if not columns:
             continue  # `members` reports it
+        if isinstance(wanted, slice):
+            if not any(matches(each, wanted).any() for each in columns):
+                raise InputError(f"No unit's {name!r} {_show(wanted)}, which a group asks for.")
+            continue
         levels = [level for each in columns for level in each.dropna().unique()]
         by_key: dict[Hashable, dict[str, Any]] = {}
         for level in levels:
@@ -98,13 +139,12 @@ def several(wanted: Any) -> list[Any]:
     return list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
 
 
-def _listed_values(groups: Iterable[Any]) -> list[tuple[Hashable, list[Any]]]:
+def _listed_values(groups: Iterable[Any]) -> list[tuple[Hashable, Any]]:
     return [
-        (name, several(wanted))
+        (name, wanted if isinstance(wanted, slice) else several(wanted))
         for group in groups
         if isinstance(group, Mapping)
         for name, wanted in group.items()
-        if not isinstance(wanted, slice)
     ]
 
 

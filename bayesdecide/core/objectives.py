@@ -61,7 +61,7 @@ class Tail(WorstCase):
         self._gaps, self.base, self.caps = gaps, base, np.minimum(caps, 1)
 
     @classmethod
-    def of(cls, losses: np.ndarray, caps: np.ndarray) -> "Tail":
+    def of(cls, losses: np.ndarray, caps: np.ndarray) -> Tail:
         """Take (action, draw, unit) weighted losses."""
         return cls(
             np.ascontiguousarray((losses[1:] - losses[0]).swapaxes(1, 2)),
@@ -69,11 +69,11 @@ class Tail(WorstCase):
             caps,
         )
 
-    def less(self, amounts: np.ndarray | float, caps: np.ndarray | None = None) -> "Tail":
+    def less(self, amounts: np.ndarray | float, caps: np.ndarray | None = None) -> Tail:
         """Return the same draws with an amount taken off each one's total, and perhaps other caps."""
         return Tail(self._gaps, self.base - amounts, self.caps if caps is None else caps)
 
-    def beside(self, other: "Tail") -> "Tail":
+    def beside(self, other: Tail) -> Tail:
         """Return the draws of both."""
         gaps = np.concatenate([self._gaps, other._gaps], axis=2)
         return Tail(gaps, np.append(self.base, other.base), np.append(self.caps, other.caps))

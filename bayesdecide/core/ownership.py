@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Hashable, Mapping
 from copy import copy
 from dataclasses import dataclass, fields, is_dataclass
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,6 @@ from bayesdecide.core.errors import InputError
 if TYPE_CHECKING:
     from bayesdecide.core.trial import Trial
 
-Specification = TypeVar("Specification")
 
 _MARK = "bayesdecide owner"
 _ROWS_COMPARED = 1000  # two tables of different units differ in nearly every row
@@ -35,7 +34,7 @@ class _Owner:
         return self
 
 
-def owned(
+def owned[Specification](
     specification: Specification, units: pd.DataFrame, trial: "Trial | None" = None
 ) -> Specification:
     """Mark every Series and DataFrame inside a loss or some limits with the table that it describes.
@@ -72,7 +71,7 @@ def _with_parts(whole: Any, change: Callable[[Any], Any]) -> Any:
     """Apply a change inside a sequence, a dict or a dataclass, which is kept if nothing changes."""
     if type(whole) in (list, tuple):
         changed_items = type(whole)(map(change, whole))
-        return whole if all(map(operator.is_, changed_items, whole)) else changed_items
+        return whole if all(map(operator.is_, changed_items, whole, strict=True)) else changed_items
     if isinstance(whole, Mapping):
         parts = dict(whole)
     elif is_dataclass(whole) and not isinstance(whole, type):
@@ -99,9 +98,8 @@ def _owning_table(
         if _follows_its_column(values, table):
             return table
     for table in tables:
-        if values.index.is_(
-            table.index
-        ):  # pandas hands a table's own index on to what is made of it
+        # pandas hands a table's own index on to whatever is made of it.
+        if values.index.is_(table.index):
             return table
     fitted_differs = fitted is not None and _differing_column(fitted, units) is not None
     fits_fitted = fitted is not None and values.index.equals(fitted.index)

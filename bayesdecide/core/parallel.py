@@ -7,13 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 _MOST_THREADS = 8  # each holds a tile of draws, and past this the interpreter lock is the limit
 _REUSED_BYTES = 30 * 2**20
@@ -21,7 +18,7 @@ _LOCK = threading.Lock()
 _holders: list[Any] = []
 
 
-def in_parallel(
+def in_parallel[Job, Result](
     work: Callable[[Job], Result],
     jobs: Iterable[Job],
     on_failure: Callable[[], None] = lambda: None,
@@ -58,7 +55,7 @@ def runs(count: int, width: int) -> list[slice]:
 
 def cores() -> int:
     """Return how many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @contextmanager

@@ -27,7 +27,7 @@ class Provenance:
     losses: np.ndarray | None = None
 
     @classmethod
-    def of(cls, trial: Trial) -> "Provenance":
+    def of(cls, trial: Trial) -> Provenance:
         """Take a trial's complete rows. The outcome and the action come first."""
         names = (trial.roles.outcome, trial.roles.action, *(f.name for f in trial.described))
         whole = len(trial.rows) == len(trial.table)
@@ -72,7 +72,7 @@ class Provenance:
         )
         return np.where(same & bool(real), position, -1)
 
-    def sketch(self, features: Sequence[Hashable]) -> "Sketch | None":
+    def sketch(self, features: Sequence[Hashable]) -> Sketch | None:
         """Return what a saved rule keeps, from the columns that any evaluation of it will have."""
         if self.losses is not None:
             return None

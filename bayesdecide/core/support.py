@@ -44,7 +44,7 @@ class Support:
         rows: Any = slice(None),
         clusters: np.ndarray | None = None,
         cleared: Any = (),
-    ) -> "Support":
+    ) -> Support:
         """Survey a trial. Regions are looked for among some rows, for actions not `cleared`."""
         features, group, borders = trial.described, trial.arm, None
         x, names = trial.x[:, : len(features)], tuple(map(repr, trial.actions))

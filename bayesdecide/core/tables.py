@@ -75,6 +75,11 @@ def is_duration(values: pd.Series) -> bool:
     )
 
 
+def is_single_precision(values: pd.Series) -> bool:
+    """Tell whether a column holds floats of fewer than 64 bits."""
+    return str(values.dtype).lower().startswith(("float32", "float16", "float["))
+
+
 def require_single_values(values: pd.Series) -> None:
     """Refuse a column of lists or records, which Parquet and polars allow."""
     if values.dtype.kind == "O" and not isinstance(values.dtype, pd.CategoricalDtype):

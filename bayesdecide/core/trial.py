@@ -97,16 +97,16 @@ class Trial:
         """Return where the "cluster" or the "trials" stands among the features, if anywhere."""
         return next((i for i, feature in enumerate(self.features) if feature.kind == kind), None)
 
-    def subset(self, chosen: np.ndarray, y: np.ndarray | None = None) -> "Trial":
+    def subset(self, chosen: np.ndarray, y: np.ndarray | None = None) -> Trial:
         """Return some of the complete rows, in order, perhaps with other outcomes."""
         arrays = {name: getattr(self, name)[chosen] for name in ("x", "arm", "y", "weight", "rows")}
         return replace(self, **arrays if y is None else arrays | {"y": y})
 
-    def tempered(self, power: float) -> "Trial":
+    def tempered(self, power: float) -> Trial:
         """Return the trial with each row counted this many times."""
         return self if power == 1 else replace(self, weight=power * self.weight)
 
-    def sample(self, most: int) -> "Trial":
+    def sample(self, most: int) -> Trial:
         """Return at most this many of the rows, evenly spread."""
         return self.subset(np.arange(0, len(self.y), 1 + (len(self.y) - 1) // most))
 

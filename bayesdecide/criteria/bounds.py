@@ -73,7 +73,7 @@ class Bounds(Shown):
         features: Iterable[Hashable] = (),
         randomised: bool = False,
         weights: Any = None,
-    ) -> "Bounds":
+    ) -> Bounds:
         """Bound the outcomes from data, by letting every outcome that was not seen take any value.
 
         Parameters
@@ -124,7 +124,7 @@ class Bounds(Shown):
         bounds = cls(pd.DataFrame(lower, table.index), pd.DataFrame(upper, table.index))
         message = (
             "The bounds leave out sampling error. The smallest group has "
-            f"{count(np.bincount(cell).min(), 'row')}."
+            f"{count(int(np.bincount(cell).min()), 'row')}."
         )
         bounds._units = table.copy()
         bounds.features = list(names)

@@ -36,7 +36,7 @@ class Use(NamedTuple):
     magnitude: float  # of the total's terms, which sets its rounding error
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, usage: np.ndarray) -> "Use":
+    def of(cls, probabilities: np.ndarray, usage: np.ndarray) -> Use:
         """Take (action, unit) tables."""
         terms = probabilities * usage
         return cls(

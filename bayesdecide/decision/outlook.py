@@ -26,11 +26,11 @@ class Outlook:
     parts: tuple[Weighted, ...]
 
     @classmethod
-    def of(cls, problem: Problem) -> "Outlook":
+    def of(cls, problem: Problem) -> Outlook:
         """Give every draw the same weight."""
         return next(outlooks([evenly(problem)]))
 
-    def toward(self, other: "Outlook", share: float) -> "Outlook":
+    def toward(self, other: Outlook, share: float) -> Outlook:
         """Put a share of one's belief on another outlook."""
         parts = [(problem, (1 - share) * weights) for problem, weights in self.parts]
         parts += [(problem, share * weights) for problem, weights in other.parts]

@@ -45,7 +45,7 @@ class Request:
     criterion: Criterion = field(default_factory=Bayes)
     diagnostics: tuple[Diagnostic, ...] = ()  # on how the defaults were settled
 
-    def problem(self) -> "Problem":
+    def problem(self) -> Problem:
         """Check the units against the evidence and the loss, and find the actions open to them."""
         evidence = self.evidence.for_loss(self.loss.linear)
         frame, encoded = evidence.read_units(self.units)
@@ -127,7 +127,7 @@ class Problem:
         """How many times a study may solve the problem for one figure."""
         return 10**6 if self.task is None else int(np.clip(1 / self.task.seconds, 24, 300))
 
-    def under(self, loss: Loss) -> "Problem":
+    def under(self, loss: Loss) -> Problem:
         """Return the problem with another loss."""
         request, task = replace(self.request, loss=loss), self.task
         if loss.linear != self.request.loss.linear:
@@ -146,7 +146,7 @@ class Problem:
         units = len(self.encoded)
         return np.sort(np.random.default_rng(0).choice(units, min(units, most), replace=False))
 
-    def subset(self, units: np.ndarray) -> "Problem":
+    def subset(self, units: np.ndarray) -> Problem:
         """Return the problem for a sample of the units, which stands for all of them."""
         if len(units) == len(self.encoded):
             return self
@@ -214,7 +214,7 @@ class Problem:
 
     def solve(
         self, tile: slice, given: np.ndarray | None = None, lottery: np.ndarray | None = None
-    ) -> "Solution":
+    ) -> Solution:
         """Find the Bayes actions of a run of units, unless all units' actions or chances are given."""
         actions, response = self.evidence.actions, self.evidence.respond(self.encoded[tile])
         forecast = [response(action) for action in actions]

@@ -58,7 +58,7 @@ class Recipe:
         design = sample.trial.arm, weight, logs.propensities.inverse
         return HiddenRegret(*scores.adjusted(ALL), *design, against.table(), criterion.gamma)
 
-    def on(self, rows: np.ndarray) -> "Recipe":
+    def on(self, rows: np.ndarray) -> Recipe:
         """Return the recipe for some of the logged rows alone, with counts and totals in proportion."""
         logs, share = self.logs.subset(rows), len(rows) / len(self.decided)
         return replace(

@@ -32,7 +32,7 @@ class Scoreboard:
 
     scores: Scores
     choices: dict[Any, Choice]
-    wider: "Scoreboard | None" = field(default=None, kw_only=True)
+    wider: Scoreboard | None = field(default=None, kw_only=True)
 
     def mean_value(self, name: Any) -> float:
         """Return minus a rule's mean loss."""

@@ -34,7 +34,7 @@ class Stability(Shown):
     draws: int
 
     @classmethod
-    def of(cls, problem: Problem, chosen: np.ndarray) -> "Stability":
+    def of(cls, problem: Problem, chosen: np.ndarray) -> Stability:
         """Solve a sample of the units for evenly spaced draws."""
         units = problem.sample(MOST_UNITS)
         sample, total = problem.subset(units), problem.evidence.chains * problem.evidence.draws

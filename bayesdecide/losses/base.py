@@ -54,7 +54,7 @@ class Loss(ABC):
         return f"{type(self).__name__}({', '.join(s for s in shown if s != 'cost={}')})"
 
     @abstractmethod
-    def expected(self, outcome: Distribution, case: "Case") -> np.ndarray:
+    def expected(self, outcome: Distribution, case: Case) -> np.ndarray:
         """Return the (draw, unit) loss, averaged over the outcome's own noise."""
 
 
@@ -62,7 +62,7 @@ class Loss(ABC):
 class Case:
     """One action for a run of units. ``case["cost"]`` gives an amount's values."""
 
-    applied: "AppliedLoss"
+    applied: AppliedLoss
     action: Any
     tile: Units
 
@@ -98,11 +98,11 @@ class AppliedLoss:
         self.columns: dict[Any, np.ndarray] = {}
 
     @classmethod
-    def to(cls, evidence: Evidence, loss: Loss, units: pd.DataFrame) -> "AppliedLoss":
+    def to(cls, evidence: Evidence, loss: Loss, units: pd.DataFrame) -> AppliedLoss:
         """Apply a loss to some evidence's actions and outcomes."""
         return cls(loss, evidence.actions, units, evidence.outcomes, evidence.continuous)
 
-    def subset(self, units: np.ndarray) -> "AppliedLoss":
+    def subset(self, units: np.ndarray) -> AppliedLoss:
         """Return the loss for some of the units. Amounts are not matched again, as labels may repeat."""
 
         def narrowed(lookups: dict[Any, Lookup]) -> dict[Any, Lookup]:

@@ -87,7 +87,7 @@ class Model(ABC):
         """Return the numbers in the prior that a study may change, by name."""
 
     @abstractmethod
-    def changed(self, settings: Mapping[str, float]) -> "Model":
+    def changed(self, settings: Mapping[str, float]) -> Model:
         """Return the model with some of those changed. "likelihood" is a power to raise it to."""
 
     @abstractmethod
@@ -98,7 +98,7 @@ class Model(ABC):
         """
 
     @abstractmethod
-    def on(self, trial: Trial) -> "Model":
+    def on(self, trial: Trial) -> Model:
         """Return the same model of another trial."""
 
     @abstractmethod

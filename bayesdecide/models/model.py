@@ -63,7 +63,7 @@ class ResponseModel(Model):
     @classmethod
     def build(
         cls, trial: Trial, family: Family, priors: Priors, dispersion: Dispersion | None = None
-    ) -> "ResponseModel":
+    ) -> ResponseModel:
         """Learn the basis from a trial, or refuse a job that would not fit in memory."""
         scores = learn_scores(trial)
         coding = learn_coding(trial)
@@ -200,7 +200,7 @@ class ResponseModel(Model):
     def settings(self) -> dict[str, Setting]:
         return settings_of(self)
 
-    def changed(self, settings: Mapping[str, float]) -> "ResponseModel":
+    def changed(self, settings: Mapping[str, float]) -> ResponseModel:
         priors, trial = self.priors, self.trial.tempered(settings.get("likelihood", 1.0))
         for name, value in settings.items():
             function, _, part = name.partition(".")
@@ -208,7 +208,7 @@ class ResponseModel(Model):
                 priors = priors.replace(**{function: {part: value} if part else value})
         return self.with_priors(priors, trial)
 
-    def with_priors(self, priors: Priors, trial: Trial) -> "ResponseModel":
+    def with_priors(self, priors: Priors, trial: Trial) -> ResponseModel:
         """Return the model with other priors, of these rows perhaps with other weights."""
         if self.priors == self.priors.additive() and priors != priors.additive():
             # Product terms need a catalogue.
@@ -223,7 +223,7 @@ class ResponseModel(Model):
             self.trial, other.trial, lambda: self.total_log_likelihood(samples)
         )
 
-    def on(self, trial: Trial) -> "ResponseModel":
+    def on(self, trial: Trial) -> ResponseModel:
         from bayesdecide.models.recognition import response_model
 
         return response_model(trial, self.family.name, self.priors)

@@ -79,7 +79,7 @@ class Posterior(Shown, Evidence):
             self.actions = dose_grid(dose.min(), dose.max(), _DOSE_GRID)
 
     @classmethod
-    def sampled(cls, model: Model, run: Run) -> "Posterior":
+    def sampled(cls, model: Model, run: Run) -> Posterior:
         """Sample a model."""
         # A kernel's one large factorisation gains from BLAS's threads, where chains have their own.
         with nullcontext() if model.sampler == "exact" else single_threaded_blas():
@@ -113,7 +113,7 @@ class Posterior(Shown, Evidence):
         """The built-in model's priors. Change them with ``replace`` and fit again."""
         return getattr(self.model, "priors", None)
 
-    def at_doses(self, doses: Sequence[float]) -> "Posterior":
+    def at_doses(self, doses: Sequence[float]) -> Posterior:
         """Return the same posterior with these doses as its actions. They must lie among those tried."""
         if not self.continuous:
             raise InputError(
@@ -261,26 +261,26 @@ class Posterior(Shown, Evidence):
         ]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
-    def with_draws(self, chosen: np.ndarray) -> "Posterior":
+    def with_draws(self, chosen: np.ndarray) -> Posterior:
         """Return the posterior made of a (chain, draw) array of positions among all the draws."""
         samples = {name: values[chosen.ravel()] for name, values in self.samples.items()}
         return self.with_samples(samples, len(chosen))
 
-    def with_samples(self, samples: Samples, chains: int) -> "Posterior":
+    def with_samples(self, samples: Samples, chains: int) -> Posterior:
         """Return a copy that holds other draws of the same parameters."""
         other = copy(self)
         other.samples, other.chains = samples, chains
         other.draws = len(next(iter(samples.values()))) // chains
         return self._lend(other, "_support", "_regression")
 
-    def refit(self, table: pd.DataFrame, brief: bool = False) -> "Posterior":
+    def refit(self, table: pd.DataFrame, brief: bool = False) -> Posterior:
         from bayesdecide.models.variants import refitted
 
         return refitted(
             self, assemble_trial(table, self.trial.roles, self.trial.features, ()), brief
         )
 
-    def thinned(self, count: int) -> "Posterior":
+    def thinned(self, count: int) -> Posterior:
         total = self.chains * self.draws
         return self.with_draws(np.linspace(0, total - 1, min(count, total)).astype(int)[None])
 
@@ -344,7 +344,7 @@ class Posterior(Shown, Evidence):
         """The (draw, action) mean over the fitted rows, weighted for those that dropped out."""
         return self.average_outcome(self.trial.x, self.model.population_weight)
 
-    def _lend(self, other: "Posterior", *names: str) -> "Posterior":
+    def _lend(self, other: Posterior, *names: str) -> Posterior:
         """Give a copy what has been worked out already and holds for it too."""
         vars(other).update({name: vars(self)[name] for name in names if name in vars(self)})
         return other

@@ -131,7 +131,7 @@ class Priors:
         for name in _NUMBERS:
             _require_size(name, getattr(self, name), least=1e-6)
 
-    def replace(self, **changes: Any) -> "Priors":
+    def replace(self, **changes: Any) -> Priors:
         """Return a copy with some values changed; a dict changes part of a function's prior."""
         for name, change in changes.items():
             if isinstance(change, dict) and name in _FUNCTIONS:
@@ -143,11 +143,11 @@ class Priors:
         found = {f"{n}.{k}": v for n in _FUNCTIONS for k, v in asdict(getattr(self, n)).items()}
         return found | {name: getattr(self, name) for name in _NUMBERS}
 
-    def additive(self) -> "Priors":
+    def additive(self) -> Priors:
         """Return a copy without product terms: the smooth additive Gaussian process."""
         return self.replace(**{name: {"interactions": 0.0} for name in _FUNCTIONS})
 
-    def of(self, response: str) -> "Priors":
+    def of(self, response: str) -> Priors:
         """Return priors whose baseline and effect are those of the named response."""
         if response != "log_noise":
             return self

@@ -29,7 +29,7 @@ class Regression:
         (curvature,) = self.likelihood.curvature(self.y, values)
         return self.weight @ density, self.weight * slope, self.weight * curvature
 
-    def maximise(self, penalty: np.ndarray, start: np.ndarray | None = None) -> "Estimate":
+    def maximise(self, penalty: np.ndarray, start: np.ndarray | None = None) -> Estimate:
         """Run Newton's method, halving any step that goes downhill."""
         matrix = self.matrix
         coefficients = np.zeros(matrix.shape[1]) if start is None else start
@@ -50,7 +50,7 @@ class Regression:
             coefficients, (height, slope, curvature) = moved, found
         return Estimate(coefficients, covariance, False)
 
-    def maximum_likelihood(self, start: np.ndarray | None = None) -> "Estimate":
+    def maximum_likelihood(self, start: np.ndarray | None = None) -> Estimate:
         """Fit with no penalty. Outcomes that a line separates have no maximum."""
         estimate = self.maximise(np.zeros(self.matrix.shape[1]), start)
         bounded = self.likelihood.conjugate or np.diag(estimate.covariance).max() < 1e3
@@ -58,7 +58,7 @@ class Regression:
         covariance = estimate.covariance * rows / max(1, rows - columns)
         return replace(estimate, covariance=covariance, exists=estimate.exists and bounded)
 
-    def ridge(self) -> "Estimate":
+    def ridge(self) -> Estimate:
         """Fit with the ridge that predicts best when each row is left out in turn."""
         matrix, shrunk = self.matrix, np.arange(self.matrix.shape[1]) >= self.free
         scale = max(self.evaluate(self.offset + np.zeros(len(matrix)))[2].sum(), 1.0)

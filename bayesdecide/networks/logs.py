@@ -137,7 +137,7 @@ class NetworkLogs(Shown):
         like = self.graph.like(self.graph.cells(treated))
         return self.graph.total(self.chances * like)[treated, np.arange(len(treated))]
 
-    def only(self, kept: np.ndarray) -> "NetworkLogs":
+    def only(self, kept: np.ndarray) -> NetworkLogs:
         """Return the logs without the other units' outcomes."""
         other = copy(self)
         other.known = self.known & kept

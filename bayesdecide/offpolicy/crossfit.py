@@ -24,7 +24,7 @@ class CrossFit:
             self._kept = np.hstack(list(_each(sample)(self, sample.tiles())))
 
     @classmethod
-    def fitted(cls, sample: Sample, fit: Callable[[np.ndarray], Model]) -> "CrossFit":
+    def fitted(cls, sample: Sample, fit: Callable[[np.ndarray], Model]) -> CrossFit:
         """Fit each fold's model to rows from the others."""
         return cls(sample, list(_each(sample)(fit, sample.training())))
 

@@ -29,7 +29,7 @@ class DropoutWeights:
     raking: np.ndarray
 
     @classmethod
-    def of(cls, trial: Trial) -> "DropoutWeights | None":
+    def of(cls, trial: Trial) -> DropoutWeights | None:
         """Learn the weights from a trial's whole table, or return None if every row is complete."""
         if (model := Dropout.of(trial)) is None:
             return None

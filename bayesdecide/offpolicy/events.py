@@ -34,7 +34,7 @@ class Events(NamedTuple):
     square: float
 
     @classmethod
-    def of(cls, by_row: np.ndarray, by_cluster: np.ndarray | None = None) -> "Events":
+    def of(cls, by_row: np.ndarray, by_cluster: np.ndarray | None = None) -> Events:
         """Read the `power_sums` of the rows' residuals, and of their totals in each assigned cluster.
 
         An event that strikes a whole cluster is larger than any one row shows.
@@ -43,7 +43,7 @@ class Events(NamedTuple):
         return max(found, key=lambda events: events.square)
 
     @classmethod
-    def _of(cls, sums: np.ndarray) -> "Events":
+    def _of(cls, sums: np.ndarray) -> Events:
         _, mean, second, third, fourth = sums / sums[0]
         variance = second - mean**2
         if variance <= 1e-12 * second:

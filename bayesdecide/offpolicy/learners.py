@@ -110,7 +110,7 @@ def classify(trial: Trial, estimator: Any) -> Predictor:
 
     by_shares = log_scores(None)
     for variance in _PRIOR_VARIANCES:
-        chosen = LogisticRegression(C=variance, max_iter=300)
+        chosen = LogisticRegression(alpha=1 / variance, max_iter=300)
         lead = log_scores(chosen) - by_shares
         if lead.sum() >= -lead.std() * len(lead) ** 0.5:
             break

@@ -35,11 +35,11 @@ class Factor(NamedTuple):
     levels: np.ndarray
     size: int
 
-    def crossed(self, other: "Factor") -> "Factor":
+    def crossed(self, other: Factor) -> Factor:
         """Return the cells of two factors."""
         return Factor(self.levels * other.size + other.levels, self.size * other.size)
 
-    def take(self, rows: np.ndarray) -> "Factor":
+    def take(self, rows: np.ndarray) -> Factor:
         """Return the levels of some rows."""
         return Factor(self.levels[rows], self.size)
 
@@ -57,7 +57,7 @@ class LevelTotals(NamedTuple):
     represented: np.ndarray
 
     @classmethod
-    def of(cls, factor: Factor, trial: Trial, inverse: np.ndarray) -> "LevelTotals":
+    def of(cls, factor: Factor, trial: Trial, inverse: np.ndarray) -> LevelTotals:
         """Add up a trial's rows, given one over each logged action's chance."""
         shape = (factor.size, len(trial.actions))
         cells = np.ravel_multi_index((factor.levels, trial.arm), shape)
@@ -116,7 +116,7 @@ class Factors:
     borders: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, confounders: Confounders, x: np.ndarray) -> "Factors":
+    def of(cls, confounders: Confounders, x: np.ndarray) -> Factors:
         """Choose them from a trial's encoded units."""
         coded, borders = [], {}
         for position, knots in confounders.knots.items():

@@ -212,11 +212,11 @@ class Logs(Shown):
         """Compare the actions' groups on each feature, before and after weighting by the propensities."""
         return balance_of(self.sample, self.propensities)
 
-    def subset(self, rows: np.ndarray) -> "Logs":
+    def subset(self, rows: np.ndarray) -> Logs:
         """Return some of the complete rows, by position. Every model is fitted afresh to those."""
         return self.of(self.sample.subset(rows), self._given.subset(rows))
 
-    def of(self, sample: Sample, given: Given) -> "Logs":
+    def of(self, sample: Sample, given: Given) -> Logs:
         """Return logs with these settings, of other rows."""
         other = copy(self)
         for name in ("propensities", "adjustment", "diagnostics", "support", "fitted_models"):
@@ -224,7 +224,7 @@ class Logs(Shown):
         other.sample, other._given = sample, given
         return other
 
-    def reuse_propensities(self, whole: "Logs", rows: np.ndarray) -> None:
+    def reuse_propensities(self, whole: Logs, rows: np.ndarray) -> None:
         """Take over what has been worked out for the logs that these are a subset of."""
         fitted: Any = whole.propensities
         chances = fitted.chances and (lambda chosen: fitted.chances(rows[chosen]))

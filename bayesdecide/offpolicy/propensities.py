@@ -41,7 +41,7 @@ class Given:
         """Whether any chances were given."""
         return self.logged_chance is not None
 
-    def subset(self, rows: np.ndarray) -> "Given":
+    def subset(self, rows: np.ndarray) -> Given:
         """Return those of some rows."""
         table = (
             self.table if self.table is None or self.table.shape[1] == 1 else self.table[:, rows]
@@ -52,7 +52,7 @@ class Given:
             logged_chance=None if self.logged_chance is None else self.logged_chance[rows],
         )
 
-    def fitted(self, sample: Sample, learned: "Propensities | None" = None) -> "Propensities":
+    def fitted(self, sample: Sample, learned: Propensities | None = None) -> Propensities:
         """Estimate what was not given, by what was `learned` from other rows if anything was."""
         table, logged_chance = self.table, self.logged_chance
         thin = _thin_chances(sample, self.actions) if learned is None else learned.thin
@@ -141,7 +141,7 @@ class Propensities:
         most = 1 / self.given.clip if self.given.clip else np.inf
         return np.clip(self.modelled_inverse * self.multiplier, 1, most)
 
-    def rescaled_to_levels(self, confounders: Confounders) -> "Propensities":
+    def rescaled_to_levels(self, confounders: Confounders) -> Propensities:
         """Return estimated propensities that know each level's and cluster's own shares of the actions."""
         rescaling = rescale(self.sample, confounders, self.modelled_inverse)
         return replace(self, **rescaling._asdict())

@@ -139,7 +139,7 @@ class Sample:
         """Cut the rows into runs whose tables are small."""
         return runs(len(self), _TILE_CELLS // max(self.logged.actions, 8))
 
-    def subset(self, rows: np.ndarray) -> "Sample":
+    def subset(self, rows: np.ndarray) -> Sample:
         """Return some of the rows."""
         clusters = (
             None
@@ -166,7 +166,7 @@ class Sample:
         """Whether sampling weights or dropout make some rows count for more than others."""
         return bool(np.ptp(self.trial.weight) > 0)
 
-    def weighted_for(self, dropout: DropoutWeights | None) -> "Sample":
+    def weighted_for(self, dropout: DropoutWeights | None) -> Sample:
         """Return the sample with each row also standing for those like it that are incomplete."""
         if dropout is None:
             return self

@@ -45,7 +45,7 @@ class Uncompared:
     inverse: np.ndarray
 
     @classmethod
-    def of(cls, scores: Scores, calibration: Calibration) -> "Uncompared | None":
+    def of(cls, scores: Scores, calibration: Calibration) -> Uncompared | None:
         """Find the rows, if there are any."""
         sample, regression = scores.sample, calibration.adjustment
         propensities = scores.logs.propensities
@@ -69,9 +69,7 @@ class Uncompared:
             inverse=inverse if scores.logs.continuous else _normalised(inverse, marked, sample),
         )
 
-    def reread(
-        self, scores: Scores, one: Choice, other: Choice, differs: np.ndarray
-    ) -> "Rereading":
+    def reread(self, scores: Scores, one: Choice, other: Choice, differs: np.ndarray) -> Rereading:
         """Return what is needed to read one policy's gain over another from these rows."""
         propensities = scores.logs.propensities
         rescaled = self.inverse / propensities.inverse

@@ -64,7 +64,7 @@ class WholeLimits:
         weights: str | None,
         scope_of: ScopeOf,
         is_strict: bool,
-    ) -> "WholeLimits":
+    ) -> WholeLimits:
         """Take a census of the groups, and state the constraints on it."""
         census = _census(constraints, table, weights=weights, is_strict=is_strict)
         if not census.weight.any():
@@ -136,7 +136,7 @@ class WholeLimits:
                 rows.append((uses[0].total, getattr(constraint, "gap", 0), uses[0].excess(0) <= 0))
             else:
                 bounds = [limit.bound for limit in limits]
-                excess = np.array(list(map(Use.excess, uses, bounds)))
+                excess = np.array(list(map(Use.excess, uses, bounds, strict=True)))
                 worst = int(excess.argmax())
                 scale = limits[worst].scale
                 kept = excess[worst] <= 0

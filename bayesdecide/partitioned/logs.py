@@ -51,7 +51,7 @@ class SampledLogs:
     @classmethod
     def of(
         cls, table: Partitions, options: Mapping[str, Any], other_columns: Sequence[Any]
-    ) -> "SampledLogs":
+    ) -> SampledLogs:
         """Draw the sample. `options` are those of `Logs`, and the policy reads `other_columns`."""
         roles = Roles(options["outcome"], options["action"], options.get("weights"))
         drawn = draw_sample(
@@ -81,7 +81,7 @@ class SampledLogs:
         )
         return sampled._with_cluster_shares(table)
 
-    def _with_cluster_shares(self, table: Partitions) -> "SampledLogs":
+    def _with_cluster_shares(self, table: Partitions) -> SampledLogs:
         """Count each cluster's actions over the whole table, if the sample shows that they differ."""
         shares = self.logs.propensities.level_shares
         if shares is None or not shares.cluster_strength:

@@ -18,7 +18,7 @@ class Moments(NamedTuple):
     size: int
 
     @classmethod
-    def of(cls, total_weight: float, weighted: np.ndarray) -> "Moments":
+    def of(cls, total_weight: float, weighted: np.ndarray) -> Moments:
         """Take (row or cluster, term) weighted sums."""
         pulls = weighted / (total_weight - weighted[:, -1:])
         return cls(weighted.sum(axis=0), pulls.T @ pulls, len(weighted))

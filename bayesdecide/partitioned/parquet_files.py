@@ -47,7 +47,7 @@ class ParquetFile:
     version: tuple[Any, ...]
 
     @classmethod
-    def open(cls, filesystem: AbstractFileSystem, path: str) -> "ParquetFile":
+    def open(cls, filesystem: AbstractFileSystem, path: str) -> ParquetFile:
         """Read a footer, or refuse the file by name. Its suffix plays no part."""
         with _reading(filesystem, path) as reader:
             return cls(

@@ -63,7 +63,7 @@ class ParquetFolder:
     with_nulls: frozenset[str]
 
     @classmethod
-    def open(cls, path: str | PathLike[str]) -> "ParquetFolder":
+    def open(cls, path: str | PathLike[str]) -> ParquetFolder:
         """List the files, and settle the columns from their footers."""
         filesystem, root = _located(fspath(path))
         paths = _data_files(filesystem, root, within=()) if filesystem.isdir(root) else [root]

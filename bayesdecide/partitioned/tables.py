@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask.dataframe
 import numpy as np
@@ -21,7 +21,7 @@ from bayesdecide.partitioned.parquet_folders import ParquetFolder
 from bayesdecide.partitioned.snapshots import snapshot
 from bayesdecide.partitioned.tasks import Parts, Stored, computed, each
 
-Table: TypeAlias = "dask.dataframe.DataFrame | str | PathLike[str] | Partitions"
+type Table = dask.dataframe.DataFrame | str | PathLike[str] | Partitions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,7 +33,7 @@ class Partitions:
     reading: Callable[[pd.DataFrame], pd.DataFrame] | None = None
 
     @classmethod
-    def of(cls, table: Any) -> "Partitions":
+    def of(cls, table: Any) -> Partitions:
         """Open a user's table."""
         if isinstance(table, Partitions):
             return table
@@ -50,7 +50,7 @@ class Partitions:
             raise InputError("The table has no rows.")
         return cls(source=Stored(compress(parts, sizes)), sizes=np.array([n for n in sizes if n]))
 
-    def read_by(self, reading: Callable[[pd.DataFrame], pd.DataFrame]) -> "Partitions":
+    def read_by(self, reading: Callable[[pd.DataFrame], pd.DataFrame]) -> Partitions:
         """Return the table with another way of reading its units."""
         return replace(self, reading=reading)
 

@@ -26,7 +26,7 @@ class Table:
     kind: str = "table"
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, heading: str, columns: Columns) -> "Table":
+    def of(cls, frame: pd.DataFrame, heading: str, columns: Columns) -> Table:
         """Write those of some columns that have any value."""
         kept = {
             k: v
@@ -55,7 +55,7 @@ class Image:
     kind: str = "image"
 
     @classmethod
-    def of(cls, result: Any, kind: str, description: str, height: float = 3.0) -> "Image":
+    def of(cls, result: Any, kind: str, description: str, height: float = 3.0) -> Image:
         """Draw one of a result's plots."""
         figure, buffer = Figure(figsize=(6.4, height), layout="constrained"), io.BytesIO()
         plot(result, kind, ax=figure.subplots())

@@ -7,7 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from bayesdecide.core.features import Feature
-from bayesdecide.core.tables import is_missing
+from bayesdecide.core.tables import is_missing, is_single_precision
 from bayesdecide.rules.forms import Form, features_of
 
 Stored = Literal[
@@ -71,7 +71,7 @@ def _column_type(feature: Feature, values: pd.Series) -> ColumnType:
         cells = cells.astype(cells.cat.categories.dtype)
     blank = is_missing(cells)
     stored = _BY_INFERRED_TYPE.get(pd.api.types.infer_dtype(cells.astype(object)), "other")
-    if stored == "number" and str(cells.dtype).lower().startswith(("float32", "float16", "float[")):
+    if stored == "number" and is_single_precision(cells):
         stored = "single precision"
     elif stored == "timestamp" and any(cell.tzinfo for cell in cells.head(1)):
         stored = "zoned timestamp"

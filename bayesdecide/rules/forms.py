@@ -15,8 +15,8 @@ class Split:
     """A question, and the rule for each answer."""
 
     question: Question
-    yes: "Form"
-    no: "Form"
+    yes: Form
+    no: Form
 
 
 Form = Split | int  # a leaf is the position of its action

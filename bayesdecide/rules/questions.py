@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.dates import wall_clock
+from bayesdecide.core.dates import is_repeated_hour, to_instant, wall_clock
 from bayesdecide.core.features import Feature, level_name
-from bayesdecide.core.groups import group_name, matches, members, several
+from bayesdecide.core.groups import group_name, in_precision_of, matches, members, several
 from bayesdecide.core.tables import column
 from bayesdecide.core.text import exact
 
@@ -124,6 +124,8 @@ class Compare(OfOneFeature):
         if self.feature.kind == "date":
             zone = self.feature.time_zone
             value = wall_clock(self.value, zone) + f" {zone} time" * (zone != "UTC")
+            if is_repeated_hour(self.value, zone):
+                value += to_instant(self.value, zone).strftime(" (UTC%z)")
         else:
             value = f"{exact(self.value)} {self.unit}".strip()
         return f"{self.feature.name} {self.sign if answer else _OPPOSITES[self.sign]} {value}"
@@ -251,7 +253,7 @@ def membership(group: Any, units: pd.DataFrame) -> Question:
     for name, wanted in group.items():
         values = column(units, name, "group")
         if isinstance(wanted, slice):
-            spelled[name] = wanted
+            spelled[name] = in_precision_of(values, wanted)
             continue
         found = values[matches(values, wanted)].unique()
         # A value that only other tables have is kept as it was given.

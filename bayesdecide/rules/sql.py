@@ -9,11 +9,10 @@ from collections.abc import Hashable, Sequence
 from functools import singledispatchmethod
 from typing import Any, NoReturn
 
-import pandas as pd
 from sqlglot import exp
 from sqlglot.dialects import Dialect
 
-from bayesdecide.core.dates import to_instant, wall_clock
+from bayesdecide.core.dates import is_repeated_hour, to_instant, wall_clock
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import Feature
 from bayesdecide.core.text import listing, native
@@ -210,7 +209,7 @@ class _Conditions:
         if self._dialect not in _DATES_AS_TEXT:
             return exp.cast(_literal(text), "DATETIME" if stored == "timestamp" else sql_type)
         # In the hour that the clocks repeat, local times as text are out of order.
-        if pd.isna(local.tz_localize(feature.time_zone, ambiguous="NaT")):
+        if is_repeated_hour(days, feature.time_zone):
             self._refuse(feature, "UTC")
         return _literal(text)
 

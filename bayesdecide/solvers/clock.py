@@ -5,14 +5,11 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from bayesdecide.core.parallel import cores
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 OPEN_ENDED = (
     30.0  # seconds for a phase whose length cannot be foreseen, unless the user sets a limit
@@ -80,7 +77,7 @@ class Clock:
                 0, description=f"{doing} (Ctrl-C keeps the best so far)", completed=done
             )
 
-    def map(
+    def map[Job, Result](
         self, work: Callable[[Job], Result], jobs: Iterable[Job], seconds: float
     ) -> list[Result]:
         """Do jobs that take about this long in all, in threads if that pays and they are free."""

@@ -33,7 +33,7 @@ class Column:
     has_missing: bool
 
     @classmethod
-    def read(cls, cells: Cells, name: Hashable, bins: int | None = None) -> "Column":
+    def read(cls, cells: Cells, name: Hashable, bins: int | None = None) -> Column:
         """Encode a column, perhaps keeping only some quantiles of it apart."""
         source = column(cells.units, name, "rule's")
         feature = recognise(source)

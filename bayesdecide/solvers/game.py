@@ -40,7 +40,7 @@ class Weights(NamedTuple):
     moves: list[np.ndarray]
     prices: np.ndarray
 
-    def toward(self, other: "Weights", share: float) -> "Weights":
+    def toward(self, other: Weights, share: float) -> Weights:
         """Move a share of the way to other weights."""
         moves = [
             own + share * (new - own) for own, new in zip(self.moves, other.moves, strict=True)

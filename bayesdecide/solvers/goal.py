@@ -107,7 +107,7 @@ class Goal:
         """How far each limit's use can vary."""
         return np.ptp(self.usage, axis=1).sum(axis=1)
 
-    def priced(self, prices: np.ndarray, own_cost: bool = True) -> "Goal":
+    def priced(self, prices: np.ndarray, own_cost: bool = True) -> Goal:
         """Return the goal without limits in which each use is charged its price instead."""
         cost = self.cost.copy() if own_cost else np.where(np.isfinite(self.cost), 0, np.inf)
         for index in np.flatnonzero(prices):

@@ -84,7 +84,7 @@ class Policy(Shown, ABC):
             else self._limits.copy()
         )
 
-    def apply(self, units: Any, weights: Any = None) -> "Allocation":
+    def apply(self, units: Any, weights: Any = None) -> Allocation:
         """Return the actions for new units, and what they use of each limit there.
 
         Parameters
@@ -136,7 +136,7 @@ class Policy(Shown, ABC):
         raise InputError(_NOT_READABLE)
 
     @staticmethod
-    def from_json(text: str | bytes) -> "Policy":
+    def from_json(text: str | bytes) -> Policy:
         """Read what `to_json` wrote."""
         from bayesdecide.solvers.exchange import from_json
 

@@ -61,7 +61,7 @@ class Task:
         scope: Scope,
         supported: np.ndarray | None = None,
         logged: np.ndarray | None = None,
-    ) -> "Task":
+    ) -> Task:
         """Check the constraints against the units. A rule that reads features must name them."""
         if isinstance(getattr(rule, "depth", 0), tuple):
             raise InputError(
@@ -89,9 +89,7 @@ class Task:
             logged,
         )
 
-    def learning_from(
-        self, rows: Scope, supported: np.ndarray, logged: np.ndarray | None
-    ) -> "Task":
+    def learning_from(self, rows: Scope, supported: np.ndarray, logged: np.ndarray | None) -> Task:
         """Put rows that carry the losses before these units, which then carry only the limits."""
         names, count = list(getattr(self.rule, "features", ())), len(rows.units)
         both = [
@@ -119,7 +117,7 @@ class Task:
             counted=np.arange(size) < count,
         )
 
-    def subset(self, units: np.ndarray) -> "Task":
+    def subset(self, units: np.ndarray) -> Task:
         """Return the task for a sample of the units, with limits and minimums in proportion."""
         share = len(units) / len(self.scope.units)
         rule = self.rule
@@ -151,7 +149,7 @@ class Task:
             or any(isinstance(c, TailLimit) for c in self.constraints)
         )
 
-    def for_tables(self) -> "Task":
+    def for_tables(self) -> Task:
         """Return the task without its limits on tails, which mean nothing once the truth is known."""
         if not any(isinstance(each, TailLimit) for each in self.constraints):
             return self

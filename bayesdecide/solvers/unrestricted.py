@@ -109,7 +109,7 @@ class Changes(NamedTuple):
     unit: np.ndarray
 
     @classmethod
-    def of(cls, allowed: np.ndarray, start: np.ndarray, core: np.ndarray) -> "Changes":
+    def of(cls, allowed: np.ndarray, start: np.ndarray, core: np.ndarray) -> Changes:
         """List the other allowed actions of some units."""
         action, place = np.nonzero(
             allowed[:, core] & (np.arange(len(allowed))[:, None] != start[core])

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesdecide.core.dates import looks_like_dates
 from bayesdecide.core.errors import InputError
 from bayesdecide.core.features import ZERO_PADDED
-from bayesdecide.core.tables import column, rows_at_fault
+from bayesdecide.core.tables import column, label_key, require_single_values, rows_at_fault
 from bayesdecide.core.text import folded
 
 NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a", ".", "-", "–", "—", "?"}
@@ -23,6 +24,7 @@ _SPREADSHEET_ERRORS = (
     "#SPILL!",
     "#CALC!",
 )
+_WORDS_SEEN = 200
 _GROUPED = r"[+-]?([1-9]\d{{0,2}}([{0} ']\d{{2,3}})*[{0} ']\d{{3}}|\d*)([{1}]\d*)?([eE][+-]?\d+)?"
 # By decimal mark: the pattern of a number, and the marks that group its digits.
 _STYLES = {".": (_GROUPED.format(",", "."), "[, ']"), ",": (_GROUPED.format(".", ","), "[. ']")}
@@ -58,7 +60,7 @@ def typed(
                 stored[name] = _stored_numbers(cells)
                 numeric[name] = text.mask(stored[name].notna())
             else:
-                result[name] = _labels(cells, ())
+                result[name] = _labels(cells.mask(_stands_for_nothing(text)), ())
     readings = {
         name: {mark: read_numbers(text, mark) for mark in _STYLES} for name, text in numeric.items()
     }
@@ -80,6 +82,13 @@ def same_label(text: str, labels: Iterable[Any]) -> Any:
     return text
 
 
+def _stands_for_nothing(text: pd.Series) -> pd.Series:
+    """Tell which cells, such as "NA", are gaps among dates or truth values. Elsewhere they are labels."""
+    words = text.dropna().unique()
+    is_typed = set(map(folded, words)) <= {"true", "false"} or looks_like_dates(words[:_WORDS_SEEN])
+    return text.isna() & is_typed
+
+
 def _stored_numbers(cells: pd.Series) -> pd.Series:
     if cells.dtype != object:
         return pd.Series(np.nan, cells.index)
@@ -88,6 +97,7 @@ def _stored_numbers(cells: pd.Series) -> pd.Series:
 
 def _by_own_type(cells: pd.Series) -> pd.Series:
     """Give a column of typed cells, such as decimals or dates, the type that they share."""
+    require_single_values(cells)
     if cells.dtype != object:
         return cells
     inferred = pd.api.types.infer_dtype(cells)
@@ -110,12 +120,16 @@ def _labels(cells: pd.Series, known: Iterable[Any]) -> pd.Series:
             f"Column {cells.name!r} has a spreadsheet's error in {rows_at_fault(cells, failed)}. "
             "Correct those cells or leave them empty."
         )
-    spelling = {folded(label): label for label in known}
-    counts = cells.value_counts()
-    mapping = {
-        cell: spelling.setdefault(folded(cell), " ".join(str(cell).split()))
-        for cell in counts.index
-    }
+    known = list(known)
+    exactly = {str(label): label for label in known}
+    by_value = {label_key(label): label for label in known}
+    commonest: dict[str, str] = {}
+    mapping = {}
+    for cell in cells.value_counts().index:
+        # A space after the delimiter makes a CSV reader keep the quotes.
+        text = re.sub(r'^ +"(.*)"\s*$', r"\1", str(cell))
+        own = commonest.setdefault(folded(text), " ".join(text.split()))
+        mapping[cell] = exactly.get(text.strip(), by_value.get(label_key(text), own))
     mapping = {cell: label for cell, label in mapping.items() if label != ""}
     if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.0*)?", str(label)) for label in mapping.values()):
         return cells.map({cell: int(float(label)) for cell, label in mapping.items()}).astype(

@@ -17,6 +17,8 @@ import pyarrow.csv
 from bayesdecide.core.errors import InputError
 from bayesdecide.storage.headers import HEADER_WITHIN, header_row, plain
 
+_BARE_NUMBER = re.compile(r"-?[\d.]+")
+
 
 def read_delimited(path: Path, named: Sequence[str]) -> pd.DataFrame:
     """Return the text of every cell under the header."""
@@ -79,9 +81,15 @@ def _refuse_stray_quotes(text: TextIO, delimiter: str, width: int, path: Path) -
 
 def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
     """Tell whether a cell's lines are the end of one row, some whole rows, and the start of another."""
-    first, *later = (line.count(delimiter) for line in cell.split("\n"))
-    # Two lines with one delimiter are as likely an address, so they prove nothing.
-    if not later or sum(later) + first < 2:
+    start, *rest = cell.split("\n")
+    lines = [start, *filter(str.strip, rest[:-1]), *rest[-1:]]
+    first, *later = (line.count(delimiter) for line in lines)
+    if not later:
+        return False
+    # Two lines with one delimiter are as likely an address, unless a bare number stands in them.
+    if sum(later) + first < 2 and not any(
+        _BARE_NUMBER.fullmatch(part) for line in lines for part in line.split(delimiter)
+    ):
         return False
     return all(count == width - 1 for count in (first + later[-1], *later[:-1]))
 

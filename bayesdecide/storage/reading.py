@@ -27,8 +27,15 @@ class Reading:
 
     def __call__(self, cells: pd.DataFrame) -> pd.DataFrame:
         """Return the columns that are used, with their types."""
-        cells = respelled(with_codes(cells, self.numbers), [*self.needed, *self.optional])
+        numbered = [name for name, known in self.labels.items() if _are_numerals(known)]
+        cells = with_codes(cells, [*self.numbers, *numbered])
+        cells = respelled(cells, [*self.needed, *self.optional])
         names = [*self.needed, *(name for name in self.optional if name in cells)]
         return typed(
             cells, names, {k: v for k, v in self.labels.items() if k in names}, self.decimal
         )
+
+
+def _are_numerals(labels: Iterable[Any]) -> bool:
+    values = pd.to_numeric(pd.Series(list(labels), dtype=object), errors="coerce")
+    return len(values) > 0 and bool(values.notna().all())

@@ -1,7 +1,11 @@
 """Writing CSV files that are safe to open in a spreadsheet."""
 
+import json
+from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow
 from pyarrow import compute
@@ -12,10 +16,12 @@ _NUMBER = r"^\s*[+-]?[\d.,]*([eE][+-]?\d+)?\s*$"
 
 def beside(cells: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
     """Put results after the user's own columns, of which those with the same name get a suffix."""
-    return pd.concat(
-        [cells.rename(columns=lambda name: f"{name}_input" if name in results else name), results],
-        axis=1,
-    )
+    renamed = {}
+    for name in results.columns.intersection(cells.columns):
+        renamed[name] = f"{name}_input"
+        while renamed[name] in cells:
+            renamed[name] += "_input"
+    return pd.concat([cells.rename(columns=renamed), results], axis=1)
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -24,9 +30,27 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     safe.to_csv(path, index=False, header=_inert(table.columns.to_series()).tolist())
 
 
+def _written(cell: Any) -> Any:
+    """Return as whole text the cells that would print cut short, or in Python's own notation."""
+    match cell:
+        case bytes():
+            return cell.hex()
+        case Decimal():
+            return format(cell, "f")
+        case list() | dict() | np.ndarray():
+            return json.dumps(cell, ensure_ascii=False, default=_in_json)
+    return cell
+
+
+def _in_json(part: Any) -> Any:
+    return part.tolist() if isinstance(part, np.ndarray) else str(_written(part))
+
+
 def _inert(cells: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(cells):
         return cells
+    if cells.dtype == object:
+        cells = pd.Series(list(map(_written, cells)), cells.index, dtype=object)
     text = cells.astype("string[pyarrow]")
     arrow = pyarrow.array(text)
     runs = compute.and_not(

@@ -20,8 +20,9 @@ def read_parquet(path: Path) -> pd.DataFrame:
     """Return a Parquet file's columns. Whole numbers stay whole where some are missing."""
     stored = pyarrow.parquet.ParquetFile(path).read()
     table = stored.to_pandas(types_mapper=_nullable, integer_object_nulls=True)
-    row_numbers = table.index.names == [None] and pd.api.types.is_integer_dtype(table.index)
-    table = table.reset_index(drop=row_numbers)
+    row_numbers = table.index.name is None and isinstance(table.index, pd.RangeIndex)
+    is_a_copy = set(table.index.names) <= set(table.columns)
+    table = table.reset_index(drop=row_numbers or is_a_copy)
     return table.set_axis(table.index + 1)
 
 
@@ -97,7 +98,7 @@ def _cells_of(
 
 def _as_shown(cell: Any) -> Any:
     """Return an error as its text, and a whole number, which a workbook holds as a float, as whole."""
-    if isinstance(cell, float) and cell.is_integer():
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53:
         return int(cell)
     return cell.value if isinstance(cell, CellError) else cell
 

@@ -30,7 +30,7 @@ class Preposterior:
     losses: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem) -> "Preposterior":
+    def of(cls, problem: Problem) -> Preposterior:
         """Hold the losses of as many units as fit."""
         evidence, units = problem.evidence, len(problem.encoded)
         room = _MOST_CELLS // (evidence.chains * evidence.draws * len(evidence.actions))

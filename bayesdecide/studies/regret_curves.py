@@ -47,7 +47,7 @@ class SamplingRegret(Shown):
     @classmethod
     def of(
         cls, names: list[Any], cells: Sequence[Cell], weights: Mapping[Any, float]
-    ) -> "SamplingRegret":
+    ) -> SamplingRegret:
         """Average the trials."""
         rows = {}
         for index, name in enumerate(names):

@@ -36,7 +36,7 @@ class Original:
     choice: np.ndarray
 
     @classmethod
-    def of(cls, decision: Decision) -> "Original":
+    def of(cls, decision: Decision) -> Original:
         """Take a decision's own risks and choices."""
         return cls(*decision._outlook_and_choice())
 

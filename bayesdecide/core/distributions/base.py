@@ -55,7 +55,7 @@ class Distribution(ABC):
 
         return through_anchors(given, exact)
 
-    def averaged(self) -> "Distribution":
+    def averaged(self) -> Distribution:
         """Return the mean over all draws, taken as certain."""
         return Certain(self.mean.mean(axis=0, keepdims=True))
 

@@ -41,7 +41,7 @@ class Lookup:
     by_level: dict[str, float]
 
     @classmethod
-    def learned(cls, column: Hashable, cells: pd.Series, values: np.ndarray) -> "Lookup":
+    def learned(cls, column: Hashable, cells: pd.Series, values: np.ndarray) -> Lookup:
         """Return the value that goes with each level in the fitted rows."""
         is_first = ~cells.duplicated().to_numpy()
         levels = map(level_name, cells[is_first])
@@ -59,7 +59,7 @@ class Coding:
     constant: float = 0.0
 
     @classmethod
-    def of(cls, factor: Line | Lookup) -> "Coding":
+    def of(cls, factor: Line | Lookup) -> Coding:
         """Return the coding that is one factor alone."""
         return cls(((factor,),))
 

@@ -60,11 +60,11 @@ class Column:
         repeats = 2 * self.n_levels <= len(self.cells)
         return repeats and (not self.is_numeric or bool((self.numbers % 1 == 0).all()))
 
-    def determines(self, other: "Column") -> bool:
+    def determines(self, other: Column) -> bool:
         """Tell whether rows that agree in this column always agree in the other."""
         return self.n_levels >= other.n_levels and is_function(other.codes, of=self.codes)
 
-    def recodes(self, other: "Column") -> bool:
+    def recodes(self, other: Column) -> bool:
         """Tell whether the two hold the same thing, under other labels or on another scale."""
         if self.n_levels != other.n_levels:
             return False

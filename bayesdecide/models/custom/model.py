@@ -141,7 +141,7 @@ class CustomModel(Model):
     def settings(self) -> dict[str, Setting]:
         return settings_of(self._model)
 
-    def changed(self, settings: Mapping[str, float]) -> "CustomModel":
+    def changed(self, settings: Mapping[str, float]) -> CustomModel:
         if min(settings.values(), default=1) <= 0:
             raise InputError(
                 "A prior in your model is changed by a factor above zero on its width."
@@ -155,7 +155,7 @@ class CustomModel(Model):
             return None
         return log_change(self._model, other._changes, samples)
 
-    def on(self, trial: Trial) -> "CustomModel":
+    def on(self, trial: Trial) -> CustomModel:
         if self._graph.mediators or len(trial.table) != len(self.trial.table):
             raise InputError(
                 "Your own PyMC model can be refitted to new outcomes for the same rows, if it has no "

@@ -21,21 +21,21 @@ class Kernel(ABC):
     """The base of all kernels."""
 
     @abstractmethod
-    def fold(self, leaf: Callable[["Leaf"], np.ndarray]) -> np.ndarray:
+    def fold(self, leaf: Callable[[Leaf], np.ndarray]) -> np.ndarray:
         """Add and multiply an array for each simple kernel, as the kernels themselves are."""
 
     @abstractmethod
-    def leaves(self) -> Iterator["Leaf"]:
+    def leaves(self) -> Iterator[Leaf]:
         """Yield the simple kernels, in the order in which `fold` visits them."""
 
-    def terms(self) -> list[list["Leaf"]]:
+    def terms(self) -> list[list[Leaf]]:
         """Return the kernel multiplied out, as a sum of products."""
         return [list(self.leaves())]
 
-    def __add__(self, other: "Kernel") -> "Kernel":
+    def __add__(self, other: Kernel) -> Kernel:
         return Combined("+", self, other) if isinstance(other, Kernel) else NotImplemented
 
-    def __mul__(self, other: "Kernel") -> "Kernel":
+    def __mul__(self, other: Kernel) -> Kernel:
         return Combined("*", self, other) if isinstance(other, Kernel) else NotImplemented
 
 
@@ -47,15 +47,15 @@ class Combined(Kernel):
     left: Kernel
     right: Kernel
 
-    def fold(self, leaf: Callable[["Leaf"], np.ndarray]) -> np.ndarray:
+    def fold(self, leaf: Callable[[Leaf], np.ndarray]) -> np.ndarray:
         return (np.add if self.sign == "+" else np.multiply)(
             self.left.fold(leaf), self.right.fold(leaf)
         )
 
-    def leaves(self) -> Iterator["Leaf"]:
+    def leaves(self) -> Iterator[Leaf]:
         yield from (*self.left.leaves(), *self.right.leaves())
 
-    def terms(self) -> list[list["Leaf"]]:
+    def terms(self) -> list[list[Leaf]]:
         left, right = self.left.terms(), self.right.terms()
         return (
             left + right if self.sign == "+" else [one + other for one in left for other in right]
@@ -85,10 +85,10 @@ class Leaf(Kernel):
                     f"The variance and lengths of {self!r} must be finite and above zero."
                 )
 
-    def fold(self, leaf: Callable[["Leaf"], np.ndarray]) -> np.ndarray:
+    def fold(self, leaf: Callable[[Leaf], np.ndarray]) -> np.ndarray:
         return leaf(self)
 
-    def leaves(self) -> Iterator["Leaf"]:
+    def leaves(self) -> Iterator[Leaf]:
         yield self
 
     def length_of(self, name: Hashable, spread: float) -> float:

@@ -68,7 +68,7 @@ class KernelModel(Model):
     centre: tuple[float, float] = (0, 0)
 
     @classmethod
-    def build(cls, trial: Trial, kernel: Kernel, learn_scales: bool, seed: int) -> "KernelModel":
+    def build(cls, trial: Trial, kernel: Kernel, learn_scales: bool, seed: int) -> KernelModel:
         """Check a kernel against a trial, or refuse too many rows."""
         if not isinstance(kernel, Kernel) or trial.position("trials") is not None:
             raise InputError(
@@ -127,7 +127,7 @@ class KernelModel(Model):
         lengths = any(leaf.stationary for leaf in self.kernel.leaves())
         return {"variance": Setting(variance, 4), "length": Setting(length, 2 if lengths else 1)}
 
-    def changed(self, settings: Mapping[str, float]) -> "KernelModel":
+    def changed(self, settings: Mapping[str, float]) -> KernelModel:
         values = {name: each.value for name, each in self.settings().items()} | dict(settings)
         if min(values.values()) <= 0:
             raise InputError("A kernel's variance and length are factors, and must be above zero.")
@@ -146,7 +146,7 @@ class KernelModel(Model):
             self.trial, other.trial, lambda: total_log_likelihood(self.trial, self.replay(samples))
         )
 
-    def on(self, trial: Trial) -> "KernelModel":
+    def on(self, trial: Trial) -> KernelModel:
         return replace(self, trial=trial, family=Normal.learn(trial.y))
 
     def average(

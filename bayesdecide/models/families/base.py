@@ -15,7 +15,7 @@ from bayesdecide.core.trial import Trial
 Values = Mapping[str, Any]
 
 
-FAMILIES: dict[str, type["Family"]] = {}  # each class that has a name of its own enters itself
+FAMILIES: dict[str, type[Family]] = {}  # each class that has a name of its own enters itself
 
 
 class Extra(NamedTuple):
@@ -52,14 +52,14 @@ class Family(ABC):
         """Set the constants from the outcomes."""
 
     @abstractmethod
-    def split(self, y: np.ndarray) -> list[tuple["Likelihood", np.ndarray | slice, np.ndarray]]:
+    def split(self, y: np.ndarray) -> list[tuple[Likelihood, np.ndarray | slice, np.ndarray]]:
         """Return the likelihood's independent parts, each with its rows and its own outcome."""
 
     @abstractmethod
     def distribution(self, values: Values) -> Distribution:
         """Return the outcome's distribution, in the user's units."""
 
-    def for_plug_in(self) -> "Family":
+    def for_plug_in(self) -> Family:
         """Return the family of the plug-in regression, which has one response per part."""
         return self
 
@@ -73,7 +73,7 @@ class Likelihood(Family):
     discrete: ClassVar[bool] = False
     conjugate: ClassVar[bool] = False  # normal noise of one size per action
 
-    def split(self, y: np.ndarray) -> list[tuple["Likelihood", np.ndarray | slice, np.ndarray]]:
+    def split(self, y: np.ndarray) -> list[tuple[Likelihood, np.ndarray | slice, np.ndarray]]:
         return [(self, slice(None), self.standardise(y))]
 
     @abstractmethod

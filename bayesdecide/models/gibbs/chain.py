@@ -76,7 +76,7 @@ class ResponseChain:
         self._passes = 2 if units > 4 * self.width else 1
         self.searching = 1.0  # the share of sweeps that try moves on the product terms
 
-    def start_from(self, other: "ResponseChain") -> None:
+    def start_from(self, other: ResponseChain) -> None:
         """Take over the state of a chain on other rows. `set_weights` must follow."""
         self.restore(other.snapshot())
         self._search.births.promise[:] = other._search.births.promise

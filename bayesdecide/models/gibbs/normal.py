@@ -42,8 +42,9 @@ class NormalSampler:
         )
         rate = (residual + pooling * self._typical**2) / 2
         self._precision = rng.standard_gamma((self._counts + pooling) / 2) / rate
-        rate = (self.priors.noise**-2 + pooling * self._precision.sum()) / 2
-        self._typical = np.sqrt(rng.standard_gamma((1 + pooling * self.part.groups) / 2) / rate)
+        typical_rate = (self.priors.noise**-2 + pooling * self._precision.sum()) / 2
+        typical_shape = (1 + pooling * self.part.groups) / 2
+        self._typical = np.sqrt(rng.standard_gamma(typical_shape) / typical_rate)
 
     def extras(self) -> dict[str, np.ndarray]:
         """Return the parameters other than the response."""

@@ -23,7 +23,7 @@ class Chain:
         model: ResponseModel,
         designs: list[np.ndarray],
         seed: np.random.SeedSequence,
-        earlier: "Chain | None" = None,
+        earlier: Chain | None = None,
     ) -> None:
         rng, self._settled = np.random.default_rng(seed), earlier is not None
         self._samplers: list[NormalSampler | TetherSampler] = []

@@ -36,7 +36,7 @@ class AtomShape:
     values: np.ndarray
 
     @classmethod
-    def learn(cls, y: np.ndarray) -> "AtomShape | None":
+    def learn(cls, y: np.ndarray) -> AtomShape | None:
         """Return the shape, or None if the outcome takes too many values."""
         values = np.unique(y)
         return cls(values) if len(values) <= min(_MOST_VALUES, len(y) / _ROWS_PER_VALUE) else None

@@ -33,7 +33,7 @@ class Outliers:
     values: np.ndarray
 
     @classmethod
-    def of(cls, trial: Trial, winsorised: np.ndarray) -> "Outliers":
+    def of(cls, trial: Trial, winsorised: np.ndarray) -> Outliers:
         """Record where some outcomes differ from a trial's own."""
         wild = np.flatnonzero(winsorised != trial.y)
         wild = wild[np.argsort(trial.rows[wild])]

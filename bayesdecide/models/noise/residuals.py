@@ -40,7 +40,7 @@ class Fitted(NamedTuple):
     levels: np.ndarray
 
     @classmethod
-    def of(cls, trial: Trial, samples: Samples, replay_of: Callable[[Samples], Replay]) -> "Fitted":
+    def of(cls, trial: Trial, samples: Samples, replay_of: Callable[[Samples], Replay]) -> Fitted:
         """Evaluate a posterior's draws on its own rows."""
         response = replay_of(samples)(trial.sample(_ROWS_PER_LEVEL).x)
         actions = [float(np.median(trial.dose))] if trial.roles.continuous else trial.actions

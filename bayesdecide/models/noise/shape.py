@@ -55,7 +55,7 @@ class MixtureShape:
     @classmethod
     def learn(
         cls, trial: Trial, family: QuasiNormal | QuasiPoisson, dispersion: Dispersion
-    ) -> "MixtureShape":
+    ) -> MixtureShape:
         """Find how the chance of a zero depends on the features, if zeros need a chance of their own."""
         zeros = np.mean(trial.y == 0)
         needed = (

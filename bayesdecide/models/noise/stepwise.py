@@ -42,7 +42,7 @@ class Stepwise:
     covariance: np.ndarray
 
     @classmethod
-    def constant(cls, groups: int) -> "Stepwise":
+    def constant(cls, groups: int) -> Stepwise:
         """Return the regression with no terms, and intercepts of zero."""
         return cls(terms=np.empty((0, 9)), coefficients=np.zeros(groups), covariance=np.eye(groups))
 
@@ -51,7 +51,7 @@ class Stepwise:
         """The number of intercepts."""
         return len(self.coefficients) - len(self.terms)
 
-    def with_term(self, term: np.ndarray) -> "Stepwise":
+    def with_term(self, term: np.ndarray) -> Stepwise:
         """Return the regression with one more term, whose coefficient is zero until it is fitted."""
         terms = np.vstack([self.terms, term])
         return replace(self, terms=terms, coefficients=np.append(self.coefficients, 0.0))

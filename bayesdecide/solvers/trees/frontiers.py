@@ -28,7 +28,7 @@ class Options(NamedTuple):
     values: np.ndarray
     plan: Callable[[int], Plan]
 
-    def take(self, chosen: np.ndarray) -> "Options":
+    def take(self, chosen: np.ndarray) -> Options:
         """Return some of them."""
         plan = self.plan
         return Options(self.values[chosen], lambda index: plan(int(chosen[index])))

@@ -98,7 +98,7 @@ class GramCost(NamedTuple):
     widest: int
 
     @classmethod
-    def of(cls, views: Sequence[View]) -> "GramCost":
+    def of(cls, views: Sequence[View]) -> GramCost:
         """Count without building anything."""
         orders = Counter(view.column for view in views)
         tests = [min(n * (c.levels - 1), 2 ** min(c.levels - 1, 30)) for c, n in orders.items()]

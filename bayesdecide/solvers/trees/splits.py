@@ -235,7 +235,7 @@ class Splitter:
         return Bisection(list(map(len, cuts)), attempt, ceiling, self.clock, each), cuts
 
     @cached_property
-    def _without_minimums(self) -> "Splitter":
+    def _without_minimums(self) -> Splitter:
         """More rows can make a minimum easier to meet, so only costs without any give bounds."""
         if len(self.terms.need) == 0:
             return self
