@@ -50,7 +50,9 @@ def test_a_cost_shifts_the_dose_which_stays_among_those_tried(curves, table):
     assert np.abs(priced.actions - (1.5 + units["x"] / 2)).mean() < 0.06
     for price, end in ((-100, table["arm"].max()), (100, table["arm"].min())):
         loss = bd.losses.NetBenefit(1, cost=lambda dose, price=price: price * dose)
-        assert (bd.decide(curves, loss, units).actions == end).all()
+        doses = bd.decide(curves, loss, units).actions
+        assert doses.to_numpy() == pytest.approx(end, abs=0.01)
+        assert doses.between(table["arm"].min(), table["arm"].max()).all()
     with pytest.raises(bd.InputError, match="function of it"):
         bd.decide(curves, bd.losses.NetBenefit(1, cost={2.0: 1}))
 
@@ -68,6 +70,7 @@ def test_a_fee_for_any_dose_is_not_smoothed_over(curves, table):
 def test_gains_are_measured_from_any_baseline_dose(curves, table):
     decision = bd.decide(curves, GAIN, table.head(100), baseline=2)
     assert decision.gain == pytest.approx(np.mean(table["x"][:100] ** 2 / 4), rel=0.15)
+    assert bd.decide(curves, GAIN, table.head(5), baseline=table["arm"].min()).gain > 0
     with pytest.raises(bd.InputError, match="dose from"):
         bd.decide(curves, GAIN, baseline=9)
 

@@ -134,7 +134,7 @@ def test_a_slice_includes_its_ends_in_single_precision():
     units = pd.DataFrame({"risk": np.float32([0.05, 0.1, 0.7, 0.9])})
     losses = pd.DataFrame({"no": 0.0, "yes": [-1.0] * 4})
     only = Eligible("yes", {"risk": slice(0.1, 0.7)})
-    policy = bd.solve(losses, units, rule=bd.rules.Tree(1), constraints=only).policy
+    policy = bd.solve(losses, units, rule=bd.rules.Tree(1), constraints=only)
     assert policy.predict(units).tolist() == ["no", "yes", "yes", "no"]
 
 

@@ -118,5 +118,5 @@ def test_what_cannot_be_valued_is_refused(posterior, data, two_groups):
         )
     with pytest.raises(bd.InputError, match="give the population"):
         value_of_information(two_groups, fixed_cost=5)
-    with pytest.raises(bd.InputError, match="No unit belongs to region is 'west'"):
+    with pytest.raises(bd.InputError, match="No unit has 'west' in column 'region'"):
         value_of_information(two_groups, subgroups={"x": {"region": "west"}})

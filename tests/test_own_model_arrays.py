@@ -19,6 +19,7 @@ from made_up_models import (
 from scipy.interpolate import BSpline
 
 import bayesdecide as bd
+from bayesdecide.core.rounding import dose_grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesdecide.ConvergenceWarning")
 NOISE = np.random.default_rng(3).normal(size=ROWS)
@@ -26,7 +27,7 @@ CLUSTERS = clustered()
 NEW = pd.DataFrame(
     {"x": [-3.0, 9.0], "female": [1, 0], "site": ["b", "c"], "area": [4.0, 0.5], "w": [1.0, 0.0]}
 )
-DOSE_RANGE = np.ptp(DOSED["arm"])
+DOSE_RANGE = np.ptp(dose_grid(DOSED["arm"].min(), DOSED["arm"].max(), points=33))
 
 
 def with_w(table):
@@ -99,7 +100,7 @@ FEATURES = {
 @pytest.mark.parametrize("table", FEATURES.values(), ids=FEATURES)
 def test_a_feature_that_only_goes_with_the_action_is_held_fixed(table):
     posterior = adopt(with_w, table, continuous=table["arm"].nunique() > 2)
-    assert unit_effects(posterior, NEW) == pytest.approx(np.ptp(table["arm"]))
+    assert unit_effects(posterior, NEW) == pytest.approx(np.ptp(posterior.actions))
 
 
 def test_a_feature_that_forced_the_action_can_be_declared():

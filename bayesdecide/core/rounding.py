@@ -24,12 +24,12 @@ def dose_grid(low: float, high: float, points: int) -> tuple[float, ...]:
     even, step = np.linspace(low, high, points, retstep=True)
     tolerance = step / 20
     grid = [rounded_within(dose, tolerance) for dose in even]
-    # An end that was set by design stays. Any other is rounded outward, to keep every dose inside.
-    for position, end, outward in ((0, low, -1), (-1, high, 1)):
+    # An end that was set by design stays. Any other is rounded inward, so that no dose is untried.
+    for position, end, inward in ((0, low, 1), (-1, high, -1)):
         if float(f"{end:.{_DESIGNED_DIGITS}g}") == end:
             grid[position] = float(end)
-        elif outward * (grid[position] - end) < 0:
-            grid[position] = rounded_within(end + outward * _half_digit(tolerance), tolerance)
+        elif inward * (grid[position] - end) < 0:
+            grid[position] = rounded_within(end + inward * _half_digit(tolerance), tolerance)
     return tuple(grid)
 
 

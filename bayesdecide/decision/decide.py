@@ -259,9 +259,10 @@ def fitted_weights(evidence: Evidence, frame: pd.DataFrame) -> str | None:
 def _including(evidence: Evidence, dose: Any) -> Evidence:
     """Put a baseline dose on the grid."""
     grid = np.array(evidence.actions)
-    if not isinstance(dose, Real) or not grid[0] <= float(dose) <= grid[-1]:
+    tried = grid if evidence.trial is None else evidence.trial.dose  # the grid's ends are rounded
+    if not isinstance(dose, Real) or not tried.min() <= float(dose) <= tried.max():
         raise InputError(
-            f"The baseline must be a dose from {grid[0]:g} to {grid[-1]:g}, not {dose!r}."
+            f"The baseline must be a dose from {tried.min():g} to {tried.max():g}, not {dose!r}."
         )
     apart = np.abs(grid - float(dose)) > 1e-6 * np.ptp(grid)
     return evidence.at_doses(sorted([*grid[apart], float(dose)]))

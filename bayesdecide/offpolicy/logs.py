@@ -131,7 +131,7 @@ class Logs(Shown):
         if continuous:
             dose = trial.dose
             self.actions = dose_grid(dose.min(), dose.max(), _DOSE_GRID)
-            position = (dose - dose.min()) / np.ptp(dose) * (_DOSE_GRID - 1)
+            position = np.interp(dose, self.actions, np.arange(_DOSE_GRID))
         else:
             named = (
                 [native(label) for label in propensity if label not in trial.actions]
