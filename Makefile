@@ -10,7 +10,7 @@ demo: $(VENV)/.core
 
 # One small fit first, so that the sampler is compiled once instead of in every worker.
 test: $(VENV)/.test
-	$(BIN)/pytest -q tests/test_fit.py -k test_the_default_fit
+	$(BIN)/pytest -q tests/models/test_fit.py -k test_the_default_fit
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 test-long: $(VENV)/.test

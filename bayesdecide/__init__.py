@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from bayesdecide.core.version import __version__ as __version__
+from bayesdecide.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from bayesdecide import (
@@ -18,50 +18,50 @@ if TYPE_CHECKING:
         rules,
         studies,
     )
-    from bayesdecide.core.draws import Draws
-    from bayesdecide.core.errors import ConvergenceWarning, InputError
-    from bayesdecide.core.estimate import Estimate
     from bayesdecide.criteria.bounds import Bounds
+    from bayesdecide.decision.bayes.result import Decision
     from bayesdecide.decision.contrast import compare_criteria
     from bayesdecide.decision.curve import gain_curve
     from bayesdecide.decision.decide import decide
-    from bayesdecide.decision.evaluate import evaluate, targeting_curve
     from bayesdecide.decision.level import choose_level
-    from bayesdecide.decision.result import Decision
+    from bayesdecide.errors import ConvergenceWarning, InputError
+    from bayesdecide.evaluation.evaluate import evaluate, targeting_curve
+    from bayesdecide.evidence.draws import Draws
+    from bayesdecide.evidence.estimate import Estimate
     from bayesdecide.models.comparison import compare
     from bayesdecide.models.effect_prior import EffectPrior
     from bayesdecide.models.fit import fit
-    from bayesdecide.models.from_pymc import from_pymc
     from bayesdecide.models.posterior import Posterior
     from bayesdecide.models.priors import FunctionPrior, Priors
+    from bayesdecide.models.pymc.from_pymc import from_pymc
     from bayesdecide.offpolicy.logs import Logs
     from bayesdecide.offpolicy.replay import replay
+    from bayesdecide.policies.base import Policy
     from bayesdecide.reporting.page import report
     from bayesdecide.reporting.plots import plot
-    from bayesdecide.solvers.policy import Policy
     from bayesdecide.solvers.solve import solve
     from bayesdecide.storage.files import load, save
 
 # Names load on first use, so that importing the package costs next to nothing.
 _HOMES = {
     "Bounds": "criteria.bounds",
-    "ConvergenceWarning": "core.errors",
-    "Decision": "decision.result",
-    "Draws": "core.draws",
+    "ConvergenceWarning": "errors",
+    "Decision": "decision.bayes.result",
+    "Draws": "evidence.draws",
     "EffectPrior": "models.effect_prior",
-    "Estimate": "core.estimate",
+    "Estimate": "evidence.estimate",
     "FunctionPrior": "models.priors",
-    "InputError": "core.errors",
+    "InputError": "errors",
     "Logs": "offpolicy.logs",
-    "Policy": "solvers.policy",
+    "Policy": "policies.base",
     "Posterior": "models.posterior",
     "Priors": "models.priors",
     "choose_level": "decision.level",
     "compare": "models.comparison",
     "compare_criteria": "decision.contrast",
     "decide": "decision.decide",
-    "evaluate": "decision.evaluate",
-    "from_pymc": "models.from_pymc",
+    "evaluate": "evaluation.evaluate",
+    "from_pymc": "models.pymc.from_pymc",
     "fit": "models.fit",
     "gain_curve": "decision.curve",
     "load": "storage.files",
@@ -70,7 +70,7 @@ _HOMES = {
     "report": "reporting.page",
     "save": "storage.files",
     "solve": "solvers.solve",
-    "targeting_curve": "decision.evaluate",
+    "targeting_curve": "evaluation.evaluate",
 }
 __all__ = [
     "Bounds",

@@ -1,5 +1,5 @@
 """Kernels for ``fit(kernel=...)``, an exact Gaussian process. Combine them with ``+`` and ``*``."""
 
-from bayesdecide.models.exact.kernels import Constant, Kernel, Linear, Matern, SquaredExponential
+from bayesdecide.models.gp.kernels import Constant, Kernel, Linear, Matern, SquaredExponential
 
 __all__ = ["Constant", "Kernel", "Linear", "Matern", "SquaredExponential"]

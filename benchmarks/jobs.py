@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import expit
 
 import bayesdecide as bd
-from bayesdecide.core.parallel import in_parallel
+from bayesdecide.runtime.parallel import in_parallel
 from benchmarks.families import OUTCOMES
 
 FOLDER = tempfile.TemporaryDirectory()
@@ -145,12 +145,6 @@ def saving(rows):
 def reporting(rows, **options):
     decision = bd.decide(fitted(rows), NET)
     return partial(bd.report, decision, Path(FOLDER.name, "report.html"), **options), None
-
-
-def bounding(rows, criterion):
-    table = people(rows)
-    bounds = bd.Bounds(table, **roles(table))
-    return partial(bd.decide, bounds, NET, criterion=criterion, rule=bd.rules.Threshold("x0")), None
 
 
 def learning(rows):

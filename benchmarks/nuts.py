@@ -6,7 +6,7 @@ import numpy as np
 import nutpie
 
 import bayesdecide as bd
-from bayesdecide.models.pymc_model import samples_from_pymc
+from bayesdecide.models.response.prior.pymc_model import samples_from_pymc
 from benchmarks.measures import ess, fit, timed, trial, unit_effects
 
 ITERATIONS = {2_000: (400, 500), 20_000: (150, 100)}  # nutpie's warm-up and draws, per chain
@@ -30,8 +30,8 @@ def main():
         steps = [float(trace[g]["n_steps"].sum()) for g in ("sample_stats", "warmup_sample_stats")]
         kept = sampling * steps[0] / sum(steps)
         found = {k: v.to_numpy().reshape(-1, *v.shape[2:]) for k, v in trace["posterior"].items()}
-        replay = posterior.model.replay(samples_from_pymc(posterior.model, found))
-        response = replay(posterior.read_units(table.head(500))[1])
+        predictor = posterior.model.predictor(samples_from_pymc(posterior.model, found))
+        response = predictor(posterior.read_units(table.head(500))[1])
         effects = (response(1).mean - response(0).mean).reshape(2, draws, -1)
         theirs = np.array(
             [np.median(ess(effects)), np.median(ess(trace["posterior"]["mean_scale"].to_numpy()))]

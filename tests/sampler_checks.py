@@ -8,12 +8,12 @@ import pandas as pd
 from scipy import stats
 
 import bayesdecide as bd
-from bayesdecide.core.trial import read_trial
+from bayesdecide.data.trial import read_trial
 from bayesdecide.models.families import FAMILIES
 from bayesdecide.models.families.base import Family
-from bayesdecide.models.gibbs.runner import Chain
-from bayesdecide.models.model import ResponseModel
-from bayesdecide.models.sampling import stacked
+from bayesdecide.models.response.model import ResponseModel
+from bayesdecide.models.response.sampler.runner import Chain
+from bayesdecide.models.response.sampler.sampling import stacked
 
 
 def z_scores(draws, expected):
@@ -83,7 +83,7 @@ def calibration_p_values(name, priors=None, runs=100, sampler_priors=None, thin=
     for run in range(runs):
         truth = {key: value[run : run + 1] for key, value in truths.items()}
         noise = rng.normal(size=(1, len(x)))
-        response = model.replay(truth)(x)
+        response = model.predictor(truth)(x)
         if (
             model.family.name in ("poisson", "quasi_poisson", "negative_binomial")
             and response(1).mean.max() + response(0).mean.max() > 1e4
@@ -107,8 +107,8 @@ def calibration_p_values(name, priors=None, runs=100, sampler_priors=None, thin=
 
 def _quantities(model, samples):
     """Return (quantity, draw): effects, a mean, the fit to the data, scales and term counts."""
-    replay, trial = model.replay(samples), model.trial
-    responses, found = replay.responses(trial.x), []
+    predictor, trial = model.predictor(samples), model.trial
+    responses, found = predictor.responses(trial.x), []
     for part in model.parts:
         extras = {extra.name: samples[extra.name] for extra in part.likelihood.extras}
         rows = np.arange(len(trial.y))[part.rows]

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import bayesdecide as bd
-from bayesdecide.core import draws, estimate
 from bayesdecide.datasets import worlds
+from bayesdecide.evidence import draws, estimate
 from bayesdecide.losses import standard
 from bayesdecide.models import effect_prior, priors
 from bayesdecide.networks import network

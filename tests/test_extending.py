@@ -10,8 +10,8 @@ import bayesdecide as bd
 from bayesdecide.models.families import FAMILIES
 from bayesdecide.models.families.symmetric import Normal
 from bayesdecide.rules.classes import FeatureRule
-from bayesdecide.solvers.regions import RegionSearch
-from bayesdecide.solvers.searches import search_of
+from bayesdecide.solvers.searches.regions import RegionSearch
+from bayesdecide.solvers.searches.registry import search_of
 
 
 def test_a_loss(posterior):
@@ -63,7 +63,8 @@ def test_a_rule_class(posterior, data):
             return np.inf
 
     search_of.register(
-        OneLevel, lambda rule, task: OneLevelSearch(task.columns(), task.cells, task.scope.baseline)
+        OneLevel,
+        lambda rule, task: OneLevelSearch(task.columns(), task.cells, task.population.baseline),
     )
     loss = bd.losses.NetBenefit(1)
     decision = bd.decide(

@@ -14,7 +14,7 @@ from simulations import LOSS, fit, trial
 import bayesdecide as bd
 from bayesdecide.cli import main
 from bayesdecide.online.learner import FORMAT as LEARNER_FORMAT
-from bayesdecide.solvers.exchange import FORMAT as RULE_FORMAT
+from bayesdecide.policies.json_format import FORMAT as RULE_FORMAT
 from bayesdecide.storage.fits import FORMAT as FIT_FORMAT
 
 SAVED = Path(__file__).parent / "saved"
@@ -187,8 +187,8 @@ def test_every_format_reopens_with_the_same_actions():
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.xlsx", "t.parquet"])
 def test_a_file_past_the_limit_is_refused(name, data, tmp_path, monkeypatch):
-    monkeypatch.setattr("bayesdecide.storage.tables.MOST_BYTES", 12_000)
-    monkeypatch.setattr("bayesdecide.storage.tables.MOST_CELLS", 2000)
+    monkeypatch.setattr("bayesdecide.storage.tables.files.MOST_BYTES", 12_000)
+    monkeypatch.setattr("bayesdecide.storage.tables.files.MOST_CELLS", 2000)
     write = {"t.xlsx": data.to_excel, "t.parquet": data.to_parquet}.get(name, data.to_csv)
     write(tmp_path / name, index=False)
     assert name != "t.csv.gz" or len(gzip.compress(data.to_csv().encode())) < 12_000

@@ -13,8 +13,8 @@ from click.core import ParameterSource
 from bayesdecide.cli import options
 from bayesdecide.cli.console import survive_any_console
 from bayesdecide.cli.request import Request, Searching, Telling
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.version import __version__
+from bayesdecide.errors import InputError
+from bayesdecide.version import __version__
 
 
 class _Mistake(click.ClickException):

@@ -9,12 +9,12 @@ import bayesdecide as bd
 from bayesdecide.cli.cluster import connected, require_folder_for
 from bayesdecide.cli.request import Searching
 from bayesdecide.cli.table_files import read_cells
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.files import replacing
-from bayesdecide.rules.forms import columns_of, features_of
-from bayesdecide.solvers.policy import ReadablePolicy
-from bayesdecide.storage.reading import Reading
-from bayesdecide.storage.spreadsheets import beside, write_csv
+from bayesdecide.errors import InputError
+from bayesdecide.policies.base import ReadablePolicy
+from bayesdecide.policies.forms import columns_of, features_of
+from bayesdecide.runtime.atomic_writing import replacing
+from bayesdecide.storage.tables.reading import Reading
+from bayesdecide.storage.tables.spreadsheets import beside, write_csv
 
 
 def run_apply(

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 
 
 def connected(address: str | None) -> AbstractContextManager[Any]:

@@ -13,12 +13,12 @@ from bayesdecide.cli.outputs import refuse_overwriting, write_results
 from bayesdecide.cli.request import Request
 from bayesdecide.cli.runs import Job
 from bayesdecide.cli.values import by_action, loss_of, split_cost
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 from bayesdecide.offpolicy.logs import LEARNERS
-from bayesdecide.rules.forms import columns_of
-from bayesdecide.solvers.policy import ReadablePolicy
-from bayesdecide.storage.cells import same_label
-from bayesdecide.storage.reading import Reading
+from bayesdecide.policies.base import ReadablePolicy
+from bayesdecide.policies.forms import columns_of
+from bayesdecide.storage.tables.cells import same_label
+from bayesdecide.storage.tables.reading import Reading
 
 
 def run_evaluate(

@@ -12,13 +12,13 @@ from pathlib import Path
 import click
 import pandas as pd
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import folded
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import folded
 from bayesdecide.partitioned.results import PartitionedActions
 from bayesdecide.partitioned.tables import Partitions
 from bayesdecide.partitioned.tasks import computed, each
 from bayesdecide.partitioned.writing import refuse_inside
-from bayesdecide.storage.reading import Reading
+from bayesdecide.storage.tables.reading import Reading
 
 _PART = re.compile(r"part\.\d+\.parquet")
 

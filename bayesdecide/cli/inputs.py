@@ -8,11 +8,11 @@ import pandas as pd
 
 from bayesdecide.cli.request import Request
 from bayesdecide.cli.table_files import read_cells
-from bayesdecide.core.actions import looks_like_a_dose
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.trial import Trial
-from bayesdecide.storage.headers import respelled
-from bayesdecide.storage.reading import Reading
+from bayesdecide.data.actions import looks_like_a_dose
+from bayesdecide.data.trial import Trial
+from bayesdecide.errors import InputError
+from bayesdecide.storage.tables.headers import respelled
+from bayesdecide.storage.tables.reading import Reading
 
 
 def read_data(request: Request, more: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -13,20 +13,20 @@ import pandas as pd
 
 import bayesdecide as bd
 from bayesdecide.cli.request import Telling
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.files import replacing
-from bayesdecide.core.text import folded
-from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.errors import InputError
+from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.messages.text import folded
+from bayesdecide.policies.base import Policy, ReadablePolicy
+from bayesdecide.policies.column_types import ColumnType
 from bayesdecide.reporting.checks import run_checks
 from bayesdecide.reporting.summary import (
     summarise_decision,
     summarise_empirical,
     summarise_evaluation,
 )
-from bayesdecide.rules.column_types import ColumnType
-from bayesdecide.solvers.policy import Policy, ReadablePolicy
-from bayesdecide.storage.headers import respelled
-from bayesdecide.storage.spreadsheets import beside, write_csv
+from bayesdecide.runtime.atomic_writing import replacing
+from bayesdecide.storage.tables.headers import respelled
+from bayesdecide.storage.tables.spreadsheets import beside, write_csv
 
 _ALWAYS = ("actions.csv", "summary.json", "report.html", "fit.nc")
 _RULES = ("rule.json", "rule.sql")

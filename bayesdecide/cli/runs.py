@@ -17,11 +17,11 @@ from bayesdecide.cli.searching import columns_of, options_of, rule_of
 from bayesdecide.cli.table_files import read_cells
 from bayesdecide.cli.values import action_of, costs_of, effect_prior, loss_of, priors_of, split_cost
 from bayesdecide.constraints.standard import with_costs
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import encode
-from bayesdecide.core.text import listing
-from bayesdecide.core.trial import read_trial
+from bayesdecide.data.features import encode
+from bayesdecide.data.trial import read_trial
+from bayesdecide.errors import InputError
 from bayesdecide.losses.base import AppliedLoss
+from bayesdecide.messages.text import listing
 
 _DEMO_COST = 1500
 

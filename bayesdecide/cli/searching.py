@@ -6,7 +6,7 @@ from typing import Any
 import bayesdecide as bd
 from bayesdecide.cli.request import Searching
 from bayesdecide.cli.values import group_of, number_list, split_pair
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 
 
 def rule_of(request: Searching, features: Sequence[Any]) -> Any:

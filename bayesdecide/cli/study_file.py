@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 
 SECTIONS = ("data", "actions", "utility", "rule", "constraints", "priors", "report")
 COMMANDS = ("decide", "evaluate", "sensitivity", "information", "simulate")

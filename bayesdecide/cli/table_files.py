@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import pandas as pd
 
-from bayesdecide.storage.tables import read_table
+from bayesdecide.storage.tables.files import read_table
 
 
 def read_cells(path: Path, named: Sequence[str]) -> pd.DataFrame:

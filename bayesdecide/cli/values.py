@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
+from bayesdecide.errors import InputError
 from bayesdecide.losses import ExponentialUtility, Loss, NetBenefit
 from bayesdecide.models.effect_prior import EffectPrior, settled
 from bayesdecide.models.priors import Priors
-from bayesdecide.storage.cells import same_label
+from bayesdecide.storage.tables.cells import same_label
 
 
 def split_pair(text: str, option: str, example: str) -> tuple[str, str]:

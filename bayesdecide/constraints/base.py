@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.groups import require_matches
-from bayesdecide.core.objectives import Tail
-from bayesdecide.core.ownership import owned
-from bayesdecide.core.text import listing
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.groups import require_matches
+from bayesdecide.data.ownership import owned
+from bayesdecide.data.trial import Trial
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.objectives import Tail
+from bayesdecide.messages.text import listing
 
 
 @dataclass(frozen=True, eq=False)
-class Scope:
+class Population:
     """The units and actions that limits apply to.
 
     `expected` gives an outcome's (action, unit) means, and `draws` its weighted draws for some units, or
@@ -49,14 +49,14 @@ class Limit(NamedTuple):
     That sum over `scale` is the use as the user stated it.
     """
 
-    usage: Callable[[Scope], np.ndarray]
+    usage: Callable[[Population], np.ndarray]
     bound: float
     weighted: bool
     scale: float = 1.0
 
-    def table(self, scope: Scope) -> np.ndarray:
+    def table(self, population: Population) -> np.ndarray:
         """Return the (action, unit) terms of the sum."""
-        return self.usage(scope) * (scope.weight if self.weighted else 1)
+        return self.usage(population) * (population.weight if self.weighted else 1)
 
 
 class Reading(NamedTuple):
@@ -71,11 +71,11 @@ class Constraint(ABC):
     """The base of all constraints. A new one is a frozen dataclass with these methods and a `__str__`."""
 
     @abstractmethod
-    def limits(self, scope: Scope) -> list[Limit]:
+    def limits(self, population: Population) -> list[Limit]:
         """Return the constraint as linear limits."""
 
     @abstractmethod
-    def read(self, choice: np.ndarray, scope: Scope) -> Reading:
+    def read(self, choice: np.ndarray, population: Population) -> Reading:
         """Measure (action, unit) probabilities from the definition, without using `limits`."""
 
     @property

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Constraint, Limit, Reading, Scope
-from bayesdecide.core.amounts import Amount, table_of
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.groups import group_name, members, several
-from bayesdecide.core.tables import column, is_missing, rows_at_fault
-from bayesdecide.core.text import exact
+from bayesdecide.constraints.base import Constraint, Limit, Population, Reading
+from bayesdecide.data.amounts import Amount, table_of
+from bayesdecide.data.groups import group_name, members, several
+from bayesdecide.data.tables import column, is_missing, rows_at_fault
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import exact
 
 MAX_GROUPS = 10
 
@@ -37,20 +37,23 @@ class _Headcount(Constraint):
         whom = "" if self.group is None else f" ({group_name(self.group)})"
         return f"at {'most' if self.sign > 0 else 'least'} {amount} units{whom} get {_names(self.action)}"
 
-    def limits(self, scope: Scope) -> list[Limit]:
-        def usage(own: Scope) -> np.ndarray:
+    def limits(self, population: Population) -> list[Limit]:
+        def usage(own: Population) -> np.ndarray:
             return self.sign * own.marks(self.action) * self._inside(own)
 
-        people = float(scope.weight @ self._inside(scope))
+        people = float(population.weight @ self._inside(population))
         if people == 0:
             raise InputError(f"No unit is in the group of the limit that {self}.")
         if self.share is None:
             return [Limit(usage, self.sign * (self.count or 0), False, self.sign)]
         return [Limit(usage, self.sign * self.share * people, True, self.sign * people)]
 
-    def read(self, choice: np.ndarray, scope: Scope) -> Reading:
-        inside = self._inside(scope)
-        given, weight = (scope.marks(self.action).T @ choice)[0, inside], scope.weight[inside]
+    def read(self, choice: np.ndarray, population: Population) -> Reading:
+        inside = self._inside(population)
+        given, weight = (
+            (population.marks(self.action).T @ choice)[0, inside],
+            population.weight[inside],
+        )
         if self.share is None:
             use, limit = given.sum(), self.count or 0
         else:
@@ -62,8 +65,8 @@ class _Headcount(Constraint):
     def scaled(self, share: float) -> Constraint:
         return self if self.count is None else replace(self, count=round(self.count * share))
 
-    def _inside(self, scope: Scope) -> np.ndarray:
-        return members({} if self.group is None else self.group, scope.units)
+    def _inside(self, population: Population) -> np.ndarray:
+        return members({} if self.group is None else self.group, population.units)
 
 
 class Capacity(_Headcount):
@@ -127,14 +130,18 @@ class Budget(Constraint):
     def __str__(self) -> str:
         return f"the cost is at most {exact(self._limit)} {'per unit' if self.total is None else 'in all'}"
 
-    def limits(self, scope: Scope) -> list[Limit]:
-        scale = len(scope.units) if self.total is None else 1
+    def limits(self, population: Population) -> list[Limit]:
+        scale = len(population.units) if self.total is None else 1
         return [Limit(self.costs, self._limit * scale, self.total is None, scale)]
 
-    def read(self, choice: np.ndarray, scope: Scope) -> Reading:
-        costs = self.costs(scope)
+    def read(self, choice: np.ndarray, population: Population) -> Reading:
+        costs = self.costs(population)
         spent = (choice * costs).sum(axis=0)
-        weight = scope.weight / scope.weight.sum() if self.total is None else np.ones(len(spent))
+        weight = (
+            population.weight / population.weight.sum()
+            if self.total is None
+            else np.ones(len(spent))
+        )
         return Reading(
             spent @ weight,
             self._limit,
@@ -146,13 +153,13 @@ class Budget(Constraint):
             self if self.total is None else replace(self, total=float(f"{self.total * share:.12g}"))
         )
 
-    def costs(self, scope: Scope) -> np.ndarray:
+    def costs(self, population: Population) -> np.ndarray:
         """Return the (action, unit) costs."""
         if self.cost is None:
             raise InputError(
                 "This Budget needs costs, as in cost={'treated': 100}, since no loss gives any."
             )
-        return table_of("cost", self.cost, scope.actions, scope.units)
+        return table_of("cost", self.cost, population.actions, population.units)
 
     @property
     def _limit(self) -> float:
@@ -187,30 +194,30 @@ class Parity(Constraint):
             f"{100 * self.gap:g} points"
         )
 
-    def limits(self, scope: Scope) -> list[Limit]:
-        sizes = pd.Series(scope.weight).groupby(self._groups(scope), sort=False).sum() / len(
-            scope.units
-        )
+    def limits(self, population: Population) -> list[Limit]:
+        sizes = pd.Series(population.weight).groupby(
+            self._groups(population), sort=False
+        ).sum() / len(population.units)
         if len(sizes) > MAX_GROUPS:
             raise InputError(
                 f"Parity takes up to {MAX_GROUPS} groups, but {self.by!r} has {len(sizes):,}. Merge some."
             )
 
         def between(more: Any, fewer: Any) -> Limit:
-            def usage(own: Scope) -> np.ndarray:
+            def usage(own: Population) -> np.ndarray:
                 groups = self._groups(own)
                 signed = (groups == more) / sizes.loc[more] - (groups == fewer) / sizes.loc[fewer]
                 return own.marks(self.action) * signed
 
-            return Limit(usage, self.gap * len(scope.units), True, len(scope.units))
+            return Limit(usage, self.gap * len(population.units), True, len(population.units))
 
         return [between(*pair) for pair in permutations(sizes.index[sizes > 0], 2)]
 
-    def read(self, choice: np.ndarray, scope: Scope) -> Reading:
-        given = (scope.marks(self.action).T @ choice)[0]
+    def read(self, choice: np.ndarray, population: Population) -> Reading:
+        given = (population.marks(self.action).T @ choice)[0]
         totals = (
-            pd.DataFrame({"given": given * scope.weight, "all": scope.weight})
-            .groupby(self._groups(scope), sort=False)
+            pd.DataFrame({"given": given * population.weight, "all": population.weight})
+            .groupby(self._groups(population), sort=False)
             .sum()
         )
         shares = totals["given"] / totals["all"]
@@ -218,8 +225,8 @@ class Parity(Constraint):
             shares.max() - shares.min(), self.gap, shares.max() - shares.min() - self.gap - 1e-9
         )
 
-    def _groups(self, scope: Scope) -> np.ndarray:
-        values = column(scope.units, self.by, "group")
+    def _groups(self, population: Population) -> np.ndarray:
+        values = column(population.units, self.by, "group")
         if is_missing(values).any():
             raise InputError(
                 f"The group {self.by!r} is missing in {rows_at_fault(values, is_missing(values))}. Give "
@@ -244,20 +251,23 @@ class Eligible(Constraint):
     def __str__(self) -> str:
         return f"only units ({group_name(self.group)}) get {_names(self.action)}"
 
-    def limits(self, scope: Scope) -> list[Limit]:
+    def limits(self, population: Population) -> list[Limit]:
         return []
 
-    def barred(self, scope: Scope) -> np.ndarray:
+    def barred(self, population: Population) -> np.ndarray:
         """Return the (action, unit) table of what may not be given."""
-        if scope.marks(self.action)[scope.baseline]:
+        if population.marks(self.action)[population.baseline]:
             raise InputError(
-                f"The baseline, {scope.actions[scope.baseline]!r}, must be open to everyone. Name another "
+                f"The baseline, {population.actions[population.baseline]!r}, must be open "
+                "to everyone. Name another "
                 "one with baseline=."
             )
-        return (scope.marks(self.action) > 0) & ~members(self.group, scope.units)
+        return (population.marks(self.action) > 0) & ~members(self.group, population.units)
 
-    def read(self, choice: np.ndarray, scope: Scope) -> Reading:
-        use = (scope.marks(self.action).T @ choice)[0, ~members(self.group, scope.units)].sum()
+    def read(self, choice: np.ndarray, population: Population) -> Reading:
+        use = (population.marks(self.action).T @ choice)[
+            0, ~members(self.group, population.units)
+        ].sum()
         return Reading(use, 0, use - 1e-9)
 
 
@@ -293,28 +303,28 @@ class OutcomeLimit(Constraint):
         sign, limit = self._signed
         return f"the mean of {name} is at {'most' if sign > 0 else 'least'} {exact(limit)}"
 
-    def limits(self, scope: Scope) -> list[Limit]:
+    def limits(self, population: Population) -> list[Limit]:
         sign, limit = self._signed
-        scale = sign * len(scope.units)
+        scale = sign * len(population.units)
         return [Limit(lambda own: sign * self._expected(own), limit * scale, True, scale)]
 
-    def read(self, choice: np.ndarray, scope: Scope) -> Reading:
-        values, (sign, limit) = self._expected(scope), self._signed
-        use = np.average((choice * values).sum(axis=0), weights=scope.weight)
+    def read(self, choice: np.ndarray, population: Population) -> Reading:
+        values, (sign, limit) = self._expected(population), self._signed
+        use = np.average((choice * values).sum(axis=0), weights=population.weight)
         return Reading(use, limit, sign * (use - limit) - 1e-9 * np.abs(values).mean())
 
     @property
     def _signed(self) -> tuple[int, float]:
         return (1, self.at_most) if self.at_most is not None else (-1, self.at_least or 0)
 
-    def _expected(self, scope: Scope) -> np.ndarray:
+    def _expected(self, population: Population) -> np.ndarray:
         if isinstance(self.outcome, pd.DataFrame):
-            return table_of("limited outcome", self.outcome, scope.actions, scope.units)
-        if scope.expected is None:
+            return table_of("limited outcome", self.outcome, population.actions, population.units)
+        if population.expected is None:
             raise InputError(
                 "Here OutcomeLimit takes a table of expected values, with a column per action."
             )
-        return scope.expected(self.outcome)
+        return population.expected(self.outcome)
 
 
 def with_costs(constraints: Sequence[Constraint], cost: Amount) -> list[Constraint]:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.constraints.base import Constraint, Limit, Reading, Scope
+from bayesdecide.constraints.base import Constraint, Limit, Population, Reading
 from bayesdecide.constraints.standard import require_one
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.objectives import Tail
-from bayesdecide.core.text import exact, percent
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.objectives import Tail
+from bayesdecide.messages.text import exact, percent
 
 
 class TailLimit(Constraint):
@@ -19,19 +19,19 @@ class TailLimit(Constraint):
     level: float
 
     @abstractmethod
-    def amounts(self, scope: Scope) -> tuple[Tail, float, float]:
+    def amounts(self, population: Population) -> tuple[Tail, float, float]:
         """Return the draws of the total, its limit, and how much of it makes one unit as it is shown."""
 
-    def limits(self, scope: Scope) -> list[Limit]:
+    def limits(self, population: Population) -> list[Limit]:
         return []
 
-    def adversary(self, scope: Scope) -> Tail:
+    def adversary(self, population: Population) -> Tail:
         """Return the excess over the limit."""
-        draws, limit, scale = self.amounts(scope)
+        draws, limit, scale = self.amounts(population)
         return draws.less(limit * scale, draws.caps / (1 - self.level))
 
-    def read(self, choice: np.ndarray, scope: Scope) -> Reading:
-        draws, limit, scale = self.amounts(scope)
+    def read(self, choice: np.ndarray, population: Population) -> Reading:
+        draws, limit, scale = self.amounts(population)
         totals = np.sort(draws.exposure(choice))[::-1] / scale
         weights = np.clip((1 - self.level) * len(totals) - np.arange(len(totals)), 0, 1)
         use = np.average(totals, weights=weights)
@@ -44,13 +44,15 @@ class TailLimit(Constraint):
             - 1e-6 * np.abs(totals).max(),
         )
 
-    def _draws(self, scope: Scope, outcome: Any, weighted: bool) -> Tail:
-        if scope.draws is None:
+    def _draws(self, population: Population, outcome: Any, weighted: bool) -> Tail:
+        if population.draws is None:
             raise InputError(
                 f"{type(self).__name__} needs draws, so decide from a posterior, Draws or an Estimate."
             )
-        return scope.draws(
-            outcome, scope.units, scope.weight if weighted else np.ones(len(scope.units))
+        return population.draws(
+            outcome,
+            population.units,
+            population.weight if weighted else np.ones(len(population.units)),
         )
 
 
@@ -80,10 +82,10 @@ class Downside(TailLimit):
             "unit against the baseline"
         )
 
-    def amounts(self, scope: Scope) -> tuple[Tail, float, float]:
-        draws = self._draws(scope, None, True)
-        baseline = 1.0 * (np.arange(len(scope.actions)) == scope.baseline)[:, None]
-        return draws.less(draws.exposure(baseline)), self.at_most, len(scope.units)
+    def amounts(self, population: Population) -> tuple[Tail, float, float]:
+        draws = self._draws(population, None, True)
+        baseline = 1.0 * (np.arange(len(population.actions)) == population.baseline)[:, None]
+        return draws.less(draws.exposure(baseline)), self.at_most, len(population.units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,10 +122,14 @@ class Overspend(TailLimit):
         )
         return f"the worst {percent(1 - self.level)} of draws cost at most {amount}"
 
-    def amounts(self, scope: Scope) -> tuple[Tail, float, float]:
+    def amounts(self, population: Population) -> tuple[Tail, float, float]:
         if self.total is None:
-            return self._draws(scope, self.cost, True), self.per_unit or 0, len(scope.units)
-        return self._draws(scope, self.cost, False), self.total, 1
+            return (
+                self._draws(population, self.cost, True),
+                self.per_unit or 0,
+                len(population.units),
+            )
+        return self._draws(population, self.cost, False), self.total, 1
 
     def scaled(self, share: float) -> Constraint:
         return self if self.total is None else replace(self, total=self.total * share)

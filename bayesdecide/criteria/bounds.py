@@ -6,13 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.actions import sort_labels
-from bayesdecide.core.amounts import table_of
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.objectives import WorstCase
-from bayesdecide.core.tables import (
+from bayesdecide.data.actions import sort_labels
+from bayesdecide.data.amounts import table_of
+from bayesdecide.data.tables import (
     align,
     as_frame,
     column,
@@ -21,7 +17,11 @@ from bayesdecide.core.tables import (
     rows_at_fault,
     sampling_weights,
 )
-from bayesdecide.core.text import count, listing, native
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.objectives import WorstCase
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import count, listing, native
 
 
 class Bounds(Shown):

@@ -7,7 +7,7 @@ The adversary gives the most weight to the rows that hurt most.
 
 import numpy as np
 
-from bayesdecide.core.objectives import WorstCase
+from bayesdecide.evidence.objectives import WorstCase
 
 
 def tilted(

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.objectives import Tail
-from bayesdecide.core.text import percent
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.objectives import Tail
+from bayesdecide.messages.text import percent
 
 # The least total of a weighted table, in the class and limits.
 Oracle = Callable[[np.ndarray], float]

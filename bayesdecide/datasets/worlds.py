@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesdecide.core.actions import sort_labels
-from bayesdecide.core.distributions import Certain, Distribution, Mixture, Normal
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import ALL, Evidence, Response
-from bayesdecide.core.tables import as_frame
-from bayesdecide.core.text import listing
+from bayesdecide.data.actions import sort_labels
+from bayesdecide.data.tables import as_frame
+from bayesdecide.distributions import Certain, Distribution, Mixture, Normal
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import ALL, Evidence, Response
+from bayesdecide.messages.text import listing
 
 _TWO = ("control", "treated")
 

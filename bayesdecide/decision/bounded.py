@@ -7,21 +7,21 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.distributions import Certain
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import ALL
-from bayesdecide.core.text import count, number
 from bayesdecide.criteria.bounds import IntervalRegret, unit_lotteries, unit_regrets
 from bayesdecide.criteria.standard import Criterion, MinimaxRegret
 from bayesdecide.decision.ruled import Ruled
+from bayesdecide.distributions import Certain
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import ALL
 from bayesdecide.losses.base import AppliedLoss
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import count, number
+from bayesdecide.policies.base import Policy
+from bayesdecide.policies.limit_use import limit_lines
 from bayesdecide.rules.classes import Unrestricted
-from bayesdecide.solvers.driver import Effort, Solution, solve_task
-from bayesdecide.solvers.policy import Policy
-from bayesdecide.solvers.readings import limit_lines
+from bayesdecide.solvers.driver import Solution, SolverOptions, solve_problem
+from bayesdecide.solvers.search_problem import SearchProblem
 from bayesdecide.solvers.solve import policy_of
-from bayesdecide.solvers.task import Task
 
 _MOST_CONSTANTS = 12
 
@@ -39,7 +39,7 @@ class BoundsDecision(Ruled):
     policy: Policy
     criterion: Criterion
     diagnostics: tuple[Diagnostic, ...]
-    _task: Task
+    _task: SearchProblem
     _ends: np.ndarray  # (end, action, unit) losses
     _choice: np.ndarray
     _regret_of: Callable[[np.ndarray], float]
@@ -57,7 +57,7 @@ class BoundsDecision(Ruled):
     @property
     def interval(self) -> tuple[float, float]:
         """The least and the greatest gain over the baseline for everyone."""
-        low, high = self._gains(self._choice) @ self._task.scope.weight / len(self.actions)
+        low, high = self._gains(self._choice) @ self._task.population.weight / len(self.actions)
         return float(low), float(high)
 
     @property
@@ -105,7 +105,7 @@ class BoundsDecision(Ruled):
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        labels, weight = self.policy.labels, self._task.scope.weight
+        labels, weight = self.policy.labels, self._task.population.weight
         always = np.broadcast_to(np.eye(len(labels))[..., None], (len(labels), *self._choice.shape))
         choices = {"rule": self._choice} | {
             f"always {a}" if a == "rule" else a: c
@@ -122,19 +122,19 @@ class BoundsDecision(Ruled):
         )
 
     def _worst_risk(self, choice: np.ndarray) -> float:
-        return float(np.mean((choice * self._ends[1]).sum(axis=0) * self._task.scope.weight))
+        return float(np.mean((choice * self._ends[1]).sum(axis=0) * self._task.population.weight))
 
     def _gains(self, choice: np.ndarray) -> np.ndarray:
-        change = (np.arange(len(choice)) == self._task.scope.baseline)[:, None] - choice
+        change = (np.arange(len(choice)) == self._task.population.baseline)[:, None] - choice
         return np.sort(change * self._ends, axis=0).sum(axis=1)
 
 
 def decide_within(
     ends: np.ndarray,
     loss: AppliedLoss,
-    task: Task,
+    search_problem: SearchProblem,
     criterion: Criterion,
-    effort: Effort,
+    solver_options: SolverOptions,
     notes: tuple[Diagnostic, ...],
 ) -> BoundsDecision:
     """Decide from (end, action, unit) bounds on the expected outcomes."""
@@ -146,38 +146,44 @@ def decide_within(
     losses = np.sort(
         loss.table([Certain(own) for own in ends.swapaxes(0, 1)], ALL).swapaxes(0, 1), axis=0
     )
-    (low, high), weight, task = losses, task.scope.weight, replace(task, contested=True)
-    alone = isinstance(task.rule, Unrestricted) and len(task.bounds) == 0
+    (low, high), weight, search_problem = (
+        losses,
+        search_problem.population.weight,
+        replace(search_problem, contested=True),
+    )
+    alone = isinstance(search_problem.rule, Unrestricted) and len(search_problem.bounds) == 0
 
     def rival(weighted: np.ndarray) -> tuple[np.ndarray, float]:
-        found = solve_task(
-            task,
+        found = solve_problem(
+            search_problem,
             np.divide(weighted, weight, out=np.zeros(low.shape), where=weight > 0),
-            Effort(effort.time_limit),
+            SolverOptions(solver_options.time_limit),
         )
         return found.probabilities(len(low)), found.gap
 
     adversary = IntervalRegret(low * weight, high * weight, rival)
     # An action that a unit may not get is neither chosen nor regretted.
-    barred = [np.where(task.eligible, own, high.max() + np.ptp(losses) + 1) for own in losses]
+    barred = [
+        np.where(search_problem.eligible, own, high.max() + np.ptp(losses) + 1) for own in losses
+    ]
     if not isinstance(criterion, MinimaxRegret):
-        solution = solve_task(task, high, effort, criterion.randomize)
+        solution = solve_problem(search_problem, high, solver_options, criterion.randomize)
     elif not alone:
-        solution = solve_task(task, adversary, effort, criterion.randomize)
+        solution = solve_problem(search_problem, adversary, solver_options, criterion.randomize)
     elif criterion.randomize:
         chances = unit_lotteries(*barred)
         solution = Solution(
             [(1.0, None, chances.argmax(axis=0))], "optimal", 0.0, np.empty(0), None, chances
         )
     else:
-        solution = solve_task(task, unit_regrets(*barred), effort)
+        solution = solve_problem(search_problem, unit_regrets(*barred), solver_options)
     choice = solution.probabilities(len(low))
-    policy = policy_of(task, solution, high)
+    policy = policy_of(search_problem, solution, high)
     return BoundsDecision(
         policy,
         criterion,
         notes,
-        task,
+        search_problem,
         losses,
         choice,
         lambda own: adversary.value(own) / len(weight),

@@ -7,10 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Evidence
-from bayesdecide.core.text import number, percent
 from bayesdecide.criteria.bounds import Bounds
 from bayesdecide.criteria.standard import (
     Bayes,
@@ -21,9 +17,13 @@ from bayesdecide.criteria.standard import (
     MinimaxRegret,
     as_criterion,
 )
+from bayesdecide.decision.bayes.result import Decision
 from bayesdecide.decision.decide import decide
 from bayesdecide.decision.empirical import EmpiricalDecision
-from bayesdecide.decision.result import Decision
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import Evidence
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import number, percent
 from bayesdecide.offpolicy.logs import Logs
 
 

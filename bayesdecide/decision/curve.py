@@ -9,15 +9,15 @@ import pandas as pd
 from scipy import sparse
 
 from bayesdecide.constraints.standard import Budget
-from bayesdecide.core.actions import baseline_among
-from bayesdecide.core.amounts import table_of
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.parallel import in_parallel
-from bayesdecide.core.text import number
-from bayesdecide.decision.problem import Problem
-from bayesdecide.decision.result import Decision
-from bayesdecide.decision.tally import INTERVAL
+from bayesdecide.data.actions import baseline_among
+from bayesdecide.data.amounts import table_of
+from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.summary import INTERVAL
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import number
+from bayesdecide.runtime.parallel import in_parallel
 from bayesdecide.solvers.path import Path, path_of
 from bayesdecide.solvers.solve import read_losses
 

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Scope, as_constraints, constraints_for
+from bayesdecide.constraints.base import Population, as_constraints, constraints_for
 from bayesdecide.constraints.standard import with_costs
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Evidence
-from bayesdecide.core.ownership import owned
-from bayesdecide.core.scenarios import Scenarios
-from bayesdecide.core.tables import as_frame, sampling_weights
 from bayesdecide.criteria.bounds import Bounds
 from bayesdecide.criteria.standard import Bayes, Criterion, as_criterion
+from bayesdecide.data.ownership import owned
+from bayesdecide.data.tables import as_frame, sampling_weights
+from bayesdecide.decision.bayes.carry_out import carry_out
+from bayesdecide.decision.bayes.problem import Request
 from bayesdecide.decision.bounded import decide_within
-from bayesdecide.decision.carry_out import carry_out
 from bayesdecide.decision.networked import NetworkRequest, decide_on_network
-from bayesdecide.decision.problem import Request
 from bayesdecide.decision.recipe import Recipe
 from bayesdecide.decision.welfare import maximise_welfare
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import Evidence
+from bayesdecide.evidence.scenarios import Scenarios
 from bayesdecide.losses.base import AppliedLoss, Loss, LossFunction, as_loss
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.networks import NetworkLogs, NetworkPosterior
@@ -30,8 +30,8 @@ from bayesdecide.networks.network import EXPOSURE
 from bayesdecide.offpolicy.logs import LEARNERS, Logs, checked_estimator
 from bayesdecide.offpolicy.scores import applied_to
 from bayesdecide.rules.classes import Tree, Unrestricted
-from bayesdecide.solvers.driver import Effort
-from bayesdecide.solvers.task import Task, settled_rule
+from bayesdecide.solvers.driver import SolverOptions
+from bayesdecide.solvers.search_problem import SearchProblem, settled_rule
 
 
 def decide(
@@ -115,7 +115,7 @@ def decide(
                 weights,
                 bool(extrapolate),
                 plug_in,
-                Effort(time_limit, progress, True),
+                SolverOptions(time_limit, progress, True),
             )
         )
     require_no_network(evidence)
@@ -139,17 +139,24 @@ def decide(
         frame, ends = evidence.read_units(units)
         loss = owned(loss, frame)
         applied = AppliedLoss(loss, evidence.actions, frame)
-        scope = Scope(
+        population = Population(
             frame,
             evidence.actions,
             sampling_weights(weights, frame),
             evidence.actions.index(applied.baseline(baseline)),
         )
         rule = settled_rule(rule, evidence.features or frame.columns.tolist())
-        task = Task.of(rule, with_costs(constraints_for(constraints, frame), loss.cost), scope)
+        search_problem = SearchProblem.of(
+            rule, with_costs(constraints_for(constraints, frame), loss.cost), population
+        )
         notes = (*evidence.diagnostics, *applied.baseline_diagnostics(baseline))
         return decide_within(
-            ends, applied, task, criterion, Effort(time_limit, progress, True), notes
+            ends,
+            applied,
+            search_problem,
+            criterion,
+            SolverOptions(time_limit, progress, True),
+            notes,
         )
     evidence = _suited(evidence, criterion)
     frame = (

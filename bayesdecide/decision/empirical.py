@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdecide.core.choices import Choice, read_choice
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.labels import labelled
-from bayesdecide.core.text import count, number, percent
 from bayesdecide.criteria.standard import Confounding, Criterion
+from bayesdecide.data.choices import Choice, read_choice
+from bayesdecide.data.labels import labelled
 from bayesdecide.decision.recipe import Recipe
 from bayesdecide.decision.ruled import Ruled
 from bayesdecide.losses.base import Loss
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import count, number, percent
 from bayesdecide.offpolicy.overlap import overlap_of
-from bayesdecide.solvers.policy import Policy, ReadablePolicy
-from bayesdecide.solvers.readings import limit_lines
+from bayesdecide.policies.base import Policy, ReadablePolicy
+from bayesdecide.policies.limit_use import limit_lines
 
 IN_SAMPLE = (
     "These figures are from the rows that chose the rule, so they flatter it and are no evidence. "

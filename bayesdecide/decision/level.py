@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Evidence
-from bayesdecide.core.tables import sampling_weights
-from bayesdecide.core.text import number
+from bayesdecide.data.tables import sampling_weights
+from bayesdecide.decision.bayes.summary import INTERVAL
 from bayesdecide.decision.decide import fitted_weights
-from bayesdecide.decision.tally import INTERVAL
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import Evidence
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import number
 
 _POINTS = 1001
 

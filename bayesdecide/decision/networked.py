@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Constraint, Scope, constraints_for
+from bayesdecide.constraints.base import Constraint, Population, constraints_for
 from bayesdecide.constraints.standard import with_costs
-from bayesdecide.core.actions import baseline_among
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.ownership import owned
-from bayesdecide.core.provenance import Provenance
-from bayesdecide.core.support import supported_actions
-from bayesdecide.core.tables import as_frame, sampling_weights
-from bayesdecide.core.text import count, number
-from bayesdecide.decision.caution import caution_diagnostic
+from bayesdecide.data.actions import baseline_among
+from bayesdecide.data.ownership import owned
+from bayesdecide.data.tables import as_frame, sampling_weights
+from bayesdecide.data.training_rows import TrainingRows
+from bayesdecide.decision.bayes.caution import caution_diagnostic
 from bayesdecide.decision.ruled import Ruled
+from bayesdecide.errors import InputError
+from bayesdecide.identification.support import supported_actions
 from bayesdecide.losses.base import AppliedLoss, Loss
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import count, number
 from bayesdecide.networks.coupled import Coupled
 from bayesdecide.networks.graph import Graph
 from bayesdecide.networks.guarantee import Guarantee
@@ -28,12 +28,12 @@ from bayesdecide.networks.network import DEGREE, EXPOSURE
 from bayesdecide.networks.posterior import NetworkPosterior, Prospects
 from bayesdecide.networks.scores import score_table
 from bayesdecide.networks.search import solve_change, solve_coupled
+from bayesdecide.policies.base import Policy
+from bayesdecide.policies.limit_use import limit_lines, readings
 from bayesdecide.rules.classes import Tree, Unrestricted
-from bayesdecide.solvers.driver import Effort
-from bayesdecide.solvers.policy import Policy
-from bayesdecide.solvers.readings import limit_lines, readings
+from bayesdecide.solvers.driver import SolverOptions
+from bayesdecide.solvers.search_problem import SearchProblem, settled_rule
 from bayesdecide.solvers.solve import policy_of
-from bayesdecide.solvers.task import Task, settled_rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class NetworkRequest:
     weights: Any
     extrapolate: bool
     plug_in: Any
-    effort: Effort
+    solver_options: SolverOptions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +68,7 @@ class NetworkDecision(Ruled):
     diagnostics: tuple[Diagnostic, ...]
     cost_of_caution: float
     _request: NetworkRequest
-    _task: Task
+    _task: SearchProblem
     _problem: Coupled
     _treated: np.ndarray
     _prospects: Prospects | None
@@ -81,7 +81,9 @@ class NetworkDecision(Ruled):
     @property
     def gain(self) -> float:
         """The gain over the baseline for everyone. For logs it is in-sample, and so flatters the rule."""
-        return self._risk(self._everyone(self._task.scope.baseline)) - self._risk(self._treated)
+        return self._risk(self._everyone(self._task.population.baseline)) - self._risk(
+            self._treated
+        )
 
     @cached_property
     def interval(self) -> tuple[float, float]:
@@ -90,10 +92,10 @@ class NetworkDecision(Ruled):
             raise InputError(
                 "A rule's score on the logs that chose it has no interval. Use evaluate(decision)."
             )
-        scope = self._task.scope
+        population = self._task.population
         base, own = (
-            self._prospects.totals(t, scope.weight)
-            for t in (self._everyone(scope.baseline), self._treated)
+            self._prospects.totals(t, population.weight)
+            for t in (self._everyone(population.baseline), self._treated)
         )
         low, high = np.quantile(base - own, [0.025, 0.975]) + self.gain - np.mean(base - own)
         return float(low), float(high)
@@ -162,28 +164,28 @@ class NetworkDecision(Ruled):
         assert self._prospects is not None
         untreated, treated = self._problem.cost[:, self._prospects.typical]
         return solve_change(
-            self._task, treated - untreated, Effort(self._request.effort.time_limit)
+            self._task, treated - untreated, SolverOptions(self._request.solver_options.time_limit)
         ).chosen
 
     @cached_property
     def _regret(self) -> pd.DataFrame:
-        scope, request = self._task.scope, self._request
+        population, request = self._task.population, self._request
         rules = {"rule" if self._prospects is None else "bayes": self._treated}
         if self._prospects is not None:
             taken = Coupled(
                 self.graph,
-                self._prospects.plug_in_risk(request.plug_in) * scope.weight[self.graph.owner],
+                self._prospects.plug_in_risk(request.plug_in) * population.weight[self.graph.owner],
             )
             rules["plug_in"] = solve_coupled(
-                self._task, taken, Effort(request.effort.time_limit)
+                self._task, taken, SolverOptions(request.solver_options.time_limit)
             ).chosen
             rules["ignoring_spillovers"] = self._ignoring
         rules |= {
             f"always {a}" if a in rules else a: self._everyone(i)
-            for i, a in enumerate(scope.actions)
+            for i, a in enumerate(population.actions)
         }
         risks = np.array([self._risk(own) for own in rules.values()])
-        kept = [keeps(self._task.constraints, own, scope) for own in rules.values()]
+        kept = [keeps(self._task.constraints, own, population) for own in rules.values()]
         return pd.DataFrame(
             {"risk": risks, "excess": risks - risks[0], "feasible": kept},
             pd.Index(list(rules), name="rule", dtype=object),
@@ -196,9 +198,9 @@ class NetworkDecision(Ruled):
         return self._problem.value(treated) / len(treated)
 
 
-def keeps(constraints: tuple[Constraint, ...], treated: np.ndarray, scope: Scope) -> bool:
+def keeps(constraints: tuple[Constraint, ...], treated: np.ndarray, population: Population) -> bool:
     """Tell whether an assignment is within the limits."""
-    return bool(readings(constraints, np.array([1.0 - treated, treated]), scope)["kept"].all())
+    return bool(readings(constraints, np.array([1.0 - treated, treated]), population)["kept"].all())
 
 
 def _checked_against_units(request: NetworkRequest) -> NetworkRequest:
@@ -258,19 +260,19 @@ def decide_on_network(request: NetworkRequest) -> NetworkDecision:
     # A rule cannot ask about the exposure, which it is about to change.
     names = [f.name for f in trial.described if f.name not in (EXPOSURE, DEGREE)]
     population = evidence.population if isinstance(evidence, NetworkLogs) else weight
-    scope = Scope(units, evidence.actions, population, baseline)
-    task = Task.of(
+    population = Population(units, evidence.actions, population, baseline)
+    search_problem = SearchProblem.of(
         settled_rule(rule, names),
         with_costs(request.constraints, request.loss.cost),
-        scope,
+        population,
         supported,
     )
     problem = Coupled(graph, risk * weight[graph.owner])
-    solution = solve_coupled(task, problem, request.effort)
+    solution = solve_coupled(search_problem, problem, request.solver_options)
     cost_of_caution = 0.0
     if supported is not None and not supported.all():
-        unguarded = replace(task, supported=np.ones(supported.shape, bool))
-        bolder = solve_coupled(unguarded, problem, Effort(request.effort.time_limit))
+        unguarded = replace(search_problem, supported=np.ones(supported.shape, bool))
+        bolder = solve_coupled(unguarded, problem, SolverOptions(request.solver_options.time_limit))
         saving = problem.value(solution.chosen) - problem.value(bolder.chosen)
         cost_of_caution = max(0.0, saving / len(units))
         notes.append(caution_diagnostic(cost_of_caution))
@@ -287,8 +289,8 @@ def decide_on_network(request: NetworkRequest) -> NetworkDecision:
             )
         )
     policy = replace(
-        policy_of(task, solution, None),
-        _learned_from=Provenance.of(trial),
+        policy_of(search_problem, solution, None),
+        _learned_from=TrainingRows.of(trial),
         _risk=problem.value(solution.chosen) / len(units),
     )
     return NetworkDecision(
@@ -296,7 +298,7 @@ def decide_on_network(request: NetworkRequest) -> NetworkDecision:
         diagnostics=tuple(notes),
         cost_of_caution=cost_of_caution,
         _request=request,
-        _task=task,
+        _task=search_problem,
         _problem=problem,
         _treated=solution.chosen,
         _prospects=prospects,

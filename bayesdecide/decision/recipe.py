@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.constraints.base import Constraint
-from bayesdecide.core.choices import read_choice
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import ALL
 from bayesdecide.criteria.confounding import HiddenRegret
 from bayesdecide.criteria.standard import Confounding, Criterion
+from bayesdecide.data.choices import read_choice
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import ALL
 from bayesdecide.losses.base import Loss
+from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.scores import Scores
 from bayesdecide.rules.classes import Rule

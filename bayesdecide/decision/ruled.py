@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from bayesdecide.core.display import Shown
-from bayesdecide.solvers.policy import Policy
+from bayesdecide.messages.display import Shown
+from bayesdecide.policies.base import Policy
 
 
 class Ruled(Shown):

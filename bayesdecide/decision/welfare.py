@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Scope
+from bayesdecide.constraints.base import Population
 from bayesdecide.constraints.standard import with_costs
-from bayesdecide.core.choices import read_choice
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.provenance import Provenance
 from bayesdecide.criteria.standard import Confounding
+from bayesdecide.data.choices import read_choice
+from bayesdecide.data.training_rows import TrainingRows
 from bayesdecide.decision.empirical import EmpiricalDecision
 from bayesdecide.decision.recipe import Recipe
+from bayesdecide.errors import InputError
 from bayesdecide.offpolicy.overlap import thin_cells
 from bayesdecide.offpolicy.scores import Scores
+from bayesdecide.policies.base import Policy
 from bayesdecide.rules.classes import Rule, Tree
-from bayesdecide.solvers.driver import Effort, solve_task
-from bayesdecide.solvers.policy import Policy
+from bayesdecide.solvers.driver import SolverOptions, solve_problem
+from bayesdecide.solvers.search_problem import SearchProblem
 from bayesdecide.solvers.solve import policy_of
-from bayesdecide.solvers.task import Task
 
 _MOST_CELLS = 2**28
 
@@ -50,7 +50,7 @@ def _search(recipe: Recipe, scores: np.ndarray, progress: bool = False) -> Polic
     own = recipe.units is None or units is sample.units
     whole = own and len(units) == len(sample)
     weight = sample.trial.weight / sample.trial.weight.mean()
-    scope = Scope(
+    population = Population(
         units,
         logs.actions,
         weight if whole else np.ones(len(units)),
@@ -62,20 +62,28 @@ def _search(recipe: Recipe, scores: np.ndarray, progress: bool = False) -> Polic
         supported = ~thin_cells(logs, np.arange(len(sample)))[0]
         supported |= ~supported.any(axis=0)
     logged = None if logs.continuous else sample.logged.table()
-    decided = Task.of(recipe.rule, constraints, scope, *((supported, logged) if whole else ()))
-    task = (
+    decided = SearchProblem.of(
+        recipe.rule, constraints, population, *((supported, logged) if whole else ())
+    )
+    search_problem = (
         decided
         if whole
         else decided.learning_from(
-            replace(scope, units=sample.units, weight=weight), supported, logged
+            replace(population, units=sample.units, weight=weight), supported, logged
         )
     )
-    padded = np.pad(scores, ((0, 0), (0, len(task.scope.units) - len(sample))))
+    padded = np.pad(scores, ((0, 0), (0, len(search_problem.population.units) - len(sample))))
     objective: Any = padded
     if isinstance(recipe.criterion, Confounding):
-        task, objective = replace(task, contested=True), recipe.adversary(task.scope.weight)
-    solution = solve_task(
-        task, objective, Effort(recipe.time_limit, progress, True), recipe.criterion.randomize
+        search_problem, objective = (
+            replace(search_problem, contested=True),
+            recipe.adversary(search_problem.population.weight),
+        )
+    solution = solve_problem(
+        search_problem,
+        objective,
+        SolverOptions(recipe.time_limit, progress, True),
+        recipe.criterion.randomize,
     )
     risk = float(
         np.mean(
@@ -88,7 +96,7 @@ def _search(recipe: Recipe, scores: np.ndarray, progress: bool = False) -> Polic
     # A leaf's size is counted in logged rows.
     checked = decided if whole else replace(decided, rule=Rule())
     return replace(
-        policy_of(checked, solution, None), _risk=risk, _learned_from=Provenance.of(sample.trial)
+        policy_of(checked, solution, None), _risk=risk, _learned_from=TrainingRows.of(sample.trial)
     )
 
 

@@ -9,15 +9,15 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.actions import baseline_among, sort_labels
-from bayesdecide.core.amounts import Amount, Lookup, resolve, show
-from bayesdecide.core.composites import Joint, WeightedSum
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.distributions import Distribution
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import ALL, Evidence, Units
-from bayesdecide.core.tables import column
-from bayesdecide.core.text import listing
+from bayesdecide.data.actions import baseline_among, sort_labels
+from bayesdecide.data.amounts import Amount, Lookup, resolve, show
+from bayesdecide.data.tables import column
+from bayesdecide.distributions import Distribution
+from bayesdecide.distributions.composites import Joint, WeightedSum
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import ALL, Evidence, Units
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import listing
 
 LossFunction = Callable[[Any, Any, Mapping[Any, np.ndarray]], np.ndarray]
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bayesdecide.core.amounts import Amount, the_action
-from bayesdecide.core.distributions import Distribution
-from bayesdecide.core.errors import InputError
+from bayesdecide.data.amounts import Amount, the_action
+from bayesdecide.distributions import Distribution
+from bayesdecide.errors import InputError
 from bayesdecide.losses.base import Case, Loss
 
 

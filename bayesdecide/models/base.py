@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.evidence import Response
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
+from bayesdecide.evidence.base import Response
+from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.models.families.base import Family
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bayesdecide.models.convergence import Convergence
 
 Samples = Mapping[str, np.ndarray]  # draws by name, chain after chain on the first axis
-Replay = Callable[[np.ndarray], Response]
+Predictor = Callable[[np.ndarray], Response]
 Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 
@@ -65,11 +65,11 @@ class Model(ABC):
         return self.trial.weight
 
     @abstractmethod
-    def replay(self, samples: Samples, seed: int = 0) -> Replay:
+    def predictor(self, samples: Samples, seed: int = 0) -> Predictor:
         """Return a function from encoded units to their response. A draw is the same in every call."""
 
     def average(
-        self, replay: Any, x: np.ndarray, weight: np.ndarray, actions: Sequence[Any]
+        self, predictor: Any, x: np.ndarray, weight: np.ndarray, actions: Sequence[Any]
     ) -> np.ndarray | None:
         """Return the (draw, action) mean over units, if there is a quicker way than unit by unit."""
         return None

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.distributions import Distribution
-from bayesdecide.core.parallel import in_parallel
-from bayesdecide.core.text import number
-from bayesdecide.core.trial import Trial
-from bayesdecide.models.base import Replay
+from bayesdecide.data.trial import Trial
+from bayesdecide.distributions import Distribution
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import number
+from bayesdecide.models.base import Predictor
+from bayesdecide.runtime.parallel import in_parallel
 
 _MOST_ROWS = 5000
 _TILE = 500
@@ -26,31 +26,33 @@ _STATISTICS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def logged_outcomes(trial: Trial, replay: Replay) -> Iterator[tuple[np.ndarray, Distribution]]:
+def logged_outcomes(
+    trial: Trial, predictor: Predictor
+) -> Iterator[tuple[np.ndarray, Distribution]]:
     """Yield the fitted rows in order, in runs, each with its distribution under its logged action."""
     for start in range(0, len(trial.y), _TILE):
-        arm, response = trial.arm[start : start + _TILE], replay(trial.x[start : start + _TILE])
+        arm, response = trial.arm[start : start + _TILE], predictor(trial.x[start : start + _TILE])
         for action in np.unique(arm):
             units = np.flatnonzero(arm == action)
             yield start + units, response(trial.actions[action], units)
 
 
-def log_likelihood(trial: Trial, replay: Replay) -> tuple[np.ndarray, np.ndarray]:
+def log_likelihood(trial: Trial, predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's (draw, row) log density, and whether it is a chance instead."""
     found = [
         (outcome.log_density(trial.y[rows]), outcome.has_mass(trial.y[rows]))
-        for rows, outcome in logged_outcomes(trial, replay)
+        for rows, outcome in logged_outcomes(trial, predictor)
     ]
     densities, masses = zip(*found, strict=True)
     return np.hstack(densities), np.hstack(masses)
 
 
-def total_log_likelihood(trial: Trial, replay: Replay) -> np.ndarray:
+def total_log_likelihood(trial: Trial, predictor: Predictor) -> np.ndarray:
     """Return each draw's weighted sum of the rows' log densities."""
 
     def total(start: int) -> np.ndarray:
         tile = trial.subset(np.arange(start, min(start + _TILE, len(trial.y))))
-        return log_likelihood(tile, replay)[0] @ tile.weight
+        return log_likelihood(tile, predictor)[0] @ tile.weight
 
     return np.sum(list(in_parallel(total, range(0, len(trial.y), _TILE))), axis=0)
 
@@ -61,10 +63,10 @@ def tempering(trial: Trial, tempered: Trial, total: Callable[[], np.ndarray]) ->
     return 0.0 if power == 1 else (power - 1) * total()
 
 
-def overdispersion(trial: Trial, replay: Replay) -> list[Diagnostic]:
+def overdispersion(trial: Trial, predictor: Predictor) -> list[Diagnostic]:
     """Report counts that vary more than a family with no noise of its own allows."""
     sample, squares, variance = trial.sample(_MOST_ROWS), 0.0, 0.0
-    for rows, outcome in logged_outcomes(sample, replay):
+    for rows, outcome in logged_outcomes(sample, predictor):
         squares += ((sample.y[rows] - outcome.mean) ** 2).mean(axis=0).sum()
         variance += np.mean(outcome.variance(), axis=0).sum()
     if squares < variance * max(1.3, 1 + 6 / np.sqrt(len(sample.y))):
@@ -116,11 +118,13 @@ class PredictiveCheck(Shown):
         )
 
 
-def check_predictions(trial: Trial, replay: Replay, prior: bool, seed: int) -> PredictiveCheck:
+def check_predictions(
+    trial: Trial, predictor: Predictor, prior: bool, seed: int
+) -> PredictiveCheck:
     """Replicate a sample of the fitted rows."""
     sample, rng = trial.sample(_MOST_ROWS), np.random.default_rng(seed)
     replicated = [
-        o.at_score(rng.standard_normal(o.mean.shape)) for _, o in logged_outcomes(sample, replay)
+        o.at_score(rng.standard_normal(o.mean.shape)) for _, o in logged_outcomes(sample, predictor)
     ]
     labels = ["all doses"] * len(trial.actions) if trial.roles.continuous else trial.actions
     return PredictiveCheck(

@@ -9,13 +9,13 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import number
+from bayesdecide.errors import InputError
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import number
 from bayesdecide.models.checks import log_likelihood
 from bayesdecide.models.ensembles import Stack
-from bayesdecide.models.importance import HIGH_K
 from bayesdecide.models.posterior import Posterior
+from bayesdecide.models.reweighting.importance import HIGH_K
 
 _MOST_ROWS = 10_000
 

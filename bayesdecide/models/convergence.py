@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.errors import ConvergenceWarning
+from bayesdecide.errors import ConvergenceWarning
+from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.models.base import Model, Samples
 
 LEAST_ESS = 400
@@ -68,7 +68,7 @@ def check(model: Model, samples: Samples, chains: int, sweeps: int) -> Convergen
         labels = (labels[0], (labels[0] + labels[-1]) / 2, labels[-1])
     actions = len(labels)
     probes = x[np.linspace(0, len(x) - 1, _PROBES).astype(int)]
-    response = model.replay(samples)(probes)
+    response = model.predictor(samples)(probes)
     means = np.stack([response(label).mean for label in labels])
     # Each probe compares one pair of actions, and the pairs take turns.
     unit = np.arange(_PROBES)

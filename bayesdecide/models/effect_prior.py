@@ -6,9 +6,9 @@ from numbers import Real
 from statistics import NormalDist
 from typing import Any
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import listing, number, percent
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import listing, number, percent
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesdecide.core.composites import Concatenated, Joint
-from bayesdecide.core.display import Shown
-from bayesdecide.core.distributions import Distribution
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import ALL, Evidence, PlugIn, Response
-from bayesdecide.core.rounding import dose_grid
-from bayesdecide.core.support import Gap
-from bayesdecide.core.text import listing, percent
+from bayesdecide.data.rounding import dose_grid
+from bayesdecide.distributions import Distribution
+from bayesdecide.distributions.composites import Concatenated, Joint
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import ALL, Evidence, PlugIn, Response
+from bayesdecide.identification.support import LackOfOverlap
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import listing, percent
 from bayesdecide.models.checks import logged_outcomes
 from bayesdecide.models.posterior import Posterior
 
@@ -59,7 +59,7 @@ class _Ensemble(Evidence):
         responses = [member.respond(own) for member, own in self._split(encoded)]
         return lambda action, units=ALL: self._join([each(action, units) for each in responses])
 
-    def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[Gap]:
+    def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
         gaps = (gap for member, own in self._split(encoded) for gap in member.gaps(own, actions))
         return list({gap.description: gap for gap in gaps}.values())
 

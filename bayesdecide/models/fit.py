@@ -4,18 +4,18 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Literal
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.parallel import single_threaded_blas
-from bayesdecide.core.text import count, listing, number
-from bayesdecide.core.trial import Trial, read_trial
+from bayesdecide.data.trial import Trial, read_trial
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import count, listing, number
 from bayesdecide.models.base import Model, Run
-from bayesdecide.models.beliefs import sample_with
 from bayesdecide.models.effect_prior import EffectPrior, settled
 from bayesdecide.models.ensembles import JointPosterior
-from bayesdecide.models.exact.kernels import Kernel
-from bayesdecide.models.exact.model import KernelModel
+from bayesdecide.models.gp.kernels import Kernel
+from bayesdecide.models.gp.model import KernelModel
 from bayesdecide.models.priors import Priors
-from bayesdecide.models.recognition import response_model
+from bayesdecide.models.response.recognition import response_model
+from bayesdecide.models.reweighting.beliefs import sample_with
+from bayesdecide.runtime.parallel import single_threaded_blas
 
 
 def fit(

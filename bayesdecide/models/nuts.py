@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
+from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.models.base import Model, Run, Samples
 from bayesdecide.models.convergence import Convergence, check
-from bayesdecide.models.custom.traces import Sampler, group_of
-from bayesdecide.models.model import ResponseModel
-from bayesdecide.models.pymc_model import samples_from_pymc
+from bayesdecide.models.pymc.traces import Sampler, group_of
+from bayesdecide.models.response.model import ResponseModel
+from bayesdecide.models.response.prior.pymc_model import samples_from_pymc
 
 Result = tuple[Samples, Convergence, list[Diagnostic]]
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.core import distributions
-from bayesdecide.core.distributions import Distribution
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.estimators import fitted_copy
-from bayesdecide.core.evidence import PlugIn
-from bayesdecide.core.regressors import MOST_LEVELS, Regressors
-from bayesdecide.core.trial import Trial
+from bayesdecide import distributions
+from bayesdecide.data.trial import Trial
+from bayesdecide.distributions import Distribution
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import PlugIn
 from bayesdecide.models.families.base import Family, Part, parts_of
 from bayesdecide.models.families.counts import Bernoulli
-from bayesdecide.models.regression import Estimate, Regression
+from bayesdecide.models.regression import Regression, RegressionFit
+from bayesdecide.regression.estimators import fitted_copy
+from bayesdecide.regression.regressors import MOST_LEVELS, Regressors
 
 _ROWS_PER_COEFFICIENT = 3
 _WEAK = 10.0  # the spread of a prior on the extras that only keeps them finite
@@ -25,7 +25,7 @@ _WEAK = 10.0  # the spread of a prior on the extras that only keeps them finite
 @dataclass(frozen=True, eq=False)
 class _FittedPart:
     response: str
-    by_group: list[Estimate]
+    by_group: list[RegressionFit]
     extras: dict[str, np.ndarray]
     regularised: bool
 
@@ -107,7 +107,7 @@ def _fit_part(part: Part, matrix: np.ndarray) -> _FittedPart:
         own = {key: np.broadcast_to(v, len(arm))[rows] for key, v in part.per_row(extras).items()}
         return Regression(part.likelihood, matrix[rows], part.y[rows], part.weight[rows], own)
 
-    def refit_extras(estimates: list[Estimate]) -> None:
+    def refit_extras(estimates: list[RegressionFit]) -> None:
         fitted = [matrix[rows] @ e.coefficients for rows, e in zip(arms, estimates, strict=True)]
         part.improve_extras({name: np.concatenate(fitted)}, extras, _WEAK)
 

@@ -11,26 +11,26 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.distributions import Distribution
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Evidence, PlugIn, Response
-from bayesdecide.core.features import encode
-from bayesdecide.core.labels import labelled
-from bayesdecide.core.noise import keyed_scores, unit_keys
-from bayesdecide.core.parallel import in_parallel, runs, single_threaded_blas
-from bayesdecide.core.rounding import dose_grid
-from bayesdecide.core.support import Gap, Support
-from bayesdecide.core.tables import as_frame
-from bayesdecide.core.text import count, listing, number
-from bayesdecide.core.trial import Trial, assemble_trial
-from bayesdecide.models.base import Model, Replay, Run, Samples
+from bayesdecide.data.features import encode
+from bayesdecide.data.labels import labelled
+from bayesdecide.data.rounding import dose_grid
+from bayesdecide.data.tables import as_frame
+from bayesdecide.data.trial import Trial, assemble_trial
+from bayesdecide.distributions import Distribution
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import Evidence, PlugIn, Response
+from bayesdecide.identification.support import LackOfOverlap, Support
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import count, listing, number
+from bayesdecide.models.base import Model, Predictor, Run, Samples
 from bayesdecide.models.checks import PredictiveCheck, check_predictions, log_likelihood
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.effect_prior import EffectPrior
 from bayesdecide.models.plugin import EstimatorPlugIn, RegressionPlugIn
 from bayesdecide.models.priors import Priors
+from bayesdecide.runtime.parallel import in_parallel, runs, single_threaded_blas
+from bayesdecide.runtime.unit_random import keyed_scores, unit_keys
 
 if TYPE_CHECKING:
     import pymc
@@ -123,7 +123,7 @@ class Posterior(Shown, Evidence):
         if len(doses) == 0 or min(doses) < low or max(doses) > high:
             raise InputError(f"The doses must lie among those tried, from {low:g} to {high:g}.")
         return self._lend(
-            super().at_doses(sorted(set(doses))), "_replay", "_support", "_regression"
+            super().at_doses(sorted(set(doses))), "_predictor", "_support", "_regression"
         )
 
     def expected_outcome(self, units: Any = None) -> xr.DataArray:
@@ -187,7 +187,7 @@ class Posterior(Shown, Evidence):
         -------
         PredictiveCheck
         """
-        from bayesdecide.models.beliefs import before_data
+        from bayesdecide.models.reweighting.beliefs import before_data
 
         source = before_data(self, 200) if prior else self
         return check_predictions(self.trial, source.respond, prior, self.seed)
@@ -236,7 +236,7 @@ class Posterior(Shown, Evidence):
         }
         if pointwise:
             _require_room(self.chains * self.draws * len(order), len(order))
-            values = log_likelihood(trial, self._replay)[0][:, order]
+            values = log_likelihood(trial, self._predictor)[0][:, order]
             groups["log_likelihood"] = dataset(
                 {"outcome": (("row",), values)}, {"row": trial.rows[order]}
             )
@@ -274,7 +274,7 @@ class Posterior(Shown, Evidence):
         return self._lend(other, "_support", "_regression")
 
     def refit(self, table: pd.DataFrame, brief: bool = False) -> Posterior:
-        from bayesdecide.models.variants import refitted
+        from bayesdecide.models.reweighting.variants import refitted
 
         return refitted(
             self, assemble_trial(table, self.trial.roles, self.trial.features, ()), brief
@@ -293,19 +293,19 @@ class Posterior(Shown, Evidence):
         return frame, encode(self.trial.features, frame)
 
     def respond(self, encoded: np.ndarray) -> Response:
-        return self._replay(encoded)
+        return self._predictor(encoded)
 
     def mean_forecast(self, encoded: np.ndarray) -> list[Distribution]:
-        if self._mean_replay is None:
+        if self._mean_predictor is None:
             return super().mean_forecast(encoded)
-        response = self._mean_replay(encoded)
+        response = self._mean_predictor(encoded)
         return [response(action).averaged() for action in self.actions]
 
     def mean_tiles(self, units: int) -> list[slice]:
-        return self.tiles(units) if self._mean_replay is None else runs(units, _MEAN_TILE)
+        return self.tiles(units) if self._mean_predictor is None else runs(units, _MEAN_TILE)
 
     def average_outcome(self, encoded: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        quick = self.model.average(self._replay, encoded, weight, self.actions)
+        quick = self.model.average(self._predictor, encoded, weight, self.actions)
         return super().average_outcome(encoded, weight) if quick is None else quick
 
     def average_outcomes(self, *actions: Any) -> list[np.ndarray]:
@@ -313,7 +313,7 @@ class Posterior(Shown, Evidence):
         source = self if set(actions) <= set(self.actions) else self.at_doses(actions)
         return [source._average_outcome[:, source.actions.index(action)] for action in actions]
 
-    def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[Gap]:
+    def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
         return self._support.gaps(encoded, actions)
 
     def plug_in(self, estimator: Any) -> PlugIn:
@@ -322,13 +322,13 @@ class Posterior(Shown, Evidence):
         return EstimatorPlugIn(self.trial, self.model.family, estimator)
 
     @cached_property
-    def _replay(self) -> Replay:
-        return self.model.replay(self.samples, self.seed)
+    def _predictor(self) -> Predictor:
+        return self.model.predictor(self.samples, self.seed)
 
     @cached_property
-    def _mean_replay(self) -> Replay | None:
+    def _mean_predictor(self) -> Predictor | None:
         one = self.model.averaged(self.samples)
-        return None if one is None else self.model.replay(one)
+        return None if one is None else self.model.predictor(one)
 
     @cached_property
     def _support(self) -> Support:

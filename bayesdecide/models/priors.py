@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 
 _FUNCTIONS = ("baseline", "effect", "log_noise")
 _NUMBERS = ("noise", "noise_pooling", "dispersion")

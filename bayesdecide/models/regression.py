@@ -29,7 +29,7 @@ class Regression:
         (curvature,) = self.likelihood.curvature(self.y, values)
         return self.weight @ density, self.weight * slope, self.weight * curvature
 
-    def maximise(self, penalty: np.ndarray, start: np.ndarray | None = None) -> Estimate:
+    def maximise(self, penalty: np.ndarray, start: np.ndarray | None = None) -> RegressionFit:
         """Run Newton's method, halving any step that goes downhill."""
         matrix = self.matrix
         coefficients = np.zeros(matrix.shape[1]) if start is None else start
@@ -40,7 +40,7 @@ class Regression:
             gradient = matrix.T @ slope - penalty * coefficients
             step = covariance @ gradient
             if gradient @ step < 1e-7:
-                return Estimate(coefficients, covariance, True)
+                return RegressionFit(coefficients, covariance, True)
             for _ in range(30):
                 moved = coefficients + step
                 found = self.evaluate(self.offset + matrix @ moved)
@@ -48,9 +48,9 @@ class Regression:
                     break
                 step /= 2
             coefficients, (height, slope, curvature) = moved, found
-        return Estimate(coefficients, covariance, False)
+        return RegressionFit(coefficients, covariance, False)
 
-    def maximum_likelihood(self, start: np.ndarray | None = None) -> Estimate:
+    def maximum_likelihood(self, start: np.ndarray | None = None) -> RegressionFit:
         """Fit with no penalty. Outcomes that a line separates have no maximum."""
         estimate = self.maximise(np.zeros(self.matrix.shape[1]), start)
         bounded = self.likelihood.conjugate or np.diag(estimate.covariance).max() < 1e3
@@ -58,11 +58,11 @@ class Regression:
         covariance = estimate.covariance * rows / max(1, rows - columns)
         return replace(estimate, covariance=covariance, exists=estimate.exists and bounded)
 
-    def ridge(self) -> Estimate:
+    def ridge(self) -> RegressionFit:
         """Fit with the ridge that predicts best when each row is left out in turn."""
         matrix, shrunk = self.matrix, np.arange(self.matrix.shape[1]) >= self.free
         scale = max(self.evaluate(self.offset + np.zeros(len(matrix)))[2].sum(), 1.0)
-        scored: list[tuple[float, Estimate]] = []
+        scored: list[tuple[float, RegressionFit]] = []
         for ridge in _RIDGES:
             start = scored[-1][1].coefficients if scored else None
             estimate = self.maximise(np.where(shrunk, ridge * scale, _FLAT), start)
@@ -76,7 +76,7 @@ class Regression:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class RegressionFit:
     """Coefficients and their covariance."""
 
     coefficients: np.ndarray

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from bayesdecide.networks.kernels import dependent_sums, greedy_colours
-from bayesdecide.offpolicy.sample import Estimate
+from bayesdecide.offpolicy.sample import MeanEstimate
 
 _FOLDS = (5, 20, 80, 320)
 
@@ -54,7 +54,7 @@ class Dependence:
                 break
         return ((fold, ~self.touched_by(fold)) for fold in folds)
 
-    def estimates(self, values: np.ndarray, weight: np.ndarray) -> list[Estimate]:
+    def estimates(self, values: np.ndarray, weight: np.ndarray) -> list[MeanEstimate]:
         """Return the weighted mean of each row of values, with an error from all dependent pairs."""
         share = weight / weight.sum()
         means = values @ share
@@ -65,6 +65,6 @@ class Dependence:
         variances = np.maximum(variances, (pulls[:, :-1] ** 2).sum(axis=0)) / max(1 - tied, 1e-12)
         df = int(1 / tied + 1e-9) - 1
         return [
-            Estimate(float(m), float(np.sqrt(v)), max(df, 0))
+            MeanEstimate(float(m), float(np.sqrt(v)), max(df, 0))
             for m, v in zip(means, variances, strict=True)
         ]

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.tables import column, per_row, rows_at_fault
+from bayesdecide.data.tables import column, per_row, rows_at_fault
+from bayesdecide.errors import InputError
 from bayesdecide.networks.graph import Graph
 from bayesdecide.networks.kernels import count_chances
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 
 # Of the treated neighbours, and of all of them.
 Exposure = Callable[[np.ndarray, np.ndarray], np.ndarray]

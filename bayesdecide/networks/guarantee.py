@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import number, percent
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import number, percent
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import numpy as np
 
 from bayesdecide.networks.coupled import Coupled
 from bayesdecide.solvers.clock import Clock
-from bayesdecide.solvers.goal import Goal
-from bayesdecide.solvers.programs import Program, entries_of, joined, solve_integer
+from bayesdecide.solvers.highs import Program, entries_of, joined, solve_integer
+from bayesdecide.solvers.search_state import SearchState
 
 
 def best_assignment(
-    problem: Coupled, goal: Goal, start: np.ndarray, clock: Clock
+    problem: Coupled, search_state: SearchState, start: np.ndarray, clock: Clock
 ) -> tuple[np.ndarray | None, float]:
     """Return the best assignment found, and a lower bound. The goal's rows are untreated, then treated.
 
@@ -21,20 +21,22 @@ def best_assignment(
     state = units + np.arange(2 * cells)
     owner = np.tile(graph.owner, 2)
     links = graph.links.tocoo()
-    scale = np.maximum(np.abs(goal.usage).max(axis=(1, 2), initial=0), 1e-300)
+    scale = np.maximum(np.abs(search_state.usage).max(axis=(1, 2), initial=0), 1e-300)
     entries = joined(
         (owner, state, np.ones(2 * cells)),
         (units + graph.owner, state[cells:], np.ones(cells)),
         (units + unit, unit, -np.ones(units)),
         (2 * units + owner, state, np.tile(graph.count, 2).astype(float)),
         (2 * units + links.row, links.col, -links.data),
-        entries_of((goal.usage[:, 1] - goal.usage[:, 0]) / scale[:, None], 3 * units),
+        entries_of(
+            (search_state.usage[:, 1] - search_state.usage[:, 0]) / scale[:, None], 3 * units
+        ),
     )
     fixed = np.repeat([1.0, 0.0, 0.0], units)
-    room = (goal.bounds - goal.usage[:, 0].sum(axis=1)) / scale
+    room = (search_state.bounds - search_state.usage[:, 0].sum(axis=1)) / scale
     origin = problem.cost[0, graph.start]
     step = problem.size / units
-    allowed = np.isfinite(goal.cost)
+    allowed = np.isfinite(search_state.cost)
     program = Program(
         np.append(np.zeros(units), (problem.cost - origin[graph.owner]) / step),
         entries,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bayesdecide.core.compiling import compilers
+from bayesdecide.runtime.compiling import compilers
 
 kernel, _ = compilers([Path(__file__)])
 

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import encode
-from bayesdecide.core.regressors import Regressors
-from bayesdecide.core.tables import as_frame, column, rows_at_fault, sampling_weights
-from bayesdecide.core.text import count
-from bayesdecide.core.trial import read_trial
+from bayesdecide.data.features import encode
+from bayesdecide.data.tables import as_frame, column, rows_at_fault, sampling_weights
+from bayesdecide.data.trial import read_trial
+from bayesdecide.errors import InputError
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import count
 from bayesdecide.networks.dependence import Dependence
 from bayesdecide.networks.designs import Independent, as_design, independent_chances, read_chances
 from bayesdecide.networks.network import Network
 from bayesdecide.offpolicy.learners import classify
+from bayesdecide.regression.regressors import Regressors
 
 _LEAST_CHANCE = 0.01  # of an estimated propensity
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesdecide.core.actions import sort_labels
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.tables import as_frame, column, is_missing, rows_at_fault
-from bayesdecide.core.text import count, folded, listing, native
+from bayesdecide.data.actions import sort_labels
+from bayesdecide.data.tables import as_frame, column, is_missing, rows_at_fault
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import count, folded, listing, native
 from bayesdecide.networks.graph import Exposure, Graph
 
 if TYPE_CHECKING:

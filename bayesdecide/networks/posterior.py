@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.display import Shown
-from bayesdecide.core.distributions import Distribution
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.parallel import in_parallel
-from bayesdecide.core.support import Gap
-from bayesdecide.core.tables import as_frame
-from bayesdecide.core.text import number
+from bayesdecide.data.tables import as_frame
+from bayesdecide.distributions import Distribution
+from bayesdecide.errors import InputError
+from bayesdecide.identification.support import LackOfOverlap
 from bayesdecide.losses.base import AppliedLoss, Loss
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import number
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.networks.network import DEGREE, EXPOSURE, Network
+from bayesdecide.runtime.parallel import in_parallel
 
 _MOST_EVALUATIONS, _LEAST_DRAWS = 1e8, 100
 _LEVELS, _AVERAGED = 11, 5000
@@ -112,7 +112,7 @@ class Prospects:
         )
         self._encoded = self._fit.read_units(described)[1]
 
-    def gaps(self) -> list[Gap]:
+    def gaps(self) -> list[LackOfOverlap]:
         """List where the data do not support a unit's own action."""
         gaps = self._fit.gaps(self._encoded, self._fit.actions)
         return [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesdecide.core.distributions import Certain
+from bayesdecide.distributions import Certain
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.networks.logs import NetworkLogs
 from bayesdecide.offpolicy.learners import ridge

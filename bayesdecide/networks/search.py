@@ -11,48 +11,64 @@ from itertools import count
 import numpy as np
 
 from bayesdecide.constraints.tails import TailLimit
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import encode, recognise
-from bayesdecide.core.parallel import single_threaded_blas
+from bayesdecide.data.features import encode, recognise
+from bayesdecide.errors import InputError
 from bayesdecide.networks.coupled import Coupled, Slopes
 from bayesdecide.networks.integer import best_assignment
 from bayesdecide.networks.thresholds import best_threshold
+from bayesdecide.policies.forms import Form, Split
+from bayesdecide.policies.questions import Member
 from bayesdecide.rules.classes import Constant, Threshold, Unrestricted
-from bayesdecide.rules.forms import Form, Split
-from bayesdecide.rules.questions import Member
+from bayesdecide.runtime.parallel import single_threaded_blas
 from bayesdecide.solvers.clock import Clock, OutOfTimeError
-from bayesdecide.solvers.driver import Effort, Solution, goal_of, solve_weighted, timed
-from bayesdecide.solvers.task import Task
+from bayesdecide.solvers.driver import (
+    Solution,
+    SolverOptions,
+    search_state_of,
+    solve_weighted,
+    timed,
+)
+from bayesdecide.solvers.search_problem import SearchProblem
 
 _BLENDS, _STEPS, _FAILURES, _BOUNDS = 8, 60, 8, 30
 _MOST_CELLS, _MOST_BRANCHED = 3000, 24  # for the integer program, and units for branching
 _SECONDS_FOR_A_TABLE, _SECONDS_TO_FINISH, _SECONDS = 0.5, 5.0, 60.0
 
 
-def solve_coupled(task: Task, problem: Coupled, effort: Effort) -> Solution:
+def solve_coupled(
+    search_problem: SearchProblem, problem: Coupled, solver_options: SolverOptions
+) -> Solution:
     """Find the best rule. The task's second action is the one that spills over."""
-    if any(isinstance(each, TailLimit) for each in task.constraints):
+    if any(isinstance(each, TailLimit) for each in search_problem.constraints):
         raise InputError(
             "Limits on tails do not work on a network. Use limits on counts, costs or shares."
         )
     with single_threaded_blas():
         if problem.linear is not None:
-            return solve_change(task, problem.table(problem.linear), effort)
-        search = _Search(task, problem, effort.time_limit)
-        stopped = timed(search.run, effort, lambda: search.best is not None)
+            return solve_change(search_problem, problem.table(problem.linear), solver_options)
+        search = _Search(search_problem, problem, solver_options.time_limit)
+        stopped = timed(search.run, solver_options, lambda: search.best is not None)
     assert search.best is not None
     gap = max(0.0, search.value - search.floor)
-    status = "optimal" if search.proven else "bounded" if task.search.exhaustive else "heuristic"
+    status = (
+        "optimal"
+        if search.proven
+        else "bounded"
+        if search_problem.search.exhaustive
+        else "heuristic"
+    )
     # No one table stands for the problem, so no price does either.
-    prices = np.full(len(task.bounds), np.nan)
+    prices = np.full(len(search_problem.bounds), np.nan)
     return Solution(
         search.best.mix, status, 0.0 if search.proven else gap / len(problem.graph), prices, stopped
     )
 
 
-def solve_change(task: Task, change: np.ndarray, effort: Effort) -> Solution:
+def solve_change(
+    search_problem: SearchProblem, change: np.ndarray, solver_options: SolverOptions
+) -> Solution:
     """Find the best rule, given the change in the total from treating each unit."""
-    return solve_weighted(task, np.array([np.zeros(len(change)), change]), effort)
+    return solve_weighted(search_problem, np.array([np.zeros(len(change)), change]), solver_options)
 
 
 def _leaves(form: Form | None) -> int:
@@ -63,12 +79,14 @@ def _leaves(form: Form | None) -> int:
 
 
 class _Search:
-    def __init__(self, task: Task, problem: Coupled, time_limit: float | None) -> None:
-        self.task, self.problem, self.units = task, problem, len(problem.graph)
+    def __init__(
+        self, search_problem: SearchProblem, problem: Coupled, time_limit: float | None
+    ) -> None:
+        self.search_problem, self.problem, self.units = search_problem, problem, len(problem.graph)
         self.best: Solution | None = None
         self.value, self.floor, self._rng = np.inf, problem.least, np.random.default_rng(0)
         self._time_limit, self._tolerance = time_limit, 1e-9 * problem.size
-        self._penalty = getattr(task.rule, "penalty", 0.0) * self.units
+        self._penalty = getattr(search_problem.rule, "penalty", 0.0) * self.units
 
     @property
     def proven(self) -> bool:
@@ -84,7 +102,7 @@ class _Search:
         clock.open_ended(_SECONDS)
         for sign in (1, -1):
             self._try(np.full(self.units, sign * (self.problem.size + self._penalty)))
-        if isinstance(self.task.rule, Constant):
+        if isinstance(self.search_problem.rule, Constant):
             self.floor = self.value
             return
         self._sweep(clock)
@@ -96,7 +114,7 @@ class _Search:
         if self.proven:
             return
         with Clock(clock.remaining if self._time_limit else _SECONDS_TO_FINISH, False) as last:
-            if isinstance(self.task.rule, Unrestricted):
+            if isinstance(self.search_problem.rule, Unrestricted):
                 if len(self.problem.graph.owner) <= _MOST_CELLS:
                     self._by_program(last)
             elif self.units <= _MOST_BRANCHED:
@@ -105,10 +123,10 @@ class _Search:
 
     def _try(self, change: np.ndarray) -> tuple[np.ndarray, float]:
         """Solve a table, and keep its rule if that is the best. Return the rule and the table's floor."""
-        seconds = _SECONDS_FOR_A_TABLE + 4 * self.task.seconds
+        seconds = _SECONDS_FOR_A_TABLE + 4 * self.search_problem.seconds
         limit = self._time_limit if self.best is None else min(seconds, self._time_limit or seconds)
         try:
-            found = solve_change(self.task, change, Effort(limit))
+            found = solve_change(self.search_problem, change, SolverOptions(limit))
         except InputError as error:
             if self.best is None:
                 raise
@@ -124,26 +142,32 @@ class _Search:
 
     def _sweep(self, clock: Clock) -> None:
         """Propose the best threshold on a number, which may settle the class of thresholds."""
-        task, units = self.task, self.task.scope.units
-        features = [recognise(units[name]) for name in getattr(task.rule, "features", None) or ()]
+        search_problem, units = self.search_problem, self.search_problem.population.units
+        features = [
+            recognise(units[name]) for name in getattr(search_problem.rule, "features", None) or ()
+        ]
         numeric = [f for f in features if f.kind != "category"]
-        goal = goal_of(task, np.zeros((2, self.units)), 0.0)
+        search_state = search_state_of(search_problem, np.zeros((2, self.units)), 0.0)
         found = []
         for values in encode(numeric, units).T:
             found.append(
                 best_threshold(
                     self.problem,
                     values,
-                    task.eligible[0] & task.eligible[1],
-                    task.scope.baseline,
-                    goal,
+                    search_problem.eligible[0] & search_problem.eligible[1],
+                    search_problem.population.baseline,
+                    search_state,
                 )
             )
             clock.check()
         if found:
             least, treated = min(found, key=lambda each: each[0])
             self._try((self.problem.size + self._penalty) * (1.0 - 2 * treated))
-            if isinstance(task.rule, Threshold) and numeric == features and task.supported.all():
+            if (
+                isinstance(search_problem.rule, Threshold)
+                and numeric == features
+                and search_problem.supported.all()
+            ):
                 self.floor = max(self.floor, min(least, self.value))
 
     def _blend(self, clock: Clock) -> None:
@@ -198,9 +222,12 @@ class _Search:
 
     def _by_program(self, clock: Clock) -> None:
         assert self.best is not None
-        goal = goal_of(self.task, np.zeros((2, self.units)), 0.0)
-        treated, floor = best_assignment(self.problem, goal, self._treated, clock)
-        if treated is not None and (goal.offer(None, treated).use <= goal.bounds).all():
+        search_state = search_state_of(self.search_problem, np.zeros((2, self.units)), 0.0)
+        treated, floor = best_assignment(self.problem, search_state, self._treated, clock)
+        if (
+            treated is not None
+            and (search_state.offer(None, treated).use <= search_state.bounds).all()
+        ):
             self._offer(self.best._replace(mix=[(1.0, None, treated)]))
         if np.isfinite(floor):
             self.floor = max(self.floor, floor + 100 * self._tolerance)

@@ -5,11 +5,11 @@ from itertools import product
 import numpy as np
 
 from bayesdecide.networks.coupled import Coupled
-from bayesdecide.solvers.goal import Goal
+from bayesdecide.solvers.search_state import SearchState
 
 
 def best_threshold(
-    problem: Coupled, values: np.ndarray, free: np.ndarray, baseline: int, goal: Goal
+    problem: Coupled, values: np.ndarray, free: np.ndarray, baseline: int, search_state: SearchState
 ) -> tuple[float, np.ndarray]:
     """Return the least total within the goal's limits, and its assignment. Only `free` units may change."""
     best, known = (np.inf, np.full(len(values), baseline)), values[~np.isnan(values)]
@@ -21,11 +21,12 @@ def best_threshold(
         order = np.argsort(key, kind="stable")
         totals = problem.value(0 * order) + np.append(0, _changes(problem, order)[order].cumsum())
         uses = np.pad(
-            (goal.usage[:, 1] - goal.usage[:, 0])[:, order].cumsum(axis=1), ((0, 0), (1, 0))
+            (search_state.usage[:, 1] - search_state.usage[:, 0])[:, order].cumsum(axis=1),
+            ((0, 0), (1, 0)),
         )
         ends = np.concatenate([[-np.inf], key[order], [np.inf]])
         allowed = (ends[:-1] < ends[1:]) & (
-            uses.T + goal.usage[:, 0].sum(axis=1) <= goal.bounds
+            uses.T + search_state.usage[:, 0].sum(axis=1) <= search_state.bounds
         ).all(axis=1)
         cut = np.where(allowed, totals, np.inf).argmin()
         if allowed[cut] and totals[cut] < best[0]:

@@ -22,8 +22,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from bayesdecide.core.choices import Choice
-from bayesdecide.core.confounders import Confounders, Projection, indicators
+from bayesdecide.data.choices import Choice
+from bayesdecide.identification.confounders import Confounders, Projection, indicators
 from bayesdecide.offpolicy.sample import Sample
 
 _COLLINEAR = 1e-8  # the share of a column's size below which it only repeats others

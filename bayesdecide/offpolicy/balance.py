@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import number
+from bayesdecide.errors import InputError
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import number
 from bayesdecide.offpolicy.propensities import Propensities
 from bayesdecide.offpolicy.sample import Sample
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.core.amounts import Units
+from bayesdecide.data.amounts import Units
 from bayesdecide.offpolicy.events import Events, power_sums
-from bayesdecide.offpolicy.sample import Estimate, Sample
+from bayesdecide.offpolicy.sample import MeanEstimate, Sample
 from bayesdecide.offpolicy.uncompared import Rereading
 
 
@@ -34,8 +34,8 @@ class Allowances(NamedTuple):
     rereading: Rereading | None = None
 
     def widen(
-        self, estimate: Estimate, influence_sums: np.ndarray, rows: Units = slice(None)
-    ) -> Estimate:
+        self, estimate: MeanEstimate, influence_sums: np.ndarray, rows: Units = slice(None)
+    ) -> MeanEstimate:
         """Apply them to a jackknife estimate over some rows. See `Events.allow_for` for the sums."""
         estimate = estimate._replace(
             error=estimate.error * self.inflation**0.5 + abs(self.bias) / 1.96,
@@ -55,7 +55,7 @@ class Contrast:
     multiplier: np.ndarray
     allowances: Allowances
 
-    def estimate(self, rows: Units = slice(None)) -> Estimate:
+    def estimate(self, rows: Units = slice(None)) -> MeanEstimate:
         """Return the mean over all rows, or over some."""
         weight = self.sample.trial.weight[rows]
         influence = self.multiplier[rows] * (weight / weight.sum())

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.core.amounts import Units
-from bayesdecide.core.parallel import in_parallel
+from bayesdecide.data.amounts import Units
 from bayesdecide.offpolicy.sample import Sample
+from bayesdecide.runtime.parallel import in_parallel
 
 _MOST_KEPT = 2**24
 _WORTH_THREADS = 20_000

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bayesdecide.core.dropout import Dropout
-from bayesdecide.core.features import encode
-from bayesdecide.core.parallel import runs
-from bayesdecide.core.tables import sampling_weights
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.features import encode
+from bayesdecide.data.tables import sampling_weights
+from bayesdecide.data.trial import Trial
+from bayesdecide.identification.dropout import Dropout
+from bayesdecide.runtime.parallel import runs
 
 _PENALTY = 1.0  # in rows: a total is missed by λ times this, so only the smallest levels feel it
 _TILE_CELLS = 2**21

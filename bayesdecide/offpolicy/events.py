@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.offpolicy.sample import Estimate
+from bayesdecide.offpolicy.sample import MeanEstimate
 
 _PSEUDO_EVENTS = 2  # one for each side of a comparison
 
@@ -53,7 +53,7 @@ class Events(NamedTuple):
         fourth_cumulant = fourth_central - 3 * variance**2
         return cls(size=third_cumulant / variance, square=max(fourth_cumulant / variance, 0.0))
 
-    def allow_for(self, estimate: Estimate, influence_sums: np.ndarray) -> Estimate:
+    def allow_for(self, estimate: MeanEstimate, influence_sums: np.ndarray) -> MeanEstimate:
         """Add the allowance, given the `power_sums` of each residual's influence on the estimate."""
         second, third, fourth = influence_sums[2:]
         if second == 0:

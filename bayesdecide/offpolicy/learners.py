@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from bayesdecide.core.estimators import fitted_copy, weight_keyword
-from bayesdecide.core.regressors import Regressors
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
+from bayesdecide.regression.estimators import fitted_copy, weight_keyword
+from bayesdecide.regression.regressors import Regressors
 
 Predictor = Callable[[np.ndarray], np.ndarray]
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.core.confounders import Confounders, indicators
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
+from bayesdecide.identification.confounders import Confounders, indicators
 from bayesdecide.offpolicy.sample import Sample
 
 _BY_CHANCE, _CLEARLY = 2.0, 4.0  # standard errors, between which the rescaling is phased in

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.actions import looks_like_a_dose, sort_labels
-from bayesdecide.core.choices import Choice
-from bayesdecide.core.confounders import varies_within
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Evidence
-from bayesdecide.core.features import encode, level_name
-from bayesdecide.core.rounding import dose_grid
-from bayesdecide.core.support import Support, supported_actions
-from bayesdecide.core.tables import as_frame, column, is_missing, rows_at_fault
-from bayesdecide.core.text import count, listing, native
-from bayesdecide.core.trial import read_trial
+from bayesdecide.data.actions import looks_like_a_dose, sort_labels
+from bayesdecide.data.choices import Choice
+from bayesdecide.data.features import encode, level_name
+from bayesdecide.data.rounding import dose_grid
+from bayesdecide.data.tables import as_frame, column, is_missing, rows_at_fault
+from bayesdecide.data.trial import read_trial
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import Evidence
+from bayesdecide.identification.confounders import varies_within
+from bayesdecide.identification.support import Support, supported_actions
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import count, listing, native
 from bayesdecide.offpolicy.adjustment import ConfounderRegression, confounders_of, without_levels
 from bayesdecide.offpolicy.balance import Balance, balance_of
 from bayesdecide.offpolicy.dropout_weights import DropoutWeights

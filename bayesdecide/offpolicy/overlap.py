@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.choices import Choice
-from bayesdecide.core.display import Shown
-from bayesdecide.core.regions import where_mostly
-from bayesdecide.core.support import Gap, supported_actions
-from bayesdecide.core.text import number, percent
+from bayesdecide.data.choices import Choice
+from bayesdecide.identification.regions import where_mostly
+from bayesdecide.identification.support import LackOfOverlap, supported_actions
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import number, percent
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.propensities import LEAST_ROWS
 
@@ -73,7 +73,7 @@ class Overlap(Shown):
         return self.headline
 
 
-def thin_cells(logs: Logs, rows: np.ndarray) -> tuple[np.ndarray, list[Gap]]:
+def thin_cells(logs: Logs, rows: np.ndarray) -> tuple[np.ndarray, list[LackOfOverlap]]:
     """Return the (action, row) choices that the logs cannot speak to, and the described gaps."""
     propensities, actions = logs.propensities, logs.actions
     thin = np.zeros((len(actions), len(rows)), bool)

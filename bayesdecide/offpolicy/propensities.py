@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from bayesdecide.core.amounts import Units
-from bayesdecide.core.choices import Choice
-from bayesdecide.core.confounders import Confounders
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.text import count, number, percent
+from bayesdecide.data.amounts import Units
+from bayesdecide.data.choices import Choice
+from bayesdecide.identification.confounders import Confounders
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import count, number, percent
 from bayesdecide.offpolicy.crossfit import CrossFit, Model
 from bayesdecide.offpolicy.learners import classify, regress
 from bayesdecide.offpolicy.level_shares import LevelShares, rescale

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.choices import read_choice
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import count, number
+from bayesdecide.data.choices import read_choice
+from bayesdecide.errors import InputError
 from bayesdecide.losses.base import as_loss
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import count, number
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.scores import Scores
 

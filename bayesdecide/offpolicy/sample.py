@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from bayesdecide.core.amounts import Units
-from bayesdecide.core.choices import Choice
-from bayesdecide.core.parallel import runs
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.amounts import Units
+from bayesdecide.data.choices import Choice
+from bayesdecide.data.trial import Trial
 from bayesdecide.offpolicy.dropout_weights import DropoutWeights
+from bayesdecide.runtime.parallel import runs
 
 _TILE_CELLS = 2**21
 _MOST_TRAINED = 100_000  # a model gains little from more, and its errors are corrected anyway
@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     error: float
 
 
-class Estimate(NamedTuple):
+class MeanEstimate(NamedTuple):
     """A mean, its standard error, and that error's degrees of freedom.
 
     `skew` and `unseen` allow for rare events, as `offpolicy.events` explains. `second` is the reading of
@@ -174,13 +174,13 @@ class Sample:
         trial = replace(self.trial, weight=self.trial.weight * dropout_weight)
         return replace(self, trial=trial, dropout_weight=dropout_weight)
 
-    def estimate(self, values: np.ndarray, rows: Units = slice(None)) -> Estimate:
+    def estimate(self, values: np.ndarray, rows: Units = slice(None)) -> MeanEstimate:
         """Return the weighted mean of a value for each of some rows, with its jackknife error."""
         weight = self.trial.weight[rows]
         if self.clusters is None and not self.is_weighted and len(values) > 1:
             mean = float(values.mean())
             pulls = values - mean
-            return Estimate(
+            return MeanEstimate(
                 mean,
                 float(np.sqrt(pulls @ pulls / len(values) / (len(values) - 1))),
                 len(values) - 1,
@@ -192,6 +192,8 @@ class Sample:
             pulls, weight = (np.bincount(self.clusters[rows], own) for own in (pulls, weight))
         count = np.count_nonzero(weight)
         if count < 2:
-            return Estimate(mean, np.inf, 0)
+            return MeanEstimate(mean, np.inf, 0)
         pulls /= 1 - weight
-        return Estimate(mean, float(np.sqrt(pulls @ pulls * (count - 1) / count)), int(count) - 1)
+        return MeanEstimate(
+            mean, float(np.sqrt(pulls @ pulls * (count - 1) / count)), int(count) - 1
+        )

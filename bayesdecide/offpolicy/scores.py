@@ -12,21 +12,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesdecide.core.amounts import Units
-from bayesdecide.core.choices import Choice
-from bayesdecide.core.confounders import Confounders
-from bayesdecide.core.distributions import Certain
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Evidence
-from bayesdecide.core.parallel import in_parallel
-from bayesdecide.core.provenance import Provenance
-from bayesdecide.core.text import listing
+from bayesdecide.data.amounts import Units
+from bayesdecide.data.choices import Choice
+from bayesdecide.data.training_rows import TrainingRows
+from bayesdecide.distributions import Certain
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import Evidence
+from bayesdecide.identification.confounders import Confounders
 from bayesdecide.losses.base import AppliedLoss, Loss
+from bayesdecide.messages.text import listing
 from bayesdecide.offpolicy.adjustment import Calibration, ConfounderRegression, Fit
 from bayesdecide.offpolicy.crossfit import CrossFit, Model
 from bayesdecide.offpolicy.learners import regress
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.sample import Sample
+from bayesdecide.runtime.parallel import in_parallel
 
 _POSTERIOR_DRAWS = 100
 _ROBUST = ("dr", "switch", "shrinkage")
@@ -299,7 +299,7 @@ class Scores:
             raise InputError(f"The outcome_model needs the actions {listing(logs.actions, 30)}.")
         learned = (
             posterior.trial
-            and Provenance.of(posterior.trial).seen(units, (roles.outcome, roles.action)).any()
+            and TrainingRows.of(posterior.trial).seen(units, (roles.outcome, roles.action)).any()
         )
 
         def fit(rows: np.ndarray) -> Model:

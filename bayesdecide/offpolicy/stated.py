@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.amounts import table_of
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.tables import per_row, rows_at_fault
-from bayesdecide.core.text import listing
+from bayesdecide.data.amounts import table_of
+from bayesdecide.data.tables import per_row, rows_at_fault
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import listing
 from bayesdecide.offpolicy.propensities import CHECKED, Given, surprises_of
 from bayesdecide.offpolicy.sample import Sample
 

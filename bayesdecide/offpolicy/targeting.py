@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.text import number
-from bayesdecide.offpolicy.sample import Estimate, Sample
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import number
+from bayesdecide.offpolicy.sample import MeanEstimate, Sample
 
 _GRID = np.linspace(0.02, 1, 50)
 _GROUPS = 40
@@ -69,7 +69,7 @@ def targeting_of(sample: Sample, priority: np.ndarray, gain: np.ndarray) -> Targ
     errors = np.std(left_out, axis=0) * np.sqrt(len(left_out) - 1)
     rows = np.array(
         [
-            (m, *Estimate(m, e, len(left_out) - 1).interval())
+            (m, *MeanEstimate(m, e, len(left_out) - 1).interval())
             for m, e in zip(whole, errors, strict=True)
         ]
     )

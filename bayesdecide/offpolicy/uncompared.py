@@ -17,11 +17,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdecide.core.amounts import Units
-from bayesdecide.core.choices import Choice
+from bayesdecide.data.amounts import Units
+from bayesdecide.data.choices import Choice
 from bayesdecide.offpolicy.adjustment import Calibration
 from bayesdecide.offpolicy.propensities import LEAST_ROWS
-from bayesdecide.offpolicy.sample import Estimate, Reading, Sample
+from bayesdecide.offpolicy.sample import MeanEstimate, Reading, Sample
 from bayesdecide.offpolicy.scores import Scores
 
 
@@ -91,7 +91,7 @@ class Rereading:
     multiplier: np.ndarray
     differs: np.ndarray
 
-    def beside(self, first: Estimate, rows: Units) -> Reading | None:
+    def beside(self, first: MeanEstimate, rows: Units) -> Reading | None:
         """Return the second reading of a gain over some rows, given the first."""
         sample = self.uncompared.sample
         weight = sample.trial.weight[rows]

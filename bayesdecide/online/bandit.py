@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Scope
+from bayesdecide.constraints.base import Population
 from bayesdecide.constraints.standard import Budget, with_costs
-from bayesdecide.core.choices import read_choice
-from bayesdecide.core.distributions import Certain
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.ownership import owned
-from bayesdecide.core.tables import align, as_frame, column, numbers
-from bayesdecide.core.text import listing
+from bayesdecide.data.choices import read_choice
+from bayesdecide.data.ownership import owned
+from bayesdecide.data.tables import align, as_frame, column, numbers
+from bayesdecide.distributions import Certain
+from bayesdecide.errors import InputError
 from bayesdecide.losses.base import AppliedLoss, as_loss
+from bayesdecide.messages.text import listing
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.online.learner import Learner, drawn
 
@@ -206,7 +206,7 @@ class Bandit(Learner):
         if not self._budget:
             return np.zeros((len(units), len(self.actions)))
         costs = np.broadcast_to(
-            self._budget.costs(Scope(units, self.actions, np.ones(len(units)), 0)),
+            self._budget.costs(Population(units, self.actions, np.ones(len(units)), 0)),
             (len(self.actions), len(units)),
         ).T
         if costs.min(axis=1).any():

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from bayesdecide.constraints.standard import Budget
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 from bayesdecide.online.bandit import Bandit, Preference
 from bayesdecide.online.learner import checked_range, scaled
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import listing
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import listing
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.online.learner import Learner, checked_range, drawn, scaled
 

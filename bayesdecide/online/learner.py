@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.files import replacing
-from bayesdecide.core.text import count, number
-from bayesdecide.core.trial import trusted_tables
+from bayesdecide.data.trial import trusted_tables
+from bayesdecide.errors import InputError
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import count, number
 from bayesdecide.offpolicy.logs import Logs
+from bayesdecide.runtime.atomic_writing import replacing
 
 FORMAT = 1
 _RECENT = 50  # rounds by which a row's weight in the logs is set

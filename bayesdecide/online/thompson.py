@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.constraints.standard import Budget
-from bayesdecide.core.errors import ConvergenceWarning
-from bayesdecide.core.trial import trusted_tables
+from bayesdecide.data.trial import trusted_tables
+from bayesdecide.errors import ConvergenceWarning
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.models.fit import fit
 from bayesdecide.models.posterior import Posterior

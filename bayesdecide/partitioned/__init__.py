@@ -4,7 +4,7 @@ The work runs on the current Dask client, or without one in this process, a part
 weights and groups are read from each row's own columns.
 """
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 
 try:
     from bayesdecide.partitioned.applying import apply

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 from bayesdecide.partitioned.tasks import Parts, computed, each
-from bayesdecide.solvers.driver import Effort, failure, solve_weighted
-from bayesdecide.solvers.goal import Candidate, Goal, Pricing, scales_of
-from bayesdecide.solvers.pricing import MOST_ROUNDS, best_mix
-from bayesdecide.solvers.task import Task
-from bayesdecide.solvers.unrestricted import cheapest, closest, margins, rounded
+from bayesdecide.solvers.column_generation import MOST_ROUNDS, best_mix
+from bayesdecide.solvers.driver import SolverOptions, failure, solve_weighted
+from bayesdecide.solvers.search_problem import SearchProblem
+from bayesdecide.solvers.search_state import Candidate, Pricing, SearchState, scales_of
+from bayesdecide.solvers.searches.unrestricted import cheapest, closest, margins, rounded
 
 _GATHERED, _FEWEST_EACH = 100_000, 200  # closest calls, in all and from one partition
 _WIDENINGS = 3
@@ -41,10 +41,12 @@ class Plan:
     status: str = "optimal"
     gap: float = 0.0
 
-    def start(self, goal: Goal) -> np.ndarray:
+    def start(self, search_state: SearchState) -> np.ndarray:
         """Return a partition's actions before any changes."""
-        mix = [(share, _answer(self.baseline, charge, goal)[0]) for share, charge in self.mix]
-        return rounded(Pricing(self.prices, mix), goal.cost)
+        mix = [
+            (share, _answer(self.baseline, charge, search_state)[0]) for share, charge in self.mix
+        ]
+        return rounded(Pricing(self.prices, mix), search_state.cost)
 
 
 class _Calls(NamedTuple):
@@ -58,9 +60,11 @@ class _Calls(NamedTuple):
     margin: float
 
 
-def allocate(goals: Parts, task: Task, sizes: np.ndarray) -> tuple[Plan, list[Changed]]:
-    """Solve the partitions' goals as one. `task` has the constraints and their bounds, and no units."""
-    plan, floor = _priced(goals, task)
+def allocate(
+    goals: Parts, search_problem: SearchProblem, sizes: np.ndarray
+) -> tuple[Plan, list[Changed]]:
+    """Solve all partitions as one. `search_problem` has the constraints, and no units."""
+    plan, floor = _priced(goals, search_problem)
     units = int(sizes.sum())
     # In proportion, so that a table that can be gathered whole is solved exactly as in memory.
     counts = np.maximum(np.ceil(_GATHERED / units * sizes).astype(int), _FEWEST_EACH)
@@ -69,7 +73,7 @@ def allocate(goals: Parts, task: Task, sizes: np.ndarray) -> tuple[Plan, list[Ch
         cost = np.hstack([own.cost for own in calls])
         try:
             found = solve_weighted(
-                _core(task, calls, cost), np.nan_to_num(cost, posinf=0), Effort()
+                _core(search_problem, calls, cost), np.nan_to_num(cost, posinf=0), SolverOptions()
             )
             break
         except InputError:
@@ -85,10 +89,13 @@ def allocate(goals: Parts, task: Task, sizes: np.ndarray) -> tuple[Plan, list[Ch
     return replace(plan, status="bounded" if gap else "optimal", gap=float(gap / units)), changes
 
 
-def _priced(goals: Parts, task: Task) -> tuple[Plan, float]:
+def _priced(goals: Parts, search_problem: SearchProblem) -> tuple[Plan, float]:
     """Return the best mix, and the lower bound that its prices prove."""
-    sizes, ranges = zip(*computed(each(lambda goal: (goal.size, goal.ranges), goals)), strict=True)
-    size, bounds, baseline = sum(sizes), task.bounds, task.scope.baseline
+    sizes, ranges = zip(
+        *computed(each(lambda search_state: (search_state.size, search_state.ranges), goals)),
+        strict=True,
+    )
+    size, bounds, baseline = sum(sizes), search_problem.bounds, search_problem.population.baseline
     scale = scales_of(np.sum(ranges, axis=0), bounds)
     bounds = bounds + 1e-12 * scale
     charge, floor = Charge(np.zeros(len(bounds)), True), -np.inf
@@ -98,7 +105,9 @@ def _priced(goals: Parts, task: Task) -> tuple[Plan, float]:
         bound = totals[0] - charge.prices @ bounds
         found = Candidate(None, np.empty(0), totals[1], totals[2:])
         if not charge.own_cost and bound > 1e-9:
-            raise InputError(failure(task, True, task.owners[charge.prices > 0]))
+            raise InputError(
+                failure(search_problem, True, search_problem.owners[charge.prices > 0])
+            )
         if charge.own_cost and bound > floor:
             floor, best = bound, charge.prices
         if any(found.value == own.value and (found.use == own.use).all() for own in seen):
@@ -114,38 +123,40 @@ def _priced(goals: Parts, task: Task) -> tuple[Plan, float]:
     return Plan(mix, best, baseline), floor
 
 
-def _answer(baseline: int, charge: Charge, goal: Goal) -> tuple[Candidate, float]:
-    priced = goal.priced(*charge)
-    return goal.scored(None, cheapest(priced, baseline)), priced.offset
+def _answer(baseline: int, charge: Charge, search_state: SearchState) -> tuple[Candidate, float]:
+    priced = search_state.priced(*charge)
+    return search_state.scored(None, cheapest(priced, baseline)), priced.offset
 
 
-def _totals(baseline: int, charge: Charge, goal: Goal) -> np.ndarray:
-    found, least = _answer(baseline, charge, goal)
+def _totals(baseline: int, charge: Charge, search_state: SearchState) -> np.ndarray:
+    found, least = _answer(baseline, charge, search_state)
     return np.array([least, found.value, *found.use])
 
 
-def _closest_calls(plan: Plan, count: int, goal: Goal) -> _Calls:
-    start = plan.start(goal)
-    margin, everyone = margins(goal.priced(plan.prices).cost, start), np.arange(len(start))
+def _closest_calls(plan: Plan, count: int, search_state: SearchState) -> _Calls:
+    start = plan.start(search_state)
+    margin, everyone = margins(search_state.priced(plan.prices).cost, start), np.arange(len(start))
     core = closest(margin, everyone, count)
     rest = np.delete(everyone, core)
     return _Calls(
         core,
-        goal.cost[:, core],
-        goal.usage[..., core],
-        goal.cost[start[rest], rest].sum(),
-        goal.usage[:, start[rest], rest].sum(axis=1),
+        search_state.cost[:, core],
+        search_state.usage[..., core],
+        search_state.cost[start[rest], rest].sum(),
+        search_state.usage[:, start[rest], rest].sum(axis=1),
         margin[rest].min(initial=np.inf),
     )
 
 
-def _core(task: Task, calls: list[_Calls], cost: np.ndarray) -> Task:
+def _core(search_problem: SearchProblem, calls: list[_Calls], cost: np.ndarray) -> SearchProblem:
     count, others = cost.shape[1], np.sum([own.use for own in calls], axis=0)
     return replace(
-        task,
-        scope=replace(task.scope, units=pd.DataFrame(index=range(count)), weight=np.ones(count)),
+        search_problem,
+        population=replace(
+            search_problem.population, units=pd.DataFrame(index=range(count)), weight=np.ones(count)
+        ),
         usage=np.concatenate([own.usage for own in calls], axis=2),
-        bounds=task.bounds - others + 1e-13 * np.abs(others),
+        bounds=search_problem.bounds - others + 1e-13 * np.abs(others),
         supported=np.isfinite(cost),
         eligible=np.ones(cost.shape, bool),
     )

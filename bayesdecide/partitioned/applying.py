@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import count
-from bayesdecide.decision.outlook import as_probabilities
+from bayesdecide.decision.bayes.weighted_risk import as_probabilities
+from bayesdecide.errors import InputError
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import count
 from bayesdecide.partitioned.limits import WholeLimits
 from bayesdecide.partitioned.results import PartitionedActions
 from bayesdecide.partitioned.row_wise import require_columns
 from bayesdecide.partitioned.tables import Partitions, Table
 from bayesdecide.partitioned.tasks import Stored, each, kept, summed
-from bayesdecide.solvers.policy import Policy, ReadablePolicy
+from bayesdecide.policies.base import Policy, ReadablePolicy
 
 
 def apply(policy: Policy, units: Table, *, weights: str | None = None) -> PartitionedActions:

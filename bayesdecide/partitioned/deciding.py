@@ -13,18 +13,17 @@ import pandas as pd
 from bayesdecide.constraints.base import Constraint, as_constraints
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.constraints.tails import TailLimit
-from bayesdecide.core.actions import sort_labels
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import ALL
-from bayesdecide.core.groups import require_matches, telling_rows
-from bayesdecide.core.parallel import in_parallel
-from bayesdecide.core.text import count
+from bayesdecide.data.actions import sort_labels
+from bayesdecide.data.groups import require_matches, telling_rows
+from bayesdecide.decision.bayes.misfit import misfit_of
+from bayesdecide.decision.bayes.problem import Request
+from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
 from bayesdecide.decision.decide import fitted_weights, require_no_network
-from bayesdecide.decision.misfit import misfit_of
-from bayesdecide.decision.outlook import Outlook, as_probabilities
-from bayesdecide.decision.problem import Request
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import ALL
 from bayesdecide.losses.base import AppliedLoss, as_loss, guessed_baseline
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import count
 from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.partitioned.allocating import Changed, Plan, allocate
@@ -34,14 +33,15 @@ from bayesdecide.partitioned.row_wise import require_columns
 from bayesdecide.partitioned.tables import Partitions, Table
 from bayesdecide.partitioned.tasks import computed, each, kept, summed
 from bayesdecide.rules.classes import Unrestricted
-from bayesdecide.solvers.goal import Goal
-from bayesdecide.solvers.task import Task, eligibility, open_to
+from bayesdecide.runtime.parallel import in_parallel
+from bayesdecide.solvers.search_problem import SearchProblem, eligibility, open_to
+from bayesdecide.solvers.search_state import SearchState
 
 
 class _Scored(NamedTuple):
     """What a worker keeps of a partition. `gain` is (action, unit), and `gaps` counts units by reason."""
 
-    goal: Goal
+    search_state: SearchState
     gain: np.ndarray
     chosen: np.ndarray
     supported: np.ndarray
@@ -117,16 +117,18 @@ def decide(
     request = Request(posterior, loss, None, baseline, extrapolate=bool(extrapolate))
     weights = fitted_weights(posterior, first) if weights is None else weights
     whole = WholeLimits.of(
-        constraints, table, weights=weights, scope_of=request.scope, is_strict=True
+        constraints, table, weights=weights, scope_of=request.population, is_strict=True
     )
     scored = kept(each(partial(_score, request, whole), table.units))
     plan = None
     if whole.limits:
-        task = Task.of(Unrestricted(), (), request.scope(first, np.ones(1)))
-        task = replace(
-            task, constraints=whole.constraints, owners=whole.owners, bounds=whole.bounds
+        search_problem = SearchProblem.of(Unrestricted(), (), request.population(first, np.ones(1)))
+        search_problem = replace(
+            search_problem, constraints=whole.constraints, owners=whole.owners, bounds=whole.bounds
         )
-        plan, changes = allocate(each(attrgetter("goal"), scored), task, table.sizes)
+        plan, changes = allocate(
+            each(attrgetter("search_state"), scored), search_problem, table.sizes
+        )
         chosen = each(partial(_within_limits, plan), scored, changes)
     else:
         chosen = each(attrgetter("chosen"), scored)
@@ -178,13 +180,15 @@ def _mean_costs(applied: AppliedLoss, posterior: Any, table: Partitions) -> dict
 
 def _score(request: Request, whole: WholeLimits, units: pd.DataFrame) -> _Scored:
     problem = replace(request, units=units).problem()
-    scope = request.scope(units, whole.weights.of(units))
-    allowed = open_to(problem.allowed, eligibility(whole.constraints, scope))
+    population = request.population(units, whole.weights.of(units))
+    allowed = open_to(problem.allowed, eligibility(whole.constraints, population))
     problem = replace(problem, allowed=allowed)
-    risk = Outlook.of(problem).risk
-    usage = np.array([limit.table(scope) for limit in whole.limits]).reshape(-1, *risk.shape)
+    risk = WeightedRisk.of(problem).risk
+    usage = np.array([limit.table(population) for limit in whole.limits]).reshape(-1, *risk.shape)
     return _Scored(
-        Goal(np.where(problem.allowed, risk * scope.weight, np.inf), usage, whole.bounds),
+        SearchState(
+            np.where(problem.allowed, risk * population.weight, np.inf), usage, whole.bounds
+        ),
         risk[problem.baseline] - risk,
         problem.choose(risk, ALL).astype(np.uint8),
         np.asarray(problem.supported.all(axis=0)),
@@ -193,7 +197,7 @@ def _score(request: Request, whole: WholeLimits, units: pd.DataFrame) -> _Scored
 
 
 def _within_limits(plan: Plan, scored: _Scored, changes: Changed) -> np.ndarray:
-    chosen = plan.start(scored.goal).astype(np.uint8)
+    chosen = plan.start(scored.search_state).astype(np.uint8)
     chosen[changes[0]] = changes[1]
     return chosen
 
@@ -212,10 +216,10 @@ def _summary(
 ) -> tuple[Any, ...]:
     chosen = results["action"].to_numpy()
     choice = as_probabilities(chosen, len(scored.gain))
-    scope = request.scope(units, whole.weights.of(units))
-    (measured,) = whole.measure([choice], scope)
+    population = request.population(units, whole.weights.of(units))
+    (measured,) = whole.measure([choice], population)
     counts = np.bincount(chosen, minlength=len(choice))
-    return counts, results["gain"].to_numpy() @ scope.weight, measured, scored.gaps
+    return counts, results["gain"].to_numpy() @ population.weight, measured, scored.gaps
 
 
 def _gain_draws(

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Constraint, Scope
-from bayesdecide.core.choices import Choice, read_choice
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.provenance import Provenance
-from bayesdecide.core.text import count
-from bayesdecide.decision.comparison import SHOWN_CONSTANTS, Comparison
-from bayesdecide.decision.evaluate import seen_by
-from bayesdecide.decision.evaluation import Evaluation
-from bayesdecide.decision.limit_checks import scaled_constraints
-from bayesdecide.decision.scoreboard import Scoreboard
-from bayesdecide.decision.validation import HeldOut, lists_its_units
+from bayesdecide.constraints.base import Constraint, Population
+from bayesdecide.data.choices import Choice, read_choice
+from bayesdecide.data.training_rows import TrainingRows
+from bayesdecide.errors import InputError
+from bayesdecide.evaluation.comparison import SHOWN_CONSTANTS, Comparison
+from bayesdecide.evaluation.evaluate import seen_by
+from bayesdecide.evaluation.folds import HeldOut, lists_its_units
+from bayesdecide.evaluation.limit_checks import scaled_constraints
+from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.evaluation.scoreboard import Scoreboard
 from bayesdecide.losses.base import Loss, as_loss
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import count
 from bayesdecide.offpolicy.logs import LEARNERS, Logs, checked_estimator
 from bayesdecide.offpolicy.scores import Scores, applied_to, seen_losses
 from bayesdecide.partitioned.limits import ScopeOf, WholeLimits
@@ -30,8 +30,8 @@ from bayesdecide.partitioned.sampling import is_complete
 from bayesdecide.partitioned.scoring import Scorer, WholeScoreboard
 from bayesdecide.partitioned.tables import Partitions, Table
 from bayesdecide.partitioned.tasks import Parts, computed, each, kept, summed
-from bayesdecide.rules.forms import columns_of
-from bayesdecide.solvers.policy import Policy, ReadablePolicy
+from bayesdecide.policies.base import Policy, ReadablePolicy
+from bayesdecide.policies.forms import columns_of
 
 
 def evaluate(
@@ -181,7 +181,7 @@ class _Whole(Comparison):
 
 def _scope(
     policy: Policy, actions: tuple[Any, ...], units: pd.DataFrame, weight: np.ndarray
-) -> Scope:
+) -> Population:
     return replace(policy._scope(units, weight), actions=actions)
 
 
@@ -237,7 +237,7 @@ def _require_fresh(policy: Any, logs: Logs, loss: Loss, whole: bool = True) -> N
     seen = (whole or getattr(source, "losses", None) is None) and seen_by(policy, logs, loss).any()
     if (trial := getattr(logs.outcome_model, "trial", None)) is not None:
         roles = sample.trial.roles
-        seen |= Provenance.of(trial).seen(sample.units, (roles.outcome, roles.action)).any()
+        seen |= TrainingRows.of(trial).seen(sample.units, (roles.outcome, roles.action)).any()
     if seen:
         raise InputError(
             "These logs hold rows that the policy or the outcome_model was learned from, so its gain on "

@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Constraint, Limit, Scope
+from bayesdecide.constraints.base import Constraint, Limit, Population
 from bayesdecide.constraints.tails import TailLimit
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.groups import members
-from bayesdecide.core.tables import column
-from bayesdecide.decision.limit_checks import Use, judge_uses
+from bayesdecide.data.groups import members
+from bayesdecide.data.tables import column
+from bayesdecide.errors import InputError
+from bayesdecide.evaluation.limit_checks import Use, judge_uses
 from bayesdecide.partitioned.row_wise import lists_values, require_row_wise
 from bayesdecide.partitioned.tables import Partitions, raw_weights
 from bayesdecide.partitioned.tasks import computed, each
-from bayesdecide.solvers.readings import limit_table
+from bayesdecide.policies.limit_use import limit_table
 
-ScopeOf = Callable[[pd.DataFrame, np.ndarray], Scope]  # from units and their weights
+ScopeOf = Callable[[pd.DataFrame, np.ndarray], Population]  # from units and their weights
 
 
 class Weights(NamedTuple):
@@ -69,12 +69,14 @@ class WholeLimits:
         census = _census(constraints, table, weights=weights, is_strict=is_strict)
         if not census.weight.any():
             raise InputError(f"The weights {weights!r} are zero in every row.")
-        scope = scope_of(census.rows, census.weight / census.weight.mean())
+        population = scope_of(census.rows, census.weight / census.weight.mean())
         linear: list[list[Limit] | None] = []
         for index, constraint in enumerate(constraints):
             try:
                 is_unreadable = index in census.unreadable
-                linear.append(None if is_unreadable else _limits(constraint, scope, table.n_rows))
+                linear.append(
+                    None if is_unreadable else _limits(constraint, population, table.n_rows)
+                )
             except InputError:
                 if is_strict:
                     raise
@@ -103,7 +105,7 @@ class WholeLimits:
         """The limits' bounds."""
         return np.array([limit.bound for limit in self.limits], float)
 
-    def measure(self, choices: Sequence[np.ndarray], scope: Scope) -> np.ndarray:
+    def measure(self, choices: Sequence[np.ndarray], population: Population) -> np.ndarray:
         """Return a partition's `Use` for each of some (action, unit) probabilities.
 
         The result is (choice, limit, sum), and adds up over partitions. A constraint with no linear
@@ -114,7 +116,7 @@ class WholeLimits:
             block = np.full((len(choices), _n_measures(limits), len(Use._fields)), np.nan)
             try:
                 if limits is not None:
-                    block[:] = _uses(constraint, limits, choices, scope)
+                    block[:] = _uses(constraint, limits, choices, population)
             except InputError:
                 if self.is_strict:
                     raise
@@ -213,7 +215,7 @@ def _group_codes(constraint: Constraint, units: pd.DataFrame) -> np.ndarray:
     return codes
 
 
-def _limits(constraint: Constraint, census: Scope, n_units: int) -> list[Limit]:
+def _limits(constraint: Constraint, census: Population, n_units: int) -> list[Limit]:
     """Rescale a constraint's limits from the census's rows to the table's."""
     limits = []
     for limit in constraint.limits(census):
@@ -227,13 +229,16 @@ def _n_measures(limits: Sequence[Limit] | None) -> int:
 
 
 def _uses(
-    constraint: Constraint, limits: Sequence[Limit], choices: Sequence[np.ndarray], scope: Scope
+    constraint: Constraint,
+    limits: Sequence[Limit],
+    choices: Sequence[np.ndarray],
+    population: Population,
 ) -> np.ndarray:
     """Return one constraint's (choice, limit, sum) measures."""
     if not limits:
-        breaches = [constraint.read(choice, scope).use for choice in choices]
+        breaches = [constraint.read(choice, population).use for choice in choices]
         return np.array([[Use(total=n, squares=0.0, magnitude=1.0)] for n in breaches])
-    usages = (limit.table(scope) for limit in limits)
+    usages = (limit.table(population) for limit in limits)
     return np.array([[Use.of(choice, usage) for choice in choices] for usage in usages]).swapaxes(
         0, 1
     )

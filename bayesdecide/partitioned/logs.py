@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.choices import Choice, read_choice
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import encode
-from bayesdecide.core.tables import numbers
-from bayesdecide.core.trial import Roles
+from bayesdecide.data.choices import Choice, read_choice
+from bayesdecide.data.features import encode
+from bayesdecide.data.tables import numbers
+from bayesdecide.data.trial import Roles
+from bayesdecide.errors import InputError
 from bayesdecide.offpolicy.crossfit import CrossFit
 from bayesdecide.offpolicy.level_shares import Factor, LevelTotals
 from bayesdecide.offpolicy.logs import Logs

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.offpolicy.sample import Estimate
+from bayesdecide.offpolicy.sample import MeanEstimate
 
 
 class Moments(NamedTuple):
@@ -23,7 +23,7 @@ class Moments(NamedTuple):
         pulls = weighted / (total_weight - weighted[:, -1:])
         return cls(weighted.sum(axis=0), pulls.T @ pulls, len(weighted))
 
-    def estimate(self, contrast: np.ndarray) -> Estimate:
+    def estimate(self, contrast: np.ndarray) -> MeanEstimate:
         """Return the mean of a combination of the terms."""
         mean = float(contrast @ self.sums / self.sums[-1])
         centred = np.append(contrast[:-1], contrast[-1] - mean)
@@ -32,4 +32,6 @@ class Moments(NamedTuple):
             centred**2 @ np.diag(self.products)
         ):  # rounding, between equal rules
             variance = 0.0
-        return Estimate(mean, float(np.sqrt(variance * (self.size - 1) / self.size)), self.size - 1)
+        return MeanEstimate(
+            mean, float(np.sqrt(variance * (self.size - 1) / self.size)), self.size - 1
+        )

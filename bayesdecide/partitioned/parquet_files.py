@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 from bayesdecide.partitioned.schemas import pandas_notes, with_notes
 
 _PARTITION_BYTES = 256_000_000  # unpacked; a larger file is cut between its row groups

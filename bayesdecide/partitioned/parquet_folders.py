@@ -16,7 +16,7 @@ from fsspec import AbstractFileSystem
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 from bayesdecide.partitioned import hive
 from bayesdecide.partitioned.parquet_files import UNNAMED_INDEX, ParquetFile, Run
 from bayesdecide.partitioned.schemas import common_schema, conformed, index_columns

@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import clear_known_categories
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import count, number, percent
-from bayesdecide.decision.tally import INTERVAL
+from bayesdecide.decision.bayes.summary import INTERVAL
+from bayesdecide.errors import InputError
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import count, number, percent
 from bayesdecide.partitioned.tables import Partitions
 from bayesdecide.partitioned.tasks import Parts, Stored, computed, each, joined
 from bayesdecide.partitioned.writing import frame_with_results, refuse_inside, write_parts
-from bayesdecide.solvers.readings import limit_lines
+from bayesdecide.policies.limit_use import limit_lines
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

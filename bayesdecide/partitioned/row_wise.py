@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.constraints.base import Constraint
-from bayesdecide.core.amounts import Scaled
-from bayesdecide.core.errors import InputError
+from bayesdecide.data.amounts import Scaled
+from bayesdecide.errors import InputError
 from bayesdecide.losses.base import Loss
 
 

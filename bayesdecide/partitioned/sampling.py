@@ -15,11 +15,11 @@ import pandas as pd
 from dask.dataframe.dispatch import concat
 from scipy.stats import binom
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import level_name
-from bayesdecide.core.tables import column, is_missing, numbers, rows_at_fault
-from bayesdecide.core.text import native
-from bayesdecide.core.trial import Roles
+from bayesdecide.data.features import level_name
+from bayesdecide.data.tables import column, is_missing, numbers, rows_at_fault
+from bayesdecide.data.trial import Roles
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import native
 from bayesdecide.partitioned.tables import Partitions, raw_weights
 from bayesdecide.partitioned.tasks import Parts, computed, each, joined, kept, opaque
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import listing
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import listing
 
 
 def common_schema(schemas: Mapping[str, pa.Schema]) -> pa.Schema:

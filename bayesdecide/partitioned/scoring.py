@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.choices import Choice, read_choice
-from bayesdecide.decision.scoreboard import LOGGED, Scoreboard
+from bayesdecide.data.choices import Choice, read_choice
+from bayesdecide.evaluation.scoreboard import LOGGED, Scoreboard
 from bayesdecide.offpolicy.estimators import terms_of
 from bayesdecide.offpolicy.events import Events, power_sums
-from bayesdecide.offpolicy.sample import Estimate
+from bayesdecide.offpolicy.sample import MeanEstimate
 from bayesdecide.offpolicy.scores import Corrections, Scores
 from bayesdecide.partitioned.logs import PartScores, SampledLogs
 from bayesdecide.partitioned.moments import Moments
@@ -186,12 +186,12 @@ class WholeScoreboard(Scoreboard):
     def mean_value(self, name: Any) -> float:
         return -self._totals.moments.estimate(self._term("alone", name)).mean - self.scorer.centre
 
-    def value(self, name: Any) -> Estimate:
+    def value(self, name: Any) -> MeanEstimate:
         plain = self._totals.moments.estimate(self._term("alone", name))
         plain = self._with_dropout_error(plain._replace(mean=self.mean_value(name)), name, None)
         return self.allowances(name, LOGGED).widen(plain, self._influence_sums(name, None))
 
-    def gain(self, name: Any, against: Any) -> Estimate:
+    def gain(self, name: Any, against: Any) -> MeanEstimate:
         contrast = self._term("paired", against) - self._term("paired", name)
         plain = self._totals.moments.estimate(contrast)
         if plain.error == 0 and self.act_alike(name, against):
@@ -227,7 +227,7 @@ class WholeScoreboard(Scoreboard):
     def _totals(self) -> _Totals:
         return self._pass.totals(self.partitions, self.judged_choices)
 
-    def _with_dropout_error(self, plain: Estimate, name: Any, against: Any) -> Estimate:
+    def _with_dropout_error(self, plain: MeanEstimate, name: Any, against: Any) -> MeanEstimate:
         """Add the error of dropout weights that were learned from the sample, and not from every row.
 
         They shift the mix of units, and so the mean of the modelled losses, by the sample's own luck.

@@ -14,7 +14,7 @@ import dask
 import pandas as pd
 from dask.base import get_scheduler, tokenize
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 from bayesdecide.partitioned.tasks import Parts, computed, each, kept
 
 

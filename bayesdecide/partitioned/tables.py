@@ -15,8 +15,8 @@ import dask.dataframe
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.tables import per_row, sampling_weights
+from bayesdecide.data.tables import per_row, sampling_weights
+from bayesdecide.errors import InputError
 from bayesdecide.partitioned.parquet_folders import ParquetFolder
 from bayesdecide.partitioned.snapshots import snapshot
 from bayesdecide.partitioned.tasks import Parts, Stored, computed, each

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 from bayesdecide.partitioned.schemas import common_schema, conformed, names_for_inputs, renamed
 from bayesdecide.partitioned.tasks import Parts, computed, each
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from bayesdecide import studies
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Evidence
-from bayesdecide.decision.confounded import ConfoundingBounds
-from bayesdecide.decision.evaluate import evaluate
-from bayesdecide.decision.evaluation import Evaluation
-from bayesdecide.decision.result import Decision
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.errors import InputError
+from bayesdecide.evaluation.confounding import ConfoundingBounds
+from bayesdecide.evaluation.evaluate import evaluate
+from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.evidence.base import Evidence
 from bayesdecide.studies.information import InformationValue
 from bayesdecide.studies.loss_sweep import LossSensitivity
 from bayesdecide.studies.sensitivity import Sensitivity
@@ -32,7 +32,11 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
     if isinstance(given, Checked):
         return given
     found, skipped = {type(result): result for result in given}, []
-    evidence, task, quick = decision.evidence, decision._problem.task, _quick_to_decide(decision)
+    evidence, search_problem, quick = (
+        decision.evidence,
+        decision._problem.search_problem,
+        _quick_to_decide(decision),
+    )
 
     def add(kind: type, subject: str, call: str, cheap: bool, run: Callable[[], Any]) -> None:
         if kind in found:
@@ -84,7 +88,8 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
         "studies.value_of_information",
         quick,
         lambda: studies.value_of_information(
-            decision, sizes=[len(evidence.trial.y)] if evidence.trial and task is None else []
+            decision,
+            sizes=[len(evidence.trial.y)] if evidence.trial and search_problem is None else [],
         ),
     )
     order = [Evaluation, Sensitivity, LossSensitivity, ConfoundingBounds, InformationValue]
@@ -98,9 +103,9 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
 
 
 def _quick_to_decide(decision: Decision) -> bool:
-    evidence, task = decision.evidence, decision._problem.task
+    evidence, search_problem = decision.evidence, decision._problem.search_problem
     small = len(decision.units) * len(evidence.actions) <= _MOST_CELLS and not evidence.continuous
-    return small and (task is None or task.seconds < _QUICK_SEARCH)
+    return small and (search_problem is None or search_problem.seconds < _QUICK_SEARCH)
 
 
 def _quick_to_fit(evidence: Evidence, most_rows: int) -> bool:

@@ -9,15 +9,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.files import replacing
-from bayesdecide.core.fingerprint import fingerprint
-from bayesdecide.core.text import count, listing, number, percent
-from bayesdecide.core.version import __version__
-from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.decision.bayes.result import Decision
 from bayesdecide.decision.level import LevelDecision
-from bayesdecide.decision.result import Decision
+from bayesdecide.errors import InputError
+from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.messages.text import count, listing, number, percent
 from bayesdecide.models.posterior import Posterior
+from bayesdecide.policies.forms import columns_of
 from bayesdecide.reporting.checks import Checked, run_checks
 from bayesdecide.reporting.parts import Image, Section, Table
 from bayesdecide.reporting.plots.style import colour_of
@@ -26,7 +24,9 @@ from bayesdecide.reporting.scrutiny import scrutiny
 from bayesdecide.reporting.sections import rule_parts, section_of
 from bayesdecide.reporting.summary import summarise_decision, summarise_posterior
 from bayesdecide.reporting.words import action_name, rule_names, shown_rules
-from bayesdecide.rules.forms import columns_of
+from bayesdecide.runtime.atomic_writing import replacing
+from bayesdecide.runtime.fingerprint import fingerprint
+from bayesdecide.version import __version__
 
 _MOST_LISTED = 1000
 

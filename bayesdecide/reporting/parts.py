@@ -10,7 +10,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesdecide.core.diagnostics import Diagnostic
+from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.reporting.plots import plot
 from bayesdecide.reporting.words import action_name
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.features import Feature
-from bayesdecide.core.text import percent
-from bayesdecide.decision.result import Decision
+from bayesdecide.data.features import Feature
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.messages.text import percent
 
 LEAST_GROUP = 10  # a summary of fewer would come close to showing people's own values
 _MOST_GROUPS, _MOST_FEATURES = 5, 8

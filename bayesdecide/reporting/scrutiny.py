@@ -5,11 +5,11 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import level_name
-from bayesdecide.core.tables import column
-from bayesdecide.core.text import count, number, percent
-from bayesdecide.decision.result import Decision
+from bayesdecide.data.features import level_name
+from bayesdecide.data.tables import column
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import count, number, percent
 from bayesdecide.reporting.parts import Image, Section, Table, Text
 from bayesdecide.reporting.profiles import LEAST_GROUP, profiles
 

@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import listing, number, percent
 from bayesdecide.decision.bounded import BoundsDecision
-from bayesdecide.decision.confounded import ConfoundingBounds
 from bayesdecide.decision.contrast import Contrast
 from bayesdecide.decision.curve import GainCurve
 from bayesdecide.decision.empirical import IN_SAMPLE, EmpiricalDecision
-from bayesdecide.decision.evaluation import Evaluation
-from bayesdecide.decision.network_evaluation import NetworkEvaluation
 from bayesdecide.decision.networked import NetworkDecision
+from bayesdecide.errors import InputError
+from bayesdecide.evaluation.confounding import ConfoundingBounds
+from bayesdecide.evaluation.network import NetworkEvaluation
+from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.messages.text import listing, number, percent
 from bayesdecide.networks.posterior import NetworkPosterior
 from bayesdecide.offpolicy.balance import Balance
 from bayesdecide.offpolicy.overlap import Overlap
 from bayesdecide.offpolicy.replay import Replay
 from bayesdecide.offpolicy.targeting import Targeting
 from bayesdecide.online.learner import Learner
+from bayesdecide.policies.base import Policy, ReadablePolicy
 from bayesdecide.reporting.parts import Columns, Image, Section, Table, Text
 from bayesdecide.reporting.words import evaluated_name
-from bayesdecide.solvers.policy import Policy, ReadablePolicy
 from bayesdecide.studies.implications import Implications
 from bayesdecide.studies.information import InformationValue
 from bayesdecide.studies.loss_sweep import LossSensitivity

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.core.version import __version__
+from bayesdecide.decision.bayes.result import Decision
 from bayesdecide.decision.empirical import EmpiricalDecision
-from bayesdecide.decision.evaluation import Evaluation
-from bayesdecide.decision.result import Decision
+from bayesdecide.evaluation.result import Evaluation
 from bayesdecide.models.posterior import Posterior
+from bayesdecide.version import __version__
 
 
 def summarise_decision(decision: Decision) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from bayesdecide.decision.result import Decision
+from bayesdecide.decision.bayes.result import Decision
 
 _NAMES = {
     "bayes": "The recommended rule",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 
 MAX_DEPTH = 8
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesdecide.core.parallel import cores
+from bayesdecide.runtime.parallel import cores
 
 OPEN_ENDED = (
     30.0  # seconds for a phase whose length cannot be foreseen, unless the user sets a limit

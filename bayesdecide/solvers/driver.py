@@ -8,24 +8,24 @@ import numpy as np
 
 from bayesdecide.constraints.standard import Eligible
 from bayesdecide.constraints.tails import TailLimit
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.objectives import Tail, WorstCase
-from bayesdecide.core.parallel import single_threaded_blas
-from bayesdecide.core.text import number
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.objectives import Tail, WorstCase
+from bayesdecide.messages.text import number
+from bayesdecide.policies.forms import Form, Split, pruned, with_leaves
+from bayesdecide.policies.questions import membership
 from bayesdecide.rules.classes import Linear, Unrestricted
-from bayesdecide.rules.forms import Form, Split, pruned, with_leaves
-from bayesdecide.rules.questions import membership
+from bayesdecide.runtime.parallel import single_threaded_blas
 from bayesdecide.solvers.clock import Clock, OutOfTimeError
-from bayesdecide.solvers.game import CONVERGED, Game
-from bayesdecide.solvers.goal import Goal
-from bayesdecide.solvers.pricing import find_prices
+from bayesdecide.solvers.column_generation import find_prices
+from bayesdecide.solvers.minimax import CONVERGED, Game
+from bayesdecide.solvers.search_problem import SearchProblem, open_to
+from bayesdecide.solvers.search_state import SearchState
 from bayesdecide.solvers.single_rule import best_readable, best_unrestricted
-from bayesdecide.solvers.task import Task, open_to
 
 MOST_SECONDS = 3600.0
 
 
-class Effort(NamedTuple):
+class SolverOptions(NamedTuple):
     """How long to search, whether to show progress, and whether Ctrl-C keeps the best so far."""
 
     time_limit: float | None = None
@@ -68,56 +68,85 @@ class Solution(NamedTuple):
         return table
 
 
-def solve_task(
-    task: Task,
+def solve_problem(
+    search_problem: SearchProblem,
     objective: np.ndarray | WorstCase,
-    effort: Effort | None = None,
+    solver_options: SolverOptions | None = None,
     randomize: bool = False,
 ) -> Solution:
     """Find the best rule for an (action, unit) table of losses, or for an adversary's weighted totals."""
-    effort = effort or Effort()
-    tails = [each.adversary(task.scope) for each in task.constraints if isinstance(each, TailLimit)]
+    solver_options = solver_options or SolverOptions()
+    tails = [
+        each.adversary(search_problem.population)
+        for each in search_problem.constraints
+        if isinstance(each, TailLimit)
+    ]
     with single_threaded_blas():
         if isinstance(objective, np.ndarray):
-            if not tails and not (randomize and len(task.bounds)):
-                return solve_weighted(task, objective * task.scope.weight, effort)
-            objective = Tail.of((objective * task.scope.weight)[:, None], np.ones(1))
-        _refuse_too_large(task, effort.time_limit)
-        return _for_adversaries(task, [objective, *tails], effort, randomize)
+            if not tails and not (randomize and len(search_problem.bounds)):
+                return solve_weighted(
+                    search_problem, objective * search_problem.population.weight, solver_options
+                )
+            objective = Tail.of((objective * search_problem.population.weight)[:, None], np.ones(1))
+        _refuse_too_large(search_problem, solver_options.time_limit)
+        return _for_adversaries(search_problem, [objective, *tails], solver_options, randomize)
 
 
-def solve_weighted(task: Task, cost: np.ndarray, effort: Effort) -> Solution:
+def solve_weighted(
+    search_problem: SearchProblem, cost: np.ndarray, solver_options: SolverOptions
+) -> Solution:
     """Find the best rule for a table that already holds the units' weights."""
-    _refuse_too_large(task, effort.time_limit)
-    goal, prices = goal_of(task, cost, 2 * np.ptp(cost, axis=0).sum()), np.zeros(len(task.bounds))
-    stopped = timed(
-        lambda clock: _minimise(task, goal, prices, clock), effort, lambda: goal.best is not None
+    _refuse_too_large(search_problem, solver_options.time_limit)
+    search_state, prices = (
+        search_state_of(search_problem, cost, 2 * np.ptp(cost, axis=0).sum()),
+        np.zeros(len(search_problem.bounds)),
     )
-    if goal.best is None:
-        proven = bool(np.isinf(goal.floor) and task.search.exhaustive)
+    stopped = timed(
+        lambda clock: _minimise(search_problem, search_state, prices, clock),
+        solver_options,
+        lambda: search_state.best is not None,
+    )
+    if search_state.best is None:
+        proven = bool(np.isinf(search_state.floor) and search_problem.search.exhaustive)
         # The limits with a price are at fault if they conflict by themselves, whatever the rule.
-        by_price = proven and goal.priced(prices, own_cost=False).offset > prices @ goal.bounds
-        raise InputError(failure(task, proven, task.owners[prices > 0] if by_price else None))
-    gap = goal.value - goal.floor * task.search.exhaustive
+        by_price = (
+            proven
+            and search_state.priced(prices, own_cost=False).offset > prices @ search_state.bounds
+        )
+        raise InputError(
+            failure(search_problem, proven, search_problem.owners[prices > 0] if by_price else None)
+        )
+    gap = search_state.value - search_state.floor * search_problem.search.exhaustive
     return _solution(
-        task, [(1.0, goal.best.form, goal.best.chosen)], goal.proven, gap, prices, stopped
+        search_problem,
+        [(1.0, search_state.best.form, search_state.best.chosen)],
+        search_state.proven,
+        gap,
+        prices,
+        stopped,
     )
 
 
 def _for_adversaries(
-    task: Task, adversaries: list[WorstCase], effort: Effort, randomize: bool
+    search_problem: SearchProblem,
+    adversaries: list[WorstCase],
+    solver_options: SolverOptions,
+    randomize: bool,
 ) -> Solution:
-    actions, objective = np.arange(len(task.supported))[:, None], adversaries[0]
-    free = isinstance(task.rule, Unrestricted)
-    given = np.where(task.eligible | free, actions, task.scope.baseline)
+    actions, objective = np.arange(len(search_problem.supported))[:, None], adversaries[0]
+    free = isinstance(search_problem.rule, Unrestricted)
+    given = np.where(search_problem.eligible | free, actions, search_problem.population.baseline)
     # No worst case can differ by as much as giving one unit an unsupported action is then charged.
     table = objective.table(
         objective.worst(objective.exposure(np.full(given.shape, 1 / len(given))))
     )[0]
-    plain = goal_of(
-        task, np.zeros(given.shape), 20 * np.ptp(table, axis=0).sum(), tighten=not randomize
+    plain = search_state_of(
+        search_problem,
+        np.zeros(given.shape),
+        20 * np.ptp(table, axis=0).sum(),
+        tighten=not randomize,
     )
-    game = Game(adversaries, plain, given, task.search)
+    game = Game(adversaries, plain, given, search_problem.search)
 
     def enough() -> float:
         single = (
@@ -126,8 +155,8 @@ def _for_adversaries(
         return max(CONVERGED * game.sizes[0], single)
 
     def work(clock: Clock) -> None:
-        first = [game.play(*rule)[0] for rule in _constants(task)]
-        clock.open_ended(30 + 100 * task.search.seconds(len(given)))
+        first = [game.play(*rule)[0] for rule in _constants(search_problem)]
+        clock.open_ended(30 + 100 * search_problem.search.seconds(len(given)))
         game.solve(first, clock, enough)
         if (
             not randomize
@@ -139,11 +168,13 @@ def _for_adversaries(
             else:
                 best_readable(
                     game,
-                    lambda goal: _minimise(task, goal, np.zeros(len(goal.bounds)), clock),
+                    lambda search_state: _minimise(
+                        search_problem, search_state, np.zeros(len(search_state.bounds)), clock
+                    ),
                     clock,
                 )
 
-    stopped = timed(work, effort, lambda: game.best is not None)
+    stopped = timed(work, solver_options, lambda: game.best is not None)
     mix, value = (
         (game.mix, game.mixed_value)
         if randomize
@@ -151,19 +182,21 @@ def _for_adversaries(
     )
     if not mix:
         hopeless = np.isinf(game.floor) or (np.isinf(game.mixed_value) and stopped is None)
-        raise InputError(failure(task, bool(hopeless and task.search.exhaustive), None))
+        raise InputError(
+            failure(search_problem, bool(hopeless and search_problem.search.exhaustive), None)
+        )
     gap = max(0.0, value - game.floor) + objective.error * given.shape[1]
     proven = gap <= CONVERGED * game.sizes[0] * (1 if randomize else 0.2)
     prices = np.append(game.weights.prices, [move.sum() for move in game.weights.moves[1:]])
     rules = [(share, play.form, play.chosen) for share, play in mix if play is not None]
-    return _solution(task, rules, proven, gap, prices, stopped)
+    return _solution(search_problem, rules, proven, gap, prices, stopped)
 
 
 def timed(
-    work: Callable[[Clock], None], effort: Effort, has_rule: Callable[[], bool]
+    work: Callable[[Clock], None], solver_options: SolverOptions, has_rule: Callable[[], bool]
 ) -> float | None:
     """Run a search, and return after how many seconds it was stopped, if it was."""
-    with Clock(effort.time_limit, effort.progress) as clock:
+    with Clock(solver_options.time_limit, solver_options.progress) as clock:
         try:
             work(clock)
             stopped = bool(clock.flag[0])
@@ -171,56 +204,77 @@ def timed(
             stopped = True
         except KeyboardInterrupt:
             stopped = clock.interrupted = True
-    if clock.interrupted and not (effort.keep_on_interrupt and has_rule()):
+    if clock.interrupted and not (solver_options.keep_on_interrupt and has_rule()):
         raise KeyboardInterrupt
     return clock.elapsed if stopped else None
 
 
-def _minimise(task: Task, goal: Goal, prices: np.ndarray, clock: Clock) -> None:
-    if len(goal.bounds) == 0:
-        task.search.minimise(goal, clock)
+def _minimise(
+    search_problem: SearchProblem, search_state: SearchState, prices: np.ndarray, clock: Clock
+) -> None:
+    if len(search_state.bounds) == 0:
+        search_problem.search.minimise(search_state, clock)
         return
     pricing = find_prices(
-        task.search, goal, [goal.offer(*rule) for rule in _constants(task)], clock
+        search_problem.search,
+        search_state,
+        [search_state.offer(*rule) for rule in _constants(search_problem)],
+        clock,
     )
     prices[:] = pricing.prices
-    if not goal.proven:
+    if not search_state.proven:
         clock.open_ended()
-        task.search.minimise_within(goal, pricing, clock)
+        search_problem.search.minimise_within(search_state, pricing, clock)
 
 
-def _constants(task: Task) -> list[tuple[Form | None, np.ndarray]]:
+def _constants(search_problem: SearchProblem) -> list[tuple[Form | None, np.ndarray]]:
     """Return rules to start from, with the baseline first. A linear rule gives it to units with gaps."""
-    baseline, free = task.scope.baseline, isinstance(task.rule, Unrestricted)
-    others = [] if free or isinstance(task.rule, Linear) else range(len(task.scope.actions))
+    baseline, free = (
+        search_problem.population.baseline,
+        isinstance(search_problem.rule, Unrestricted),
+    )
+    others = (
+        []
+        if free or isinstance(search_problem.rule, Linear)
+        else range(len(search_problem.population.actions))
+    )
     return [
-        (None if free else a, np.full(len(task.scope.units), a))
+        (None if free else a, np.full(len(search_problem.population.units), a))
         for a in dict.fromkeys([baseline, *others])
     ]
 
 
-def goal_of(task: Task, cost: np.ndarray, forbidding: float, tighten: bool = True) -> Goal:
+def search_state_of(
+    search_problem: SearchProblem, cost: np.ndarray, forbidding: float, tighten: bool = True
+) -> SearchState:
     """Bar or charge for what is unsupported, and give the ineligible the baseline's cost and use."""
-    usage, bounds = task.usage, task.bounds
-    if isinstance(task.rule, Unrestricted):
-        cost = np.where(open_to(task.supported, task.eligible), cost, np.inf)
+    usage, bounds = search_problem.usage, search_problem.bounds
+    if isinstance(search_problem.rule, Unrestricted):
+        cost = np.where(open_to(search_problem.supported, search_problem.eligible), cost, np.inf)
     else:
-        if not task.supported.all():
-            cost = cost + ~task.supported * (forbidding or 1.0)
-        if not task.eligible.all():
+        if not search_problem.supported.all():
+            cost = cost + ~search_problem.supported * (forbidding or 1.0)
+        if not search_problem.eligible.all():
             cost, usage = (
-                np.where(task.eligible, own, own[..., [task.scope.baseline], :])
+                np.where(
+                    search_problem.eligible, own, own[..., [search_problem.population.baseline], :]
+                )
                 for own in (cost, usage)
             )
     if tighten:
         bounds = np.array(
             [_tightened(own, bound) for own, bound in zip(usage, bounds, strict=True)]
         )
-    return Goal(cost, usage, bounds, getattr(task.rule, "penalty", 0.0) * len(task.scope.units))
+    return SearchState(
+        cost,
+        usage,
+        bounds,
+        getattr(search_problem.rule, "penalty", 0.0) * len(search_problem.population.units),
+    )
 
 
 def _solution(
-    task: Task,
+    search_problem: SearchProblem,
     mix: list[tuple[float, Form | None, np.ndarray]],
     proven: bool,
     gap: float,
@@ -229,32 +283,47 @@ def _solution(
 ) -> Solution:
     def if_eligible(action: int) -> Form:
         form: Form = action
-        for each in task.constraints:
-            if isinstance(each, Eligible) and task.scope.marks(each.action)[action]:
-                form = Split(membership(each.group, task.scope.units), form, task.scope.baseline)
+        for each in search_problem.constraints:
+            if isinstance(each, Eligible) and search_problem.population.marks(each.action)[action]:
+                form = Split(
+                    membership(each.group, search_problem.population.units),
+                    form,
+                    search_problem.population.baseline,
+                )
         return form
 
     def finished(form: Form | None, chosen: np.ndarray) -> tuple[Form | None, np.ndarray]:
         if form is None:
             return None, chosen
-        given = np.where(task.eligible[chosen, np.arange(len(chosen))], chosen, task.scope.baseline)
-        return with_leaves(pruned(form, task.cells), if_eligible), given
+        given = np.where(
+            search_problem.eligible[chosen, np.arange(len(chosen))],
+            chosen,
+            search_problem.population.baseline,
+        )
+        return with_leaves(pruned(form, search_problem.cells), if_eligible), given
 
-    status = "heuristic" if not task.search.exhaustive else "optimal" if proven else "bounded"
+    status = (
+        "heuristic" if not search_problem.search.exhaustive else "optimal" if proven else "bounded"
+    )
     rules = [
         (share, *finished(form, own)) for share, form, own in sorted(mix, key=lambda part: -part[0])
     ]
     return Solution(
-        rules, status, 0.0 if status == "optimal" else gap / len(task.scope.units), prices, stopped
+        rules,
+        status,
+        0.0 if status == "optimal" else gap / len(search_problem.population.units),
+        prices,
+        stopped,
     )
 
 
-def _refuse_too_large(task: Task, time_limit: float | None) -> None:
+def _refuse_too_large(search_problem: SearchProblem, time_limit: float | None) -> None:
     if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < np.inf):
         raise InputError(f"time_limit must be a number of seconds above zero, not {time_limit!r}.")
     if (
         time_limit is None
-        and (seconds := task.search.seconds(len(task.scope.actions))) > MOST_SECONDS
+        and (seconds := search_problem.search.seconds(len(search_problem.population.actions)))
+        > MOST_SECONDS
     ):
         raise InputError(
             f"This search would take about {number(float(f'{seconds / 3600:.1g}'))} hours, and the limit "
@@ -263,14 +332,14 @@ def _refuse_too_large(task: Task, time_limit: float | None) -> None:
         )
 
 
-def failure(task: Task, proven: bool, at_fault: np.ndarray | None) -> str:
+def failure(search_problem: SearchProblem, proven: bool, at_fault: np.ndarray | None) -> str:
     """Say that no rule was found within the limits, or within those at fault."""
     named = [
         c
-        for i, c in enumerate(task.constraints)
+        for i, c in enumerate(search_problem.constraints)
         if at_fault is None or i in at_fault or isinstance(c, Eligible)
     ]
-    limits, kind = "; ".join(map(str, named)), type(task.rule).__name__
+    limits, kind = "; ".join(map(str, named)), type(search_problem.rule).__name__
     if not proven:
         return (
             f"The search stopped before it found a rule that keeps these limits, though one may exist: "
@@ -282,7 +351,7 @@ def failure(task: Task, proven: bool, at_fault: np.ndarray | None) -> str:
     )
     return (
         text
-        if task.supported.all()
+        if search_problem.supported.all()
         else f"{text} Unsupported actions are left out, unless you allow extrapolation."
     )
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesdecide.solvers.clock import Clock
-from bayesdecide.solvers.game import KEPT, Game
-from bayesdecide.solvers.goal import Goal
-from bayesdecide.solvers.unrestricted import Changes, closest, margins
+from bayesdecide.solvers.minimax import KEPT, Game
+from bayesdecide.solvers.search_state import SearchState
+from bayesdecide.solvers.searches.unrestricted import Changes, closest, margins
 
 _MARGIN = 100 * KEPT  # by which a rule must be better, as a share of the losses' range
 _FEW_UNITS, _SECONDS_IF_LARGE = 200, 3.0  # for more, a proof is out of reach
@@ -62,7 +62,7 @@ def best_unrestricted(game: Game, clock: Clock) -> None:
             return
 
 
-def best_readable(game: Game, within: Callable[[Goal], None], clock: Clock) -> None:
+def best_readable(game: Game, within: Callable[[SearchState], None], clock: Clock) -> None:
     """Search the class again and again, with each table as a limit. `within` solves a goal under limits."""
     plain, (mixed, constant) = game.plain, game.table(0, game.weights.moves[0])
     cuts = [] if game.best is None else _cuts(game, game.play(game.best.form, game.best.chosen)[1])
@@ -79,20 +79,21 @@ def best_readable(game: Game, within: Callable[[Goal], None], clock: Clock) -> N
         per_leaf = np.array(
             [0.0] * len(plain.bounds) + [plain.penalty * (cut.adversary == 0) for cut in kept]
         )
-        goal = Goal(
+        search_state = SearchState(
             mixed + plain.cost,
             usage.reshape(-1, *mixed.shape),
             np.append(plain.bounds, ends),
             plain.penalty,
             per_leaf=per_leaf,
         )
-        goal.limit = target - constant - goal.offset
-        within(goal)
-        if goal.best is None:
-            game.floor = game.value if goal.proven else game.floor
+        search_state.limit = target - constant - search_state.offset
+        within(search_state)
+        if search_state.best is None:
+            game.floor = game.value if search_state.proven else game.floor
             return
         game.floor = max(
-            game.floor, min(game.value, goal.floor + goal.offset + constant + plain.offset)
+            game.floor,
+            min(game.value, search_state.floor + search_state.offset + constant + plain.offset),
         )
-        cuts += _cuts(game, game.play(goal.best.form, goal.best.chosen)[1])
+        cuts += _cuts(game, game.play(search_state.best.form, search_state.best.chosen)[1])
         clock.show("Closing the gap", 0.0)

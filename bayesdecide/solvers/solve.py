@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Scope, constraints_for
+from bayesdecide.constraints.base import Population, constraints_for
 from bayesdecide.constraints.tails import TailLimit
-from bayesdecide.core.actions import baseline_among, sort_labels
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.provenance import Provenance
-from bayesdecide.core.tables import (
+from bayesdecide.data.actions import baseline_among, sort_labels
+from bayesdecide.data.tables import (
     align,
     as_frame,
     column,
@@ -19,16 +17,18 @@ from bayesdecide.core.tables import (
     rows_at_fault,
     sampling_weights,
 )
-from bayesdecide.core.text import native
+from bayesdecide.data.training_rows import TrainingRows
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import native
+from bayesdecide.policies.base import ListedPolicy, Policy, ReadablePolicy
+from bayesdecide.policies.column_types import column_types
+from bayesdecide.policies.forms import Form, leaf_of, leaves
+from bayesdecide.policies.limit_use import readings
+from bayesdecide.policies.lottery import Lottery, draw_lots
+from bayesdecide.policies.questions import Cells
 from bayesdecide.rules.classes import Tree
-from bayesdecide.rules.column_types import column_types
-from bayesdecide.rules.forms import Form, leaf_of, leaves
-from bayesdecide.rules.questions import Cells
-from bayesdecide.solvers.driver import Effort, Solution, solve_task
-from bayesdecide.solvers.lottery import Lottery, draw_lots
-from bayesdecide.solvers.policy import ListedPolicy, Policy, ReadablePolicy
-from bayesdecide.solvers.readings import readings
-from bayesdecide.solvers.task import Task, settled_rule
+from bayesdecide.solvers.driver import Solution, SolverOptions, solve_problem
+from bayesdecide.solvers.search_problem import SearchProblem, settled_rule
 
 
 def solve(
@@ -87,21 +87,23 @@ def solve(
     Otherwise give 'none'.
     """
     actions, risk, units = read_losses(losses, features)
-    scope = Scope(
+    population = Population(
         units, actions, sampling_weights(weights, units), baseline_among(actions, baseline)
     )
     design = [name for name in (weights, logged) if isinstance(name, str)]
     rule = settled_rule(rule, [name for name in units.columns.tolist() if name not in design])
-    task = Task.of(
+    search_problem = SearchProblem.of(
         rule,
         constraints_for(constraints, units),
-        scope,
-        logged=None if logged is None else logged_table(logged, scope),
+        population,
+        logged=None if logged is None else logged_table(logged, population),
     )
     policy = policy_of(
-        task, solve_task(task, risk, Effort(time_limit, progress, True), randomize), risk
+        search_problem,
+        solve_problem(search_problem, risk, SolverOptions(time_limit, progress, True), randomize),
+        risk,
     )
-    return replace(policy, _learned_from=Provenance(units, getattr(rule, "features", ()), risk))
+    return replace(policy, _learned_from=TrainingRows(units, getattr(rule, "features", ()), risk))
 
 
 def read_losses(losses: Any, features: Any) -> tuple[tuple[Any, ...], np.ndarray, pd.DataFrame]:
@@ -126,32 +128,46 @@ def read_losses(losses: Any, features: Any) -> tuple[tuple[Any, ...], np.ndarray
     return actions, risk, units
 
 
-def logged_table(logged: Any, scope: Scope) -> np.ndarray:
+def logged_table(logged: Any, population: Population) -> np.ndarray:
     """Return an (action, unit) table with a one for each unit's logged action."""
-    units = scope.units
+    units = population.units
     if isinstance(logged, pd.Series):
         values = logged.iloc[align(logged.index, units.index, "The logged actions")]
     else:
         values = column(units, logged, "logged action")
     return 1.0 * (
-        pd.Index(scope.actions).get_indexer(values) == np.arange(len(scope.actions))[:, None]
+        pd.Index(population.actions).get_indexer(values)
+        == np.arange(len(population.actions))[:, None]
     )
 
 
 def policy_of(
-    task: Task, solution: Solution, risk: np.ndarray | None, kind: Any = ListedPolicy, **more: Any
+    search_problem: SearchProblem,
+    solution: Solution,
+    risk: np.ndarray | None,
+    kind: Any = ListedPolicy,
+    **more: Any,
 ) -> Policy:
     """Turn a solution into a policy, and check what that policy really does against the limits."""
-    scope, actions, index = task.scope, pd.Index(task.scope.actions), task.scope.units.index
-    shared: dict[str, Any] = {"labels": scope.actions, "baseline": scope.actions[scope.baseline]}
+    population, actions, index = (
+        search_problem.population,
+        pd.Index(search_problem.population.actions),
+        search_problem.population.units.index,
+    )
+    shared: dict[str, Any] = {
+        "labels": population.actions,
+        "baseline": population.actions[population.baseline],
+    }
     chosen, limits, single = solution.chosen, None, not solution.randomised
     for _, form, own in solution.mix:
         if form is not None:
-            _check_form(task, form, own)
-    choice: Any = solution.probabilities(len(actions)) if task.constraints or not single else None
+            _check_form(search_problem, form, own)
+    choice: Any = (
+        solution.probabilities(len(actions)) if search_problem.constraints or not single else None
+    )
 
     def readable(form: Form) -> dict[str, Any]:
-        return {"form": form, "column_types": column_types(form, scope.units)}
+        return {"form": form, "column_types": column_types(form, population.units)}
 
     if not single:
         rules = [
@@ -160,17 +176,19 @@ def policy_of(
             if form is not None
         ]
         kind = Lottery
-        more = {"rules": tuple(rules), "_table": choice, "_for": scope.units}
+        more = {"rules": tuple(rules), "_table": choice, "_for": population.units}
         chosen = draw_lots(choice, index)
     elif solution.form is not None:
         kind, more = ReadablePolicy, readable(solution.form)
     elif kind is ListedPolicy:
-        more = {"_for": scope.units}
-    if task.constraints:
-        limits = readings(task.constraints, choice, scope)
-        tails = [i for i, each in enumerate(task.constraints) if isinstance(each, TailLimit)]
+        more = {"_for": population.units}
+    if search_problem.constraints:
+        limits = readings(search_problem.constraints, choice, population)
+        tails = [
+            i for i, each in enumerate(search_problem.constraints) if isinstance(each, TailLimit)
+        ]
         limits["price"] = np.bincount(
-            np.append(task.owners, tails).astype(int), solution.prices, len(limits)
+            np.append(search_problem.owners, tails).astype(int), solution.prices, len(limits)
         )
         if not limits["kept"].all():
             raise RuntimeError(
@@ -186,23 +204,23 @@ def policy_of(
     return kind(
         status=solution.status,
         gap=solution.gap,
-        constraints=task.constraints,
+        constraints=search_problem.constraints,
         _limits=limits,
         _actions=pd.Series(actions.take(chosen), index, name="action"),
         _units=len(chosen),
-        _risk=None if lost is None else float(np.mean(lost * scope.weight)),
+        _risk=None if lost is None else float(np.mean(lost * population.weight)),
         **shared,
         **more,
     )
 
 
-def _check_form(task: Task, form: Form, chosen: np.ndarray) -> None:
+def _check_form(search_problem: SearchProblem, form: Form, chosen: np.ndarray) -> None:
     """Apply the rule to the table afresh. Eligibility may split a leaf, and so hide its size."""
-    leaf = leaf_of(form, Cells(task.scope.units))
+    leaf = leaf_of(form, Cells(search_problem.population.units))
     sound = np.array_equal(np.array([action for _, action in leaves(form)])[leaf], chosen)
-    if isinstance(task.rule, Tree) and task.eligible.all():
+    if isinstance(search_problem.rule, Tree) and search_problem.eligible.all():
         sizes = np.bincount(leaf)
-        sound &= bool(sizes[sizes > 0].min() >= task.rule.min_leaf)
+        sound &= bool(sizes[sizes > 0].min() >= search_problem.rule.min_leaf)
     if not sound:
         raise RuntimeError(
             "The rule does not give the solver's own result, which is a fault in bayesdecide."

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.core.calendar import Calendar, Cycle
-from bayesdecide.core.confounders import Confounders
-from bayesdecide.core.dropout import Dropout
-from bayesdecide.models.adjustment import Adjustment
-from bayesdecide.models.model import ResponseModel
+from bayesdecide.data.calendar import Calendar, Cycle
+from bayesdecide.identification.confounders import Confounders
+from bayesdecide.identification.dropout import Dropout
 from bayesdecide.models.noise.atoms import AtomShape
 from bayesdecide.models.noise.dispersion import Dispersion
 from bayesdecide.models.noise.outliers import Outliers
 from bayesdecide.models.noise.shape import MixtureShape
 from bayesdecide.models.noise.stepwise import Stepwise
+from bayesdecide.models.response.adjustment import Adjustment
+from bayesdecide.models.response.model import ResponseModel
 
 Arrays = dict[str, np.ndarray]
 _STEPWISE = ("terms", "coefficients", "covariance")

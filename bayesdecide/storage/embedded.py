@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
 
 
 def table_to_bytes(trial: Trial) -> np.ndarray:

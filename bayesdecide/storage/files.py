@@ -4,9 +4,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.files import replacing
-from bayesdecide.solvers.policy import Policy
+from bayesdecide.errors import InputError
+from bayesdecide.policies.base import Policy
+from bayesdecide.runtime.atomic_writing import replacing
 
 
 def save(result: Any, path: str | PathLike[str]) -> None:

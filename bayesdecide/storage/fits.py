@@ -7,12 +7,12 @@ from typing import Any
 
 import xarray as xr
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.files import replacing
-from bayesdecide.core.version import __version__
+from bayesdecide.errors import InputError
 from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.posterior import Posterior
+from bayesdecide.runtime.atomic_writing import replacing
 from bayesdecide.storage.records import from_record, to_record
+from bayesdecide.version import __version__
 
 FORMAT = 2
 _KEY = "bayesdecide"

@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import Feature
-from bayesdecide.core.regressors import Regressors
-from bayesdecide.core.trial import Roles, Trial, assemble_trial
+from bayesdecide.data.features import Feature
+from bayesdecide.data.trial import Roles, Trial, assemble_trial
+from bayesdecide.errors import InputError
+from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.models.base import Model
-from bayesdecide.models.basis import Basis, NumericBasis
-from bayesdecide.models.coding import Coding
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.effect_prior import EffectPrior
-from bayesdecide.models.exact.kernels import kernel_from_dict, kernel_to_dict
-from bayesdecide.models.exact.model import KernelModel
-from bayesdecide.models.factors import Catalogue
 from bayesdecide.models.families import family_from_dict, family_to_dict
-from bayesdecide.models.model import ResponseModel
+from bayesdecide.models.gp.kernels import kernel_from_dict, kernel_to_dict
+from bayesdecide.models.gp.model import KernelModel
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.priors import FunctionPrior, Priors
-from bayesdecide.models.propensity import Scores
+from bayesdecide.models.response.basis import Basis, NumericBasis
+from bayesdecide.models.response.coding import Coding
+from bayesdecide.models.response.factors import Catalogue
+from bayesdecide.models.response.model import ResponseModel
+from bayesdecide.models.response.propensity import PropensityFeatures
+from bayesdecide.regression.regressors import Regressors
 from bayesdecide.storage.adjustments import adjustments_from_record, adjustments_to_record
 from bayesdecide.storage.embedded import table_from_bytes, table_to_bytes
 
@@ -130,7 +130,7 @@ def _model(record: dict[str, Any], groups: Groups, trial: Trial) -> Model:
         family,
         Priors(**priors),
         Coding(**groups["coding"]),
-        Scores(Regressors(trial), cluster, **groups["scores"]),
+        PropensityFeatures(Regressors(trial), cluster, **groups["scores"]),
         Basis(numeric, tuple(map(tuple, record["categories"])), cluster, adjustments),
         Catalogue(**groups["catalogue"]),
         **adjustments_from_record(record, groups, family),

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import ALL, Response
 from bayesdecide.datasets.worlds import Truth
-from bayesdecide.decision.result import Decision
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import ALL, Response
 from bayesdecide.models.posterior import Posterior
-from bayesdecide.models.variants import fits_of
+from bayesdecide.models.reweighting.variants import fits_of
 
 _QUANTILES = {"low gain": 0.1, "typical gain": 0.5, "high gain": 0.9}
 

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import native, number, percent
-from bayesdecide.decision.outlook import Outlook
-from bayesdecide.decision.problem import Problem
-from bayesdecide.decision.result import Decision
-from bayesdecide.decision.tally import tally
-from bayesdecide.models.beliefs import before_data
-from bayesdecide.models.model import ResponseModel
-from bayesdecide.models.variants import variant_of
+from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.summary import tally
+from bayesdecide.decision.bayes.weighted_risk import WeightedRisk
+from bayesdecide.errors import InputError
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import native, number, percent
+from bayesdecide.models.response.model import ResponseModel
+from bayesdecide.models.reweighting.beliefs import before_data
+from bayesdecide.models.reweighting.variants import variant_of
 from bayesdecide.studies.switches import Original, problem_of
 
 _DRAWS = 800
@@ -83,18 +83,18 @@ class Implications(Shown):
 
 def _decided(problem: Problem, balanced: bool) -> tuple[np.ndarray, tuple[Diagnostic, ...]]:
     """Decide under a prior, without letting rounding or its few extreme draws split the units."""
-    outlook = Outlook.of(problem)
-    gaps = outlook.risk - outlook.risk[problem.baseline]
-    gaps[np.abs(gaps) < 1e-6 * np.abs(outlook.risk).mean()] = 0
+    weighted_risk = WeightedRisk.of(problem)
+    gaps = weighted_risk.risk - weighted_risk.risk[problem.baseline]
+    gaps[np.abs(gaps) < 1e-6 * np.abs(weighted_risk.risk).mean()] = 0
     close = np.zeros(gaps.shape[1], bool) if balanced else tally(problem, {}).close_call
     if not close.any():
-        return replace(outlook, risk=gaps).choice(), ()
+        return replace(weighted_risk, risk=gaps).choice(), ()
     gaps[:, close] = gaps[:, close].mean(axis=1, keepdims=True)
     message = (
         f"The prior is so wide that its draws leave the action open for {percent(close.mean())} of "
         "units. Those are decided together, by their average."
     )
-    return replace(outlook, risk=gaps).choice(), (Diagnostic("close_calls", message),)
+    return replace(weighted_risk, risk=gaps).choice(), (Diagnostic("close_calls", message),)
 
 
 def prior_implications(decision: Decision, prior: Any = None) -> Implications:

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.groups import group_name, members, require_matches
-from bayesdecide.core.text import count, listing, number
-from bayesdecide.decision.problem import Problem
-from bayesdecide.decision.result import Decision
+from bayesdecide.data.groups import group_name, members, require_matches
+from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.errors import InputError
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import count, listing, number
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.studies.preposterior import Preposterior, components, curves, with_noise
 from bayesdecide.studies.switches import problem_of
@@ -292,8 +292,8 @@ def value_of_information(
         rows[f"subgroup {name}"] = {"kind": "subgroup", "value": study.subgroup(group)}
     if sizes is None:
         sizes = _SIZES if problem.evidence.trial or noise or population or enrol else ()
-    outlook, choice = decision._outlook_and_choice()
-    forgone = outlook.risk.mean(axis=0) - (choice * outlook.risk).sum(axis=0)
+    weighted_risk, choice = decision._outlook_and_choice()
+    forgone = weighted_risk.risk.mean(axis=0) - (choice * weighted_risk.risk).sum(axis=0)
     for name, group in {"everyone": None, **(enrol or {})}.items() if len(sizes) else ():
         each = cost_per_participant + forgone[study._enrolled(group)].mean()
         for size, value in study.trial(list(sizes), group).items():

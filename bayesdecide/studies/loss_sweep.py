@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from bayesdecide.core.amounts import Scaled, show, the_action
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import listing, number
-from bayesdecide.decision.outlook import Outlook, evenly, outlooks
-from bayesdecide.decision.problem import Problem
-from bayesdecide.decision.result import Decision
+from bayesdecide.data.amounts import Scaled, show, the_action
+from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, evenly, outlooks
+from bayesdecide.errors import InputError
 from bayesdecide.losses.base import FunctionLoss, Loss, as_loss
 from bayesdecide.losses.standard import ExponentialUtility, NetBenefit
+from bayesdecide.messages.text import listing, number
 from bayesdecide.studies.running import Outcome, reason
 from bayesdecide.studies.sensitivity import Row, Sensitivity
 from bayesdecide.studies.switches import TIPS, Original, problem_of
@@ -124,7 +124,7 @@ def _outcomes(original: Original, losses: list[Loss]) -> list[Outcome]:
         problems = [original.problem.under(loss) for loss in losses]
         if all(problem.evidence is original.problem.evidence for problem in problems):
             return [original.against(each) for each in outlooks([evenly(p) for p in problems])]
-        return [original.against(Outlook.of(problem)) for problem in problems]
+        return [original.against(WeightedRisk.of(problem)) for problem in problems]
     except InputError as error:  # a risk may not exist under one loss, which must not lose the rest
         if len(losses) == 1:
             return [reason(error)]
@@ -203,7 +203,7 @@ def _points(original: Original, dial: _Dial, tried: list[float]) -> list[float]:
     baseline[problem.baseline] = 1
     rival = original.choice
     if np.array_equal(rival, baseline) and len(baseline) > 1:
-        totals = np.where(baseline[:, 0], np.inf, original.outlook.risk @ problem.weight)
+        totals = np.where(baseline[:, 0], np.inf, original.weighted_risk.risk @ problem.weight)
         rival = np.roll(baseline, totals.argmin() - problem.baseline, axis=0)
     size = abs(dial.now) or min((abs(value) for value in tried if value), default=1.0)
     growing = (size * 2.0 ** np.arange(1 if dial.now else -4, _DOUBLINGS + 1)) * (
@@ -227,21 +227,23 @@ def _points(original: Original, dial: _Dial, tried: list[float]) -> list[float]:
     ]
 
 
-def _outlook_at(original: Original, dial: _Dial) -> Callable[[float], Outlook]:
+def _outlook_at(original: Original, dial: _Dial) -> Callable[[float], WeightedRisk]:
     """Return a function from a dial's value to the outlook, which is a line for most dials."""
     problem = original.problem
     is_line = dial.field != "risk_aversion" and type(problem.request.loss) is NetBenefit
-    known = {dial.now: original.outlook}
+    known = {dial.now: original.weighted_risk}
     far = 2 * dial.now or 1.0
 
-    def at(value: float) -> Outlook:
+    def at(value: float) -> WeightedRisk:
         if is_line and value != far:
-            risk = original.outlook.toward(at(far), (value - dial.now) / (far - dial.now)).risk
-            return Outlook(risk, (evenly(problem.under(dial.turned(value))),))
+            risk = original.weighted_risk.toward(
+                at(far), (value - dial.now) / (far - dial.now)
+            ).risk
+            return WeightedRisk(risk, (evenly(problem.under(dial.turned(value))),))
         if value not in known:
             if len(known) > 2 * _DOUBLINGS:
                 known.clear()
-            known[value] = Outlook.of(problem.under(dial.turned(value)))
+            known[value] = WeightedRisk.of(problem.under(dial.turned(value)))
         return known[value]
 
     return at

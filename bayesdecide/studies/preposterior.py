@@ -13,8 +13,8 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import BSpline
 
-from bayesdecide.core.parallel import in_parallel
-from bayesdecide.decision.problem import Problem
+from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.runtime.parallel import in_parallel
 
 _MOST_CELLS, _MOST_UNITS = 2**23, 2000
 _SIGNALS = 20_000

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import Evidence
-from bayesdecide.core.text import listing, number
-from bayesdecide.decision.outlook import Outlook, outlooks
-from bayesdecide.decision.result import Decision
-from bayesdecide.models.beliefs import average_effect
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, outlooks
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import Evidence
+from bayesdecide.messages.text import listing, number
 from bayesdecide.models.effect_prior import EffectPrior
-from bayesdecide.models.importance import Weights, smoothed
-from bayesdecide.models.variants import Variant, fits_of, settings_of, variant_of
+from bayesdecide.models.reweighting.beliefs import average_effect
+from bayesdecide.models.reweighting.importance import Weights, smoothed
+from bayesdecide.models.reweighting.variants import Variant, fits_of, settings_of, variant_of
 from bayesdecide.studies.running import Arrays, Outcome, Runner
 from bayesdecide.studies.sensitivity import Row, Sensitivity
 from bayesdecide.studies.switches import TIPS, Original, problem_of
@@ -118,7 +118,7 @@ class _Refits:
         evidence = variant.fitted(request.evidence) if isinstance(variant, Variant) else variant
         problem = replace(request, evidence=_matched(request.evidence, evidence)).problem()
         converged = all(note.code != "not_converged" for note in evidence.diagnostics)
-        return self.original.against(Outlook.of(problem)) | {"converged": np.array(converged)}
+        return self.original.against(WeightedRisk.of(problem)) | {"converged": np.array(converged)}
 
 
 def _weights(variant: Variant | Evidence, evidence: Evidence) -> Weights | None:
@@ -177,7 +177,7 @@ def _stance(original: Original, name: str) -> list[EffectPrior]:
     expects no effect, and gives one that large a chance of 5%. The enthusiast expects twice as much,
     in the direction that lowers the loss, and gives the other direction a chance of 5%.
     """
-    problem, risk = original.problem, original.outlook.risk
+    problem, risk = original.problem, original.weighted_risk.risk
     posterior, actions = fits_of(problem.request.evidence)[0], problem.evidence.actions
     others = np.delete(np.arange(len(actions)), problem.baseline)
     shares = (original.choice @ problem.weight)[others] / len(problem.weight)

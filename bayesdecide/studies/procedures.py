@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesdecide.core.choices import read_choice
-from bayesdecide.core.distributions import Certain
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.evidence import ALL, Evidence
-from bayesdecide.core.text import listing
-from bayesdecide.core.trial import read_trial, trusted_tables
+from bayesdecide.data.choices import read_choice
+from bayesdecide.data.trial import read_trial, trusted_tables
 from bayesdecide.datasets.worlds import Estimate, Truth
-from bayesdecide.decision.carry_out import carry_out
+from bayesdecide.decision.bayes.carry_out import carry_out
+from bayesdecide.decision.bayes.comparators import ONE_SIDED_5_PERCENT
+from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
 from bayesdecide.decision.empirical import EmpiricalDecision
-from bayesdecide.decision.outlook import Outlook, as_probabilities
-from bayesdecide.decision.problem import Problem
-from bayesdecide.decision.result import Decision
-from bayesdecide.decision.rivals import ONE_SIDED_5_PERCENT
+from bayesdecide.distributions import Certain
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import ALL, Evidence
+from bayesdecide.messages.text import listing
 from bayesdecide.models.base import Run
 from bayesdecide.models.fit import build_model
 from bayesdecide.models.posterior import Posterior
@@ -78,8 +78,8 @@ class Experiment:
                 procedure == "plug_in" and not self._world.features
             ):
                 return self._empirical_success()
-            outlook, choice = self._decision._outlook_and_choice(procedure)
-            return Answer(choice, outlook.risk if procedure == "bayes" else None)
+            weighted_risk, choice = self._decision._outlook_and_choice(procedure)
+            return Answer(choice, weighted_risk.risk if procedure == "bayes" else None)
         return self._read(procedure(self.data.copy() if hasattr(self.data, "copy") else self.data))
 
     @property
@@ -152,7 +152,7 @@ class Experiment:
             request = replace(
                 result._problem.request, units=units, weights=self.truth.request.weights
             )
-            believed = Outlook.of(
+            believed = WeightedRisk.of(
                 replace(request, evidence=self._matched(request.evidence)).problem()
             ).risk
             result = result.policy

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import count, listing, number
+from bayesdecide.errors import InputError
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import count, listing, number
 
 MEASURES = (
     "risk",

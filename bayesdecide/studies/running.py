@@ -19,12 +19,12 @@ from typing import Any
 import numpy as np
 from rich.progress import Progress
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.files import replacing
-from bayesdecide.core.fingerprint import fingerprint
-from bayesdecide.core.parallel import cores
-from bayesdecide.core.pickling import pickled
-from bayesdecide.core.version import __version__
+from bayesdecide.errors import InputError
+from bayesdecide.runtime.atomic_writing import replacing
+from bayesdecide.runtime.fingerprint import fingerprint
+from bayesdecide.runtime.parallel import cores
+from bayesdecide.runtime.pickling import pickled
+from bayesdecide.version import __version__
 
 Arrays = dict[str, np.ndarray]
 Work = Callable[[int], Arrays]
@@ -61,13 +61,13 @@ class Runner:
         _interrupted.clear()
         _interrupted[key] = done  # the same call after Ctrl-C picks up from here
         with Progress(transient=True, disable=not self.progress) as bar:
-            task = bar.add_task(label, total=jobs, completed=jobs - len(waiting))
+            search_problem = bar.add_task(label, total=jobs, completed=jobs - len(waiting))
             for job, outcome in self._outcomes(work, waiting):
                 done[job] = outcome
                 if folder and not isinstance(outcome, str):
                     with replacing(folder / f"{job}.npz") as path, path.open("wb") as file:
                         np.savez_compressed(file, allow_pickle=False, **outcome)
-                bar.advance(task)
+                bar.advance(search_problem)
         _interrupted.pop(key, None)
         return [done[job] for job in range(jobs)]
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.text import listing
 from bayesdecide.datasets.worlds import Truth
-from bayesdecide.decision.outlook import Outlook, as_probabilities
-from bayesdecide.decision.problem import Request
-from bayesdecide.decision.result import Decision
+from bayesdecide.decision.bayes.problem import Request
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
+from bayesdecide.errors import InputError
 from bayesdecide.losses.base import AppliedLoss, as_loss
 from bayesdecide.losses.standard import NetBenefit
+from bayesdecide.messages.text import listing
 from bayesdecide.models.posterior import Posterior
-from bayesdecide.models.variants import fits_of
+from bayesdecide.models.reweighting.variants import fits_of
 from bayesdecide.studies.fitted_worlds import worlds_of
 from bayesdecide.studies.procedures import Answer, Experiment, named
 from bayesdecide.studies.regret_curves import MEASURES, Cell, SamplingRegret
@@ -159,18 +159,22 @@ class _Trials:
     seed: int
 
     @cached_property
-    def truths(self) -> list[tuple[Outlook, float]]:
+    def truths(self) -> list[tuple[WeightedRisk, float]]:
         """Each truth's risks, and the least that a rule of the class could reach."""
-        found = [Outlook.of(request.problem()) for request in self.requests]
-        return [(outlook, outlook.mean(outlook.choice())) for outlook in found]
+        found = [WeightedRisk.of(request.problem()) for request in self.requests]
+        return [
+            (weighted_risk, weighted_risk.mean(weighted_risk.choice())) for weighted_risk in found
+        ]
 
     def __call__(self, job: int) -> Arrays:
         cell, which = self.jobs[job]
         truth, size = self.cells[cell]
-        outlook, least = self.truths[truth]
-        problem, world = outlook.parts[0][0], self.requests[truth].evidence
+        weighted_risk, least = self.truths[truth]
+        problem, world = weighted_risk.parts[0][0], self.requests[truth].evidence
         assert isinstance(world, Truth)
-        stay = as_probabilities(np.full(len(problem.weight), problem.baseline), len(outlook.risk))
+        stay = as_probabilities(
+            np.full(len(problem.weight), problem.baseline), len(weighted_risk.risk)
+        )
         answers, failures = [], np.full((len(which), len(self.procedures)), "", dtype=object)
         for row, data in enumerate(world.trials(size, self.repeats, self.seed, which)):
             experiment, own = Experiment(problem, data, self.template), []
@@ -180,11 +184,11 @@ class _Trials:
                 except Exception as error:  # with no decision, the baseline stays
                     own.append(Answer(stay))
                     failures[row, column] = reason(error)
-            answers.append(_scores(own, outlook, least))
+            answers.append(_scores(own, weighted_risk, least))
         return {"values": np.array(answers), "failures": failures.astype(str)}
 
 
-def _scores(answers: list[Answer], truth: Outlook, least: float) -> np.ndarray:
+def _scores(answers: list[Answer], truth: WeightedRisk, least: float) -> np.ndarray:
     """Return the (procedure, measure) scores of one trial."""
     problem, risk = truth.parts[0][0], truth.risk
     choices = np.array([each.choice for each in answers])

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.core.diagnostics import Diagnostic
-from bayesdecide.core.display import Shown
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import encode
-from bayesdecide.core.regions import where_mostly
-from bayesdecide.core.text import count, listing, number, percent
+from bayesdecide.data.features import encode
+from bayesdecide.errors import InputError
+from bayesdecide.identification.regions import where_mostly
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.display import Shown
+from bayesdecide.messages.text import count, listing, number, percent
 from bayesdecide.studies.running import Outcome
 from bayesdecide.studies.switches import TIPS, Original
 
@@ -68,8 +68,10 @@ class Sensitivity(Shown):
     @property
     def gain(self) -> float:
         """The decision's gain over the baseline under its own assumptions."""
-        outlook, baseline = self._original.outlook, self._original.problem.baseline
-        return self._original.share(outlook.risk[baseline]) - outlook.mean(self._original.choice)
+        weighted_risk, baseline = self._original.weighted_risk, self._original.problem.baseline
+        return self._original.share(weighted_risk.risk[baseline]) - weighted_risk.mean(
+            self._original.choice
+        )
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:

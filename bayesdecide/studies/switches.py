@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.parallel import in_parallel
-from bayesdecide.decision.outlook import Outlook, Weighted
-from bayesdecide.decision.problem import Problem
-from bayesdecide.decision.result import Decision
+from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.weighted_risk import Weighted, WeightedRisk
+from bayesdecide.errors import InputError
+from bayesdecide.runtime.parallel import in_parallel
 from bayesdecide.studies.running import Arrays
 
 TIPS = 0.05  # the share of units that must switch for a decision to have tipped
@@ -32,7 +32,7 @@ def problem_of(decision: Any) -> Problem:
 class Original:
     """The decision under study."""
 
-    outlook: Outlook
+    weighted_risk: WeightedRisk
     choice: np.ndarray
 
     @classmethod
@@ -43,7 +43,7 @@ class Original:
     @property
     def problem(self) -> Problem:
         """Its problem."""
-        return self.outlook.parts[0][0]
+        return self.weighted_risk.parts[0][0]
 
     def moved(self, choice: np.ndarray) -> np.ndarray:
         """Return how much of each unit gets another action. The next dose on the grid is the same."""
@@ -56,14 +56,14 @@ class Original:
         """Return the weighted share of the units that an amount per unit adds up to."""
         return float(np.mean(moved * self.problem.weight))
 
-    def against(self, other: Outlook) -> Arrays:
+    def against(self, other: WeightedRisk) -> Arrays:
         """Decide under another outlook, and return the totals and the units that switch."""
         choice = other.choice()
         moved, baseline = self.moved(choice), other.risk[self.problem.baseline]
         units = np.flatnonzero(moved)
         real = np.zeros(len(moved), dtype=bool)
         real[units] = _beyond_noise(
-            self.outlook.parts[0], other.parts[0], choice - self.choice, units
+            self.weighted_risk.parts[0], other.parts[0], choice - self.choice, units
         )
         tipped = self.share(moved * real) >= TIPS
         excess = other.value(self.choice) - other.value(choice)
@@ -84,11 +84,11 @@ class Original:
         }
         return {name: np.array(value) for name, value in totals.items()} | switches
 
-    def _tipping_point(self, other: Outlook, real: np.ndarray) -> float:
+    def _tipping_point(self, other: WeightedRisk, real: np.ndarray) -> float:
         low, high = 0.0, 1.0
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
-            moved = self.moved(self.outlook.toward(other, middle).choice())
+            moved = self.moved(self.weighted_risk.toward(other, middle).choice())
             low, high = (low, middle) if self.share(moved * real) >= TIPS else (middle, high)
         return (low + high) / 2
 

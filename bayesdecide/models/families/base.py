@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bayesdecide.core.distributions import Distribution
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
+from bayesdecide.distributions import Distribution
 
 # Responses and extra parameters by name, as arrays or PyTensor variables.
 Values = Mapping[str, Any]

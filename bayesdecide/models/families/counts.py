@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from bayesdecide.core import distributions
+from bayesdecide import distributions
 from bayesdecide.models.families.base import Extra, Likelihood, Values, bounded_exp, ceiling_for
 
 

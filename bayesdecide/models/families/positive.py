@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import gammaln
 
-from bayesdecide.core import distributions
+from bayesdecide import distributions
 from bayesdecide.models.families.base import (
     Extra,
     Family,

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bayesdecide.core import distributions
+from bayesdecide import distributions
 from bayesdecide.models.families.base import Family, Values, ceiling_for, rounded
 from bayesdecide.models.families.counts import Binomial, NegativeBinomial, Poisson, counting_unit
 from bayesdecide.models.families.positive import Gamma, Hurdle

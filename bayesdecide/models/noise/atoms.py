@@ -10,9 +10,9 @@ from functools import cache
 import numpy as np
 from scipy.special import softmax
 
-from bayesdecide.core.distributions import Distribution
-from bayesdecide.core.distributions.mixtures import Discrete
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
+from bayesdecide.distributions import Distribution
+from bayesdecide.distributions.mixtures import Discrete
 from bayesdecide.models.base import Samples
 from bayesdecide.models.families.base import groups_of
 from bayesdecide.models.noise.residuals import Fitted
@@ -61,7 +61,7 @@ class AtomShape:
             drawn[:, index] = log_reference + np.log(rows / observed + 1e-12)
         return {_ARRAY: drawn}
 
-    def replay(self, samples: Samples) -> ShapeReplay | None:
+    def predictor(self, samples: Samples) -> ShapeReplay | None:
         """Return what turns means into distributions, or None for draws that have no shape."""
         if _ARRAY not in samples:
             return None

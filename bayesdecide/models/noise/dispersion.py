@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
 from bayesdecide.models.families.base import Family, groups_of
 from bayesdecide.models.families.counts import Poisson
 from bayesdecide.models.families.quasi import QuasiPoisson

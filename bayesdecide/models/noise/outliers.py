@@ -15,8 +15,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from bayesdecide.core.confounders import Projection
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
+from bayesdecide.identification.confounders import Projection
 from bayesdecide.models.families.base import Family
 from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.core.parallel import runs
-from bayesdecide.core.trial import Trial
-from bayesdecide.models.base import Replay, Samples
+from bayesdecide.data.trial import Trial
+from bayesdecide.models.base import Predictor, Samples
 from bayesdecide.models.families.base import Family, groups_of
 from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
+from bayesdecide.runtime.parallel import runs
 
 _TILE_ROWS = 20_000
 _ROWS_PER_LEVEL = 200
@@ -40,16 +40,18 @@ class Fitted(NamedTuple):
     levels: np.ndarray
 
     @classmethod
-    def of(cls, trial: Trial, samples: Samples, replay_of: Callable[[Samples], Replay]) -> Fitted:
+    def of(
+        cls, trial: Trial, samples: Samples, predictor_of: Callable[[Samples], Predictor]
+    ) -> Fitted:
         """Evaluate a posterior's draws on its own rows."""
-        response = replay_of(samples)(trial.sample(_ROWS_PER_LEVEL).x)
+        response = predictor_of(samples)(trial.sample(_ROWS_PER_LEVEL).x)
         actions = [float(np.median(trial.dose))] if trial.roles.continuous else trial.actions
         levels = np.array([response(action).mean.mean(axis=1) for action in actions])
         # Single draws' residuals are not shrunk by overfitting, and no one draw sets them all.
         # Those with typical levels serve, since a draw's error in a level is no part of the noise.
         distance = np.abs(levels - np.median(levels, axis=1, keepdims=True)).max(axis=0)
         typical = distance.argsort(kind="stable")[:_RESIDUAL_DRAWS]
-        singles = [replay_of({k: v[[draw]] for k, v in samples.items()}) for draw in typical]
+        singles = [predictor_of({k: v[[draw]] for k, v in samples.items()}) for draw in typical]
         return cls(means=fitted_means(trial, singles), levels=levels)
 
 
@@ -60,13 +62,13 @@ class Residuals(NamedTuple):
     variance: np.ndarray
 
 
-def fitted_means(trial: Trial, replays: Sequence[Replay]) -> np.ndarray:
+def fitted_means(trial: Trial, predictors: Sequence[Predictor]) -> np.ndarray:
     """Return each row's mean under its own action. The rows take turns among replays of one draw each."""
     means = np.empty(len(trial.y))
-    for turn, replay in enumerate(replays):
-        rows = np.arange(turn, len(means), len(replays))
+    for turn, predictor in enumerate(predictors):
+        rows = np.arange(turn, len(means), len(predictors))
         for tile in (rows[run] for run in runs(len(rows), _TILE_ROWS)):
-            response = replay(trial.x[tile])
+            response = predictor(trial.x[tile])
             for arm in np.unique(trial.arm[tile]):
                 units = np.flatnonzero(trial.arm[tile] == arm)
                 means[tile[units]] = response(trial.actions[arm], units).mean[0]

@@ -18,10 +18,10 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import expit
 
-from bayesdecide.core.distributions import Count, Distribution, Gamma, Mixture, Normal
-from bayesdecide.core.distributions.counts import quantile_of_counts
-from bayesdecide.core.distributions.mixtures import FiniteMixture, Quantiles
-from bayesdecide.core.trial import Trial
+from bayesdecide.data.trial import Trial
+from bayesdecide.distributions import Count, Distribution, Gamma, Mixture, Normal
+from bayesdecide.distributions.counts import quantile_of_counts
+from bayesdecide.distributions.mixtures import FiniteMixture, Quantiles
 from bayesdecide.models.base import Samples
 from bayesdecide.models.families.base import groups_of
 from bayesdecide.models.families.counts import Bernoulli
@@ -92,7 +92,7 @@ class MixtureShape:
             found["noise_scale"] = self._scale_draws(trial, rng, count)
         return found
 
-    def replay(self, samples: Samples) -> ShapeReplay | None:
+    def predictor(self, samples: Samples) -> ShapeReplay | None:
         """Return what turns means into distributions, or None for draws that have no shape."""
         if _MIXTURE_ARRAYS[0] not in samples:
             return None

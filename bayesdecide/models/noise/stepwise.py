@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesdecide.core.features import Feature
+from bayesdecide.data.features import Feature
 from bayesdecide.models.regression import Regression
 
 ALL_GROUPS = -1

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from bayesdecide.core.errors import InputError
+from bayesdecide.errors import InputError
 from bayesdecide.reporting.plots import criteria, decisions, fits, linked, logs, rules, studies
 from bayesdecide.reporting.plots.style import tidy
 

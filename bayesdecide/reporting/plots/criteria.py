@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesdecide.core.text import number
 from bayesdecide.decision.bounded import BoundsDecision
-from bayesdecide.decision.confounded import ConfoundingBounds
 from bayesdecide.decision.contrast import Contrast
+from bayesdecide.evaluation.confounding import ConfoundingBounds
+from bayesdecide.messages.text import number
 from bayesdecide.reporting.plots.style import (
     COLOURS,
     INK,

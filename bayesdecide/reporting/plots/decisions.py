@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from bayesdecide.decision.bayes.result import Decision
 from bayesdecide.decision.level import LevelDecision
-from bayesdecide.decision.result import Decision
 from bayesdecide.reporting.plots import units
 from bayesdecide.reporting.plots.rules import draw_policy
 from bayesdecide.reporting.plots.style import (

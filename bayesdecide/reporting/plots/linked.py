@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from scipy.sparse.csgraph import dijkstra
 
-from bayesdecide.decision.network_evaluation import NetworkEvaluation
 from bayesdecide.decision.networked import NetworkDecision
+from bayesdecide.evaluation.network import NetworkEvaluation
 from bayesdecide.networks.posterior import NetworkPosterior
 from bayesdecide.online.learner import Learner
 from bayesdecide.reporting.plots.style import (

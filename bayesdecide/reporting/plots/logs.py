@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from bayesdecide.core.errors import InputError
 from bayesdecide.decision.empirical import EmpiricalDecision
-from bayesdecide.decision.evaluation import Evaluation
+from bayesdecide.errors import InputError
+from bayesdecide.evaluation.result import Evaluation
 from bayesdecide.offpolicy.balance import Balance
 from bayesdecide.offpolicy.overlap import Overlap
 from bayesdecide.offpolicy.replay import Replay

@@ -5,13 +5,13 @@ import textwrap
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from bayesdecide.core.errors import InputError
 from bayesdecide.decision.curve import GainCurve
+from bayesdecide.errors import InputError
+from bayesdecide.policies.base import Policy, ReadablePolicy
+from bayesdecide.policies.forms import Form, Split, leaves
+from bayesdecide.policies.questions import OfOneFeature, Question
 from bayesdecide.reporting.plots.style import GREY, INK, Kinds, band, colour_of, name_rows, short
 from bayesdecide.reporting.words import action_name
-from bayesdecide.rules.forms import Form, Split, leaves
-from bayesdecide.rules.questions import OfOneFeature, Question
-from bayesdecide.solvers.policy import Policy, ReadablePolicy
 
 
 def draw_policy(policy: Policy, ax: Axes) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from bayesdecide.core.actions import sort_labels
-from bayesdecide.core.text import number
+from bayesdecide.data.actions import sort_labels
+from bayesdecide.messages.text import number
 
 Kinds = dict[type, dict[str, Callable[..., None]]]  # by result, with the default first
 

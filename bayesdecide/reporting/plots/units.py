@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesdecide.core.errors import InputError
-from bayesdecide.core.features import Feature, recognise
-from bayesdecide.core.tables import column
-from bayesdecide.core.text import listing
-from bayesdecide.decision.result import Decision
+from bayesdecide.data.features import Feature, recognise
+from bayesdecide.data.tables import column
+from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import listing
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.reporting.plots.style import COLOURS, GREY, INK, colour_of, legend, short
 

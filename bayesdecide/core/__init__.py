@@ -1,1 +1,0 @@
-"""Tables, units, distributions and diagnostics that every other package builds on."""

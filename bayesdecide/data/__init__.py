@@ -1,0 +1,1 @@
+"""Users' tables, checked and turned into arrays: features, actions, dates and groups."""

@@ -1,0 +1,163 @@
+"""Tying values by unit to the table that they describe.
+
+A Series is matched to units by its labels, but most tables are labelled 0, 1, 2 and so on, so labels
+alone would charge one table's costs to another's units. On its way in, a Series is therefore marked
+with its own table. It then serves any table in which its labels still name the same units.
+"""
+
+import operator
+from collections.abc import Callable, Hashable, Mapping
+from copy import copy
+from dataclasses import dataclass, fields, is_dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.errors import InputError
+
+if TYPE_CHECKING:
+    from bayesdecide.data.trial import Trial
+
+
+_MARK = "bayesdecide owner"
+_ROWS_COMPARED = 1000  # two tables of different units differ in nearly every row
+
+
+@dataclass(frozen=True, eq=False)
+class _Owner:
+    """Stands in a Series' ``attrs``, which pandas copies at each step."""
+
+    table: pd.DataFrame
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+
+def owned[Specification](
+    specification: Specification, units: pd.DataFrame, trial: "Trial | None" = None
+) -> Specification:
+    """Mark every Series and DataFrame inside a loss or some limits with the table that it describes.
+
+    That is `units`, unless it is plainly from the trial's table.
+    """
+    fitted = None if trial is None else trial.table
+    # The outcome and the action do not identify a unit, and studies redraw them.
+    redrawn = [] if trial is None else [trial.roles.outcome, trial.roles.action]
+
+    def marked(part: Any) -> Any:
+        if isinstance(part, pd.Series | pd.DataFrame) and _MARK not in part.attrs:
+            table = _owning_table(part, units, fitted)
+            part = part.copy()
+            part.attrs[_MARK] = _Owner(table.drop(columns=redrawn, errors="ignore"))
+            return part
+        return _with_parts(part, marked)
+
+    return marked(specification)
+
+
+def require_owner(values: pd.Series, units: pd.DataFrame, role: str) -> None:
+    """Refuse a marked Series for a table in which its labels name other units."""
+    owner = values.attrs.get(_MARK)
+    if owner is not None and (name := _differing_column(owner.table, units)) is not None:
+        raise InputError(
+            f"The {role} is a Series that belongs to another table: these units share its labels, "
+            f"but have another {name!r}. Put the {role} in a column of each table, and give that "
+            "column's name."
+        )
+
+
+def _with_parts(whole: Any, change: Callable[[Any], Any]) -> Any:
+    """Apply a change inside a sequence, a dict or a dataclass, which is kept if nothing changes."""
+    if type(whole) in (list, tuple):
+        changed_items = type(whole)(map(change, whole))
+        return whole if all(map(operator.is_, changed_items, whole, strict=True)) else changed_items
+    if isinstance(whole, Mapping):
+        parts = dict(whole)
+    elif is_dataclass(whole) and not isinstance(whole, type):
+        parts = {field.name: getattr(whole, field.name) for field in fields(whole)}
+    else:
+        return whole
+    changed = {name: change(part) for name, part in parts.items()}
+    if all(changed[name] is part for name, part in parts.items()):
+        return whole
+    if isinstance(whole, Mapping):
+        return changed
+    whole = copy(whole)
+    for name, part in changed.items():
+        object.__setattr__(whole, name, part)
+    return whole
+
+
+def _owning_table(
+    values: pd.Series | pd.DataFrame, units: pd.DataFrame, fitted: pd.DataFrame | None
+) -> pd.DataFrame:
+    """Find the table that some values came from, or refuse them if that is in doubt."""
+    tables = [units] if fitted is None else [units, fitted]
+    for table in tables:
+        if _follows_its_column(values, table):
+            return table
+    for table in tables:
+        # pandas hands a table's own index on to whatever is made of it.
+        if values.index.is_(table.index):
+            return table
+    fitted_differs = fitted is not None and _differing_column(fitted, units) is not None
+    fits_fitted = fitted is not None and values.index.equals(fitted.index)
+    row_numbers_only = units.index.equals(pd.RangeIndex(len(units)))
+    if (
+        (fits_fitted and fitted_differs)
+        or (isinstance(values, pd.Series) and values.name in units.columns)
+        or (len(values) > len(units) and row_numbers_only and not fits_fitted)
+    ):
+        raise InputError(
+            f"Values are given for {len(values):,} units by their labels, but may belong to another "
+            "table with the same labels. Put them in a column of this table, and give that column's name."
+        )
+    return units
+
+
+def _follows_its_column(values: pd.Series | pd.DataFrame, table: pd.DataFrame) -> bool:
+    """Tell whether a Series is the table's column of its name, or was worked out from that alone."""
+    if not (isinstance(values, pd.Series) and values.name in table.columns):
+        return False
+    if not table.index.isin(values.index).all():
+        return False
+    derived, source = (
+        rows.squeeze(axis=1) for rows in _paired(values.to_frame(), table[[values.name]])
+    )
+    if source.nunique() <= len(source) / 2:  # as for a price by site
+        return bool(derived.groupby(pd.factorize(source)[0]).nunique().le(1).all())
+    in_order = derived.iloc[source.rank(method="first").to_numpy().argsort()].dropna()
+    return bool(in_order.is_monotonic_increasing or in_order.is_monotonic_decreasing)
+
+
+def _paired(known: pd.DataFrame, units: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return an even sample of the rows that have the same label in two tables."""
+    if known.index.equals(units.index):
+        theirs = ours = np.arange(len(units))
+    else:
+        known = known[~known.index.duplicated()]
+        position = known.index.get_indexer(units.index)
+        theirs = np.flatnonzero(position >= 0)
+        ours = position[theirs]
+    stride = max(1, len(theirs) // _ROWS_COMPARED)
+    return known.iloc[ours[::stride]], units.iloc[theirs[::stride]]
+
+
+def _differing_column(known: pd.DataFrame, units: pd.DataFrame) -> Hashable | None:
+    """Name a column in which rows of the same label differ between two tables."""
+    known, units = _paired(known, units)
+    for name in known.columns.intersection(units.columns):
+        if not same_cells(known[name], units[name]):
+            return name
+    return None
+
+
+def same_cells(first: pd.Series, second: pd.Series) -> bool:
+    """Tell whether two columns hold the same values in the same order, whatever their types."""
+    if all(pd.api.types.is_float_dtype(each) for each in (first, second)):
+        numbers = [each.to_numpy(dtype=float, na_value=np.nan) for each in (first, second)]
+        # Single precision is the same value, so its rounding is allowed for.
+        return np.allclose(numbers[0], numbers[1], rtol=1e-7, atol=0, equal_nan=True)
+    tables = [pd.DataFrame(each.to_numpy(dtype=object, na_value=None)) for each in (first, second)]
+    return bool(tables[0].equals(tables[1]))

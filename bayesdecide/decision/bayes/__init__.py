@@ -1,0 +1,1 @@
+"""Deciding from draws: conditional risks, Bayes actions and their regret."""

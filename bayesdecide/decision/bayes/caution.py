@@ -1,0 +1,48 @@
+"""What it costs to choose only among the actions that the data support."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, evenly
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import number
+
+
+def is_restricted(problem: Problem) -> bool:
+    """Tell whether support closes any action to any unit."""
+    if problem.request.extrapolate or not problem.gaps:
+        return False
+    return bool((~problem.supported & problem.supported.any(axis=0)).any())
+
+
+def gain_given_up(
+    problem: Problem, *, risk: np.ndarray, choice: np.ndarray, time_limit: float | None
+) -> float:
+    """Return how much more the same decision would gain per unit if it could extrapolate.
+
+    `risk` and `choice` are (action, unit): the risks, and the cautious rule's probabilities.
+    """
+    everything = np.ones(risk.shape, bool)
+    unguarded = replace(
+        problem,
+        request=replace(problem.request, extrapolate=True, time_limit=time_limit),
+        allowed=everything,
+        search_problem=problem.search_problem
+        and replace(problem.search_problem, supported=everything),
+    )
+    weighted_risk = WeightedRisk(risk, (evenly(unguarded),))
+    return max(0.0, weighted_risk.mean(choice - weighted_risk.choice()))
+
+
+def caution_diagnostic(cost: float) -> Diagnostic:
+    """Put the gain that is given up in words."""
+    message = "Keeping to supported actions gives up no expected gain."
+    if cost > 0:
+        message = (
+            f"Keeping to supported actions gives up an expected gain of {number(cost)} per unit. "
+            "That figure rests on the model's extrapolation. To trust it, pass extrapolate=True "
+            "(--extrapolate on the command line)."
+        )
+    return Diagnostic("cost_of_caution", message)

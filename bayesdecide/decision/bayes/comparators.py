@@ -1,0 +1,96 @@
+"""The simpler rules that the Bayes rule is compared with."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.distributions import Distribution
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import Evidence, PlugIn
+from bayesdecide.messages.text import listing
+from bayesdecide.runtime.parallel import in_parallel, runs
+
+ONE_SIDED_5_PERCENT = 1.6448536269514722
+_CELLS = 2**16
+Best = Callable[[np.ndarray], np.ndarray]  # from a table of risks to the choices
+
+
+def rival_choices(
+    problem: Problem, plug_in: Any, best: Best
+) -> tuple[dict[str, np.ndarray], str | None]:
+    """Return the choices of the rules that need a point estimate, and what that estimate is."""
+    evidence, choices, description = problem.evidence, {}, None
+    regression = evidence.plug_in(None)
+    if isinstance(plug_in, Evidence):
+        choices["plug_in"] = best(_under(plug_in, problem))
+        description = "the draws given as plug_in"
+    elif regression is not None:
+        estimate = evidence.plug_in(plug_in) or regression
+        choices["plug_in"] = best(_by_tile(problem, _believed, estimate))
+        description = estimate.description
+    elif plug_in is not None:
+        raise InputError(
+            "Bare draws hold no data to fit a plug-in estimator to. Pass the point estimate's "
+            "own forecast as plug_in=Draws(...)."
+        )
+    if regression is not None:
+        choices["significance_test"] = _by_tile(problem, _test, regression)
+    return choices, description
+
+
+def risk_at_the_mean(problem: Problem) -> np.ndarray:
+    """Return the (action, unit) losses if the posterior mean outcome were certain."""
+
+    def risk(tile: slice) -> np.ndarray:
+        return _risk(problem, problem.evidence.mean_forecast(problem.encoded[tile]), tile)
+
+    return np.hstack(list(in_parallel(risk, problem.evidence.mean_tiles(len(problem.encoded)))))
+
+
+def _by_tile(problem: Problem, rule: Any, estimate: PlugIn) -> np.ndarray:
+    tiles = runs(len(problem.encoded), _CELLS // len(problem.evidence.actions))
+    return np.hstack([rule(problem, estimate, tile) for tile in tiles])
+
+
+def _risk(problem: Problem, forecast: Sequence[Distribution], tile: slice) -> np.ndarray:
+    return problem.loss.table(forecast, tile).mean(axis=1)
+
+
+def _believed(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
+    return _risk(problem, estimate.forecast(problem.encoded[tile], problem.evidence.actions), tile)
+
+
+def _test(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
+    """Leave the baseline only for an action whose risk is significantly lower."""
+    encoded, baseline, actions = problem.encoded[tile], problem.baseline, problem.evidence.actions
+    risk = _risk(problem, estimate.forecast(encoded, actions), tile)
+    moved = np.array(
+        [
+            _risk(problem, forecast, tile)
+            for forecast in estimate.perturbed(encoded, actions, baseline)
+        ]
+    )
+    # The delta method.
+    variance = (((moved[::2] - moved[1::2]) / 2) ** 2).sum(axis=0)
+    passed = risk[baseline] - risk > ONE_SIDED_5_PERCENT * np.sqrt(variance + variance[baseline])
+    best = np.where(passed, risk, np.inf).argmin(axis=0)
+    return np.where(passed.any(axis=0), best, baseline)
+
+
+def _under(other: Evidence, problem: Problem) -> np.ndarray:
+    if other.continuous and problem.evidence.continuous:
+        other = other.at_doses(problem.evidence.actions)
+    if other.actions != problem.evidence.actions:
+        raise InputError(
+            f"plug_in must have the actions {listing(problem.evidence.actions)} in that order, "
+            f"not {listing(other.actions)}."
+        )
+    other = other.for_loss(problem.loss.loss.linear)
+    _, encoded = other.read_units(problem.loss.units)
+
+    def risk(tile: slice) -> np.ndarray:
+        return _risk(problem, other.forecast(encoded[tile]), tile)
+
+    return np.hstack(list(in_parallel(risk, other.tiles(len(encoded)))))

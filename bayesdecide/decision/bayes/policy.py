@@ -1,0 +1,121 @@
+"""The Bayes rule: the action of least conditional risk, among those that the data support."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.constraints.base import Population
+from bayesdecide.decision.bayes.problem import Problem, Request
+from bayesdecide.decision.bayes.weighted_risk import WeightedRisk
+from bayesdecide.messages.text import number
+from bayesdecide.policies.base import Policy
+from bayesdecide.runtime.parallel import in_parallel
+from bayesdecide.runtime.unit_random import keyed_uniforms, unit_keys
+from bayesdecide.solvers.search_problem import eligibility, open_to
+
+_NUDGE = 1e-7
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class BayesPolicy(Policy):
+    """A rule that gives each unit the action of least conditional risk."""
+
+    _request: Request
+
+    def predict(self, units: Any) -> pd.Series:
+        problem = self._problem(units)
+        if not problem.evidence.continuous:
+            return problem.label(problem.choose(WeightedRisk.of(problem).risk, slice(None)), None)
+
+        def choose(tile: slice) -> tuple[np.ndarray, np.ndarray]:
+            solution = problem.solve(tile)
+            return solution.chosen, solution.dose
+
+        tiles = problem.evidence.tiles(len(problem.encoded))
+        chosen, doses = zip(*in_parallel(choose, tiles), strict=True)
+        return problem.label(np.concatenate(chosen), np.concatenate(doses))
+
+    def __str__(self) -> str:
+        request = self._request
+        population = (
+            "" if request.extrapolate else ", among the actions that the data support for it"
+        )
+        return (
+            f"Give each unit the action with the least expected loss under {request.loss!r}{population}. "
+            f"Ties go to {request.baseline!r}."
+        )
+
+    def _problem(self, units: Any) -> Problem:
+        return replace(self._request, units=units, weights=None, constraints=()).problem()
+
+    def _scope(self, units: pd.DataFrame, weight: np.ndarray) -> Population:
+        return replace(self._request, units=units).population(units, weight)
+
+    def _strangers(self, units: pd.DataFrame) -> np.ndarray:
+        return np.asarray(~self._problem(units).supported.all(axis=0))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PricedPolicy(BayesPolicy):
+    """The same, with each limit's price charged, so that a new unit's action needs no other unit's.
+
+    The limits hold for the units that it was found for, which keep their actions. On others they hold
+    only roughly, and `apply` says how well.
+    """
+
+    _solved: Problem
+    _solved_risk: np.ndarray
+    _prices: np.ndarray
+
+    def predict(self, units: Any) -> pd.Series:
+        problem, (share, known) = self._problem(units), self._at_the_margin
+        population = self._scope(problem.loss.units, problem.weight)
+        allowed = open_to(problem.allowed, eligibility(self.constraints, population))
+        strict, lax = self._choices(
+            replace(problem, allowed=allowed), WeightedRisk.of(problem).risk, population
+        )
+        # Units that tie at the prices are served in the share that was found, by a lot tied to their labels.
+        keys = _keys(problem)
+        chosen = np.where(keyed_uniforms(keys, 1)[0] < share, lax, strict)
+        earlier = known.reindex(keys, fill_value=-1).to_numpy()
+        usable = (earlier >= 0) & allowed[earlier, np.arange(len(keys))]
+        return problem.label(np.where(usable, earlier, chosen), None)
+
+    def __str__(self) -> str:
+        charged = [f"{number(p)} for “{name}”" for name, p in self.limits["price"].items() if p]
+        return super().__str__() + (
+            f" Each use of a limit is charged its price: {'; '.join(charged)}." if charged else ""
+        )
+
+    def _choices(
+        self, problem: Problem, risk: np.ndarray, population: Population
+    ) -> list[np.ndarray]:
+        """Return the choices at prices a shade higher, and a shade lower."""
+        assert self._solved.search_problem is not None
+        pairs = zip(self._prices, self._solved.search_problem.limits, strict=True)
+        charges = sum(price * limit.usage(population) for price, limit in pairs if price)
+        return [
+            problem.choose(risk + (1 + nudge) * charges, slice(None)) for nudge in (_NUDGE, -_NUDGE)
+        ]
+
+    @cached_property
+    def _at_the_margin(self) -> tuple[float, pd.Series]:
+        """The share of tied units that were served, and the actions of units that prices do not settle."""
+        solved = self._solved
+        assert self._actions is not None and solved.search_problem is not None
+        chosen = self._positions(self._actions)
+        strict, lax = self._choices(solved, self._solved_risk, solved.search_problem.population)
+        tied, odd = strict != lax, (strict != lax) | (chosen != strict)
+        share = float(np.mean(chosen[tied] == lax[tied])) if tied.any() else 0.0
+        return share, pd.Series(chosen[odd], _keys(solved)[odd])
+
+
+def _keys(problem: Problem) -> np.ndarray:
+    """Identify units by their labels and by what the evidence knows of them."""
+    keys = unit_keys(problem.loss.units.index, 0)
+    if problem.encoded.size == 0:
+        return keys
+    return keys ^ pd.util.hash_pandas_object(pd.DataFrame(problem.encoded), index=False).to_numpy()

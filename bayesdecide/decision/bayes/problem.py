@@ -1,0 +1,287 @@
+"""A decision as it was specified, and the arrays that it becomes for some units."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.constraints.base import Constraint, Population
+from bayesdecide.constraints.standard import with_costs
+from bayesdecide.constraints.tails import TailLimit
+from bayesdecide.criteria.standard import Bayes, Criterion
+from bayesdecide.data.tables import sampling_weights
+from bayesdecide.decision.bayes.doses import refine
+from bayesdecide.decision.bayes.outcomes import drawn, expected_outcome, held
+from bayesdecide.distributions import Distribution
+from bayesdecide.evidence.base import Evidence
+from bayesdecide.evidence.objectives import Tail, WorstCase
+from bayesdecide.identification.support import LackOfOverlap, supported_actions
+from bayesdecide.losses.base import AppliedLoss, Loss
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.rules.classes import Rule, Unrestricted
+from bayesdecide.solvers.driver import SolverOptions, solve_problem
+from bayesdecide.solvers.search_problem import SearchProblem, open_to
+from bayesdecide.solvers.solve import logged_table
+
+_ROUNDING = 1e-13  # risks this close, relative to their size, are a tie
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The arguments of `decide`, with their defaults settled. Studies change one and rerun it."""
+
+    evidence: Evidence
+    loss: Loss
+    units: pd.DataFrame | None
+    baseline: Any
+    weights: Any = None
+    extrapolate: bool = False
+    plug_in: Any = None
+    rule: Rule = field(default_factory=Unrestricted)
+    constraints: tuple[Constraint, ...] = ()
+    time_limit: float | None = None
+    criterion: Criterion = field(default_factory=Bayes)
+    diagnostics: tuple[Diagnostic, ...] = ()  # on how the defaults were settled
+
+    def problem(self) -> Problem:
+        """Check the units against the evidence and the loss, and find the actions open to them."""
+        evidence = self.evidence.for_loss(self.loss.linear)
+        frame, encoded = evidence.read_units(self.units)
+        gaps = evidence.gaps(encoded, evidence.actions)
+        weight = sampling_weights(self.weights, frame)
+        supported = supported_actions(gaps, len(encoded), len(evidence.actions))
+        allowed = supported | ~supported.any(axis=0) | self.extrapolate
+        loss = AppliedLoss.to(evidence, self.loss, frame.copy(deep=False))
+        search_problem = self.search_problem(frame, weight, allowed)
+        allowed = allowed if search_problem is None else open_to(allowed, search_problem.eligible)
+        baseline = evidence.actions.index(self.baseline)
+        return Problem(
+            self,
+            evidence,
+            loss,
+            encoded,
+            weight,
+            baseline,
+            gaps,
+            supported,
+            allowed,
+            search_problem,
+        )
+
+    def search_problem(
+        self, units: pd.DataFrame, weight: np.ndarray, allowed: np.ndarray
+    ) -> SearchProblem | None:
+        """Return what there is to search, or None if each unit can be decided alone."""
+        contested = not isinstance(self.criterion, Bayes)
+        if isinstance(self.rule, Unrestricted) and not self.constraints and not contested:
+            return None
+        trial = self.evidence.trial
+        if trial is not None:  # numbers that the fit took for labels are labels to the rule too
+            labels = [f.name for f in trial.described if f.kind == "category" and f.name in units]
+            units = units.astype(
+                {n: "category" for n in labels if pd.api.types.is_numeric_dtype(units[n])}
+            )
+        population, logged = self.population(units, weight), None
+        if getattr(self.rule, "min_per_action", 0) and trial and trial.roles.action in units:
+            logged = logged_table(trial.roles.action, population)
+        search_problem = SearchProblem.of(
+            self.rule, with_costs(self.constraints, self.loss.cost), population, allowed, logged
+        )
+        return replace(search_problem, contested=contested)
+
+    def population(self, units: pd.DataFrame, weight: np.ndarray) -> Population:
+        """Return some units as constraints see them."""
+        actions = self.evidence.actions
+        expected = partial(expected_outcome, self.evidence, units)
+        draws = partial(drawn, self.evidence, self.loss)
+        return Population(units, actions, weight, actions.index(self.baseline), expected, draws)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Some units, read and checked against the evidence and the loss.
+
+    `supported` and `allowed` are (action, unit). They differ where no action is supported, or
+    where the user allows extrapolation.
+    """
+
+    request: Request
+    evidence: Evidence
+    loss: AppliedLoss
+    encoded: np.ndarray
+    weight: np.ndarray
+    baseline: int
+    gaps: list[LackOfOverlap]
+    supported: np.ndarray
+    allowed: np.ndarray
+    search_problem: SearchProblem | None
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether only the outcome's mean matters."""
+        return self.loss.loss.linear or self.evidence.binary
+
+    @property
+    def plain(self) -> bool:
+        """Whether each unit is decided alone, by its own risks."""
+        return self.search_problem is None
+
+    @property
+    def reweighable(self) -> bool:
+        """Whether weights on the draws reach all that the choice depends on."""
+        return not any(isinstance(each, TailLimit) for each in self.request.constraints)
+
+    @property
+    def affordable(self) -> int:
+        """How many times a study may solve the problem for one figure."""
+        return (
+            10**6
+            if self.search_problem is None
+            else int(np.clip(1 / self.search_problem.seconds, 24, 300))
+        )
+
+    def under(self, loss: Loss) -> Problem:
+        """Return the problem with another loss."""
+        request, search_problem = replace(self.request, loss=loss), self.search_problem
+        if loss.linear != self.request.loss.linear:
+            return request.problem()
+        if search_problem is not None and search_problem.constraints:
+            search_problem = request.search_problem(
+                self.loss.units, self.weight, search_problem.supported
+            )
+        return replace(
+            self,
+            request=request,
+            loss=AppliedLoss.to(self.evidence, loss, self.loss.units),
+            search_problem=search_problem,
+        )
+
+    def sample(self, most: int) -> np.ndarray:
+        """Return the positions of at most so many units, always the same ones."""
+        units = len(self.encoded)
+        return np.sort(np.random.default_rng(0).choice(units, min(units, most), replace=False))
+
+    def subset(self, units: np.ndarray) -> Problem:
+        """Return the problem for a sample of the units, which stands for all of them."""
+        if len(units) == len(self.encoded):
+            return self
+        return replace(
+            self,
+            loss=self.loss.subset(units),
+            encoded=self.encoded[units],
+            weight=self.weight[units] / (self.weight[units].mean() or 1),
+            gaps=[],
+            supported=self.supported[:, units],
+            allowed=self.allowed[:, units],
+            search_problem=self.search_problem and self.search_problem.subset(units),
+        )
+
+    def keeps_limits(self, choice: np.ndarray) -> bool:
+        """Tell whether (action, unit) probabilities keep every constraint."""
+        search_problem = self.search_problem
+        return search_problem is None or all(
+            not each.read(choice, search_problem.population).over > 0
+            for each in search_problem.constraints
+        )
+
+    def best(self, objective: np.ndarray | WorstCase) -> np.ndarray:
+        """Return the best (action, unit) probabilities for a table or an adversary."""
+        if self.search_problem is None:
+            assert isinstance(objective, np.ndarray)
+            return 1.0 * (self.choose(objective, slice(None)) == np.arange(len(objective))[:, None])
+        solver_options, randomize = (
+            SolverOptions(self.request.time_limit),
+            self.request.criterion.randomize,
+        )
+        return solve_problem(
+            self.search_problem, objective, solver_options, randomize
+        ).probabilities(len(self.allowed))
+
+    def best_of(self, tables: np.ndarray) -> np.ndarray:
+        """Return the (table, unit) best actions if each table were the truth, without proofs."""
+        if self.search_problem is None:
+            return self.choose(tables, slice(None))
+        search_problem = self.search_problem.for_tables()
+        solver_options = SolverOptions(
+            min(self.request.time_limit or np.inf, 1 + 10 * search_problem.seconds)
+        )
+        return np.array(
+            [solve_problem(search_problem, table, solver_options).chosen for table in tables]
+        )
+
+    def least_total(self, weighted: np.ndarray) -> float:
+        """Return the least total of a weighted table, within the class and the limits."""
+        assert self.search_problem is not None
+        table = np.divide(
+            weighted, self.weight, out=np.zeros(weighted.shape), where=self.weight > 0
+        )
+        return float(
+            (
+                replace(self, search_problem=self.search_problem.for_tables()).best(table)
+                * weighted
+            ).sum()
+        )
+
+    def draws(self, chances: np.ndarray) -> Tail:
+        """Return all the weighted losses, with each draw's chance."""
+        return held(self.evidence, self.losses, self.weight).less(0.0, chances)
+
+    def losses(self, units: Any) -> np.ndarray:
+        """Return the (action, draw, unit) expected losses of a slice or an array of positions."""
+        return self.loss.table(self.evidence.forecast(self.encoded[units]), units)
+
+    def choose(self, risk: np.ndarray, tile: slice) -> np.ndarray:
+        """Return each unit's allowed action of least risk. Ties go to the baseline."""
+        open_risk = np.where(self.allowed[:, tile], risk, np.inf)
+        least = open_risk.min(axis=-2)
+        tied = open_risk[..., self.baseline, :] <= least + _ROUNDING * np.abs(least)
+        # The first of the least, as argmin gives; but that is slow across a short axis.
+        from_end = np.arange(len(self.allowed), 0, -1, dtype=np.min_scalar_type(len(self.allowed)))[
+            :, None
+        ]
+        first = len(self.allowed) - ((open_risk == least[..., None, :]) * from_end).max(axis=-2)
+        return np.where(tied, self.baseline, first.astype(np.intp))
+
+    def solve(
+        self, tile: slice, given: np.ndarray | None = None, lottery: np.ndarray | None = None
+    ) -> Solution:
+        """Find the Bayes actions of a run of units, unless all units' actions or chances are given."""
+        actions, response = self.evidence.actions, self.evidence.respond(self.encoded[tile])
+        forecast = [response(action) for action in actions]
+        losses = self.loss.table(forecast, tile)
+        risk = losses.mean(axis=1)
+        chosen = self.choose(risk, tile) if given is None else given[tile]
+        own = _of_chosen(losses, chosen)
+        if lottery is not None:
+            own = np.einsum("au,adu->du", lottery[:, tile], losses)
+        dose = np.array(actions)[chosen] if self.evidence.continuous else np.zeros(len(chosen))
+        if self.evidence.continuous and given is None:
+            dose = refine(self.loss, response, risk, self.allowed[:, tile], chosen, own, tile)
+        return Solution(forecast, losses, risk, chosen, dose, own)
+
+    def label(self, chosen: np.ndarray, dose: np.ndarray | None) -> pd.Series:
+        """Return the choices as the user's labels or as doses, on the units' index."""
+        refined = self.evidence.continuous and dose is not None
+        labels = dose if refined else pd.Index(self.evidence.actions).take(chosen)
+        return pd.Series(labels, self.loss.units.index, name="action", copy=True)
+
+
+class Solution(NamedTuple):
+    """A tile's (action, draw, unit) losses and their means, its choices, and their own losses."""
+
+    forecast: list[Distribution]
+    losses: np.ndarray
+    risk: np.ndarray
+    chosen: np.ndarray
+    dose: np.ndarray
+    own: np.ndarray
+
+
+def _of_chosen(losses: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Return the (draw, unit) losses of each unit's own action."""
+    draws, units = losses.shape[1:]
+    return losses.take(
+        chosen * draws * units + np.arange(units) + units * np.arange(draws)[:, None]
+    )

@@ -1,0 +1,180 @@
+"""Distributions with a density."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from bayesdecide.distributions.base import Array, Distribution
+from bayesdecide.distributions.surrogate import Exact
+
+_ROOT_2_PI = np.sqrt(2 * np.pi)
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(Distribution):
+    """Normal noise."""
+
+    name = "normal"
+    varying: ClassVar = {"mean": False, "deviation": True}
+    mean: np.ndarray
+    deviation: np.ndarray
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.mean + self.deviation * score
+
+    def variance(self) -> Array:
+        return self.deviation**2
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        return -(((outcome - self.mean) / self.deviation) ** 2) / 2 - np.log(
+            self.deviation * _ROOT_2_PI
+        )
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        return rate * self.mean + (rate * self.deviation) ** 2 / 2
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return special.ndtr((point - self.mean) / self.deviation)
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        score = (point - self.mean) / self.deviation
+        density = np.exp(-(score**2) / 2) / _ROOT_2_PI
+        return self.deviation * (score * special.ndtr(score) + density)
+
+
+@dataclass(frozen=True, eq=False)
+class StudentT(Distribution):
+    """Symmetric noise with heavy tails."""
+
+    name = "Student-t"
+    varying: ClassVar = {"mean": False, "scale": True, "df": True}
+    mean: np.ndarray
+    scale: np.ndarray
+    df: np.ndarray
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.mean + self.scale * _standard_quantile(special.stdtrit, self.df, score)
+
+    def variance(self) -> Array:
+        return np.where(
+            self.df > 2, self.scale**2 * self.df / np.maximum(self.df - 2, 1e-12), np.inf
+        )
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        tail = (self.df + 1) / 2 * np.log1p(((outcome - self.mean) / self.scale) ** 2 / self.df)
+        return -tail - np.log(self.scale * np.sqrt(self.df)) - special.betaln(0.5, self.df / 2)
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        return np.where(rate == 0, 0 * self.mean, np.inf)
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return self._anchored(
+            lambda own: (special.stdtr(own.df, (point - own.mean) / own.scale), 0)
+        )
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        return self._anchored(lambda own: (own._shortfall(point), 0))
+
+    def _shortfall(self, point: Array) -> np.ndarray:
+        t, df = (point - self.mean) / self.scale, self.df
+        density = self.scale * np.exp(self.log_density(np.asarray(point)))
+        return self.scale * (t * special.stdtr(df, t) + (df + t**2) / (df - 1) * density)
+
+
+@dataclass(frozen=True, eq=False)
+class Gamma(Distribution):
+    """A positive outcome whose spread is proportional to its mean."""
+
+    name = "gamma"
+    varying: ClassVar = {"mean": True, "shape": True}
+    mean: np.ndarray
+    shape: np.ndarray
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.mean * (_standard_quantile(special.gammaincinv, self.shape, score) / self.shape)
+
+    def variance(self) -> Array:
+        return self.mean**2 / self.shape
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        scaled = self.shape * outcome / self.mean
+        return self.shape * np.log(scaled) - scaled - special.gammaln(self.shape) - np.log(outcome)
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return -self.shape * np.log1p(np.maximum(-rate * self.mean / self.shape, -1))
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return self._anchored(lambda own: (own._below(point, 0), 0))
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        def exact(own: Gamma) -> Exact:
+            return point * own._below(point, 0) - own.mean * own._below(point, 1), 0
+
+        return self._anchored(exact)
+
+    def _below(self, point: Array, power: int) -> np.ndarray:
+        """Return the share of the mean of a power of the outcome that comes from below a point."""
+        return special.gammainc(self.shape + power, np.maximum(point, 0) * self.shape / self.mean)
+
+    def limits(self) -> tuple[Array, Array]:
+        return 0.0, np.inf
+
+    def reaches_zero(self, power: float) -> bool:
+        return bool((self.shape + power <= 0).any())
+
+
+@dataclass(frozen=True, eq=False)
+class LogNormal(Distribution):
+    """A positive outcome whose logarithm is normal with standard deviation `deviation`."""
+
+    name = "log-normal"
+    varying: ClassVar = {"mean": True, "deviation": True}
+    mean: np.ndarray
+    deviation: np.ndarray
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.mean * np.exp(self.deviation * (score - self.deviation / 2))
+
+    def variance(self) -> Array:
+        return self.mean**2 * np.expm1(self.deviation**2)
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        return -(self._score(outcome) ** 2) / 2 - np.log(outcome * self.deviation * _ROOT_2_PI)
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        if np.any(np.asarray(rate) > 0):
+            return np.full(self.mean.shape, np.inf)
+        return np.log(self.expect(lambda outcome: np.exp(rate * outcome)))
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return special.ndtr(self._score(point))
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        score = self._score(point)
+        return point * special.ndtr(score) - self.mean * special.ndtr(score - self.deviation)
+
+    def limits(self) -> tuple[Array, Array]:
+        return 0.0, np.inf
+
+    def reaches_zero(self, power: float) -> bool:
+        return False
+
+    def _score(self, point: Array) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(point, 0) / self.mean) / self.deviation + self.deviation / 2
+
+
+def _standard_quantile(inverse: Any, parameter: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """Apply a slow inverse distribution function, remembering it for scores that tiles share."""
+    if score.shape == parameter.shape and score.shape[1] == 1:
+        return _remembered(inverse, parameter.astype(float).tobytes(), score.tobytes())
+    return inverse(parameter, special.ndtr(score))
+
+
+@lru_cache(maxsize=1024)
+def _remembered(inverse: Any, parameter: bytes, score: bytes) -> np.ndarray:
+    return inverse(np.frombuffer(parameter), special.ndtr(np.frombuffer(score)))[:, None]

@@ -1,0 +1,189 @@
+"""Finite mixtures, which give an outcome the shape of its own residuals around a modelled mean."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayesdecide.distributions.base import Array, Distribution
+from bayesdecide.distributions.quadrature import Function
+
+_REACH, _STEP = 7.0, 0.025  # the normal scores at which quantiles are tabulated
+_SCORES = np.arange(-_REACH, _REACH + _STEP / 2, _STEP)
+_COMPONENT_SCORES = np.linspace(-_REACH, _REACH, 57)
+
+
+@dataclass(frozen=True, eq=False)
+class FiniteMixture(Distribution):
+    """One of several components, by chance.
+
+    Attributes
+    ----------
+    chances : (component, draw, unit) array
+        Its last axis may have one entry for all units.
+    components : sequence of Distribution
+    quantile : callable
+        The mixture's `at_score`, which has no formula.
+    """
+
+    chances: np.ndarray
+    components: Sequence[Distribution]
+    quantile: Function
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.components[0].name + " mixture" * (len(self.components) > 1)
+
+    @cached_property
+    def mean(self) -> np.ndarray:  # type: ignore[override]
+        return self._average(lambda component: component.mean)
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.quantile(score)
+
+    def expect(self, function: Function) -> np.ndarray:
+        return self._average(lambda component: component.expect(function))
+
+    def variance(self) -> Array:
+        return self._average(lambda each: each.variance() + (each.mean - self.mean) ** 2)
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        return self._log_average(lambda component: component.log_mean_exp(rate))
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return self._average(lambda component: component.chance_below(point))
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        return self._average(lambda component: component.shortfall(point))
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        return self._log_average(lambda component: component.log_density(outcome))
+
+    def has_mass(self, outcome: np.ndarray) -> np.ndarray:
+        return self.components[0].has_mass(outcome)
+
+    def limits(self) -> tuple[Array, Array]:
+        return self.components[0].limits()
+
+    def reaches_zero(self, power: float) -> bool:
+        return any(component.reaches_zero(power) for component in self.components)
+
+    def _average(self, ask: Callable[[Distribution], Array]) -> np.ndarray:
+        pairs = zip(self.chances, self.components, strict=True)
+        return np.asarray(sum(chance * ask(component) for chance, component in pairs))
+
+    def _log_average(self, ask: Callable[[Distribution], Array]) -> np.ndarray:
+        pairs = zip(np.log(self.chances), self.components, strict=True)
+        return np.logaddexp.reduce([log + ask(component) for log, component in pairs])
+
+
+@dataclass(frozen=True, eq=False)
+class Discrete(Distribution):
+    """One of a few rising `values`, with (value, draw, unit) `chances`."""
+
+    name = "discrete"
+    values: np.ndarray
+    chances: np.ndarray
+
+    @cached_property
+    def mean(self) -> np.ndarray:  # type: ignore[override]
+        return np.tensordot(self.values, self.chances, 1)
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        passed = self.chances[:-1].cumsum(axis=0) < special.ndtr(score)
+        return self.values[passed.sum(axis=0)]
+
+    def expect(self, function: Function) -> np.ndarray:
+        pairs = zip(self.values, self.chances, strict=True)
+        return np.asarray(sum(chance * function(np.full(chance.shape, v)) for v, chance in pairs))
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        return special.logsumexp(rate * self.values[:, None, None], axis=0, b=self.chances)
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        return np.log(self.expect(lambda value: 1.0 * (value == outcome)) + 1e-300)
+
+    def has_mass(self, outcome: np.ndarray) -> np.ndarray:
+        return np.ones(outcome.shape, dtype=bool)
+
+    def limits(self) -> tuple[Array, Array]:
+        return self.values[0], self.values[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Quantiles:
+    """The quantile function of a continuous mixture of one unit, as a table for each draw.
+
+    `chances` is (draw, component). Each component lays the draws out as if they were units.
+    """
+
+    chances: np.ndarray
+    components: Sequence[Distribution]
+
+    def __call__(self, score: np.ndarray) -> np.ndarray:
+        """Return the quantiles at (draw, any) normal scores."""
+        place = (np.clip(score, -_REACH, _REACH - 1e-9) + _REACH) / _STEP
+        below = place.astype(np.intp)
+        draw = np.arange(len(self.chances))[:, None]
+        lower = self._table[draw, below]
+        return lower + (place - below) * (self._table[draw, below + 1] - lower)
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        # The components' own quantiles put points wherever the mixture has any mass.
+        points = np.vstack([each.at_score(_COMPONENT_SCORES[:, None]) for each in self.components])
+        points.sort(axis=0)
+        pairs = zip(self.chances.T, self.components, strict=True)
+        below = sum(chance * component.chance_below(points) for chance, component in pairs)
+        scores = special.ndtri(np.clip(below, 1e-14, 1 - 1e-14))
+        return np.array(
+            [np.interp(_SCORES, *draw) for draw in zip(scores.T, points.T, strict=True)]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Deferred(Distribution):
+    """A known mean, and a shape that is worked out only if a loss asks for more than the mean."""
+
+    mean: np.ndarray
+    build: Callable[[], Distribution]
+
+    @cached_property
+    def _shaped(self) -> Distribution:
+        return self.build()
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self._shaped.name
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self._shaped.at_score(score)
+
+    def expect(self, function: Function) -> np.ndarray:
+        return self._shaped.expect(function)
+
+    def variance(self) -> Array:
+        return self._shaped.variance()
+
+    def log_mean_exp(self, rate: Array) -> np.ndarray:
+        return self._shaped.log_mean_exp(rate)
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return self._shaped.chance_below(point)
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        return self._shaped.shortfall(point)
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        return self._shaped.log_density(outcome)
+
+    def has_mass(self, outcome: np.ndarray) -> np.ndarray:
+        return self._shaped.has_mass(outcome)
+
+    def limits(self) -> tuple[Array, Array]:
+        return self._shaped.limits()
+
+    def reaches_zero(self, power: float) -> bool:
+        return self._shaped.reaches_zero(power)

@@ -1,0 +1,1 @@
+"""Judging a policy on logged outcomes, and advising whether to deploy it."""

@@ -1,0 +1,390 @@
+"""Two questions of a rule: whether it beats the status quo, and whether it beats the best simple rule.
+
+A rule that was learned from the logs is scored on the rows held out from it. Every other rule was learned
+from no row, and is scored on all of them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.constraints.base import Constraint, Population
+from bayesdecide.data.choices import Choice, read_choice
+from bayesdecide.data.tables import sampling_weights
+from bayesdecide.evaluation.folds import HeldOut, lists_its_units
+from bayesdecide.evaluation.limit_checks import (
+    broken_limits,
+    check_limits,
+    limit_doubts,
+    scaled_constraints,
+)
+from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.evaluation.scoreboard import LOGGED, MANY_ROWS, Scoreboard
+from bayesdecide.evaluation.verdict import (
+    IN_SAMPLE,
+    Finding,
+    OverSimpleRule,
+    judge,
+    judge_targeting,
+)
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import count
+from bayesdecide.offpolicy.estimators import terms_of
+from bayesdecide.offpolicy.logs import Logs
+from bayesdecide.offpolicy.propensities import LEAST_ROWS
+from bayesdecide.offpolicy.scores import Scores
+from bayesdecide.policies.base import Policy
+from bayesdecide.policies.limit_use import limit_table
+
+SHOWN_CONSTANTS = 6
+_NAMES = ("rule", "bayes", "plug_in", "random", LOGGED, "baseline")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Comparison:
+    """The scores of all the logs, with what is to be compared on them.
+
+    Attributes
+    ----------
+    baseline
+        As the user gave it, or None for the status quo.
+    is_decision : bool
+        A decision leaves the choice of rule to the data, so a simpler one may be recommended.
+    sole_action : label or None
+        The action that a decision gives everyone, if it chose that from these very rows.
+    claims : pandas.Series or None
+        The risk that the decision claimed for each row of the table.
+    clusters : {"known", "new"} or None
+        Whom the held-out rows speak for.
+    """
+
+    scores: Scores
+    held: HeldOut
+    policy: Any
+    baseline: Any
+    basis: str
+    notes: tuple[Diagnostic, ...]
+    is_decision: bool = False
+    sole_action: Any = None
+    claims: pd.Series | None = None
+    clusters: str | None = None
+
+    def evaluation(self) -> Evaluation:
+        """Estimate everything, and judge."""
+        judged, quo = self._judged, self._quo
+        board, finding = self._board_of(judged), self._over_status_quo(judged)
+        value = board.value(judged)
+        return Evaluation(
+            value=value.mean,
+            value_interval=value.interval(),
+            gain=finding.gain,
+            interval=finding.interval,
+            baseline=self._status_quo if self.baseline is None else self.baseline,
+            over_simple_rule=self._over_simple_rule(),
+            basis=self.basis,
+            clusters=self.clusters,
+            estimator=self.scores.estimator,
+            rows=len(board.scores.sample),
+            support=board.overlap(judged),
+            limits=self._limits(judged),
+            diagnostics=self._diagnostics(),
+            _verdict=judge(finding),
+            _judged=self._constants.get(judged, self.policy),
+            _held_rows=len(self.held.rows) if self._held_board is not self._board else None,
+            _comparisons=self._comparisons(judged),
+            _table=self._table(finding),
+            _policy=self.policy,
+            _gains=board.contrast(judged, quo),
+            _rule_gains=self._held_board.contrast(self._rule, quo),
+            _ranking=self._ranking(),
+            _parts=board.parts(judged, quo),
+        )
+
+    @cached_property
+    def _judged(self) -> Any:
+        """The row that the verdict is about: the rule, or an action for everyone that serves as well."""
+        if not self.is_decision:
+            return self._rule
+        chosen = self._rule if self.sole_action is None else _row_name(self.sole_action)
+        if chosen != self._rule and self._is_deployable(chosen):
+            return chosen
+        best = self._best_covered([name for name in self._simple if name in self._constants])
+        if best is None or not self._is_deployable(best):
+            return chosen
+        targeting_pays = self._finding(self._rule, best).advice == "deploy"
+        keeps_rule = chosen == self._rule and targeting_pays and self._is_deployable(chosen)
+        return chosen if keeps_rule else best
+
+    def _is_deployable(self, name: Any) -> bool:
+        return self._over_status_quo(name).advice == "deploy"
+
+    def _over_status_quo(self, name: Any) -> Finding:
+        return self._finding(name, self._quo, self._comparisons(name))
+
+    def _comparisons(self, name: Any) -> int:
+        """Return the Bonferroni factor of a candidate for the verdict.
+
+        An action for everyone was picked by these rows from all the others. Where either the rule or
+        such an action could be deployed, the two also share the chance of a false "deploy".
+        """
+        has_rival = any(each in self._constants and each != self._quo for each in self._simple)
+        candidates = 2 if self.is_decision and self.sole_action is None and has_rival else 1
+        if name not in self._constants:
+            return candidates
+        return candidates * (len(self.scores.logs.actions) - (self._quo in self._constants))
+
+    def _over_simple_rule(self) -> OverSimpleRule:
+        best = self._best_covered(self._simple)
+        best = "random" if best is None else best
+        finding = self._finding(self._rule, best)
+        if self._ignores_features and finding.gain > 0:  # it is then the best simple rule itself
+            return self._as_its_own_simple_rule(finding)
+        # Picking the best rival counts against the rule, so only a rejection must allow for it.
+        rivals = len(self.scores.logs.actions)
+        high = self._held_board.gain(self._rule, best).interval(rivals)[1]
+        finding = replace(finding, interval=(finding.interval[0], high))
+        return judge_targeting(finding, simple_rule=self._constants.get(best, best))
+
+    @property
+    def _ignores_features(self) -> bool:
+        """Whether the rule gives every row the same action, or the same chances."""
+        choice = self.held.choices[self._rule]
+        given = choice.table() if choice.position is None else choice.position
+        return self.sole_action is not None or bool(np.ptp(given, axis=-1).max() < 1e-9)
+
+    def _as_its_own_simple_rule(self, finding: Finding) -> OverSimpleRule:
+        logs, shares = self.scores.logs, self._shares
+        if self.sole_action is not None or np.isscalar(self.policy):
+            action = self.policy if self.sole_action is None else self.sole_action
+        elif logs.continuous:
+            action = float(shares @ np.array(logs.actions))
+        else:
+            action = logs.actions[shares.argmax()] if shares.max() > 1 - 1e-9 else None
+        words = self._words("random") if action is None else self._for_everyone(action)
+        alike = replace(finding, against=words, gain=0.0, interval=(0.0, 0.0))
+        return judge_targeting(alike, simple_rule="random" if action is None else action)
+
+    def _finding(self, name: Any, against: Any, comparisons: int = 1) -> Finding:
+        board, limits = self._board_of(name), self._limits(name)
+        return Finding(
+            subject=self._words(name),
+            against=self._words(against),
+            gain=board.gain(name, against).mean,
+            interval=self._interval(name, against, comparisons),
+            broken=broken_limits(limits),
+            doubts=[
+                *[IN_SAMPLE] * self._is_in_sample(name),
+                *limit_doubts(self._constraints, limits),
+                *board.doubts(name, against),
+            ],
+            spread=board.spread(name, against),
+        )
+
+    def _interval(self, name: Any, against: Any, comparisons: int = 1) -> tuple[float, float]:
+        low, high = self._board_of(name).gain(name, against).interval(comparisons)
+        return (-np.inf if self._is_in_sample(name) else low), high
+
+    def _is_in_sample(self, name: Any) -> bool:
+        return self.basis == "in sample" and name in self.held.choices
+
+    @property
+    def _rule(self) -> str:
+        return next(iter(self.held.choices))
+
+    @cached_property
+    def _own_baseline(self) -> Any:
+        """The policy's baseline, if it has one that the logs have too."""
+        logs = self.scores.logs
+        baseline = self.policy.baseline if isinstance(self.policy, Policy) else None
+        return baseline if logs.continuous or baseline in logs.actions else None
+
+    @cached_property
+    def _status_quo(self) -> Any:
+        """The action that is the status quo: as given, or the policy's own, or else the cheapest."""
+        if np.isscalar(self.baseline) and not self._is_logged(self.baseline):
+            return self.baseline
+        return self.scores.loss.baseline(None) if self._own_baseline is None else self._own_baseline
+
+    @cached_property
+    def _quo(self) -> Any:
+        """The row that gains are measured against."""
+        if self._is_logged(self.baseline):
+            return LOGGED
+        if self.baseline is None or np.isscalar(self.baseline):
+            return _row_name(self._status_quo)
+        return "baseline"
+
+    def _is_logged(self, given: Any) -> bool:
+        return isinstance(given, str) and given == LOGGED and LOGGED not in self.scores.logs.actions
+
+    @cached_property
+    def _constants(self) -> dict[Any, Any]:
+        """The constant rules that are scored, from their rows' names to their actions."""
+        logs = self.scores.logs
+        ranked = [logs.actions[index] for index in np.argsort(self.scores.constants, kind="stable")]
+        if logs.continuous:
+            ranked = ranked[:1]
+        else:  # an arm with a few lucky rows is no rival
+            sizes = dict(zip(logs.actions, logs.sample.trial.counts, strict=True))
+            ranked.sort(key=lambda action: bool(sizes[action] < LEAST_ROWS))
+        shown = ranked[: SHOWN_CONSTANTS if len(logs.sample) < MANY_ROWS else 2]
+        named = [action for action in (self._status_quo, self.sole_action) if action is not None]
+        return {_row_name(action): action for action in [*shown, *named]}
+
+    @cached_property
+    def _simple(self) -> list[Any]:
+        """The simple rules that keep the limits, best first."""
+        # Without limits, a mix of constant rules never beats the best of them.
+        names = [*self._constants, "random"] if self._constraints else list(self._constants)
+        allowed = [name for name in names if not broken_limits(self._limits(name))]
+        return sorted(allowed, key=lambda name: -self._board.gain(name, self._quo).mean)
+
+    def _best_covered(self, names: list[Any]) -> Any:
+        covered = (name for name in names if self._board.overlap(name).sufficient)
+        return next(covered, names[0] if names else None)
+
+    def _board_of(self, name: Any) -> Scoreboard:
+        return self._held_board if name in self.held.choices else self._board
+
+    @cached_property
+    def _board(self) -> Scoreboard:
+        """The rules on all the logs."""
+        logs = self.scores.logs
+        learned = self.held.choices if len(self.held.rows) == len(logs.sample) else {}
+        return Scoreboard(self.scores, learned | self._unlearned(logs))
+
+    @cached_property
+    def _held_board(self) -> Scoreboard:
+        """The rules on the held-out rows."""
+        if len(self.held.rows) == len(self.scores.sample):
+            return self._board
+        scores = Scores(self._held_logs, self.scores.loss.loss, self.scores.estimator)
+        choices = self.held.choices | self._unlearned(self._held_logs)
+        return Scoreboard(scores, choices, wider=self._board)
+
+    @cached_property
+    def _held_logs(self) -> Logs:
+        logs = self.scores.logs
+        return logs if len(self.held.rows) == len(logs.sample) else logs.subset(self.held.rows)
+
+    def _unlearned(self, logs: Logs) -> dict[Any, Choice]:
+        """Return the choices of the rules that no row's outcome helped to make."""
+        given = self._constants | ({"baseline": self.baseline} if self._quo == "baseline" else {})
+        choices = {
+            name: read_choice(rule, logs.sample.units, logs.actions, logs.continuous)
+            for name, rule in given.items()
+        }
+        return choices | {"random": Choice(len(logs.actions), probabilities=self._shares[:, None])}
+
+    @property
+    def _shares(self) -> np.ndarray:
+        return self.held.choices[self._rule].shares(self._held_logs.sample.trial.weight)
+
+    @cached_property
+    def _constraints(self) -> tuple[Constraint, ...]:
+        return scaled_constraints(self.policy, len(self.scores.sample.trial.table))
+
+    def _limits(self, name: Any) -> pd.DataFrame:
+        """Return a rule's use of each limit."""
+        return self._limit_tables[name] if self._constraints else limit_table((), [])
+
+    @cached_property
+    def _limit_tables(self) -> dict[Any, pd.DataFrame]:
+        """The limits on every row of the table, including those held back or without an outcome."""
+        logs, trial = self.scores.logs, self.scores.sample.trial
+        weight = sampling_weights(trial.roles.weights, trial.table)
+        population = replace(self.policy._scope(trial.table, weight), actions=logs.actions)
+        tables = {
+            name: check_limits(self._constraints, choice, population)
+            for name, choice in self._simple_choices.items()
+        }
+        return tables | {self._rule: self._limits_of_the_rule(population)}
+
+    @property
+    def _simple_choices(self) -> dict[Any, Choice]:
+        """The choices of the simple rules, which are the same for any rows."""
+        return {name: self._board.choices[name] for name in [*self._constants, "random"]}
+
+    def _limits_of_the_rule(self, population: Population) -> pd.DataFrame:
+        logs, choice = self.scores.logs, self.held.choices[self._rule]
+        is_listed = lists_its_units(self.policy)
+        if self.basis == "successive folds" or (self.is_decision and is_listed):
+            # Other rules stood in for it. What would be deployed is counted on its own units.
+            return self.policy.limits.drop(columns="price")
+        if is_listed:  # it may have no action for a row that was never scored
+            rows = self._held_logs.sample.trial.rows
+            population = self.policy._scope(
+                population.units.iloc[rows],
+                population.weight[rows] / population.weight[rows].mean(),
+            )
+            constraints = scaled_constraints(self.policy, len(rows))
+            return check_limits(constraints, choice, replace(population, actions=logs.actions))
+        if len(self.held.rows) < len(population.units):
+            choice = read_choice(self.policy, population.units, logs.actions, logs.continuous)
+        return check_limits(self._constraints, choice, population)
+
+    def _diagnostics(self) -> tuple[Diagnostic, ...]:
+        board = self._board_of(self._judged)
+        found = [*self.notes, *self.held.diagnostics, *board.scores.logs.diagnostics]
+        if self.baseline is None:
+            found += self.scores.loss.baseline_diagnostics(self._own_baseline)
+        for name, lead in ((self._judged, ""), (self._quo, f"For {self._words(self._quo)}: ")):
+            if name != LOGGED and not board.overlap(name).sufficient:
+                found.append(Diagnostic("unsupported", lead + board.overlap(name).headline))
+        if self.scores.estimator in ("switch", "shrinkage") and (
+            tamed := board.terms(self._judged).tamed
+        ):
+            message = (
+                f"The estimator cut the weights of {count(tamed, 'row')}, and the "
+                "interval is widened for that."
+            )
+            found.append(Diagnostic("clipped", message))
+        return tuple(dict.fromkeys(found))
+
+    def _table(self, finding: Finding) -> pd.DataFrame:
+        names = list(dict.fromkeys([*self.held.choices, "random", *self._board.choices, LOGGED]))
+        rows = []
+        for name in names:
+            board = self._board_of(name)
+            ends = finding.interval if name == self._judged else self._interval(name, self._quo)
+            rows.append((board.mean_value(name), board.gain(name, self._quo).mean, *ends))
+        index = pd.Index(names, name="rule", dtype=object)
+        table = pd.DataFrame(rows, index, ["value", "gain", "gain_low", "gain_high"])
+        if self.claims is not None and self._quo in self.claims.index:
+            table["claimed"] = self.claims.loc[self._quo] - self.claims.reindex(table.index)
+        return table
+
+    def _ranking(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return each held-out row's predicted gain from being treated, and its scored one."""
+        if self.held.priority is None:
+            return None
+        scores, logs = self._held_board.scores, self._held_logs
+        untreated = self._status_quo if self._own_baseline is None else self._own_baseline
+        choices = [
+            read_choice(untreated, logs.sample.units, logs.actions, logs.continuous),
+            Choice(len(logs.actions), self.held.targeted),
+        ]
+        base, treated = (terms_of(scores, weighed).paired for weighed in scores.weigh(choices))
+        return self.held.priority, base - treated
+
+    def _words(self, name: Any) -> str:
+        given_an_action = name == self._rule and np.isscalar(self.policy)
+        if name in self._constants or given_an_action:
+            return self._for_everyone(self.policy if given_an_action else self._constants[name])
+        others = {
+            "random": "the same shares at random",
+            LOGGED: "the logged actions",
+            "baseline": "the baseline",
+        }
+        return others.get(name, "the rule")
+
+    def _for_everyone(self, action: Any) -> str:
+        return f"{f'{action:.3g}' if self.scores.logs.continuous else repr(action)} for everyone"
+
+
+def _row_name(action: Any) -> Any:
+    """Name an action's row in the table, apart from the rows that have names of their own."""
+    return f"always {action}" if action in _NAMES else action

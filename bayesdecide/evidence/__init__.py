@@ -1,0 +1,1 @@
+"""Draws of each unit's outcome under each action, from whatever source."""

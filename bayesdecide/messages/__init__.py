@@ -1,0 +1,1 @@
+"""How numbers, findings and results are worded and shown."""

@@ -1,0 +1,119 @@
+"""Changing a user's model without knowing what is in it: its priors' widths, or its outcomes.
+
+A change of width is a term added to the log density, so one expression serves both to weigh the draws in hand
+and to sample the changed model.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.distribution import support_point
+from pymc.distributions.transforms import Ordered, ZeroSumTransform
+from pymc.logprob.transforms import LogTransform
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Mul
+from pytensor.tensor import TensorVariable
+
+from bayesdecide.models.base import Samples, Setting
+from bayesdecide.models.pymc.interpreter import INTERPRETED, log_density, reached, substitute
+from bayesdecide.models.pymc.prior import transforms_of
+
+
+def settings_of(model: pm.Model) -> dict[str, Setting]:
+    """Return a factor of one on each continuous variable's width. A sweep moves the top-level ones."""
+    return {
+        rv.name: Setting(1.0, 2.0 if _is_top_level(rv, model) else 1.0)
+        for rv in model.free_RVs
+        if rv.dtype.startswith("float")
+    }
+
+
+def with_change(model: pm.Model, settings: Mapping[str, float]) -> pm.Model:
+    """Add a change to a model, which must be a copy, and return it."""
+    with model:
+        pm.Potential("changed_by_study", _term(model, settings))
+    return model
+
+
+def with_outcomes(model: pm.Model, name: str, outcomes: np.ndarray) -> pm.Model:
+    """Return a model, made from a copy that is given up, in which a variable has other observations."""
+    # PyMC cannot clone initial values, so they are taken off and put back.
+    initial_values = {each.name: model.rvs_to_initial_values[each] for each in model.free_RVs}
+    for variable in model.free_RVs:
+        model.set_initval(variable, None)
+    observed = pm.observe(model, {name: outcomes.astype(model[name].dtype)})
+    for variable in observed.free_RVs:
+        if not isinstance(initial_values[variable.name], Variable):  # that is of the old graph
+            observed.set_initval(variable, initial_values[variable.name])
+    return observed
+
+
+def log_change(
+    model: pm.Model, settings: Mapping[str, float], samples: Samples
+) -> np.ndarray | None:
+    """Return the change at each draw, or None if the draws lack a variable that it needs."""
+    term = _term(model, settings)
+    needed = reached([term], model.free_RVs)
+    if any(rv.name not in samples for rv in needed):
+        return None
+    inputs = [rv.type() for rv in needed]
+    (term,) = substitute([term], dict(zip(needed, inputs, strict=True)))
+    # A density mentions its own variable for its shape alone, so none is drawn here.
+    function = pytensor.function(inputs, term, mode=INTERPRETED, on_unused_input="ignore")
+    draws = range(len(next(iter(samples.values()))))
+    with np.errstate(all="ignore"):
+        return np.array(
+            [function(*(samples[str(rv.name)][s] for rv in needed)) for s in draws], float
+        )
+
+
+def _term(model: pm.Model, settings: Mapping[str, float]) -> TensorVariable:
+    term = pt.constant(0.0, dtype="float64")
+    for name, factor in settings.items():
+        if name == "likelihood":
+            seen = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+            densities = (
+                log_density(rv, value, parents=model.basic_RVs).sum() for rv, value in seen.items()
+            )
+            total = pt.add(0, *densities)
+            term += (factor - 1) * substitute([total], seen)[0]
+            continue
+        term += _change_of_width(model[name], model, factor)
+    return term
+
+
+def _change_of_width(variable: TensorVariable, model: pm.Model, factor: float) -> TensorVariable:
+    """Return the log ratio of a variable's widened prior to its own, up to a constant."""
+    before = log_density(variable, variable, parents=model.basic_RVs).sum()
+    transforms = transforms_of(variable, model)
+    if all(isinstance(each, LogTransform | ZeroSumTransform | Ordered) for each in transforms):
+        is_positive = any(
+            isinstance(each, LogTransform) or getattr(each, "positive", False)
+            for each in transforms
+        )
+        centre = 0 if is_positive else support_point(variable)
+        shrunk = centre + (variable - centre) / factor
+        return log_density(variable, shrunk, parents=model.basic_RVs).sum() - before
+    # A bounded variable cannot be stretched, so its density is flattened instead.
+    is_normal = isinstance(variable.owner.op, pm.TruncatedNormal)
+    power = factor**-2 if is_normal else 1 / factor
+    return (power - 1) * before
+
+
+def _is_top_level(rv: TensorVariable, model: pm.Model) -> bool:
+    """Tell whether a prior has no learned parameter, even by way of a non-centred form."""
+    if reached(rv.owner.inputs, model.free_RVs):
+        return False
+    if not isinstance(rv.owner.op, pm.Normal) or rv.ndim == 0:
+        return True
+    positive = [v for v in model.free_RVs if model.rvs_to_transforms[v] is not None]
+    for product in (v.owner for v in ancestors(model.basic_RVs) if v.owner):
+        if isinstance(getattr(product.op, "scalar_op", None), Mul):
+            factors = [reached([factor], model.free_RVs) for factor in product.inputs]
+            if [rv] in factors and any(free and set(free) <= set(positive) for free in factors):
+                return False
+    return True

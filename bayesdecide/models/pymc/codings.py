@@ -1,0 +1,79 @@
+"""How one column of a model's array is worked out for new units."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesdecide.data.features import level_name
+from bayesdecide.data.tables import parse_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Units' values in one column: numbers, or else positions among `levels`."""
+
+    values: np.ndarray
+    levels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A rescaling of the numbers in a column or of a mediator."""
+
+    column: Hashable
+    intercept: float
+    slope: float
+
+    def __call__(self, cells: Cells) -> np.ndarray:
+        numbers = cells.values
+        if cells.levels:
+            numbers = parse_numbers(pd.Series(cells.levels))[cells.values.astype(int)]
+        return self.intercept + self.slope * numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A value for each level of a column, such as an index or a dummy."""
+
+    column: Hashable
+    by_level: dict[str, float]
+
+    @classmethod
+    def learned(cls, column: Hashable, cells: pd.Series, values: np.ndarray) -> Lookup:
+        """Return the value that goes with each level in the fitted rows."""
+        is_first = ~cells.duplicated().to_numpy()
+        levels = map(level_name, cells[is_first])
+        return cls(column, dict(zip(levels, values[is_first].tolist(), strict=True)))
+
+    def __call__(self, cells: Cells) -> np.ndarray:
+        return np.array([self.by_level[level] for level in cells.levels])[cells.values.astype(int)]
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """A constant plus a sum of products. Only an interaction has more than one factor in a term."""
+
+    terms: tuple[tuple[Line | Lookup, ...], ...] = ()
+    constant: float = 0.0
+
+    @classmethod
+    def of(cls, factor: Line | Lookup) -> Coding:
+        """Return the coding that is one factor alone."""
+        return cls(((factor,),))
+
+    @property
+    def factors(self) -> list[Line | Lookup]:
+        """The factors of all the terms."""
+        return [factor for term in self.terms for factor in term]
+
+    def __call__(self, units: Mapping[Hashable, Cells], n_units: int) -> np.ndarray:
+        """Return the (unit,) values, or (draw, unit) ones if they come from a mediator's draws."""
+        total = np.full(n_units, self.constant)
+        for term in self.terms:
+            product = np.ones(n_units)
+            for factor in term:
+                product = product * factor(units[factor.column])
+            total = total + product
+        return total

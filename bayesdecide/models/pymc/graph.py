@@ -1,0 +1,299 @@
+"""Reading a PyMC model as a causal graph: what the outcome depends on, and what follows the action."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import TensorVariable
+
+from bayesdecide.data.tables import column, numbers
+from bayesdecide.errors import InputError
+from bayesdecide.messages.text import listing
+from bayesdecide.models.pymc.codings import Coding, Line, Lookup
+from bayesdecide.models.pymc.columns import Column
+from bayesdecide.models.pymc.dependence import Cause
+from bayesdecide.models.pymc.interpreter import evaluate, reached, stored_value
+from bayesdecide.models.pymc.likelihoods import exact_likelihood
+from bayesdecide.models.pymc.nodes import ExactNode, Node, Parents, SimulatedNode
+from bayesdecide.models.pymc.resizing import resized
+from bayesdecide.models.pymc.sources import Sources
+from bayesdecide.models.pymc.summaries import fitted_summaries
+from bayesdecide.models.pymc.unsupported import predicting, require_univariate
+
+
+class CausalGraph:
+    """The part of a model that leads to the outcome.
+
+    Attributes
+    ----------
+    mediators : list of Node
+        In causal order.
+    outcome : Node
+    parameters : list
+        The free variables that they depend on.
+    codings : dict
+        The per-row arrays that they depend on, each with a coding for each of its columns.
+    observed : dict
+        The values of each observed variable.
+    arrays : dict
+        The fitted values of the per-row containers and observed variables.
+    shapes : dict
+        The shape of each free variable.
+    """
+
+    def __init__(
+        self, model: pm.Model, table: pd.DataFrame, outcome: Hashable, sources: Sources
+    ) -> None:
+        self._free = model.free_RVs
+        self._sources = sources
+        self._n_rows = len(table)
+        self.observed = observed_values(model)
+        shapes = evaluate([each.shape for each in self._free], {})
+        self.shapes = dict(zip(self._free, map(tuple, shapes), strict=True))
+        target = _outcome_variable(self.observed, table, outcome)
+        self._others: dict[Any, np.ndarray] = {
+            rv: values for rv, values in self.observed.items() if rv is not target
+        }
+        containers = [v for v in ancestors(model.basic_RVs) if isinstance(v, SharedVariable)]
+        stored: dict[Any, np.ndarray | None] = {each: stored_value(each) for each in containers}
+        stored.update(self._others)
+        self.arrays: dict[TensorVariable, np.ndarray] = {
+            each: values
+            for each, values in stored.items()
+            if values is not None and values.shape[:1] == (self._n_rows,)
+        }
+        self._causes: dict[TensorVariable, Cause] = self._find_mediators()
+        self.codings: dict[TensorVariable, list[Coding]] = {}
+        *self.mediators, self.outcome = self._trace_back(target)
+        used = {each for node in self.nodes for each in node.parents.parameters}
+        self.parameters = [each for each in self._free if each in used]
+        self._require_path_from_action()
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The mediators, and last the outcome."""
+        return [*self.mediators, self.outcome]
+
+    @property
+    def features(self) -> list[Line | Lookup]:
+        """The factors of the codings that are read from the units' columns."""
+        moved = [self._sources.action.column.name, *self._causes]
+        return [factor for factor in self._factors(self.codings) if factor.column not in moved]
+
+    def _trace_back(self, target: TensorVariable) -> list[Node]:
+        nodes: dict[TensorVariable, Node] = {}
+        causes: dict[TensorVariable, list[TensorVariable]] = {}
+        waiting = [target]
+        while waiting:
+            variable = waiting.pop()
+            if variable not in nodes:
+                nodes[variable] = self._node(variable)
+                causes[variable] = self._mediators_behind(nodes[variable].parents.mediated)
+                waiting += causes[variable]
+        try:
+            return [nodes[variable] for variable in TopologicalSorter(causes).static_order()]
+        except CycleError as error:
+            raise InputError(
+                f"The observed variables {listing(each.name for each in error.args[1][1:])} depend "
+                "on their own values. Write each as a function of what came before it."
+            ) from error
+
+    def _node(self, variable: TensorVariable) -> Node:
+        require_univariate(variable)
+        likelihood = exact_likelihood(variable)
+        with predicting(variable):
+            outputs = _distribution_of(variable)
+            summaries = self._summaries(outputs)
+            parents = reached(outputs, [*self._free, *self._others, *self.arrays, *summaries])
+            parameters = [each for each in self._free if each in parents]
+            self._require_population_parameters(parameters)
+            arrays = [each for each in self.arrays if each in parents]
+            for array in arrays:
+                self._learn_codings(array)
+            self._require_no_action_by_group(variable, arrays)
+            mediated = [each for each in arrays if self._mediators_behind([each])]
+            constants = {
+                each: values
+                for each, values in self._others.items()
+                if each in parents and each not in arrays
+            }
+            found = Parents(
+                parameters=parameters,
+                mediated=mediated,
+                fixed=[each for each in arrays if each not in mediated],
+                constants=summaries | constants,
+            )
+            if likelihood is None:
+                return SimulatedNode(variable, found)
+            return ExactNode(variable, found, likelihood)
+
+    def _learn_codings(self, array: TensorVariable) -> None:
+        if array in self._causes:
+            self.codings[array] = [Coding.of(Line(array, intercept=0, slope=1))]
+        elif array not in self.codings:
+            mediators = list(self._causes.values())
+            columns = _columns(array, self.arrays[array])
+            self.codings[array] = [self._sources.coding(each, mediators) for each in columns]
+
+    def _factors(self, arrays: Iterable[TensorVariable]) -> list[Line | Lookup]:
+        return [
+            factor for each in arrays for coding in self.codings[each] for factor in coding.factors
+        ]
+
+    def _mediators_behind(self, arrays: Iterable[TensorVariable]) -> list[TensorVariable]:
+        columns = [factor.column for factor in self._factors(arrays)]
+        return [mediator for mediator in self._causes if mediator in columns]
+
+    def _summaries(self, outputs: Sequence[Variable]) -> dict[TensorVariable, np.ndarray]:
+        return fitted_summaries(
+            outputs, arrays=self.arrays, parameters=self._free, is_moved=self._is_moved
+        )
+
+    def _is_moved(self, array: TensorVariable) -> bool:
+        causes = [self._sources.action, *self._causes.values()]
+        columns = _columns(array, self.arrays[array])
+        return any(self._sources.is_moved(each, causes) for each in columns)
+
+    def _find_mediators(self) -> dict[TensorVariable, Cause]:
+        """Return the observed variables whose distributions depend on the action or on each other's.
+
+        Plain arrays count here, so that a mediator is refused for one, and never taken for a feature.
+        """
+        shared_by_rows = [each for each in self._free if self._n_rows not in self.shapes[each]]
+        inputs = {}
+        for variable, values in self._others.items():
+            if values.shape != (self._n_rows,):
+                continue
+            if self._sources.is_action(*_columns(variable, values)):
+                continue  # a model of the propensity
+            stops = [*shared_by_rows, *(each for each in self._others if each is not variable)]
+            inputs[variable] = self._row_columns(_distribution_of(variable), stops)
+        found: dict[TensorVariable, Cause] = {}
+        waiting = [self._sources.action]
+        while waiting:
+            cause = waiting.pop()
+            for variable in [each for each in inputs if each not in found]:
+                if any(self._sources.is_moved(each, [cause]) for each in inputs[variable]):
+                    found[variable] = self._sources.mediator(variable, self._others[variable])
+                    waiting.append(found[variable])
+        return found
+
+    def _row_columns(
+        self, outputs: Sequence[Variable], stops: Sequence[TensorVariable]
+    ) -> list[Column]:
+        """Return the columns of every array behind some outputs, with those by group spread over rows."""
+        by_row = []
+        for variable, values in self._stored(outputs, stops).items():
+            if self._n_rows in values.shape:
+                by_row += _columns(
+                    variable, np.moveaxis(values, values.shape.index(self._n_rows), 0)
+                )
+        return by_row + self._group_columns(outputs, by_row)
+
+    def _group_columns(self, outputs: Sequence[Variable], by_row: Sequence[Column]) -> list[Column]:
+        """Return the arrays that have a value for each group, as each row's index would pick them."""
+        indexes = [
+            each.numbers.astype(int)
+            for each in by_row
+            if each.is_numeric
+            and each.is_label
+            and each.numbers.min() >= 0
+            and not self._sources.is_action(each)
+        ]
+        return [
+            picked
+            for variable, values in self._stored(outputs, stops=()).items()
+            for index in indexes
+            # A pair or a triple may be anything, such as a mixture's weights.
+            if values.shape[:1] == (index.max() + 1,) and len(values) > 3
+            for picked in _columns(variable, values[index])
+        ]
+
+    def _stored(
+        self, outputs: Sequence[Variable], stops: Sequence[TensorVariable]
+    ) -> dict[Variable, np.ndarray]:
+        found = {
+            each: self._others.get(each, stored_value(each))
+            for each in ancestors(outputs, blockers=stops)
+        }
+        return {each: values for each, values in found.items() if values is not None}
+
+    def _require_no_action_by_group(
+        self, variable: TensorVariable, arrays: Sequence[TensorVariable]
+    ) -> None:
+        by_row = [each for array in arrays for each in _columns(array, self.arrays[array])]
+        for picked in self._group_columns(_distribution_of(variable), by_row):
+            if self._sources.is_moved(picked, [self._sources.action]):
+                raise InputError(
+                    f"The model's data {picked.name!r} has a value for each group, and the action "
+                    "determines it, so it cannot be set for one unit. Put the action in pm.Data with "
+                    "a value for each row, and compute from that inside the model."
+                )
+
+    def _require_population_parameters(self, parameters: Sequence[TensorVariable]) -> None:
+        """Refuse free variables whose draws hold only for the fitted rows or the logged actions."""
+        for variable in parameters:
+            priors = [
+                given
+                for each in ancestors([variable])
+                if each in self.shapes
+                for given in each.owner.inputs
+            ]
+            arrays = reached(priors, [*self.arrays, *self._summaries(priors)])
+            is_moved = any(self._is_moved(each) for each in arrays if each in self.arrays)
+            if is_moved or self.shapes[variable][:1] == (self._n_rows,):
+                raise InputError(
+                    f"The free variable {variable.name!r} has a value for each row or depends on the "
+                    "action, so its draws do not hold for new units or other actions. Marginalise "
+                    "it, or use a basis such as gp.HSGP."
+                )
+
+    def _require_path_from_action(self) -> None:
+        action = self._sources.action.column.name
+        for node in self.nodes:
+            columns = [factor.column for factor in self._factors(node.parents.arrays)]
+            if action not in columns and not node.parents.mediated:
+                raise InputError(
+                    f"The model's {node.name!r} does not depend on {action!r} in a way that "
+                    "can be set. Put the action in a pm.Data container, with a value for each row: "
+                    "a plain array cannot be intervened on."
+                )
+
+
+def observed_values(model: pm.Model) -> dict[TensorVariable, np.ndarray]:
+    """Return what each observed variable was observed to be."""
+    values = evaluate([model.rvs_to_values[each] for each in model.observed_RVs], {})
+    return dict(zip(model.observed_RVs, values, strict=True))
+
+
+def _distribution_of(variable: TensorVariable) -> list[Variable]:
+    """Return what a variable's distribution is made from, without the number of fitted rows."""
+    if likelihood := exact_likelihood(variable):
+        return list(likelihood.parameters)
+    return list(resized(variable, pt.scalar(dtype="int64")).owner.inputs)
+
+
+def _columns(variable: Variable, values: np.ndarray) -> list[Column]:
+    name = variable.name or "unnamed"
+    return [Column(name, pd.Series(each)) for each in values.reshape(len(values), -1).T]
+
+
+def _outcome_variable(
+    observed: dict[TensorVariable, np.ndarray], table: pd.DataFrame, name: Hashable
+) -> TensorVariable:
+    y = numbers(column(table, name, "outcome"))
+    for variable, values in observed.items():
+        if values.shape == y.shape and np.allclose(values, y, rtol=1e-6, atol=0):
+            return variable
+    raise InputError(
+        f"None of the model's observed variables ({listing(rv.name for rv in observed)}) holds the "
+        f"column {name!r}, row for row. Pass the table that the model was built from, without gaps, "
+        "and keep the outcome in its own units: rescale the parameters instead."
+    )

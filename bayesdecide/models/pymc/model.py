@@ -1,0 +1,239 @@
+"""A user's PyMC model as a causal model: set the action, and follow it through to the outcome."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+
+from bayesdecide.data.actions import looks_like_a_dose
+from bayesdecide.data.features import recognise
+from bayesdecide.data.tables import column
+from bayesdecide.data.trial import Trial, assemble_trial, read_trial
+from bayesdecide.distributions import Distribution
+from bayesdecide.distributions.composites import Blend
+from bayesdecide.distributions.quadrature import spread_scores
+from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import ALL
+from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.text import listing
+from bayesdecide.models.base import Model, Predictor, Run, Samples, Setting, Variables
+from bayesdecide.models.convergence import Convergence
+from bayesdecide.models.families import FAMILIES
+from bayesdecide.models.nuts import run_until_converged
+from bayesdecide.models.pymc.censoring import check_censoring
+from bayesdecide.models.pymc.changes import log_change, settings_of, with_change, with_outcomes
+from bayesdecide.models.pymc.codings import Cells, Lookup
+from bayesdecide.models.pymc.graph import CausalGraph
+from bayesdecide.models.pymc.labels import alias, storable
+from bayesdecide.models.pymc.nodes import ExactNode, Node
+from bayesdecide.models.pymc.prior import draw_prior, starting_point
+from bayesdecide.models.pymc.sources import Sources
+from bayesdecide.models.pymc.traces import checked_draws
+from bayesdecide.models.pymc.units import cells_of, coded_arrays
+from bayesdecide.models.pymc.unsupported import require_plain_tensors
+from bayesdecide.models.pymc.verification import verify
+from bayesdecide.runtime.parallel import single_threaded_blas
+
+_MEDIATOR_POINTS = 32
+
+
+class CustomModel(Model):
+    """A copy of a user's model, so that a later ``set_data`` changes nothing.
+
+    Only the free variables' draws are used, so nothing stale in a trace can be read.
+    """
+
+    sampler = "PyMC"
+
+    def __init__(
+        self,
+        model: pm.Model,
+        table: pd.DataFrame,
+        *,
+        outcome: Hashable,
+        action: Hashable,
+        continuous: bool | None,
+        pretreatment: Sequence[Hashable] = (),
+    ) -> None:
+        require_plain_tensors(model)
+        logged = column(table, action, "action")
+        for name in pretreatment:
+            column(table, name, "pretreatment")
+        self.pretreatment = tuple(pretreatment)
+        self._is_dose = looks_like_a_dose(logged) if continuous is None else continuous
+        self._table = table.copy()
+        self._changes: dict[str, float] = {}
+        self._dims: dict[str, tuple[str, ...]] = {}
+        self._coords: dict[str, np.ndarray] = {}
+        # PyMC's own copy refuses initial values, and plain pickle refuses a model.
+        self._pickled_model = cloudpickle.dumps(model)
+        self._read_graph(outcome, action)
+        self.trial = self._read_trial(outcome, action)
+        self.knows_parameters = all(isinstance(node, ExactNode) for node in self._graph.nodes)
+        self.family = FAMILIES[self._graph.outcome.family].learn(self.trial.y)
+
+    @property
+    def description(self) -> str:
+        mediators = [node.name for node in self._graph.mediators]
+        return "your PyMC model" + (f", through {listing(mediators)}" if mediators else "")
+
+    def predictor(self, samples: Samples, seed: int = 0) -> Predictor:
+        graph = self._graph
+        parameters = {each: samples[each.name] for each in graph.parameters}
+        n_draws = len(next(iter(samples.values())))
+        n_points = _MEDIATOR_POINTS if graph.mediators and self.knows_parameters else 1
+
+        def outcome(x: np.ndarray, action: Any) -> Distribution:
+            position = action if self._is_dose else self.trial.actions.index(action)
+            units = cells_of(self.trial, x, np.full(len(x), position))
+            fixed = list({each: None for node in graph.nodes for each in node.parents.fixed})
+            values = parameters | coded_arrays(graph, fixed, units, len(x))
+
+            def distribution(node: Node, offset: int) -> Distribution:
+                mediated = coded_arrays(graph, node.parents.mediated, units, len(x))
+                return node(values | mediated, (n_draws, len(x)), seed + offset)
+
+            parts = []
+            for scores in spread_scores(n_points, max(1, len(graph.mediators)), n_draws):
+                for index, node in enumerate(graph.mediators):
+                    drawn = distribution(node, offset=index + 1).at_score(scores[index])
+                    units[node.variable] = Cells(drawn)
+                parts.append(distribution(graph.outcome, offset=0))
+            return Blend(parts) if n_points > 1 else parts[0]
+
+        return lambda x: lambda action, units=ALL: outcome(x[units], action)
+
+    def samples_of(self, trace: Any, thin: int) -> Samples:
+        """Check a trace against the model and the model under it, and keep every so many draws."""
+        found = checked_draws(
+            trace,
+            self._model,
+            outcome=self._graph.outcome.name,
+            needed=self._graph.parameters,
+            shapes=self._graph.shapes,
+        )
+        found = found.isel(draw=slice(None, None, thin))
+        self._dims = {str(name): tuple(map(str, draws.dims[2:])) for name, draws in found.items()}
+        self._coords = {
+            str(name): storable(labels.to_numpy())
+            for name, labels in found.coords.items()
+            if name not in ("chain", "draw")
+        }
+        samples = {
+            str(name): draws.to_numpy().reshape(-1, *draws.shape[2:]).copy()
+            for name, draws in found.items()
+        }
+        verify(self._graph, self.trial, samples)
+        return samples
+
+    def sample(self, run: Run) -> tuple[Samples, Convergence, list[Diagnostic]]:
+        # This spares most models that will be refused their sampling. The draws check them again.
+        if start := starting_point(self._model):
+            verify(self._graph, self.trial, start)
+        return run_until_converged(self, self.samples_of, 0.9, run)
+
+    def settings(self) -> dict[str, Setting]:
+        return settings_of(self._model)
+
+    def changed(self, settings: Mapping[str, float]) -> CustomModel:
+        if min(settings.values(), default=1) <= 0:
+            raise InputError(
+                "A prior in your model is changed by a factor above zero on its width."
+            )
+        other = object.__new__(CustomModel)
+        vars(other).update(vars(self), _changes=dict(settings))
+        return other
+
+    def log_ratio(self, other: Any, samples: Samples) -> np.ndarray | None:
+        if not isinstance(other, CustomModel) or other._pickled_model != self._pickled_model:
+            return None
+        return log_change(self._model, other._changes, samples)
+
+    def on(self, trial: Trial) -> CustomModel:
+        if self._graph.mediators or len(trial.table) != len(self.trial.table):
+            raise InputError(
+                "Your own PyMC model can be refitted to new outcomes for the same rows, if it has no "
+                "mediators. To simulate more, pass a function that builds it and decides; to hold rows "
+                "out, fit it to some and evaluate its policy on the others."
+            )
+        roles = self.trial.roles
+        outcomes = trial.table[roles.outcome].to_numpy()
+        return CustomModel(
+            with_outcomes(self._copy(), self._graph.outcome.name, outcomes),
+            trial.table,
+            outcome=roles.outcome,
+            action=roles.action,
+            continuous=roles.continuous,
+            pretreatment=self.pretreatment,
+        )
+
+    def identity(self) -> list[Any]:
+        """Return what tells this model from another, without its compiled parts."""
+        graph = pytensor.dprint(
+            [*self._model.basic_RVs, *self._model.potentials], file="str", id_type=""
+        )
+        return [self.trial, self._changes, re.sub("0x[0-9A-Fa-f]+", "", str(graph))]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the graph and its functions, which do not travel."""
+        return {name: held for name, held in vars(self).items() if name not in ("_model", "_graph")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._read_graph(self.trial.roles.outcome, self.trial.roles.action)
+
+    def variables(self, samples: Samples) -> tuple[Variables, dict[str, Any]]:
+        variables = {
+            alias(name): (tuple(map(alias, self._dims[name])), draws)
+            for name, draws in samples.items()
+        }
+        return variables, {alias(name): labels for name, labels in self._coords.items()}
+
+    def prior_samples(self, count: int, seed: int) -> Samples:
+        return draw_prior(self._model, self._graph.parameters, count, seed)
+
+    def to_pymc(self) -> pm.Model:
+        return with_change(self._copy(), self._changes) if self._changes else self._copy()
+
+    def _copy(self) -> pm.Model:
+        return cloudpickle.loads(self._pickled_model)
+
+    def _read_graph(self, outcome: Hashable, action: Hashable) -> None:
+        self._model = self._copy()
+        sources = Sources(
+            self._table,
+            outcome=outcome,
+            action=action,
+            is_dose=self._is_dose,
+            pretreatment=self.pretreatment,
+        )
+        with single_threaded_blas():  # its many small regressions only wait for threads
+            self._graph = CausalGraph(self._model, self._table, outcome, sources)
+
+    def _read_trial(self, outcome: Hashable, action: Hashable) -> Trial:
+        factors = self._graph.features
+        names = list(dict.fromkeys(factor.column for factor in factors))
+        table = self._table.astype(
+            {factor.column: "category" for factor in factors if isinstance(factor, Lookup)}
+        )
+        # Where each cluster has a dose of its own, all that describes it looks like a copy of the dose.
+        is_clustered = self._is_dose and table[action].duplicated().mean() >= 0.5
+        screened = [
+            name
+            for name in names
+            if not is_clustered or table.groupby(action)[name].nunique().max() > 1
+        ]
+        trial = read_trial(table, outcome, action, screened, continuous=self._is_dose)
+        # A column that only numbers the rows is a feature here, since the model reads it.
+        notes = [note for note in trial.diagnostics if note.code != "identifier"]
+        notes += check_censoring(self._graph)
+        if len(trial.features) == len(names):
+            return replace(trial, diagnostics=tuple(notes))
+        features = [recognise(table[name]) for name in names]
+        return assemble_trial(trial.table, trial.roles, features, notes)

@@ -1,0 +1,204 @@
+"""One observed variable of a PyMC model, as a function from its parents to its distribution."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile import Function
+from pytensor.graph.basic import Apply
+from pytensor.graph.replace import vectorize_graph
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import Elemwise
+
+from bayesdecide.distributions import Certain, Distribution
+from bayesdecide.errors import InputError
+from bayesdecide.models.pymc.interpreter import (
+    INTERPRETED,
+    Values,
+    evaluate,
+    log_density,
+    placeholder,
+)
+from bayesdecide.models.pymc.likelihoods import Likelihood
+from bayesdecide.models.pymc.resizing import rebuilt
+
+
+@dataclass(frozen=True, eq=False)
+class Parents:
+    """What a variable's distribution depends on directly.
+
+    Attributes
+    ----------
+    parameters : list
+        Free variables. Their values have a leading draw axis.
+    mediated : list
+        Per-row arrays that come from a mediator. Their values have a leading draw axis too.
+    fixed : list
+        The other per-row arrays.
+    constants : dict
+        What keeps its fitted value: statistics of the rows, and observations that are not per row.
+    """
+
+    parameters: list[TensorVariable]
+    mediated: list[TensorVariable]
+    fixed: list[TensorVariable]
+    constants: Values
+
+    @property
+    def drawn(self) -> list[TensorVariable]:
+        """Those whose values differ by draw."""
+        return [*self.parameters, *self.mediated]
+
+    @property
+    def arrays(self) -> list[TensorVariable]:
+        """Those that have a value for each row."""
+        return [*self.mediated, *self.fixed]
+
+    def as_constants(self) -> dict[Any, TensorVariable]:
+        """Return a replacement for each of the constants."""
+        return {
+            each: pt.constant(value, dtype=each.dtype) for each, value in self.constants.items()
+        }
+
+
+class Node(ABC):
+    """An observed variable, which can be evaluated for any units.
+
+    A *signature* is a (quantity, unit) array that pins down each unit's distribution under one draw,
+    with no simulation. It lets every likelihood be checked in the same way.
+    """
+
+    family = "normal"  # of the plug-in regression
+
+    def __init__(self, variable: TensorVariable, parents: Parents) -> None:
+        self.variable = variable
+        self.name = str(variable.name)
+        self.parents = parents
+        self._lock = threading.Lock()  # a PyTensor function keeps its own working storage
+
+    @abstractmethod
+    def __call__(self, values: Values, shape: tuple[int, int], seed: int) -> Distribution:
+        """Return the (draw, unit) distribution."""
+
+    @abstractmethod
+    def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
+        """Return the signature of some units, from values whose draw axis has length one."""
+
+    @abstractmethod
+    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
+        """Return the signature of the fitted rows by the model's own graph and data."""
+
+    def _arguments(self, values: Values) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        drawn = [np.asarray(values[each], each.dtype) for each in self.parents.drawn]
+        fixed = [np.asarray(values[each], each.dtype) for each in self.parents.fixed]
+        return drawn, fixed
+
+
+class ExactNode(Node):
+    """A variable whose noise we can integrate. Its signature is its parameters."""
+
+    def __init__(self, variable: TensorVariable, parents: Parents, likelihood: Likelihood) -> None:
+        super().__init__(variable, parents)
+        self.family = likelihood.family
+        self._likelihood = likelihood
+        inputs: dict[Any, Any] = {each: placeholder(each, by_draw=True) for each in parents.drawn}
+        inputs |= {each: placeholder(each) for each in parents.fixed}
+        outputs = vectorize_graph(
+            [pt.atleast_1d(each) for each in likelihood.parameters], parents.as_constants() | inputs
+        )
+        make = partial(pytensor.function, list(inputs.values()), outputs, on_unused_input="ignore")
+        self._function = make(mode=INTERPRETED)
+        if any(map(_loops_in_python, self._function.maker.fgraph.apply_nodes)):
+            self._function = make(mode="NUMBA")
+
+    def __call__(self, values: Values, shape: tuple[int, int], seed: int) -> Distribution:
+        return self._likelihood.build(np.zeros(shape), *self._parameters(values, shape))
+
+    def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
+        parameters = self._parameters(values, (1, len(observed)))
+        return _by_unit([each[0] for each in parameters], len(observed))
+
+    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
+        return _by_unit(evaluate(self._likelihood.parameters, given), len(observed))
+
+    def _parameters(self, values: Values, shape: tuple[int, int]) -> list[np.ndarray]:
+        drawn, fixed = self._arguments(values)
+        with self._lock:
+            found = [np.atleast_2d(each).astype(float) for each in self._function(*drawn, *fixed)]
+        if any(np.broadcast_shapes(each.shape, shape) != shape for each in found):
+            raise ValueError("a parameter does not have one value for each unit")
+        return found
+
+
+class SimulatedNode(Node):
+    """A variable that PyMC simulates, draw by draw. Its signature is its log density."""
+
+    def __init__(self, variable: TensorVariable, parents: Parents) -> None:
+        super().__init__(variable, parents)
+        size = pt.scalar(dtype="int64")
+        inputs = {each: placeholder(each) for each in (*parents.drawn, *parents.fixed)}
+        self._inputs = [*inputs.values(), size]
+        self._resized = rebuilt(variable, parents.as_constants() | inputs, size)
+        self._function = pm.compile(
+            self._inputs, self._resized, mode=INTERPRETED, on_unused_input="ignore"
+        )
+
+    def __call__(self, values: Values, shape: tuple[int, int], seed: int) -> Distribution:
+        drawn, fixed = self._arguments(values)
+        n_draws, n_units = shape
+        outcomes = np.empty(shape)
+        with self._lock:
+            generators = [each for each in self._function.get_shared() if not hasattr(each, "ndim")]
+            for index, generator in enumerate(generators):
+                generator.set_value(np.random.default_rng([seed, index]))
+            for draw in range(n_draws):
+                outcomes[draw] = self._function(*(each[draw] for each in drawn), *fixed, n_units)
+        return _Simulated(outcomes)
+
+    def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
+        drawn, fixed = self._arguments(values)
+        point = np.asarray(observed, self.variable.dtype)
+        density = self._log_density(*(each[0] for each in drawn), *fixed, len(point), point)
+        return _by_unit([density], len(point))
+
+    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
+        point = pt.constant(np.asarray(observed, self.variable.dtype))
+        density = log_density(self.variable, point, parents=given)
+        return _by_unit(evaluate([density], given), len(observed))
+
+    @cached_property
+    def _log_density(self) -> Function:
+        point = pt.vector(dtype=self.variable.dtype)
+        density = pm.logp(self._resized, point, warn_rvs=False)
+        return pytensor.function(
+            [*self._inputs, point], density, mode=INTERPRETED, on_unused_input="ignore"
+        )
+
+
+class _Simulated(Certain):
+    """One simulated outcome for each draw, which must not be scored as if it were certain."""
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        raise InputError(
+            "This model's likelihood is simulated here, so its rows cannot be scored. Compare "
+            "predictive checks instead, or use pm.compute_log_likelihood and ArviZ on its trace."
+        )
+
+
+def _by_unit(quantities: Sequence[np.ndarray], n_units: int) -> np.ndarray:
+    return np.array([np.broadcast_to(each, n_units) for each in quantities], float)
+
+
+def _loops_in_python(step: Apply) -> bool:
+    """Tell whether interpreting a step would visit elements one by one, for want of a NumPy function."""
+    if not isinstance(step.op, Elemwise):
+        return False
+    spec = getattr(step.op.scalar_op, "nfunc_spec", None)
+    return spec is None or spec[1] != len(step.inputs)

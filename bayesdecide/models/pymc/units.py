@@ -1,0 +1,47 @@
+"""Coding units for a user's model: from their features, an action and mediators to its arrays."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+from pytensor.tensor import TensorVariable
+
+from bayesdecide.data.features import level_name
+from bayesdecide.data.trial import Trial
+from bayesdecide.errors import InputError
+from bayesdecide.models.pymc.codings import Cells
+from bayesdecide.models.pymc.graph import CausalGraph
+
+
+def cells_of(trial: Trial, x: np.ndarray, actions: np.ndarray) -> dict[Hashable, Cells]:
+    """Return encoded units by column. `actions` holds doses, or positions among the labels."""
+    labels = () if trial.roles.continuous else tuple(map(level_name, trial.actions))
+    found: dict[Hashable, Cells] = {trial.roles.action: Cells(actions, labels)}
+    for feature, values in zip(trial.features, x.T, strict=True):
+        if np.isnan(values).any() or (feature.levels and (values == len(feature.levels)).any()):
+            raise InputError(
+                f"Some units have a missing value or a new level in {feature.name!r}, for which "
+                "your PyMC model has no parameter. Leave them out, or use the built-in model."
+            )
+        found[feature.name] = Cells(values, feature.levels)
+    return found
+
+
+def coded_arrays(
+    graph: CausalGraph,
+    arrays: Sequence[TensorVariable],
+    units: Mapping[Hashable, Cells],
+    n_units: int,
+) -> dict[TensorVariable, np.ndarray]:
+    """Return some of a model's per-row arrays. Those from a mediator have a leading draw axis."""
+    found = {}
+    for array in arrays:
+        columns = [coding(units, n_units) for coding in graph.codings[array]]
+        values = np.stack(np.broadcast_arrays(*columns), axis=-1)
+        if array.dtype.startswith(("int", "uint", "bool")):
+            if np.abs(values - values.round()).max() > 1e-6:
+                raise InputError(
+                    f"The model holds {array.name!r} as whole numbers. Make it a float."
+                )
+            values = values.round()
+        found[array] = values.reshape(*values.shape[:-1], *graph.arrays[array].shape[1:])
+    return found

@@ -1,0 +1,1 @@
+"""The built-in model of the response to features and action."""

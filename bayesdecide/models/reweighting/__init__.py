@@ -1,0 +1,1 @@
+"""A posterior under other assumptions, by importance weights or by fitting again."""

@@ -1,0 +1,1 @@
+"""Rules that have been found: applying them, and their words, JSON and SQL."""

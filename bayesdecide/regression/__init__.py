@@ -1,0 +1,1 @@
+"""Point estimates by regression, which models and off-policy scores share."""

@@ -1,0 +1,1 @@
+"""One search for each class of rules."""

@@ -1,0 +1,219 @@
+"""The fast sampler against closed forms, enumeration, PyMC and simulation-based calibration."""
+
+import os
+import subprocess
+import sys
+from itertools import combinations_with_replacement, product
+from math import factorial, perm
+from pathlib import Path
+
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+from sampler_checks import agree, calibration_p_values, z_scores
+from scipy import special
+from simulations import effects, fit, trial
+
+import bayesdecide as bd
+from bayesdecide.models.families import FAMILIES
+from bayesdecide.models.response import factors
+from bayesdecide.models.response.function import MAX_TERMS
+from bayesdecide.models.response.sampler.chain import ResponseChain
+from bayesdecide.models.response.sampler.leaps import leap
+
+FIXED = bd.Priors(learn_scales=False, noise=0.7)
+LONG = {"draws": 4000, "patience": 0, "family": "normal"}
+
+
+def standard(model):
+    return (model.trial.y - model.family.centre) / model.family.spread
+
+
+def smooth_covariance(model):
+    """Return the prior covariance of the fitted rows' responses, without product terms."""
+    layout, trial = model.layouts["mean"], model.trial
+    basis, codes = model.basis.expand(model.design(trial.x)), layout.codes[trial.arm]
+    columns = np.hstack(
+        [basis * shape * code[:, None] for shape, code in zip(layout.shape, codes.T, strict=True)]
+    )
+    return columns @ columns.T
+
+
+@pytest.mark.parametrize("size", [0.3, 0.03], ids=["joint draws", "single draws"])
+def test_with_fixed_scales_the_draws_are_the_gaussian_process_posterior(size):
+    table, sizes = trial(200), {"linear": size, "curve": size}
+    table = table.assign(arm=np.arange(200) % 3, town=(table.index % 17).astype(str) + "t")
+    priors = FIXED.additive().replace(baseline=sizes, effect=sizes)
+    posterior = fit(table, features=["age", "score", "town", "site"], priors=priors, **LONG)
+    model, trial_ = posterior.model, posterior.model.trial
+    prior = smooth_covariance(model)
+    gain = np.linalg.solve(prior + 0.7**2 * np.eye(200), prior)
+    mean, variance = gain.T @ standard(model), np.diag(prior - prior @ gain)
+    drawn = posterior.expected_outcome().values[:, :, trial_.rows, trial_.arm]
+    drawn = (drawn - model.family.centre) / model.family.spread
+    assert np.abs(z_scores(drawn, mean)).max() < 4.5
+    assert np.abs(z_scores((drawn - mean) ** 2, variance)).max() < 4.5
+
+
+def test_leaps_alone_give_a_scale_its_exact_posterior():
+    table = trial(300)
+    # The action follows the feature, so that an effect's curves are correlated.
+    table["arm"] = table["score"] + 2 * (table["age"] % 10 == 0) > 0.5
+    model = fit(table, features=["score"], family="normal").model
+    layout, rng = model.layouts["mean"], np.random.default_rng(0)
+    block = [each.name for each in model.basis.blocks].index("curve")
+    design, own = model.designs()[0], slice(*layout.starts[block : block + 2])
+    chain = ResponseChain(rng, layout, model.basis, model.catalogue, design, model.trial.arm)
+    response = 0.2 * design[own][0] + rng.normal(size=300)
+    chain.set_weights(np.ones(300))
+    chain.set_response(response)
+    chain.moments.score[:], chain.now.pool_scale[:] = chain.moments.target, 0.1
+
+    @numba.njit
+    def run(rng, layout, moments, now, drawn):
+        for index in range(len(drawn)):
+            leap(rng, layout, moments, now, 2, block)
+            drawn[index] = np.log(now.scale[2, block])
+
+    run(rng, layout, chain.moments, chain.now, drawn := np.empty(200_000))
+    columns = (design[own] * layout.codes[model.trial.arm, 2]).T * layout.shape[2, own]
+    sizes, directions = np.linalg.eigh(columns.T @ columns)
+    scale = np.geomspace(1e-7, 1e3, 2000)
+    signal, slope = np.outer(scale**2, sizes), directions.T @ columns.T @ response
+    evidence = (signal / (1 + signal) * slope**2 / sizes - np.log1p(signal)).sum(axis=1) / 2
+    chance = special.softmax(evidence + np.log(scale / (1 + (scale / 0.1) ** 2)))
+    assert drawn.mean() == pytest.approx(chance @ np.log(scale), abs=0.03)
+
+
+def test_product_terms_match_enumeration():
+    """Two binary features allow so few terms that all sets of up to two can be listed."""
+    rng = np.random.default_rng(3)
+    table = pd.DataFrame(list(product([0, 1], [0, 1], [0, 1])) * 6, columns=["u", "v", "arm"])
+    table["y"] = 2.0 * table["u"] * table["v"] * table["arm"] + rng.normal(size=48)
+    rates = {"interactions": 4.0, "interaction_size": 1.0}
+    priors = FIXED.replace(baseline=rates, effect=rates)
+    posterior = fit(table, features=["u", "v"], priors=priors, **LONG | {"draws": 12_000})
+    model, layout = posterior.model, posterior.model.layouts["mean"]
+    catalogue, design, y = model.catalogue, model.design(model.trial.x), standard(model)
+
+    def values(factor):
+        centre, height, left, right, bounded = catalogue.form[factor].astype(float)
+        distance = design[catalogue.row[factor]] - centre
+        line = height + distance * np.where(distance < 0, left, right)
+        return np.clip(line, 0, 1) if bounded else line
+
+    constant = factors.CONSTANT_CHANCE
+    two_slots = 2 * (constant[1] * (1 - constant[2]) + (1 - constant[1]) * constant[2])
+    pairs = product(range(3), *(np.flatnonzero(catalogue.feature == f) for f in (0, 1)))
+    terms = [
+        (
+            owner,
+            values(u) * values(v) * layout.codes[model.trial.arm, owner],
+            layout.term_chance[owner] * two_slots * catalogue.chance[u] * catalogue.chance[v],
+        )
+        for owner, u, v in pairs
+    ]
+    base, half = smooth_covariance(model) + 0.7**2 * np.eye(48), factors.FEATURE_CONCENTRATION / 2
+    mass = {}
+    for count in range(3):
+        urn = np.exp(special.betaln(half + count, half + count) - special.betaln(half, half))
+        slots = perm(MAX_TERMS, count) / (1 - layout.term_chance.sum()) ** count
+        for chosen in combinations_with_replacement(range(len(terms)), count):
+            covariance = base + sum(np.outer(terms[t][1], terms[t][1]) for t in chosen)
+            density = np.exp(
+                -(y @ np.linalg.solve(covariance, y) + np.linalg.slogdet(covariance)[1]) / 2
+            )
+            prior = np.prod([terms[t][2] for t in chosen]) / factorial(
+                1 + count - len(set(chosen)) if count else 0
+            )
+            owners = tuple(sorted(terms[t][0] for t in chosen))
+            mass[owners] = mass.get(owners, 0) + urn * slots * prior * density
+    owner = posterior.samples["mean_term_owner"]
+    counts = np.stack([(owner == f).sum(axis=1) for f in range(3)], axis=1).reshape(2, -1, 3)
+    listed = counts.sum(axis=2) <= 2
+    assert listed.mean() > 0.3
+    for owners, weight in mass.items():
+        hit = (counts == np.bincount(owners, minlength=3) if owners else counts == 0).all(axis=2)
+        assert abs(z_scores(hit - listed * weight / sum(mass.values()), 0)) < 4, owners
+
+
+def outcomes_for(family, rows=300):
+    table, rng = trial(rows), np.random.default_rng(4)
+    y = table["y"].to_numpy()
+    amount = np.exp(y / 3)
+    by_family = {
+        "bernoulli": y > 3,
+        "poisson": rng.poisson(amount),
+        "gamma": amount,
+        "lognormal": amount,
+    }
+    by_family["negative_binomial"] = rng.poisson(amount * rng.gamma(2, 0.5, rows))
+    by_family["hurdle"] = by_family["hurdle_lognormal"] = amount * (rng.random(rows) < 0.7)
+    by_family["binomial"] = rng.binomial(6, special.expit(y - 3))
+    by_family["beta_binomial"] = rng.binomial(6, special.expit(y - 3 + rng.normal(size=rows)))
+    by_family["quasi_poisson"] = by_family["hurdle"]
+    by_family["quasi_binomial"] = by_family["beta_binomial"]
+    return table.assign(y=by_family.get(family, y), n=6)
+
+
+def by_tier(names):
+    tiers = {"normal": (), "bernoulli": pytest.mark.long, "quasi_poisson": pytest.mark.long}
+    return [pytest.param(name, marks=tiers.get(name, pytest.mark.slow)) for name in names]
+
+
+@pytest.mark.parametrize("family", by_tier(FAMILIES))
+def test_the_fast_sampler_agrees_with_nuts(family):
+    table = outcomes_for(family)
+    options = {"family": family, "priors": bd.Priors().additive(), "draws": 2000, "patience": 0}
+    options["trials"] = "n" if FAMILIES[family].has_trials else None
+    fast, nuts = (fit(table, sampler=sampler, **options) for sampler in ("gibbs", "nuts"))
+    assert agree(effects(fast, table.head(20)), effects(nuts, table.head(20))) < 4.5
+    ours, theirs = (each.to_datatree()["posterior"] for each in (fast, nuts))
+    assert list(ours.data_vars) == list(theirs.data_vars)
+    for name in ours.data_vars:
+        if not name.endswith("coefficient"):
+            tame = np.log if name.endswith("scale") else np.asarray
+            assert agree(tame(ours[name].values), tame(theirs[name].values)) < 5, name
+
+
+def test_nuts_refuses_product_terms(data):
+    with pytest.raises(bd.InputError, match=r"priors.additive\(\)"):
+        fit(data, sampler="nuts", priors=bd.Priors())
+
+
+def test_the_pymc_model_with_product_terms_has_a_finite_density(posterior):
+    model = posterior.to_pymc()
+    assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(model.initial_point()))
+
+
+@pytest.mark.parametrize("family", by_tier(["normal", "bernoulli", "quasi_poisson"]))
+def test_calibration(family):
+    p_values = calibration_p_values(family)
+    assert p_values.min() * len(p_values) > 0.005
+
+
+def test_calibration_catches_a_sampler_with_the_wrong_prior():
+    wrong = bd.Priors().replace(baseline={"interactions": 6.0}, effect={"linear": 1.0})
+    p_values = calibration_p_values("normal", sampler_priors=wrong, runs=60, thin=2)
+    assert p_values.min() * len(p_values) < 0.005
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_calibration_at_length(family):
+    p_values = calibration_p_values(family, runs=200, thin=12)
+    assert p_values.min() * len(p_values) > 0.005
+
+
+@pytest.mark.slow
+def test_the_run_that_compiles_gives_the_same_draws_as_the_next(tmp_path):
+    script = "from simulations import *; print(effects(fit(trial())).sum())"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    cold, warm = (
+        subprocess.check_output(
+            [sys.executable, "-c", script], cwd=Path(__file__).parents[2], env=environment
+        )
+        for _ in range(2)
+    )
+    assert float(cold) == float(warm)
