@@ -77,8 +77,8 @@ def to_days(
 ) -> np.ndarray:
     """Return dates as days since 1970, with NaN for empty cells.
 
-    Dates without a zone are on the clock of `time_zone`. `order` is used where the column does not
-    settle one, so that one row alone is read as it was among many.
+    Dates without a zone are on the clock of `time_zone`. Given an `order`, every date must be
+    in it, so that a row is read alike in any batch.
     """
     if pd.api.types.is_datetime64_any_dtype(values):
         return _days_since_epoch(values, time_zone)
@@ -145,7 +145,12 @@ def _iso_dates(dates: pd.Series, values: pd.Series, usual: DateOrder | None) -> 
     """Respell calendar dates as 2024-12-31, or refuse a column that can be read in two ways."""
     spellings = pd.Series(dates.dropna().unique(), dtype=object)
     orders = _orders_that_fit(spellings)
-    order = usual if usual in orders else orders[0]
+    if usual is not None and usual not in orders:
+        raise InputError(
+            f"Column {values.name!r} was learned with the {usual}, but these dates have the "
+            f"{orders[0]}. Write them as 2024-12-31."
+        )
+    order = usual or orders[0]
     read = _calendar_dates(spellings, order)
     has_short_year = ~spellings.str.contains(r"\d{4}").astype(bool)
     doubtful = has_short_year & (read.dt.year > _LAST_SHORT_YEAR)

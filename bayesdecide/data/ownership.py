@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _MARK = "bayesdecide owner"
 _ROWS_COMPARED = 1000  # two tables of different units differ in nearly every row
+_STANDARD_ERRORS = 4  # of an autocorrelation, which unrelated values then almost never reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,31 +94,50 @@ def _owning_table(
     values: pd.Series | pd.DataFrame, units: pd.DataFrame, fitted: pd.DataFrame | None
 ) -> pd.DataFrame:
     """Find the table that some values came from, or refuse them if that is in doubt."""
-    tables = [units] if fitted is None else [units, fitted]
-    for table in tables:
-        if _follows_its_column(values, table):
-            return table
-    for table in tables:
-        # pandas hands a table's own index on to whatever is made of it.
-        if values.index.is_(table.index):
-            return table
-    fitted_differs = fitted is not None and _differing_column(fitted, units) is not None
-    fits_fitted = fitted is not None and values.index.equals(fitted.index)
-    row_numbers_only = units.index.equals(pd.RangeIndex(len(units)))
-    if (
-        (fits_fitted and fitted_differs)
-        or (isinstance(values, pd.Series) and values.name in units.columns)
-        or (len(values) > len(units) and row_numbers_only and not fits_fitted)
-    ):
-        raise InputError(
-            f"Values are given for {len(values):,} units by their labels, but may belong to another "
-            "table with the same labels. Put them in a column of this table, and give that column's name."
-        )
-    return units
+    if fitted is not None and values.index.equals(fitted.index) and not _same_units(fitted, units):
+        # The labels suit both tables, so the values must point to just one.
+        candidates = [table for table in (units, fitted) if _shares_index(values, table)]
+        if len(candidates) != 1:
+            candidates = [table for table in (units, fitted) if _follows_its_column(values, table)]
+        if len(candidates) == 1:
+            return candidates[0]
+    else:
+        for table in (units,) if fitted is None else (units, fitted):
+            if _shares_index(values, table) or _follows_its_column(values, table):
+                return table
+        if not _could_be_anothers(values, units, fitted):
+            return units
+    raise InputError(
+        f"Values are given for {len(values):,} units by their labels, but may belong to another "
+        "table with the same labels. Put them in a column of this table, and give that column's name."
+    )
+
+
+def _could_be_anothers(
+    values: pd.Series | pd.DataFrame, units: pd.DataFrame, fitted: pd.DataFrame | None
+) -> bool:
+    """Tell whether values that show no tie to the units show a sign of some other table."""
+    if isinstance(values, pd.Series) and values.name in units.columns:
+        return True
+    is_for_fitted_rows = fitted is not None and values.index.equals(fitted.index)
+    has_row_numbers_only = units.index.equals(pd.RangeIndex(len(units)))
+    return len(values) > len(units) and has_row_numbers_only and not is_for_fitted_rows
+
+
+def _same_units(known: pd.DataFrame, units: pd.DataFrame) -> bool:
+    return _differing_column(known, units) is None
+
+
+def _shares_index(values: pd.Series | pd.DataFrame, table: pd.DataFrame) -> bool:
+    """Tell whether the values have the table's very index, which pandas hands on to what is made of it."""
+    return bool(values.index.is_(table.index))
 
 
 def _follows_its_column(values: pd.Series | pd.DataFrame, table: pd.DataFrame) -> bool:
-    """Tell whether a Series is the table's column of its name, or was worked out from that alone."""
+    """Tell whether a Series is the table's column of its name, or was worked out from that.
+
+    In the order of that column, such values resemble their neighbours. Another table's do not.
+    """
     if not (isinstance(values, pd.Series) and values.name in table.columns):
         return False
     if not table.index.isin(values.index).all():
@@ -125,10 +145,15 @@ def _follows_its_column(values: pd.Series | pd.DataFrame, table: pd.DataFrame) -
     derived, source = (
         rows.squeeze(axis=1) for rows in _paired(values.to_frame(), table[[values.name]])
     )
-    if source.nunique() <= len(source) / 2:  # as for a price by site
-        return bool(derived.groupby(pd.factorize(source)[0]).nunique().le(1).all())
-    in_order = derived.iloc[source.rank(method="first").to_numpy().argsort()].dropna()
-    return bool(in_order.is_monotonic_increasing or in_order.is_monotonic_decreasing)
+    if same_cells(derived, source):
+        return True
+    # Ties are shuffled, or a table that is sorted by something else would pass.
+    shuffled = np.random.default_rng(0).permutation(len(source))
+    order = shuffled[np.argsort(pd.factorize(source.iloc[shuffled], sort=True)[0], kind="stable")]
+    ranks = pd.factorize(derived.iloc[order], sort=True)[0]
+    centred = ranks - ranks.mean()
+    noise = (centred @ centred) / np.sqrt(len(ranks))
+    return bool(centred[1:] @ centred[:-1] > _STANDARD_ERRORS * noise)
 
 
 def _paired(known: pd.DataFrame, units: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -1,7 +1,7 @@
 """The door for users' tables: find columns, and turn them into numbers or refuse."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
@@ -52,6 +52,17 @@ def rows_at_fault(values: pd.Series, faulty: Any) -> str:
     found = values[np.asarray(faulty, dtype=bool)]
     first = (f"row {label}: {listing([value])}" for label, value in found.iloc[:3].items())
     return f"{count(len(found), 'row')} ({'; '.join(first)})"
+
+
+def names_for_inputs(inputs: Sequence[Any], results: Collection[str]) -> dict[Any, str]:
+    """Give a free name to each of the user's columns that is called like a result."""
+    names = {}
+    for name in inputs:
+        if name in results:
+            names[name] = f"{name}_input"
+            while names[name] in inputs:
+                names[name] += "_input"
+    return names
 
 
 def is_missing(values: pd.Series) -> np.ndarray:

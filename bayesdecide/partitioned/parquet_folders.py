@@ -171,7 +171,7 @@ def _schema_of(files: Sequence[ParquetFile], keys: Sequence[Mapping[str, str | N
 
 def _as_frame(with_nulls: frozenset[str], table: pa.Table, first_row: int) -> pd.DataFrame:
     """Convert as pandas does, except where that would turn whole numbers into floats."""
-    frame = table.to_pandas(types_mapper=_nested_type, use_threads=False)
+    frame = table.to_pandas(types_mapper=_kept_as_arrow, use_threads=False)
     for name in with_nulls.intersection(frame.columns):
         kind = table.schema.field(name).type
         is_nullable = isinstance(frame[name].dtype, pd.api.extensions.ExtensionDtype)
@@ -185,5 +185,6 @@ def _as_frame(with_nulls: frozenset[str], table: pa.Table, first_row: int) -> pd
     return frame
 
 
-def _nested_type(kind: pa.DataType) -> pd.ArrowDtype | None:
-    return pd.ArrowDtype(kind) if pa.types.is_nested(kind) else None
+def _kept_as_arrow(kind: pa.DataType) -> pd.ArrowDtype | None:
+    """Keep the types that pandas' own would not hold whole."""
+    return pd.ArrowDtype(kind) if pa.types.is_nested(kind) or kind == pa.time64("ns") else None

@@ -1,7 +1,7 @@
 """One Arrow schema for all partitions, with pandas' notes on its columns kept true."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -98,17 +98,6 @@ def with_notes(schema: pa.Schema, notes: Mapping[str, Any]) -> pa.Schema:
 def index_columns(schema: pa.Schema) -> list[str]:
     """Name the columns that pandas reads as the index."""
     return [name for name in pandas_notes(schema)["index_columns"] if isinstance(name, str)]
-
-
-def names_for_inputs(inputs: Sequence[Any], results: Collection[str]) -> dict[Any, str]:
-    """Give a free name to each of the user's columns that is called like a result."""
-    names = {}
-    for name in inputs:
-        if name in results:
-            names[name] = f"{name}_input"
-            while names[name] in inputs:
-                names[name] += "_input"
-    return names
 
 
 def _field_of(note: Mapping[str, Any]) -> str:

@@ -11,8 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bayesdecide.data.tables import names_for_inputs
 from bayesdecide.errors import InputError
-from bayesdecide.partitioned.schemas import common_schema, conformed, names_for_inputs, renamed
+from bayesdecide.partitioned.schemas import common_schema, conformed, renamed
 from bayesdecide.partitioned.tasks import Parts, computed, each
 
 
@@ -78,9 +79,13 @@ def _write(rows: pa.Table | pd.DataFrame, results: pd.DataFrame, path: Path) -> 
 
 
 def _as_arrow(frame: pd.DataFrame) -> pa.Table:
-    has_labels = any(name is not None for name in frame.index.names)
+    has_row_numbers_only = frame.index.name is None and frame.index.dtype.kind in "iu"
+    # Parquet has no type for the bands that `pd.cut` makes, so they are written as they print.
+    for name in frame.select_dtypes("category"):
+        if isinstance(frame[name].cat.categories, pd.IntervalIndex):
+            frame = frame.assign(**{name: frame[name].cat.rename_categories(str)})
     try:
-        return pa.Table.from_pandas(frame, preserve_index=has_labels, nthreads=1)
+        return pa.Table.from_pandas(frame, preserve_index=not has_row_numbers_only, nthreads=1)
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise InputError(
             f"The table cannot be written as Parquet: {error}. Give each column one name and one "

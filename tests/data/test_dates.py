@@ -66,6 +66,8 @@ def test_one_row_alone_is_read_in_the_order_that_the_column_settled():
         )
         alone = pd.DataFrame({"day": [pd.Timestamp("2024-02-11").strftime(pattern)]})
         assert rule.predict(alone).item() == "yes"
+    with pytest.raises(bd.InputError, match="learned with the month first"):
+        rule.predict(DAYS.dt.strftime("%d/%m/%Y").to_frame())
 
 
 @pytest.mark.parametrize(

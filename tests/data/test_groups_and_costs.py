@@ -107,6 +107,14 @@ def test_a_series_serves_the_new_table_that_it_came_with(posterior, strangers):
     assert bd.decide(posterior, costing(price), strangers).actions.equals(by_column.actions)
 
 
+def test_a_series_serves_some_rows_of_a_new_table(posterior):
+    pool = trial(rows=300, seed=6)
+    price = 1.0 * pool["age"].between(30, 50)
+    expected = bd.decide(posterior, costing("price"), pool.assign(price=price)).actions
+    for units in (pool.sort_values("site"), pool[pool["site"] == "west"], pool.head(100)):
+        assert bd.decide(posterior, costing(price), units).actions.equals(expected[units.index])
+
+
 def test_a_series_is_never_charged_to_other_units(posterior, data, strangers, price):
     decision = bd.decide(posterior, costing(price))
     logs = bd.Logs(strangers, outcome="y", action="arm", features=FEATURES)
@@ -124,6 +132,10 @@ def test_a_series_is_never_charged_to_other_units(posterior, data, strangers, pr
         lambda: bd.decide(posterior, costing(price), strangers),
         lambda: bd.decide(posterior, costing(data["age"] / 50), strangers),
         lambda: bd.decide(posterior, costing(strangers["age"]), data),
+        lambda: bd.decide(posterior, costing(data["age"] / 50), strangers.head(2)),
+        lambda: bd.decide(
+            posterior, costing(data["site"] == "east"), strangers.assign(site="west")
+        ),
     ]
     for attempt in attempts:
         with pytest.raises(bd.InputError, match="another table"):

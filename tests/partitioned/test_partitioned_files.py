@@ -248,3 +248,18 @@ def test_a_command_reads_a_folder_as_it_reads_one_file(folder, tmp_path):
     for units in (tmp_path / "one.parquet", folder):
         printed = run("apply", tmp_path / "rule.json", units, "--out", tmp_path / "out").output
         assert "(0.667 used)" in printed
+
+
+def test_bands_and_an_unnamed_index_of_ids_are_written(rule, tmp_path):
+    units = pd.DataFrame({"x": [1, 9], "band": pd.cut([1, 9], [0, 5, 10])}, index=["c1", "c2"])
+    bd.partitioned.apply(rule, dd.from_pandas(units, 2)).to_parquet(tmp_path / "out")
+    assert pd.read_parquet(tmp_path / "out")["band"].to_dict() == {"c1": "(0, 5]", "c2": "(5, 10]"}
+
+
+def test_times_of_day_keep_their_nanoseconds(rule, folder, tmp_path):
+    times = pa.array([1, 2], pa.time64("ns"))
+    write(folder / "a.parquet", x=[1, 9], at=times)
+    applied = bd.partitioned.apply(rule, folder)
+    applied.to_parquet(tmp_path / "out")
+    assert pq.read_table(tmp_path / "out")["at"].combine_chunks() == times
+    assert len(applied.to_frame().compute()) == 2

@@ -60,6 +60,19 @@ def test_a_stray_quote_is_refused_by_its_row(tmp_path, rows, later_note):
     assert actions is None and "A quote opens in row 5" in output
 
 
+def test_a_stray_quote_is_refused_though_its_note_has_a_comma(tmp_path):
+    notes = {3: '"late, called twice', 7: "", 20: 'screen 15"'}
+    lines = [f"{row},{notes.get(row, 'fine')}" for row in range(30)]
+    output, actions = apply_to_text(tmp_path, "\n".join(["age,note", *lines]))
+    assert actions is None and "A quote opens in row 5" in output
+
+
+def test_an_address_with_as_many_commas_as_a_row_is_one_cell(tmp_path):
+    address = "12 Main St, Apt 4\nSpringfield, IL, 62704"
+    table = pd.DataFrame({"id": [1, 2], "age": [5, 30], "address": ["Elm St", address], "x": "a"})
+    assert apply_to_text(tmp_path, table.to_csv(index=False))[1]["address"][1] == address
+
+
 def test_a_cell_of_several_lines_is_one_row(tmp_path):
     address = "1 High Street\nFlat 2, rear\nLeeds"
     _, actions = apply_to_text(tmp_path, f'age,address\n5,"{address}"\n30,"Here\nThere, too"\n')
@@ -106,6 +119,7 @@ def test_censored_numbers_are_a_persons_and_unknown_words_are_asked_about(tmp_pa
         "TOTAL,42|Ann,5|Bo,30|Cy,7",
         "Ann,5|Bo,30|East total,35|Cy,7|West total,7|Grand total,42",
         "Ann,5|Bo,30|Cy,7|Total,42|Source: a survey,",
+        "Ann,5|Bo,30|Cy,7|Total,42|Average,14",
     ],
 )
 def test_totals_are_left_out_wherever_they_stand(tmp_path, rows):

@@ -197,7 +197,7 @@ class Decision(Shown):
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """Findings about the data, the sampling and these units."""
         problem, found = self._problem, [*self.evidence.diagnostics, *self._findings]
-        if any(note.code == "not_converged" for note in found):
+        if any(note.code == "not_converged" for note in found) and self._tally.chains_differ.any():
             differ = count(int(self._tally.chains_differ.sum()), "unit")
             message = f"The chains disagree on the action for {differ}, marked as close calls."
             found.append(Diagnostic("chains_differ", message))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import charset_normalizer
 import pandas as pd
@@ -16,8 +16,7 @@ import pyarrow.csv
 
 from bayesdecide.errors import InputError
 from bayesdecide.storage.tables.headers import HEADER_WITHIN, header_row, plain
-
-_BARE_NUMBER = re.compile(r"-?[\d.]+")
+from bayesdecide.storage.tables.quotes import refuse_stray_quotes
 
 
 def read_delimited(path: Path, named: Sequence[str]) -> pd.DataFrame:
@@ -35,7 +34,13 @@ def read_delimited(path: Path, named: Sequence[str]) -> pd.DataFrame:
         raise InputError(f"{path} has a header but no rows.")
     if b'"' in data:
         text.seek(0)
-        _refuse_stray_quotes(text, delimiter, len(seen[-1]), path)
+        refuse_stray_quotes(
+            text.readlines(),
+            path,
+            delimiter=delimiter,
+            width=len(seen[-1]),
+            first_row=rows.line_num,
+        )
     table = _body(data, encoding, delimiter, len(seen[-1]), rows.line_num, path)
     table.attrs["delimiter"] = delimiter
     return table.set_axis([name.strip() for name in seen[-1]], axis=1)
@@ -57,41 +62,6 @@ def _header_cells(lines: list[str], delimiter: str, named: Sequence[str]) -> tup
     wanted = set(map(plain, named))
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     return max(((len(wanted & set(map(plain, row))), len(row)) for row in rows), default=(0, 0))
-
-
-def _refuse_stray_quotes(text: TextIO, delimiter: str, width: int, path: Path) -> None:
-    """Refuse a quote that makes one cell of the rows after it, which is how a CSV file loses rows."""
-    records = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
-    while True:
-        first_line = records.line_num + 1
-        try:
-            record = next(records)
-        except StopIteration:
-            return
-        except csv.Error:  # the quote is never closed, or is closed in the middle of a cell
-            record = None
-        if records.line_num > first_line and (
-            record is None or any(_holds_rows(cell, delimiter, width) for cell in record)
-        ):
-            raise InputError(
-                f"A quote opens in row {first_line} of {path}, and makes one cell of the rows after "
-                'it. Close the quote or remove it. Inside quotes, write a quote mark as "".'
-            )
-
-
-def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
-    """Tell whether a cell's lines are the end of one row, some whole rows, and the start of another."""
-    start, *rest = cell.split("\n")
-    lines = [start, *filter(str.strip, rest[:-1]), *rest[-1:]]
-    first, *later = (line.count(delimiter) for line in lines)
-    if not later:
-        return False
-    # Two lines with one delimiter are as likely an address, unless a bare number stands in them.
-    if sum(later) + first < 2 and not any(
-        _BARE_NUMBER.fullmatch(part) for line in lines for part in line.split(delimiter)
-    ):
-        return False
-    return all(count == width - 1 for count in (first + later[-1], *later[:-1]))
 
 
 def _body(

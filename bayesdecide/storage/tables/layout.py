@@ -88,9 +88,9 @@ def _kind_of_subheader(table: pd.DataFrame) -> str | None:
     describing = {i for i, cell in cells.items() if _describes_column(cell, names[i])}
     if not words or any(_PERSONS_ENTRY.fullmatch(cells[i]) for i in words - describing):
         return None
-    others = cells.keys() - over_numbers - describing
-    if any(cells[i] in set(map(folded, below.iloc[:, i])) for i in others):
+    if any(cells[i] in set(map(folded, below.iloc[:, i])) for i in cells.keys() - over_numbers):
         return None  # a level that other units have
+    others = cells.keys() - over_numbers - describing
     if len(describing) > 1 or (words <= describing and not others):
         return "units of measurement"
     if len(words) > 1:

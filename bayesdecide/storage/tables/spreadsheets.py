@@ -10,17 +10,15 @@ import pandas as pd
 import pyarrow
 from pyarrow import compute
 
+from bayesdecide.data.tables import names_for_inputs
+
 _FORMULA = r"^([\s\p{Z}\v\x1c-\x1f\x85]*[=+\-@]|[\t\r])"
 _NUMBER = r"^\s*[+-]?[\d.,]*([eE][+-]?\d+)?\s*$"
 
 
 def beside(cells: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
     """Put results after the user's own columns, of which those with the same name get a suffix."""
-    renamed = {}
-    for name in results.columns.intersection(cells.columns):
-        renamed[name] = f"{name}_input"
-        while renamed[name] in cells:
-            renamed[name] += "_input"
+    renamed = names_for_inputs(list(cells.columns), results.columns)
     return pd.concat([cells.rename(columns=renamed), results], axis=1)
 
 

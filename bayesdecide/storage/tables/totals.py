@@ -1,5 +1,6 @@
 """Finding the rows of a table that hold totals: they are named so, and their figures add up."""
 
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -9,26 +10,43 @@ from bayesdecide.storage.tables.cells import read_numbers, tidy
 
 # The wider pattern also fits a level such as "Total knee", so the narrower one is tried after it.
 _NAMES = (r"(.* )?((sub-?)?totals?|sums?)([ :(].*)?", r"(grand )?(total|sum)s?( ?\(.*\))?:?")
+_SUMMARIES = r"(average|avg|mean|median|min(imum)?|max(imum)?|count|sd):?"
 _ROUNDING = 1e-3
 
 
 def totals_rows(table: pd.DataFrame, *, is_sheet: bool) -> np.ndarray:
-    """Return the positions of the rows of totals and subtotals."""
+    """Return the positions of the rows of totals and subtotals, and of other summaries under them."""
     columns = [values for _, values in table.items() if is_sheet or values.dtype != object]
     texts = [
         values.astype("string[pyarrow]").str.strip()
         for values in columns
         if values.dtype == object or isinstance(values.dtype, pd.StringDtype)
     ]
+
+    @cache
+    def numbers_in(position: int, decimal_mark: str) -> np.ndarray:
+        values = columns[position]
+        if pd.api.types.is_numeric_dtype(values):
+            return values.to_numpy(dtype=float, na_value=np.nan)
+        return read_numbers(tidy(values), decimal_mark).to_numpy()
+
     for pattern, text in product(_NAMES, texts):
-        named = text.str.fullmatch(pattern, case=False).fillna(False).to_numpy(bool)
-        # Every total has rows to add up, so a name that is commoner than that is a level.
-        if 0 < named.sum() <= len(table) / 2 + 1 and any(
-            _adds_up(read_numbers(tidy(values), mark).to_numpy(), named)
-            for values, mark in product(columns, ".,")
+        is_total = _is_named(text, pattern)
+        # Only a grand total follows another total. A name that often does so is a level.
+        if not is_total.any() or (is_total[1:] & is_total[:-1]).sum() > 1:
+            continue
+        is_summary = _is_named(text, _SUMMARIES)
+        is_summary[: np.flatnonzero(is_total)[-1]] = False
+        if any(
+            _adds_up(numbers_in(position, mark)[~is_summary], is_total[~is_summary])
+            for position, mark in product(range(len(columns)), ".,")
         ):
-            return np.flatnonzero(named)
+            return np.flatnonzero(is_total | is_summary)
     return np.array([], int)
+
+
+def _is_named(text: pd.Series, pattern: str) -> np.ndarray:
+    return text.str.fullmatch(pattern, case=False).fillna(False).to_numpy(bool, copy=True)
 
 
 def _adds_up(numbers: np.ndarray, named: np.ndarray) -> bool:

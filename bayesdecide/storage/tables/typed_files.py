@@ -81,7 +81,9 @@ def read_workbook(path: Path, named: Sequence[str]) -> pd.DataFrame:
 
 
 def _nullable(arrow_type: pyarrow.DataType) -> pd.ArrowDtype | None:
-    return pd.ArrowDtype(arrow_type) if pyarrow.types.is_integer(arrow_type) else None
+    """Keep Arrow's type for whole numbers and nanoseconds, which pandas' own would round."""
+    is_exact = pyarrow.types.is_integer(arrow_type) or arrow_type == pyarrow.time64("ns")
+    return pd.ArrowDtype(arrow_type) if is_exact else None
 
 
 def _cells_of(
