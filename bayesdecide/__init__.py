@@ -19,13 +19,15 @@ if TYPE_CHECKING:
         studies,
     )
     from bayesdecide.criteria.bounds import Bounds
-    from bayesdecide.decision.bayes.result import Decision
-    from bayesdecide.decision.contrast import compare_criteria
+    from bayesdecide.decision.criteria_comparison import compare_criteria
     from bayesdecide.decision.curve import gain_curve
     from bayesdecide.decision.decide import decide
     from bayesdecide.decision.level import choose_level
+    from bayesdecide.decision.results.base import Decision
+    from bayesdecide.decision.spec import DecisionSpec
     from bayesdecide.errors import ConvergenceWarning, InputError
     from bayesdecide.evaluation.evaluate import evaluate, targeting_curve
+    from bayesdecide.evaluation.result import Evaluation
     from bayesdecide.evidence.draws import Draws
     from bayesdecide.evidence.estimate import Estimate
     from bayesdecide.models.comparison import compare
@@ -46,10 +48,12 @@ if TYPE_CHECKING:
 _HOMES = {
     "Bounds": "criteria.bounds",
     "ConvergenceWarning": "errors",
-    "Decision": "decision.bayes.result",
+    "Decision": "decision.results.base",
+    "DecisionSpec": "decision.spec",
     "Draws": "evidence.draws",
     "EffectPrior": "models.effect_prior",
     "Estimate": "evidence.estimate",
+    "Evaluation": "evaluation.result",
     "FunctionPrior": "models.priors",
     "InputError": "errors",
     "Logs": "offpolicy.logs",
@@ -58,7 +62,7 @@ _HOMES = {
     "Priors": "models.priors",
     "choose_level": "decision.level",
     "compare": "models.comparison",
-    "compare_criteria": "decision.contrast",
+    "compare_criteria": "decision.criteria_comparison",
     "decide": "decision.decide",
     "evaluate": "evaluation.evaluate",
     "from_pymc": "models.pymc.from_pymc",
@@ -76,9 +80,11 @@ __all__ = [
     "Bounds",
     "ConvergenceWarning",
     "Decision",
+    "DecisionSpec",
     "Draws",
     "EffectPrior",
     "Estimate",
+    "Evaluation",
     "FunctionPrior",
     "InputError",
     "Logs",

@@ -14,7 +14,7 @@ import pandas as pd
 import bayesdecide as bd
 from bayesdecide.cli.request import Telling
 from bayesdecide.errors import InputError
-from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.evaluation.logs_result import LogsEvaluation
 from bayesdecide.messages.text import folded
 from bayesdecide.policies.base import Policy, ReadablePolicy
 from bayesdecide.policies.column_types import ColumnType
@@ -51,7 +51,7 @@ def write_results(
     if not isinstance(decision, Policy):
         policy = decision.policy
         writers["actions.csv"] = partial(write_csv, beside(cells, decision.to_frame()))
-        if isinstance(decision, bd.Decision):
+        if isinstance(decision, bd.BayesDecision):
             summary = summarise_decision(decision)
             writers["fit.nc"] = partial(bd.save, decision.evidence)
         else:
@@ -65,14 +65,14 @@ def write_results(
                 click.echo(f"! There is no rule.sql. {error}")
     for name, study in studies.items():
         summary[name] = (
-            summarise_evaluation(study) if isinstance(study, Evaluation) else study.headline
+            summarise_evaluation(study) if isinstance(study, LogsEvaluation) else study.headline
         )
         writers[f"{name}.csv"] = partial(write_csv, study.to_frame().reset_index())
     shown = list(studies.values())
-    if isinstance(decision, bd.Decision):
+    if isinstance(decision, bd.BayesDecision):
         checked: Any = run_checks(decision, shown, telling.checks)
         first = next(iter(checked.results), None)
-        if "evaluation" not in summary and isinstance(first, Evaluation):
+        if "evaluation" not in summary and isinstance(first, LogsEvaluation):
             summary["evaluation"] = summarise_evaluation(first)
             shown.append(first.headline)
     else:

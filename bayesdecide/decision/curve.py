@@ -11,9 +11,11 @@ from scipy import sparse
 from bayesdecide.constraints.standard import Budget
 from bayesdecide.data.actions import baseline_among
 from bayesdecide.data.amounts import table_of
-from bayesdecide.decision.bayes.problem import Problem
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.summary import INTERVAL
+from bayesdecide.decision.results.base import Decision
+from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import number
@@ -83,21 +85,26 @@ def gain_curve(source: Any, cost: Any = None, *, baseline: Any = None) -> GainCu
     -------
     GainCurve
     """
-    problem = source._problem if isinstance(source, Decision) else None
+    if isinstance(source, Decision) and not isinstance(source, BayesDecision):
+        raise InputError(
+            "gain_curve needs each unit's own risks, so it takes a decision from a posterior or a "
+            "table of losses. For logs, use targeting_curve."
+        )
+    problem = source.problem if isinstance(source, BayesDecision) else None
     if problem is None:
         actions, risk, units = read_losses(source, None)
         first = baseline_among(actions, baseline)
         allowed, weight = np.ones(risk.shape, bool), np.ones(len(units))
     else:
-        actions, risk, units = problem.evidence.actions, source._tally.risk, problem.loss.units
+        actions, risk, units = problem.evidence.actions, source.summary.risk, problem.loss.units
         first = problem.baseline
         allowed = problem.allowed
         weight = problem.weight
-        request = problem.request
+        spec = problem.spec
         given: tuple[Any, ...] = (
             cost,
-            *(each.cost for each in request.constraints if isinstance(each, Budget)),
-            request.loss.cost,
+            *(each.cost for each in spec.constraints if isinstance(each, Budget)),
+            spec.loss.cost,
         )
         cost = next(
             (each for each in given if callable(each) or (each is not None and len(each))), None
@@ -148,7 +155,7 @@ def _moves(
     ]
 
 
-def _gain_draws(problem: Problem, moves: Sequence[sparse.csc_array]) -> np.ndarray:
+def _gain_draws(problem: BayesProblem, moves: Sequence[sparse.csc_array]) -> np.ndarray:
     """Return the (point, draw) gains of the path's own choices."""
 
     def added(tile: slice) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy.interpolate import CubicSpline
 
 from bayesdecide.data.tables import sampling_weights
 from bayesdecide.decision.bayes.summary import INTERVAL
-from bayesdecide.decision.decide import fitted_weights
+from bayesdecide.decision.problems.draws import fitted_weights
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.diagnostics import Diagnostic

@@ -21,7 +21,7 @@ from bayesdecide.evaluation.limit_checks import (
     limit_doubts,
     scaled_constraints,
 )
-from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.evaluation.logs_result import LogsEvaluation
 from bayesdecide.evaluation.scoreboard import LOGGED, MANY_ROWS, Scoreboard
 from bayesdecide.evaluation.verdict import (
     IN_SAMPLE,
@@ -72,12 +72,12 @@ class Comparison:
     claims: pd.Series | None = None
     clusters: str | None = None
 
-    def evaluation(self) -> Evaluation:
+    def evaluation(self) -> LogsEvaluation:
         """Estimate everything, and judge."""
         judged, quo = self._judged, self._quo
         board, finding = self._board_of(judged), self._over_status_quo(judged)
         value = board.value(judged)
-        return Evaluation(
+        return LogsEvaluation(
             value=value.mean,
             value_interval=value.interval(),
             gain=finding.gain,

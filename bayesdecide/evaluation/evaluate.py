@@ -1,7 +1,7 @@
 """From a policy and logs to a held-out estimate and a verdict."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,10 @@ from bayesdecide.data.ownership import owned
 from bayesdecide.data.tables import per_row
 from bayesdecide.data.training_rows import TrainingRows
 from bayesdecide.data.trial import trusted_tables
-from bayesdecide.decision.bayes.result import Decision
-from bayesdecide.decision.empirical import EmpiricalDecision
-from bayesdecide.decision.networked import NetworkDecision
+from bayesdecide.decision.results.base import Decision
+from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.results.empirical import EmpiricalDecision
+from bayesdecide.decision.results.network import NetworkDecision
 from bayesdecide.errors import InputError
 from bayesdecide.evaluation.comparison import Comparison
 from bayesdecide.evaluation.folds import (
@@ -24,8 +25,10 @@ from bayesdecide.evaluation.folds import (
     on_successive_folds,
     sole_action,
 )
-from bayesdecide.evaluation.network import evaluate_on_network
-from bayesdecide.losses.base import as_loss
+from bayesdecide.evaluation.logs_result import LogsEvaluation
+from bayesdecide.evaluation.network import NetworkEvaluation, evaluate_on_network
+from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.losses.base import Loss, LossFunction, as_loss
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import count, listing
 from bayesdecide.networks.logs import NetworkLogs
@@ -37,16 +40,61 @@ from bayesdecide.offpolicy.targeting import Targeting, targeting_of
 _LEAST_FRESH = 50
 
 
+class EvaluateOptions(TypedDict, total=False):
+    """The keyword arguments of `evaluate`, so that its overloads need not repeat them."""
+
+    baseline: Any
+    clusters: Literal["known", "new"] | None
+    estimator: str | None
+    progress: bool
+
+
+@overload
 def evaluate(
     policy: Any,
-    logs: Any = None,
-    loss: Any = None,
+    logs: NetworkLogs,
+    loss: Loss | LossFunction | None = None,
+    **options: Unpack[EvaluateOptions],
+) -> NetworkEvaluation: ...
+
+
+@overload
+def evaluate(
+    policy: Any,
+    logs: Logs,
+    loss: Loss | LossFunction | None = None,
+    **options: Unpack[EvaluateOptions],
+) -> LogsEvaluation: ...
+
+
+@overload
+def evaluate(
+    policy: BayesDecision | EmpiricalDecision,
+    logs: None = None,
+    loss: Loss | LossFunction | None = None,
+    **options: Unpack[EvaluateOptions],
+) -> LogsEvaluation: ...
+
+
+@overload
+def evaluate(
+    policy: Decision,
+    logs: None = None,
+    loss: Loss | LossFunction | None = None,
+    **options: Unpack[EvaluateOptions],
+) -> Evaluation: ...
+
+
+def evaluate(
+    policy: Any,
+    logs: Logs | NetworkLogs | None = None,
+    loss: Loss | LossFunction | None = None,
     *,
     baseline: Any = None,
     clusters: Literal["known", "new"] | None = None,
     estimator: str | None = None,
     progress: bool = True,
-) -> Any:
+) -> Evaluation:
     """Estimate what a policy would have earned on rows that did not choose it, and give a verdict.
 
     The verdict is against the status quo. Whether targeting beats the best simple rule is a second
@@ -78,7 +126,6 @@ def evaluate(
     Returns
     -------
     Evaluation
-        Or a `NetworkEvaluation` on a network.
 
     Examples
     --------
@@ -93,11 +140,14 @@ def evaluate(
         if clusters is not None:
             raise InputError("On a network, the design says which units are held out together.")
         return evaluate_on_network(policy, logs, loss, baseline, estimator)
-    decision = policy if isinstance(policy, Decision | EmpiricalDecision) else None
+    decision = policy if isinstance(policy, BayesDecision | EmpiricalDecision) else None
+    if isinstance(policy, Decision):
+        loss = policy.loss if loss is None else loss
+        policy = policy.policy
+        if logs is None and decision is None:
+            raise InputError("This decision has no rows of its own to hold out. Pass logs.")
     if decision is not None:
-        policy = decision.policy
         logs = logs or logs_of(decision)
-        loss = decision.loss if loss is None else loss
     if not isinstance(logs, Logs) or loss is None:
         raise InputError(
             "evaluate takes a policy, bayesdecide.Logs and a loss; or a decision alone."
@@ -113,7 +163,7 @@ def evaluate(
         action = sole_action(decision, logs)
         if action is not None and not (logs.sample.trial.described or spoken_for):
             basis = "all rows"
-            name = "bayes" if isinstance(decision, Decision) else "rule"
+            name = "bayes" if isinstance(decision, BayesDecision) else "rule"
             choice = read_choice(action, logs.sample.units, logs.actions)
             held = HeldOut(np.arange(len(seen)), {name: choice})
         else:
@@ -147,11 +197,11 @@ def evaluate(
 
 
 def _on_rows(
-    policy: Any, decision: Decision | EmpiricalDecision | None, logs: Logs, rows: np.ndarray
+    policy: Any, decision: BayesDecision | EmpiricalDecision | None, logs: Logs, rows: np.ndarray
 ) -> HeldOut:
     """Return a fixed policy's choices for some rows, and for a Bayes decision its rivals' too."""
     rivals = None
-    if isinstance(decision, Decision):
+    if isinstance(decision, BayesDecision):
         rivals = decided_for(decision, logs, rows, decision.evidence)
         if lists_its_units(policy):  # so it is made again for these
             return rivals
@@ -201,10 +251,10 @@ def targeting_curve(
     return replace(targeting_of(logs.sample, ranks, base - treated), diagnostics=logs.diagnostics)
 
 
-def logs_of(decision: Decision | EmpiricalDecision, **options: Any) -> Logs:
+def logs_of(decision: BayesDecision | EmpiricalDecision, **options: Any) -> Logs:
     """Return the rows that a decision was learned from, as logs."""
     if isinstance(decision, EmpiricalDecision):
-        return decision._recipe.logs
+        return decision.evidence
     trial = decision.evidence.trial
     if trial is None or decision.evidence.outcomes:
         raise InputError(

@@ -13,11 +13,10 @@ from rich.progress import track
 
 from bayesdecide.data.choices import Choice, read_choice
 from bayesdecide.data.features import level_name
-from bayesdecide.decision.bayes.carry_out import carry_out
-from bayesdecide.decision.bayes.result import Decision
-from bayesdecide.decision.decide import fitted_weights
-from bayesdecide.decision.empirical import EmpiricalDecision
-from bayesdecide.decision.welfare import maximise_welfare
+from bayesdecide.decision.problems.draws import DrawsProblem, fitted_weights
+from bayesdecide.decision.problems.logs import LogsProblem, for_logged_rows
+from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.results.empirical import EmpiricalDecision
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.diagnostics import Diagnostic
@@ -44,7 +43,7 @@ class HeldOut:
 
 
 def on_successive_folds(
-    decision: Decision | EmpiricalDecision, logs: Logs, *, split_clusters: bool, progress: bool
+    decision: BayesDecision | EmpiricalDecision, logs: Logs, *, split_clusters: bool, progress: bool
 ) -> HeldOut:
     """Rerun a decision as it was specified for each of four folds, of rows or of whole clusters."""
     lot = logs.sample.row_lot if split_clusters else logs.sample.lot
@@ -62,17 +61,13 @@ def on_successive_folds(
                 "There are too few rows or clusters to hold some out: a third of them lacks an action."
             )
         if isinstance(decision, EmpiricalDecision):
-            recipe = decision._recipe
-            policy = maximise_welfare(
-                replace(recipe, logs=logs, units=recipe.decided).on(learned)
-            ).policy
+            spec = replace(decision.spec, evidence=logs, units=decision.units)
+            policy = LogsProblem(for_logged_rows(spec, learned)).decide().policy
             choice = read_choice(
                 policy, logs.sample.units.iloc[held], logs.actions, logs.continuous
             )
             choice = (
-                Choice(choice.actions, None, choice.table())
-                if recipe.criterion.randomize
-                else choice
+                Choice(choice.actions, None, choice.table()) if spec.criterion.randomize else choice
             )
             parts.append(HeldOut(held, {"rule": choice}))
         else:
@@ -111,7 +106,7 @@ def on_successive_folds(
     )
 
 
-def sole_action(decision: Decision | EmpiricalDecision, logs: Logs) -> Any:
+def sole_action(decision: BayesDecision | EmpiricalDecision, logs: Logs) -> Any:
     """Return the action that a decision gives all its units and all the logged rows, or else None."""
     if logs.continuous or decision.criterion.randomize or decision.actions.nunique() > 1:
         return None
@@ -130,7 +125,7 @@ def lists_its_units(policy: Any) -> bool:
 
 
 def clusters_spoken_for(
-    decision: Decision | EmpiricalDecision | None, logs: Logs, given: str | None
+    decision: BayesDecision | EmpiricalDecision | None, logs: Logs, given: str | None
 ) -> str | None:
     """Settle whether the check is for "known" clusters or "new" ones, if there are clusters."""
     if given not in (None, "known", "new"):
@@ -152,7 +147,7 @@ def clusters_spoken_for(
     if decision is None:
         return "new"
     trial = (
-        decision._recipe.logs.sample.trial
+        decision.evidence.sample.trial
         if isinstance(decision, EmpiricalDecision)
         else decision.evidence.trial
     )
@@ -166,24 +161,19 @@ def clusters_spoken_for(
     return "known" if decided <= fitted else "new"
 
 
-def decided_for(decision: Decision, logs: Logs, rows: np.ndarray, evidence: Any) -> HeldOut:
+def decided_for(decision: BayesDecision, logs: Logs, rows: np.ndarray, evidence: Any) -> HeldOut:
     """Decide for some logged rows from other evidence, which never reads their outcomes."""
-    request, units = decision._problem.request, logs.sample.units.iloc[rows]
+    spec, units = decision.spec, logs.sample.units.iloc[rows]
     if evidence.continuous:
-        evidence = Evidence.at_doses(evidence, request.evidence.actions)
-    constraints = tuple(
-        each.scaled(len(rows) / len(decision.units)) for each in request.constraints
+        evidence = Evidence.at_doses(evidence, spec.evidence.actions)
+    spec = replace(
+        spec.for_share(len(rows) / len(decision.units)),
+        evidence=evidence,
+        units=units,
+        weights=fitted_weights(evidence, units),
     )
-    again = carry_out(
-        replace(
-            request,
-            evidence=evidence,
-            units=units,
-            weights=fitted_weights(evidence, units),
-            constraints=constraints,
-        )
-    )
-    problem, tally = again._problem, again._tally
+    again = DrawsProblem(spec).decide()
+    problem, tally = again.problem, again.summary
 
     def choice(chosen: np.ndarray, dose: np.ndarray | None = None) -> Choice:
         labels = problem.label(chosen, dose)
@@ -191,7 +181,7 @@ def decided_for(decision: Decision, logs: Logs, rows: np.ndarray, evidence: Any)
         return read_choice(labels, units, logs.actions, logs.continuous)
 
     choices = {"bayes": choice(tally.choices["bayes"], tally.dose)}
-    if request.criterion.randomize and not logs.continuous:
+    if spec.criterion.randomize and not logs.continuous:
         choices["bayes"] = read_choice(again.probabilities, units, logs.actions)
     choices |= {name: choice(tally.choices[name]) for name in ("plug_in",) if name in tally.choices}
     gains = tally.risk[problem.baseline] - tally.risk

@@ -9,7 +9,8 @@ import pandas as pd
 
 from bayesdecide.constraints.base import Constraint, Population
 from bayesdecide.data.choices import Choice, read_choice
-from bayesdecide.decision.networked import NetworkDecision, decide_on_network
+from bayesdecide.decision.problems.network import NetworkProblem
+from bayesdecide.decision.results.network import NetworkDecision
 from bayesdecide.errors import InputError
 from bayesdecide.evaluation.limit_checks import (
     broken_limits,
@@ -17,16 +18,15 @@ from bayesdecide.evaluation.limit_checks import (
     limit_doubts,
     scaled_constraints,
 )
+from bayesdecide.evaluation.result import Evaluation
 from bayesdecide.evaluation.verdict import (
     IN_SAMPLE,
     Finding,
-    OverSimpleRule,
     judge,
     judge_targeting,
 )
 from bayesdecide.losses.base import AppliedLoss, as_loss
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import count, number, percent
 from bayesdecide.networks.logs import NetworkLogs
 from bayesdecide.networks.posterior import NetworkPosterior
@@ -35,41 +35,15 @@ from bayesdecide.offpolicy.events import Events, power_sums
 from bayesdecide.offpolicy.propensities import LEAST_ROWS
 from bayesdecide.offpolicy.sample import MeanEstimate
 from bayesdecide.policies.base import Policy
-from bayesdecide.solvers.driver import SolverOptions
 
 _LEAST_FRESH = 50
 _RARE = 0.005
 _MOST_THIN = 0.05
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class NetworkEvaluation(Shown):
-    """The result of `evaluate` on a network. Amounts are means per unit, and larger is better.
-
-    Attributes
-    ----------
-    value, gain : float
-        Minus the rule's loss, and its lead over the baseline.
-    interval : tuple of float
-        The gain's 95% interval, allowing for dependence. In sample it has no lower end.
-    baseline : label
-        The status quo.
-    over_simple_rule : OverSimpleRule
-        Whether the rule beats the best action for everyone that keeps the limits.
-    basis : {"held out", "half held out", "in sample"}
-    verdict : {"deploy", "reject", "experiment"}
-    """
-
-    value: float
-    gain: float
-    interval: tuple[float, float]
-    baseline: Any
-    over_simple_rule: OverSimpleRule
-    basis: str
-    verdict: str
-    diagnostics: tuple[Diagnostic, ...]
-    _reason: str
-    _table: pd.DataFrame
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NetworkEvaluation(Evaluation):
+    """The `Evaluation` on a network. Its intervals allow for dependence between units."""
 
     def to_frame(self) -> pd.DataFrame:
         """Return each rule's value and gain, with their intervals, and its overlap with the design.
@@ -78,11 +52,6 @@ class NetworkEvaluation(Shown):
         sample size that the design gives it, and ``thin`` is the share of units with a chance under 0.5%.
         """
         return self._table.copy()
-
-    @property
-    def headline(self) -> str:
-        """Both answers: the verdict with its reason, and then whether targeting adds to it."""
-        return f"{self._reason} {self.over_simple_rule.headline}"
 
     def __repr__(self) -> str:
         table = (
@@ -107,8 +76,8 @@ def evaluate_on_network(
     decision = policy if isinstance(policy, NetworkDecision) else None
     if decision is not None:
         policy = decision.policy
-        logs = logs or decision._request.evidence
-        loss = decision._request.loss if loss is None else loss
+        logs = logs or decision.evidence
+        loss = decision.loss if loss is None else loss
     if not isinstance(logs, NetworkLogs) or loss is None or estimator is not None:
         raise InputError(
             "On a network, evaluate takes a policy or a decision, networks.NetworkLogs with the "
@@ -137,14 +106,19 @@ def evaluate_on_network(
     verdict = judge(finding)
     return NetworkEvaluation(
         value=float(table.loc["rule", "value"]),
+        value_interval=(
+            float(table.loc["rule", "value_low"]),
+            float(table.loc["rule", "value_high"]),
+        ),
         gain=finding.gain,
         interval=finding.interval,
         baseline=quo,
         over_simple_rule=judge_targeting(board.finding(best, rivals=len(simple)), simple_rule=best),
         basis=held.basis,
-        verdict=verdict.advice,
+        limits=board.limits("rule"),
+        _judged=policy,
         diagnostics=(*logs.diagnostics, *board.unsupported(quo)),
-        _reason=verdict.reason,
+        _verdict=verdict,
         _table=table,
     )
 
@@ -264,18 +238,14 @@ def _held_out(policy: Any, decision: NetworkDecision | None, logs: NetworkLogs) 
         or min(np.count_nonzero(logs.weight * own) for own in (first, fresh)) < _LEAST_FRESH
     ):
         return _Held(_assignment(policy, logs), np.ones(len(seen), bool), "in sample")
-    request = replace(
-        decision._request, solver_options=SolverOptions(decision._request.solver_options.time_limit)
-    )
-    if isinstance(evidence := request.evidence, NetworkPosterior):
+    spec = decision.spec
+    if isinstance(evidence := spec.evidence, NetworkPosterior):
         table = evidence.response.trial.table
         response = evidence.response.refit(table[table.index.isin(logs.units.index[first])])
-        request = replace(
-            request, evidence=NetworkPosterior(response, logs.network), units=logs.units
-        )
+        spec = replace(spec, evidence=NetworkPosterior(response, logs.network), units=logs.units)
     else:
-        request = replace(request, evidence=logs.only(first))
-    return _Held(decide_on_network(request)._treated, fresh, "half held out")
+        spec = replace(spec, evidence=logs.only(first))
+    return _Held(NetworkProblem(spec).decide().treated, fresh, "half held out")
 
 
 def _matched(logs: NetworkLogs, treated: np.ndarray) -> np.ndarray:

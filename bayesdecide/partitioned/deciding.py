@@ -16,9 +16,10 @@ from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.data.actions import sort_labels
 from bayesdecide.data.groups import require_matches, telling_rows
 from bayesdecide.decision.bayes.misfit import misfit_of
-from bayesdecide.decision.bayes.problem import Request
+from bayesdecide.decision.bayes.problem import BayesProblem, population_of
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
-from bayesdecide.decision.decide import fitted_weights, require_no_network
+from bayesdecide.decision.problems.draws import fitted_weights, require_no_network
+from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import ALL
 from bayesdecide.losses.base import AppliedLoss, as_loss, guessed_baseline
@@ -114,15 +115,19 @@ def decide(
         baseline = min(mean_costs, key=mean_costs.__getitem__)
         guesses = guessed_baseline(mean_costs)
     baseline = applied.baseline(baseline)
-    request = Request(posterior, loss, None, baseline, extrapolate=bool(extrapolate))
+    spec = DecisionSpec(
+        evidence=posterior, loss=loss, baseline=baseline, extrapolate=bool(extrapolate)
+    )
     weights = fitted_weights(posterior, first) if weights is None else weights
     whole = WholeLimits.of(
-        constraints, table, weights=weights, scope_of=request.population, is_strict=True
+        constraints, table, weights=weights, scope_of=partial(population_of, spec), is_strict=True
     )
-    scored = kept(each(partial(_score, request, whole), table.units))
+    scored = kept(each(partial(_score, spec, whole), table.units))
     plan = None
     if whole.limits:
-        search_problem = SearchProblem.of(Unrestricted(), (), request.population(first, np.ones(1)))
+        search_problem = SearchProblem.of(
+            Unrestricted(), (), population_of(spec, first, np.ones(1))
+        )
         search_problem = replace(
             search_problem, constraints=whole.constraints, owners=whole.owners, bounds=whole.bounds
         )
@@ -134,7 +139,7 @@ def decide(
         chosen = each(attrgetter("chosen"), scored)
     results = kept(each(_results, scored, chosen))
     counts, gain, measured, gaps = summed(
-        each(partial(_summary, request, whole), table.units, scored, results)
+        each(partial(_summary, spec, whole), table.units, scored, results)
     )
     limits = whole.readings(measured)
     limits["price"] = np.bincount(whole.owners, plan.prices, len(limits)) if plan else 0.0
@@ -153,7 +158,7 @@ def decide(
         _labels=actions,
         _table=table,
         _results=results,
-        _gain_draws=partial(_gain_draws, request, whole.weights),
+        _gain_draws=partial(_gain_draws, spec, whole.weights),
     )
 
 
@@ -178,9 +183,9 @@ def _mean_costs(applied: AppliedLoss, posterior: Any, table: Partitions) -> dict
     return dict(zip(actions, means.tolist(), strict=True))
 
 
-def _score(request: Request, whole: WholeLimits, units: pd.DataFrame) -> _Scored:
-    problem = replace(request, units=units).problem()
-    population = request.population(units, whole.weights.of(units))
+def _score(spec: DecisionSpec, whole: WholeLimits, units: pd.DataFrame) -> _Scored:
+    problem = BayesProblem.of(replace(spec, units=units))
+    population = population_of(spec, units, whole.weights.of(units))
     allowed = open_to(problem.allowed, eligibility(whole.constraints, population))
     problem = replace(problem, allowed=allowed)
     risk = WeightedRisk.of(problem).risk
@@ -208,7 +213,7 @@ def _results(scored: _Scored, chosen: np.ndarray) -> pd.DataFrame:
 
 
 def _summary(
-    request: Request,
+    spec: DecisionSpec,
     whole: WholeLimits,
     units: pd.DataFrame,
     scored: _Scored,
@@ -216,17 +221,17 @@ def _summary(
 ) -> tuple[Any, ...]:
     chosen = results["action"].to_numpy()
     choice = as_probabilities(chosen, len(scored.gain))
-    population = request.population(units, whole.weights.of(units))
+    population = population_of(spec, units, whole.weights.of(units))
     (measured,) = whole.measure([choice], population)
     counts = np.bincount(chosen, minlength=len(choice))
     return counts, results["gain"].to_numpy() @ population.weight, measured, scored.gaps
 
 
 def _gain_draws(
-    request: Request, weights: Weights, units: pd.DataFrame, results: pd.DataFrame
+    spec: DecisionSpec, weights: Weights, units: pd.DataFrame, results: pd.DataFrame
 ) -> np.ndarray:
     """Return a partition's total weighted gain under each draw."""
-    problem = replace(request, units=units).problem()
+    problem = BayesProblem.of(replace(spec, units=units))
     evidence = problem.evidence
     weight = weights.of(units)
     chosen = results["action"].to_numpy()

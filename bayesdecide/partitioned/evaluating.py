@@ -16,7 +16,7 @@ from bayesdecide.evaluation.comparison import SHOWN_CONSTANTS, Comparison
 from bayesdecide.evaluation.evaluate import seen_by
 from bayesdecide.evaluation.folds import HeldOut, lists_its_units
 from bayesdecide.evaluation.limit_checks import scaled_constraints
-from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.evaluation.logs_result import LogsEvaluation
 from bayesdecide.evaluation.scoreboard import Scoreboard
 from bayesdecide.losses.base import Loss, as_loss
 from bayesdecide.messages.diagnostics import Diagnostic
@@ -36,7 +36,7 @@ from bayesdecide.policies.forms import columns_of
 
 def evaluate(
     policy: Any, logs: Table, loss: Any, *, baseline: Any = None, **options: Any
-) -> Evaluation:
+) -> LogsEvaluation:
     """Estimate what a policy would have earned on logs that did not choose it, and give a verdict.
 
     Values, gains, their intervals and the use of limits are sums over every row. Models of the outcome

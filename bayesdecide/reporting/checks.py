@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from bayesdecide import studies
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
 from bayesdecide.evaluation.confounding import ConfoundingBounds
 from bayesdecide.evaluation.evaluate import evaluate
-from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.evaluation.logs_result import LogsEvaluation
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.studies.information import InformationValue
 from bayesdecide.studies.loss_sweep import LossSensitivity
@@ -27,14 +27,14 @@ class Checked(NamedTuple):
     skipped: list[str]
 
 
-def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) -> Checked:
+def run_checks(decision: BayesDecision, given: Sequence[Any], wanted: bool = True) -> Checked:
     """Add to the given results each cheap check of a kind that is not among them, unless that is done."""
     if isinstance(given, Checked):
         return given
     found, skipped = {type(result): result for result in given}, []
     evidence, search_problem, quick = (
         decision.evidence,
-        decision._problem.search_problem,
+        decision.problem.search_problem,
         _quick_to_decide(decision),
     )
 
@@ -54,7 +54,7 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
             skipped.append(f"{subject} could not be checked. {error}")
 
     add(
-        Evaluation,
+        LogsEvaluation,
         "The gain on held-out rows",
         "evaluate",
         quick and _quick_to_fit(evidence, _MOST_ROWS_HELD_OUT),
@@ -74,13 +74,13 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
         quick,
         lambda: studies.loss_sensitivity(decision),
     )
-    if Evaluation in found and wanted:
+    if LogsEvaluation in found and wanted:
         add(
             ConfoundingBounds,
             "Hidden confounding",
             "under_confounding",
             True,
-            found[Evaluation].under_confounding,
+            found[LogsEvaluation].under_confounding,
         )
     add(
         InformationValue,
@@ -92,7 +92,7 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
             sizes=[len(evidence.trial.y)] if evidence.trial and search_problem is None else [],
         ),
     )
-    order = [Evaluation, Sensitivity, LossSensitivity, ConfoundingBounds, InformationValue]
+    order = [LogsEvaluation, Sensitivity, LossSensitivity, ConfoundingBounds, InformationValue]
     results = [*given, *(own for own in found.values() if not any(own is each for each in given))]
     return Checked(
         sorted(
@@ -102,8 +102,8 @@ def run_checks(decision: Decision, given: Sequence[Any], wanted: bool = True) ->
     )
 
 
-def _quick_to_decide(decision: Decision) -> bool:
-    evidence, search_problem = decision.evidence, decision._problem.search_problem
+def _quick_to_decide(decision: BayesDecision) -> bool:
+    evidence, search_problem = decision.evidence, decision.problem.search_problem
     small = len(decision.units) * len(evidence.actions) <= _MOST_CELLS and not evidence.continuous
     return small and (search_problem is None or search_problem.seconds < _QUICK_SEARCH)
 

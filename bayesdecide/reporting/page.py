@@ -9,10 +9,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from bayesdecide.decision.bayes.result import Decision
 from bayesdecide.decision.level import LevelDecision
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
-from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.evaluation.logs_result import LogsEvaluation
 from bayesdecide.messages.text import count, listing, number, percent
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.policies.forms import columns_of
@@ -72,7 +72,7 @@ def report(
     pathlib.Path
     """
     studies = studies if isinstance(studies, Checked) else list(studies)
-    if isinstance(result, Decision):
+    if isinstance(result, BayesDecision):
         template, context = "decision.html", _decision_context(result)
         questions = scrutiny(result, [by] if isinstance(by, str) else by)
         context |= _stakes(
@@ -80,7 +80,7 @@ def report(
         )
         studies, context["skipped"] = run_checks(result, studies, checks)
         sections = list(map(section_of, studies))
-        held_out = sum(isinstance(own, Evaluation) for own in studies)
+        held_out = sum(isinstance(own, LogsEvaluation) for own in studies)
         sections[held_out:held_out] = questions
         sections += [_listed(result)] if units else []
     else:
@@ -97,7 +97,7 @@ def report(
         "origin": origin,
         "packages": {name: version(name) for name in ("numpy", "numba", "pandas", "scipy")},
     }
-    context["verdict"] = next((each for each in studies if isinstance(each, Evaluation)), None)
+    context["verdict"] = next((each for each in studies if isinstance(each, LogsEvaluation)), None)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -115,7 +115,7 @@ def report(
     return Path(path)
 
 
-def _decision_context(decision: Decision) -> dict[str, Any]:
+def _decision_context(decision: BayesDecision) -> dict[str, Any]:
     evidence, rules = decision.evidence, shown_rules(decision)
     counts = decision.counts
     given = counts[counts > 0].sort_values(ascending=False, kind="stable").head(12)
@@ -140,7 +140,7 @@ def _decision_context(decision: Decision) -> dict[str, Any]:
 
 
 def _stakes(
-    decision: Decision, stands_for: str | None, manipulable: Sequence[Hashable]
+    decision: BayesDecision, stands_for: str | None, manipulable: Sequence[Hashable]
 ) -> dict[str, Any]:
     """Return what the outcome is for, and which of the features that the rule reads could be gamed."""
     trial, form = decision.evidence.trial, getattr(decision.policy, "form", None)
@@ -157,7 +157,7 @@ def _stakes(
     }
 
 
-def _listed(decision: Decision) -> Section:
+def _listed(decision: BayesDecision) -> Section:
     table = decision.to_frame().head(_MOST_LISTED).rename(index=str)
     columns: dict[str, Any] = {
         "action": ("Action", action_name),

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.data.features import Feature
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.messages.text import percent
 
 LEAST_GROUP = 10  # a summary of fewer would come close to showing people's own values
 _MOST_GROUPS, _MOST_FEATURES = 5, 8
 
 
-def by_action(decision: Decision) -> dict[Any, np.ndarray]:
+def by_action(decision: BayesDecision) -> dict[Any, np.ndarray]:
     """Return the members of the largest actions' groups."""
     largest, actions = decision.counts.nlargest(_MOST_GROUPS).index.tolist(), decision.actions
     return {
@@ -23,7 +23,7 @@ def by_action(decision: Decision) -> dict[Any, np.ndarray]:
     }
 
 
-def profiles(decision: Decision, named: dict[Any, np.ndarray]) -> pd.DataFrame:
+def profiles(decision: BayesDecision, named: dict[Any, np.ndarray]) -> pd.DataFrame:
     """Return the features that differ most between some groups of the units, as text by group."""
     posterior = decision.evidence
     groups = [name for name, own in named.items() if own.sum() >= LEAST_GROUP]

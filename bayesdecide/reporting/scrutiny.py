@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesdecide.data.features import level_name
 from bayesdecide.data.tables import column
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import count, number, percent
 from bayesdecide.reporting.parts import Image, Section, Table, Text
@@ -17,7 +17,7 @@ _UNSURE, _TAIL = 0.7, 0.05
 _FEW_LEVELS, _MOST_LEVELS, _MOST_COLUMNS, _MOST_ACTIONS = 6, 50, 3, 5
 
 
-def scrutiny(decision: Decision, by: Sequence[Hashable] | None) -> list[Section]:
+def scrutiny(decision: BayesDecision, by: Sequence[Hashable] | None) -> list[Section]:
     """Return those of the sections that the decision's evidence can fill."""
     units = decision.to_frame()
     found = [
@@ -29,8 +29,8 @@ def scrutiny(decision: Decision, by: Sequence[Hashable] | None) -> list[Section]
     return [section for section in found if section]
 
 
-def _downside(decision: Decision, units: pd.DataFrame) -> Section | None:
-    gains = decision._gains
+def _downside(decision: BayesDecision, units: pd.DataFrame) -> Section | None:
+    gains = decision.gain_draws
     if not (
         decision.evidence.is_distribution and decision.evidence.knows_parameters and np.ptp(gains)
     ):
@@ -60,7 +60,7 @@ def _downside(decision: Decision, units: pd.DataFrame) -> Section | None:
     )
 
 
-def _close_calls(decision: Decision, units: pd.DataFrame) -> Section | None:
+def _close_calls(decision: BayesDecision, units: pd.DataFrame) -> Section | None:
     if "chance_best" not in units:
         return None
     unsure = (units["chance_best"] < _UNSURE).to_numpy()
@@ -80,7 +80,7 @@ def _close_calls(decision: Decision, units: pd.DataFrame) -> Section | None:
 
 
 def _groups(
-    decision: Decision, units: pd.DataFrame, by: Sequence[Hashable] | None
+    decision: BayesDecision, units: pd.DataFrame, by: Sequence[Hashable] | None
 ) -> Section | None:
     table, trial, rows = decision.units, decision.evidence.trial, {}
     if by is None:
@@ -129,7 +129,7 @@ def _groups(
     )
 
 
-def _support(decision: Decision, units: pd.DataFrame) -> Section | None:
+def _support(decision: BayesDecision, units: pd.DataFrame) -> Section | None:
     if decision.evidence.trial is None:
         return None
     on_support = ("unsupported", "cost_of_caution")

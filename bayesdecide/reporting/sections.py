@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.decision.bounded import BoundsDecision
-from bayesdecide.decision.contrast import Contrast
+from bayesdecide.decision.criteria_comparison import Contrast
 from bayesdecide.decision.curve import GainCurve
-from bayesdecide.decision.empirical import IN_SAMPLE, EmpiricalDecision
-from bayesdecide.decision.networked import NetworkDecision
+from bayesdecide.decision.results.bounds import BoundsDecision
+from bayesdecide.decision.results.empirical import IN_SAMPLE, EmpiricalDecision
+from bayesdecide.decision.results.network import NetworkDecision
 from bayesdecide.errors import InputError
 from bayesdecide.evaluation.confounding import ConfoundingBounds
+from bayesdecide.evaluation.logs_result import LogsEvaluation
 from bayesdecide.evaluation.network import NetworkEvaluation
-from bayesdecide.evaluation.result import Evaluation
 from bayesdecide.messages.text import listing, number, percent
 from bayesdecide.networks.posterior import NetworkPosterior
 from bayesdecide.offpolicy.balance import Balance
@@ -214,7 +214,7 @@ def _interval_in_words(low: float, high: float) -> str | None:
     return f"at most {number(high)}" if np.isfinite(high) else "unbounded"
 
 
-def _evaluation(result: Evaluation) -> Section:
+def _evaluation(result: LogsEvaluation) -> Section:
     table = _with_interval(result.to_frame()).rename(index=evaluated_name)
     gains: Columns = {"gain": ("Gain", number), "interval": ("95% interval", str)}
     parts: list[Any] = [
@@ -279,7 +279,7 @@ def _plotted(title: str, kind: str) -> Callable[[Any], Section]:
 
 _SECTIONS: dict[type, Callable[[Any], Section]] = {
     EmpiricalDecision: _empirical,
-    Evaluation: _evaluation,
+    LogsEvaluation: _evaluation,
     Targeting: _plotted("Do those ranked first gain more?", "qini"),
     Balance: _plotted("Are the actions' groups alike?", "balance"),
     Overlap: _plotted("Do the logs cover the rule?", "support"),

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.decision.bayes.result import Decision
-from bayesdecide.decision.empirical import EmpiricalDecision
-from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.results.empirical import EmpiricalDecision
+from bayesdecide.evaluation.logs_result import LogsEvaluation
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.version import __version__
 
 
-def summarise_decision(decision: Decision) -> dict[str, Any]:
+def summarise_decision(decision: BayesDecision) -> dict[str, Any]:
     """Return a decision's totals, regret table and diagnostics."""
     units, evidence = decision.to_frame(), decision.evidence
     regret = zip(decision.regret.index, decision.regret.to_dict("records"), strict=True)
@@ -59,7 +59,7 @@ def summarise_empirical(decision: EmpiricalDecision) -> dict[str, Any]:
     }
 
 
-def summarise_evaluation(result: Evaluation) -> dict[str, Any]:
+def summarise_evaluation(result: LogsEvaluation) -> dict[str, Any]:
     """Return both verdicts and their figures. An end of an interval that is open is null."""
     constant = result.verdict == "deploy" and np.isscalar(result.recommended)
     targeting = result.over_simple_rule

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.results.bayes import BayesDecision
 
 _NAMES = {
     "bayes": "The recommended rule",
@@ -16,7 +16,7 @@ _NAMES = {
 _MOST_FIXED = 8
 
 
-def shown_rules(decision: Decision) -> pd.DataFrame:
+def shown_rules(decision: BayesDecision) -> pd.DataFrame:
     """Return the regret table with only the best few of the rules that give everyone one action."""
     table = decision.regret
     fixed = ~table.index.isin(list(_NAMES))
@@ -47,7 +47,7 @@ def evaluated_name(name: object) -> str:
     )
 
 
-def rule_names(decision: Decision, table: pd.DataFrame) -> list[str]:
+def rule_names(decision: BayesDecision, table: pd.DataFrame) -> list[str]:
     """Return a readable name for each row of a regret table."""
     actions = decision.evidence.actions
     fixed = dict(zip(decision.regret.index[-len(actions) :], actions, strict=True))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.datasets.worlds import Truth
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import ALL, Response
 from bayesdecide.models.posterior import Posterior
@@ -53,16 +53,16 @@ class FittedWorld(Truth):
         return table
 
 
-def worlds_of(decision: Decision) -> dict[str, Truth]:
+def worlds_of(decision: BayesDecision) -> dict[str, Truth]:
     """Return a world with no effect, and draws in which the decision gains little, typically and much."""
-    evidence = decision._problem.request.evidence
+    evidence = decision.spec.evidence
     posterior = fits_of(evidence)[0]
     if evidence.outcomes or not evidence.knows_parameters:
         raise InputError(
             "Trials are simulated from a fit of one outcome whose distribution is known. For this one, "
             "describe the truths with bayesdecide.datasets.World."
         )
-    order = np.argsort(decision._gains)
+    order = np.argsort(decision.gain_draws)
     draws = {name: int(order[int(level * len(order))]) for name, level in _QUANTILES.items()}
     worlds: dict[str, Truth] = {
         "no effect": FittedWorld(posterior, draws["typical gain"], decision.baseline)

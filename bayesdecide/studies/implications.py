@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.decision.bayes.problem import Problem
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.summary import tally
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.display import Shown
@@ -81,7 +81,7 @@ class Implications(Shown):
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
 
-def _decided(problem: Problem, balanced: bool) -> tuple[np.ndarray, tuple[Diagnostic, ...]]:
+def _decided(problem: BayesProblem, balanced: bool) -> tuple[np.ndarray, tuple[Diagnostic, ...]]:
     """Decide under a prior, without letting rounding or its few extreme draws split the units."""
     weighted_risk = WeightedRisk.of(problem)
     gaps = weighted_risk.risk - weighted_risk.risk[problem.baseline]
@@ -97,7 +97,7 @@ def _decided(problem: Problem, balanced: bool) -> tuple[np.ndarray, tuple[Diagno
     return replace(weighted_risk, risk=gaps).choice(), (Diagnostic("close_calls", message),)
 
 
-def prior_implications(decision: Decision, prior: Any = None) -> Implications:
+def prior_implications(decision: BayesDecision, prior: Any = None) -> Implications:
     """See what a prior implies in the outcome's units, and what it alone would decide.
 
     The built-in priors are relative to the outcome's mean and spread, so that much of the data is used.
@@ -115,7 +115,7 @@ def prior_implications(decision: Decision, prior: Any = None) -> Implications:
     Implications
     """
     problem, original = problem_of(decision), Original.of(decision)
-    evidence = problem.request.evidence
+    evidence = problem.spec.evidence
     variant = variant_of(evidence, {} if prior is None else prior)
     if evidence.outcomes:
         raise InputError("Priors are shown for one outcome at a time: decide from joint[outcome].")
@@ -124,7 +124,7 @@ def prior_implications(decision: Decision, prior: Any = None) -> Implications:
     balanced = isinstance(model, ResponseModel) and (
         model.family.additive or not drawn.effect_priors
     )
-    choice, notes = _decided(replace(problem.request, evidence=drawn).problem(), balanced)
+    choice, notes = _decided(BayesProblem.of(replace(problem.spec, evidence=drawn)), balanced)
 
     forecast, rng = drawn.forecast(drawn.trial.sample(_ROWS).x), np.random.default_rng(0)
     scores, base = rng.standard_normal(forecast[0].mean.shape), forecast[problem.baseline].mean
@@ -152,7 +152,7 @@ def prior_implications(decision: Decision, prior: Any = None) -> Implications:
         columns[name] = own @ problem.weight / len(problem.weight)
     chosen = choice.argmax(axis=0)
     return Implications(
-        problem.request.baseline,
+        problem.spec.baseline,
         problem.label(chosen, None),
         original.share(original.moved(choice)),
         before,

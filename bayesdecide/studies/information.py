@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from bayesdecide.data.groups import group_name, members, require_matches
-from bayesdecide.decision.bayes.problem import Problem
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.problem import BayesProblem
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.display import Shown
@@ -40,7 +40,7 @@ class InformationValue(Shown):
 
     perfect: float
     population: float | None
-    _problem: Problem
+    _problem: BayesProblem
     _gain: float
     _noise: float | None
     _table: pd.DataFrame
@@ -213,7 +213,7 @@ class InformationValue(Shown):
 
 
 def value_of_information(
-    decision: Decision,
+    decision: BayesDecision,
     *,
     parameters: Any = (),
     subgroups: Mapping[Any, Any] | None = None,
@@ -292,7 +292,8 @@ def value_of_information(
         rows[f"subgroup {name}"] = {"kind": "subgroup", "value": study.subgroup(group)}
     if sizes is None:
         sizes = _SIZES if problem.evidence.trial or noise or population or enrol else ()
-    weighted_risk, choice = decision._outlook_and_choice()
+    weighted_risk = decision.weighted_risk
+    choice = decision.choice_of("bayes")
     forgone = weighted_risk.risk.mean(axis=0) - (choice * weighted_risk.risk).sum(axis=0)
     for name, group in {"everyone": None, **(enrol or {})}.items() if len(sizes) else ():
         each = cost_per_participant + forgone[study._enrolled(group)].mean()

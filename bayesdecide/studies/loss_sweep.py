@@ -10,9 +10,9 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from bayesdecide.data.amounts import Scaled, show, the_action
-from bayesdecide.decision.bayes.problem import Problem
-from bayesdecide.decision.bayes.result import Decision
-from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, evenly, outlooks
+from bayesdecide.decision.bayes.problem import BayesProblem
+from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, evenly, weighted_risks
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
 from bayesdecide.losses.base import FunctionLoss, Loss, as_loss
 from bayesdecide.losses.standard import ExponentialUtility, NetBenefit
@@ -59,7 +59,7 @@ class LossSensitivity(Sensitivity):
 
 
 def loss_sensitivity(
-    decision: Decision, alternatives: Any = None, **values: Any
+    decision: BayesDecision, alternatives: Any = None, **values: Any
 ) -> LossSensitivity:
     """Find whether other costs, values or risk aversion would change a decision.
 
@@ -104,7 +104,7 @@ def loss_sensitivity(
     named = [(name, as_loss(loss), None, np.nan) for name, loss in (alternatives or {}).items()]
     if not (listed := [*cases, *named]):
         raise InputError(
-            f"{problem.request.loss!r} has no numbers to vary. Pass other losses by name, as in "
+            f"{problem.spec.loss!r} has no numbers to vary. Pass other losses by name, as in "
             "loss_sensitivity(decision, {'dearer': other_loss})."
         )
     outcomes = _outcomes(original, [loss for _, loss, _, _ in listed])
@@ -123,7 +123,9 @@ def _outcomes(original: Original, losses: list[Loss]) -> list[Outcome]:
     try:
         problems = [original.problem.under(loss) for loss in losses]
         if all(problem.evidence is original.problem.evidence for problem in problems):
-            return [original.against(each) for each in outlooks([evenly(p) for p in problems])]
+            return [
+                original.against(each) for each in weighted_risks([evenly(p) for p in problems])
+            ]
         return [original.against(WeightedRisk.of(problem)) for problem in problems]
     except InputError as error:  # a risk may not exist under one loss, which must not lose the rest
         if len(losses) == 1:
@@ -131,8 +133,8 @@ def _outcomes(original: Original, losses: list[Loss]) -> list[Outcome]:
         return [_outcomes(original, [loss])[0] for loss in losses]
 
 
-def _dials(problem: Problem) -> list[_Dial]:
-    loss, found = problem.request.loss, []
+def _dials(problem: BayesProblem) -> list[_Dial]:
+    loss, found = problem.spec.loss, []
     for name in () if isinstance(loss, FunctionLoss) else (field.name for field in fields(loss)):
         amount = getattr(loss, name)
         if isinstance(amount, Mapping | pd.DataFrame):
@@ -230,7 +232,7 @@ def _points(original: Original, dial: _Dial, tried: list[float]) -> list[float]:
 def _outlook_at(original: Original, dial: _Dial) -> Callable[[float], WeightedRisk]:
     """Return a function from a dial's value to the outlook, which is a line for most dials."""
     problem = original.problem
-    is_line = dial.field != "risk_aversion" and type(problem.request.loss) is NetBenefit
+    is_line = dial.field != "risk_aversion" and type(problem.spec.loss) is NetBenefit
     known = {dial.now: original.weighted_risk}
     far = 2 * dial.now or 1.0
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import BSpline
 
-from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.runtime.parallel import in_parallel
 
 _MOST_CELLS, _MOST_UNITS = 2**23, 2000
@@ -26,11 +26,11 @@ _MOST_COMPONENTS = 80
 class Preposterior:
     """A sample of a problem's units, with their (draw, action, unit) losses against the baseline."""
 
-    problem: Problem
+    problem: BayesProblem
     losses: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem) -> Preposterior:
+    def of(cls, problem: BayesProblem) -> Preposterior:
         """Hold the losses of as many units as fit."""
         evidence, units = problem.evidence, len(problem.encoded)
         room = _MOST_CELLS // (evidence.chains * evidence.draws * len(evidence.actions))

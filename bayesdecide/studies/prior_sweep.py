@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesdecide.decision.bayes.result import Decision
-from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, outlooks
+from bayesdecide.decision.bayes.problem import BayesProblem
+from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, weighted_risks
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.text import listing, number
@@ -32,7 +33,7 @@ class _Alternative(NamedTuple):
 
 
 def prior_sensitivity(
-    decision: Decision,
+    decision: BayesDecision,
     alternatives: Any = None,
     *,
     refit: bool = False,
@@ -74,7 +75,7 @@ def prior_sensitivity(
         If a name is unknown, or the evidence has no prior.
     """
     problem, original = problem_of(decision), Original.of(decision)
-    runner, evidence = Runner(executor, checkpoint, progress), problem.request.evidence
+    runner, evidence = Runner(executor, checkpoint, progress), problem.spec.evidence
     listed = list(_listed(original, alternatives))
     if not listed or len({each.name for each in listed}) < len(listed):
         raise InputError("Give at least one alternative, and each a name of its own.")
@@ -89,7 +90,7 @@ def prior_sensitivity(
         for variant in variants
     ]
     quick = {index: own for index, own in enumerate(weights) if own and own.reliable}
-    reweighted = outlooks([(problem, own.values) for own in quick.values()])
+    reweighted = weighted_risks([(problem, own.values) for own in quick.values()])
     outcomes: dict[int, Outcome] = dict(zip(quick, map(original.against, reweighted), strict=True))
     slow = [index for index in range(len(listed)) if index not in quick]
     work = _Refits(original, [variants[index] for index in slow])
@@ -114,9 +115,9 @@ class _Refits:
     variants: list[Variant | Evidence]
 
     def __call__(self, job: int) -> Arrays:
-        variant, request = self.variants[job], self.original.problem.request
-        evidence = variant.fitted(request.evidence) if isinstance(variant, Variant) else variant
-        problem = replace(request, evidence=_matched(request.evidence, evidence)).problem()
+        variant, spec = self.variants[job], self.original.problem.spec
+        evidence = variant.fitted(spec.evidence) if isinstance(variant, Variant) else variant
+        problem = BayesProblem.of(replace(spec, evidence=_matched(spec.evidence, evidence)))
         converged = all(note.code != "not_converged" for note in evidence.diagnostics)
         return self.original.against(WeightedRisk.of(problem)) | {"converged": np.array(converged)}
 
@@ -138,7 +139,7 @@ def _matched(evidence: Evidence, other: Evidence) -> Evidence:
 
 
 def _listed(original: Original, given: Any) -> Iterator[_Alternative]:
-    evidence = original.problem.request.evidence
+    evidence = original.problem.spec.evidence
     if isinstance(given, Mapping):
         for name, change in given.items():
             values = list(change) if isinstance(change, list | tuple | np.ndarray) else [change]
@@ -178,7 +179,7 @@ def _stance(original: Original, name: str) -> list[EffectPrior]:
     in the direction that lowers the loss, and gives the other direction a chance of 5%.
     """
     problem, risk = original.problem, original.weighted_risk.risk
-    posterior, actions = fits_of(problem.request.evidence)[0], problem.evidence.actions
+    posterior, actions = fits_of(problem.spec.evidence)[0], problem.evidence.actions
     others = np.delete(np.arange(len(actions)), problem.baseline)
     shares = (original.choice @ problem.weight)[others] / len(problem.weight)
     ranked = others[np.lexsort(((risk @ problem.weight)[others], -shares))]

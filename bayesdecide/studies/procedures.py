@@ -11,12 +11,12 @@ import numpy as np
 from bayesdecide.data.choices import read_choice
 from bayesdecide.data.trial import read_trial, trusted_tables
 from bayesdecide.datasets.worlds import Estimate, Truth
-from bayesdecide.decision.bayes.carry_out import carry_out
 from bayesdecide.decision.bayes.comparators import ONE_SIDED_5_PERCENT
-from bayesdecide.decision.bayes.problem import Problem
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
-from bayesdecide.decision.empirical import EmpiricalDecision
+from bayesdecide.decision.problems.draws import DrawsProblem
+from bayesdecide.decision.results.base import Decision
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.distributions import Certain
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import ALL, Evidence
@@ -61,7 +61,7 @@ class Answer(NamedTuple):
 class Experiment:
     """One trial's data, with the true problem whose units must be decided for."""
 
-    truth: Problem
+    truth: BayesProblem
     data: Any
     template: Posterior | None
 
@@ -78,7 +78,8 @@ class Experiment:
                 procedure == "plug_in" and not self._world.features
             ):
                 return self._empirical_success()
-            weighted_risk, choice = self._decision._outlook_and_choice(procedure)
+            weighted_risk = self._decision.weighted_risk
+            choice = self._decision.choice_of(procedure)
             return Answer(choice, weighted_risk.risk if procedure == "bayes" else None)
         return self._read(procedure(self.data.copy() if hasattr(self.data, "copy") else self.data))
 
@@ -89,7 +90,7 @@ class Experiment:
         return world
 
     @cached_property
-    def _decision(self) -> Decision:
+    def _decision(self) -> BayesDecision:
         """One fit serves every built-in procedure."""
         world, template = self._world, self.template
         if template is None:
@@ -98,7 +99,7 @@ class Experiment:
             posterior = Posterior.sampled(build_model(trial, None, Priors(), None, Run()), Run())
         else:
             posterior = template.refit(self.data)
-        return carry_out(replace(self.truth.request, evidence=self._matched(posterior)))
+        return DrawsProblem(replace(self.truth.spec, evidence=self._matched(posterior))).decide()
 
     def _matched(self, evidence: Evidence) -> Evidence:
         if evidence.continuous:
@@ -146,14 +147,12 @@ class Experiment:
     def _read(self, result: Any) -> Answer:
         """Take whatever a user's function returned."""
         units, believed = self.truth.loss.units, None
-        if isinstance(result, EmpiricalDecision):
+        if isinstance(result, Decision) and not isinstance(result, BayesDecision):
             result = result.policy
-        if isinstance(result, Decision):
-            request = replace(
-                result._problem.request, units=units, weights=self.truth.request.weights
-            )
+        if isinstance(result, BayesDecision):
+            spec = replace(result.spec, units=units, weights=self.truth.spec.weights)
             believed = WeightedRisk.of(
-                replace(request, evidence=self._matched(request.evidence)).problem()
+                BayesProblem.of(replace(spec, evidence=self._matched(spec.evidence)))
             ).risk
             result = result.policy
         choice = read_choice(result, units, self._world.actions, self._world.continuous).table()

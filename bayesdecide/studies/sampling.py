@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from bayesdecide.datasets.worlds import Truth
-from bayesdecide.decision.bayes.problem import Request
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
+from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.errors import InputError
 from bayesdecide.losses.base import AppliedLoss, as_loss
 from bayesdecide.losses.standard import NetBenefit
@@ -32,7 +33,7 @@ def sampling_regret(
     procedures: Any,
     truths: Any = None,
     *,
-    decision: Decision | None = None,
+    decision: BayesDecision | None = None,
     sizes: int | Sequence[int] | None = None,
     loss: Any = None,
     baseline: Any = None,
@@ -77,7 +78,7 @@ def sampling_regret(
     SamplingRegret
     """
     runner = Runner(executor, checkpoint, progress)
-    if isinstance(procedures, Decision):
+    if isinstance(procedures, BayesDecision):
         procedures, decision = _USUAL, procedures
     listed = named(procedures)
     if truths is None and decision is not None:
@@ -103,8 +104,8 @@ def sampling_regret(
         raise InputError(
             f"weights must give each of the {len(worlds)} truths a number from zero up."
         )
-    requests = [_request(world, decision, loss, baseline) for world in worlds.values()]
-    template = None if decision is None else fits_of(decision._problem.request.evidence)[0]
+    specs = [_spec(world, decision, loss, baseline) for world in worlds.values()]
+    template = None if decision is None else fits_of(decision.spec.evidence)[0]
     cells = [(truth, size) for truth in range(len(worlds)) for size in dict.fromkeys(sizes)]
     chances = [list(worlds.values())[truth].chances(size, repeats) for truth, size in cells]
     step = max(1, sum(map(len, chances)) // _JOBS)
@@ -113,7 +114,7 @@ def sampling_regret(
         for cell, own in enumerate(chances)
         for start in range(0, len(own), step)
     ]
-    work = _Trials(list(listed.values()), requests, template, cells, jobs, repeats, seed)
+    work = _Trials(list(listed.values()), specs, template, cells, jobs, repeats, seed)
     work.truths  # noqa: B018 (a fault in a world or the loss is reported before any trial)
     parts: list[list[Arrays]] = [[] for _ in cells]
     for (cell, _), outcome in zip(jobs, runner.run(work, len(jobs), "Simulating"), strict=True):
@@ -136,22 +137,27 @@ def sampling_regret(
     )
 
 
-def _request(world: Truth, decision: Decision | None, loss: Any, baseline: Any) -> Request:
+def _spec(world: Truth, decision: BayesDecision | None, loss: Any, baseline: Any) -> DecisionSpec:
     if decision is not None:
-        request = replace(decision._problem.request, evidence=world)
+        spec = replace(decision.spec, evidence=world)
         if loss is not None or baseline is not None or world.actions != decision.evidence.actions:
             raise InputError(
                 "A decision brings its own loss and baseline, and the truths need its actions."
             )
-        return request
+        return spec
     loss, units = as_loss(loss or NetBenefit(value=1)), world.read_units(None)[0]
-    return Request(world, loss, units, AppliedLoss.to(world, loss, units).baseline(baseline))
+    return DecisionSpec(
+        evidence=world,
+        loss=loss,
+        units=units,
+        baseline=AppliedLoss.to(world, loss, units).baseline(baseline),
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class _Trials:
     procedures: list[Any]
-    requests: list[Request]
+    specs: list[DecisionSpec]
     template: Posterior | None
     cells: list[tuple[int, int]]
     jobs: list[tuple[int, range]]
@@ -161,7 +167,7 @@ class _Trials:
     @cached_property
     def truths(self) -> list[tuple[WeightedRisk, float]]:
         """Each truth's risks, and the least that a rule of the class could reach."""
-        found = [WeightedRisk.of(request.problem()) for request in self.requests]
+        found = [WeightedRisk.of(BayesProblem.of(spec)) for spec in self.specs]
         return [
             (weighted_risk, weighted_risk.mean(weighted_risk.choice())) for weighted_risk in found
         ]
@@ -170,7 +176,7 @@ class _Trials:
         cell, which = self.jobs[job]
         truth, size = self.cells[cell]
         weighted_risk, least = self.truths[truth]
-        problem, world = weighted_risk.parts[0][0], self.requests[truth].evidence
+        problem, world = weighted_risk.parts[0][0], self.specs[truth].evidence
         assert isinstance(world, Truth)
         stay = as_probabilities(
             np.full(len(problem.weight), problem.baseline), len(weighted_risk.risk)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.decision.bayes.problem import Problem
-from bayesdecide.decision.bayes.result import Decision
-from bayesdecide.decision.bayes.weighted_risk import Weighted, WeightedRisk
+from bayesdecide.decision.bayes.problem import BayesProblem
+from bayesdecide.decision.bayes.weighted_risk import WeightedProblem, WeightedRisk
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
 from bayesdecide.runtime.parallel import in_parallel
 from bayesdecide.studies.running import Arrays
@@ -18,14 +18,14 @@ _STANDARD_ERRORS = 3  # at two, one in seven switches that are pure noise would 
 _HALVINGS = 7
 
 
-def problem_of(decision: Any) -> Problem:
+def problem_of(decision: Any) -> BayesProblem:
     """Return the problem behind a decision, or refuse anything else."""
-    if not isinstance(decision, Decision):
+    if not isinstance(decision, BayesDecision):
         raise InputError(
             f"A study takes the result of decide, not {type(decision).__name__}, and needs draws: call "
             "decide(posterior, loss) first. A decision from logs is checked by evaluate."
         )
-    return decision._problem
+    return decision.problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +36,12 @@ class Original:
     choice: np.ndarray
 
     @classmethod
-    def of(cls, decision: Decision) -> Original:
+    def of(cls, decision: BayesDecision) -> Original:
         """Take a decision's own risks and choices."""
-        return cls(*decision._outlook_and_choice())
+        return cls(weighted_risk=decision.weighted_risk, choice=decision.choice_of("bayes"))
 
     @property
-    def problem(self) -> Problem:
+    def problem(self) -> BayesProblem:
         """Its problem."""
         return self.weighted_risk.parts[0][0]
 
@@ -94,14 +94,14 @@ class Original:
 
 
 def _beyond_noise(
-    one: Weighted, other: Weighted, change: np.ndarray, units: np.ndarray
+    one: WeightedProblem, other: WeightedProblem, change: np.ndarray, units: np.ndarray
 ) -> np.ndarray:
     """Tell for which units the gap between their two actions moved by more than Monte Carlo error.
 
     The error comes from batch means. Where both outlooks rest on the same draws their errors
     largely cancel, and otherwise their variances add.
     """
-    same_draws = one[0].request.evidence is other[0].request.evidence
+    same_draws = one[0].spec.evidence is other[0].spec.evidence
 
     def judge(tile: slice) -> np.ndarray:
         own = units[tile]

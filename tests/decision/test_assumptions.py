@@ -7,7 +7,7 @@ from simulations import LOSS, codes, effects, fit, trial
 
 import bayesdecide as bd
 from bayesdecide.constraints import Budget
-from bayesdecide.decision.bayes import carry_out
+from bayesdecide.decision.problems import draws as carry_out
 
 FREE = bd.losses.NetBenefit(1)
 BRIEF = {"draws": 100, "patience": 0}

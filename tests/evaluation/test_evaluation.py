@@ -198,11 +198,11 @@ def test_a_test_without_features_uses_all_rows_and_allows_for_the_choice_of_arm(
 def test_the_check_speaks_for_the_clusters_that_the_decision_is_about(monkeypatch):
     table = randomised(360, slope=1).assign(site=np.arange(360) % 12)
     logs = logs_of(table, cluster="site", propensity=0.5)
-    sites_learned_from, learn = [], validation.maximise_welfare
+    sites_learned_from, learn = [], validation.LogsProblem
 
-    def recording(recipe):
-        sites_learned_from.append(recipe.logs.sample.units["site"].nunique())
-        return learn(recipe)
+    def recording(spec):
+        sites_learned_from.append(spec.evidence.sample.units["site"].nunique())
+        return learn(spec)
 
     def spoken_for(units, **options):
         sites_learned_from.clear()
@@ -211,7 +211,7 @@ def test_the_check_speaks_for_the_clusters_that_the_decision_is_about(monkeypatc
         assert f"{result.clusters} clusters" in result.note
         return result.clusters, sites_learned_from[0]
 
-    monkeypatch.setattr(validation, "maximise_welfare", recording)
+    monkeypatch.setattr(validation, "LogsProblem", recording)
     assert spoken_for(None) == ("known", 12)
     assert spoken_for(None, clusters="new") == ("new", 4)
     assert spoken_for(table.assign(site=table["site"] + 100)) == ("new", 4)

@@ -363,7 +363,12 @@ def test_the_bayes_rule_nears_the_oracle_on_a_graph_with_hubs(tmp_path):
     oracle = solved(graph, real.cost, constraints=[Capacity(1, share=0.1)])
     nobody, bayes, blind, best = (
         real.value(own)
-        for own in (0 * oracle.chosen, decision._treated, decision._ignoring, oracle.chosen)
+        for own in (
+            0 * oracle.chosen,
+            decision.treated,
+            decision._ignoring_spillovers,
+            oracle.chosen,
+        )
     )
     print((nobody - np.array([bayes, blind])) / (nobody - best + 1500 * oracle.gap))
     assert nobody - bayes > 0.9 * (nobody - best + 1500 * oracle.gap) > nobody - blind

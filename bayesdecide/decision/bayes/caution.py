@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, evenly
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import number
 
 
-def is_restricted(problem: Problem) -> bool:
+def is_restricted(problem: BayesProblem) -> bool:
     """Tell whether support closes any action to any unit."""
-    if problem.request.extrapolate or not problem.gaps:
+    if problem.spec.extrapolate or not problem.gaps:
         return False
     return bool((~problem.supported & problem.supported.any(axis=0)).any())
 
 
 def gain_given_up(
-    problem: Problem, *, risk: np.ndarray, choice: np.ndarray, time_limit: float | None
+    problem: BayesProblem, *, risk: np.ndarray, choice: np.ndarray, time_limit: float | None
 ) -> float:
     """Return how much more the same decision would gain per unit if it could extrapolate.
 
@@ -27,7 +27,7 @@ def gain_given_up(
     everything = np.ones(risk.shape, bool)
     unguarded = replace(
         problem,
-        request=replace(problem.request, extrapolate=True, time_limit=time_limit),
+        spec=replace(problem.spec, extrapolate=True, time_limit=time_limit),
         allowed=everything,
         search_problem=problem.search_problem
         and replace(problem.search_problem, supported=everything),

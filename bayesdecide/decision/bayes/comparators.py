@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.distributions import Distribution
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence, PlugIn
@@ -17,8 +17,8 @@ _CELLS = 2**16
 Best = Callable[[np.ndarray], np.ndarray]  # from a table of risks to the choices
 
 
-def rival_choices(
-    problem: Problem, plug_in: Any, best: Best
+def comparator_choices(
+    problem: BayesProblem, plug_in: Any, best: Best
 ) -> tuple[dict[str, np.ndarray], str | None]:
     """Return the choices of the rules that need a point estimate, and what that estimate is."""
     evidence, choices, description = problem.evidence, {}, None
@@ -40,7 +40,7 @@ def rival_choices(
     return choices, description
 
 
-def risk_at_the_mean(problem: Problem) -> np.ndarray:
+def risk_at_the_mean(problem: BayesProblem) -> np.ndarray:
     """Return the (action, unit) losses if the posterior mean outcome were certain."""
 
     def risk(tile: slice) -> np.ndarray:
@@ -49,20 +49,20 @@ def risk_at_the_mean(problem: Problem) -> np.ndarray:
     return np.hstack(list(in_parallel(risk, problem.evidence.mean_tiles(len(problem.encoded)))))
 
 
-def _by_tile(problem: Problem, rule: Any, estimate: PlugIn) -> np.ndarray:
+def _by_tile(problem: BayesProblem, rule: Any, estimate: PlugIn) -> np.ndarray:
     tiles = runs(len(problem.encoded), _CELLS // len(problem.evidence.actions))
     return np.hstack([rule(problem, estimate, tile) for tile in tiles])
 
 
-def _risk(problem: Problem, forecast: Sequence[Distribution], tile: slice) -> np.ndarray:
+def _risk(problem: BayesProblem, forecast: Sequence[Distribution], tile: slice) -> np.ndarray:
     return problem.loss.table(forecast, tile).mean(axis=1)
 
 
-def _believed(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
+def _believed(problem: BayesProblem, estimate: PlugIn, tile: slice) -> np.ndarray:
     return _risk(problem, estimate.forecast(problem.encoded[tile], problem.evidence.actions), tile)
 
 
-def _test(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
+def _test(problem: BayesProblem, estimate: PlugIn, tile: slice) -> np.ndarray:
     """Leave the baseline only for an action whose risk is significantly lower."""
     encoded, baseline, actions = problem.encoded[tile], problem.baseline, problem.evidence.actions
     risk = _risk(problem, estimate.forecast(encoded, actions), tile)
@@ -79,7 +79,7 @@ def _test(problem: Problem, estimate: PlugIn, tile: slice) -> np.ndarray:
     return np.where(passed.any(axis=0), best, baseline)
 
 
-def _under(other: Evidence, problem: Problem) -> np.ndarray:
+def _under(other: Evidence, problem: BayesProblem) -> np.ndarray:
     if other.continuous and problem.evidence.continuous:
         other = other.at_doses(problem.evidence.actions)
     if other.actions != problem.evidence.actions:

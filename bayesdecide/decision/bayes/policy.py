@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.constraints.base import Population
-from bayesdecide.decision.bayes.problem import Problem, Request
+from bayesdecide.decision.bayes.problem import BayesProblem, population_of
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk
+from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.messages.text import number
 from bayesdecide.policies.base import Policy
 from bayesdecide.runtime.parallel import in_parallel
@@ -23,7 +24,7 @@ _NUDGE = 1e-7
 class BayesPolicy(Policy):
     """A rule that gives each unit the action of least conditional risk."""
 
-    _request: Request
+    _spec: DecisionSpec
 
     def predict(self, units: Any) -> pd.Series:
         problem = self._problem(units)
@@ -39,20 +40,18 @@ class BayesPolicy(Policy):
         return problem.label(np.concatenate(chosen), np.concatenate(doses))
 
     def __str__(self) -> str:
-        request = self._request
-        population = (
-            "" if request.extrapolate else ", among the actions that the data support for it"
-        )
+        spec = self._spec
+        population = "" if spec.extrapolate else ", among the actions that the data support for it"
         return (
-            f"Give each unit the action with the least expected loss under {request.loss!r}{population}. "
-            f"Ties go to {request.baseline!r}."
+            f"Give each unit the action with the least expected loss under {spec.loss!r}{population}. "
+            f"Ties go to {spec.baseline!r}."
         )
 
-    def _problem(self, units: Any) -> Problem:
-        return replace(self._request, units=units, weights=None, constraints=()).problem()
+    def _problem(self, units: Any) -> BayesProblem:
+        return BayesProblem.of(replace(self._spec, units=units, weights=None, constraints=()))
 
     def _scope(self, units: pd.DataFrame, weight: np.ndarray) -> Population:
-        return replace(self._request, units=units).population(units, weight)
+        return population_of(self._spec, units, weight)
 
     def _strangers(self, units: pd.DataFrame) -> np.ndarray:
         return np.asarray(~self._problem(units).supported.all(axis=0))
@@ -66,7 +65,7 @@ class PricedPolicy(BayesPolicy):
     only roughly, and `apply` says how well.
     """
 
-    _solved: Problem
+    _solved: BayesProblem
     _solved_risk: np.ndarray
     _prices: np.ndarray
 
@@ -91,7 +90,7 @@ class PricedPolicy(BayesPolicy):
         )
 
     def _choices(
-        self, problem: Problem, risk: np.ndarray, population: Population
+        self, problem: BayesProblem, risk: np.ndarray, population: Population
     ) -> list[np.ndarray]:
         """Return the choices at prices a shade higher, and a shade lower."""
         assert self._solved.search_problem is not None
@@ -113,7 +112,7 @@ class PricedPolicy(BayesPolicy):
         return share, pd.Series(chosen[odd], _keys(solved)[odd])
 
 
-def _keys(problem: Problem) -> np.ndarray:
+def _keys(problem: BayesProblem) -> np.ndarray:
     """Identify units by their labels and by what the evidence knows of them."""
     keys = unit_keys(problem.loss.units.index, 0)
     if problem.encoded.size == 0:

@@ -1,26 +1,26 @@
-"""A decision as it was specified, and the arrays that it becomes for some units."""
+"""The Bayes decision problem for some units: their losses under each draw, and the actions open to them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Constraint, Population
+from bayesdecide.constraints.base import Population
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.constraints.tails import TailLimit
-from bayesdecide.criteria.standard import Bayes, Criterion
+from bayesdecide.criteria.standard import Bayes
 from bayesdecide.data.tables import sampling_weights
 from bayesdecide.decision.bayes.doses import refine
 from bayesdecide.decision.bayes.outcomes import drawn, expected_outcome, held
+from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.distributions import Distribution
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.evidence.objectives import Tail, WorstCase
 from bayesdecide.identification.support import LackOfOverlap, supported_actions
 from bayesdecide.losses.base import AppliedLoss, Loss
-from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.rules.classes import Rule, Unrestricted
+from bayesdecide.rules.classes import Unrestricted
 from bayesdecide.solvers.driver import SolverOptions, solve_problem
 from bayesdecide.solvers.search_problem import SearchProblem, open_to
 from bayesdecide.solvers.solve import logged_table
@@ -28,86 +28,47 @@ from bayesdecide.solvers.solve import logged_table
 _ROUNDING = 1e-13  # risks this close, relative to their size, are a tie
 
 
-@dataclass(frozen=True, eq=False)
-class Request:
-    """The arguments of `decide`, with their defaults settled. Studies change one and rerun it."""
+def population_of(
+    spec: DecisionSpec[Evidence], units: pd.DataFrame, weight: np.ndarray
+) -> Population:
+    """Return some units as constraints see them."""
+    actions = spec.evidence.actions
+    expected = partial(expected_outcome, spec.evidence, units)
+    draws = partial(drawn, spec.evidence, spec.loss)
+    return Population(units, actions, weight, actions.index(spec.baseline), expected, draws)
 
-    evidence: Evidence
-    loss: Loss
-    units: pd.DataFrame | None
-    baseline: Any
-    weights: Any = None
-    extrapolate: bool = False
-    plug_in: Any = None
-    rule: Rule = field(default_factory=Unrestricted)
-    constraints: tuple[Constraint, ...] = ()
-    time_limit: float | None = None
-    criterion: Criterion = field(default_factory=Bayes)
-    diagnostics: tuple[Diagnostic, ...] = ()  # on how the defaults were settled
 
-    def problem(self) -> Problem:
-        """Check the units against the evidence and the loss, and find the actions open to them."""
-        evidence = self.evidence.for_loss(self.loss.linear)
-        frame, encoded = evidence.read_units(self.units)
-        gaps = evidence.gaps(encoded, evidence.actions)
-        weight = sampling_weights(self.weights, frame)
-        supported = supported_actions(gaps, len(encoded), len(evidence.actions))
-        allowed = supported | ~supported.any(axis=0) | self.extrapolate
-        loss = AppliedLoss.to(evidence, self.loss, frame.copy(deep=False))
-        search_problem = self.search_problem(frame, weight, allowed)
-        allowed = allowed if search_problem is None else open_to(allowed, search_problem.eligible)
-        baseline = evidence.actions.index(self.baseline)
-        return Problem(
-            self,
-            evidence,
-            loss,
-            encoded,
-            weight,
-            baseline,
-            gaps,
-            supported,
-            allowed,
-            search_problem,
-        )
-
-    def search_problem(
-        self, units: pd.DataFrame, weight: np.ndarray, allowed: np.ndarray
-    ) -> SearchProblem | None:
-        """Return what there is to search, or None if each unit can be decided alone."""
-        contested = not isinstance(self.criterion, Bayes)
-        if isinstance(self.rule, Unrestricted) and not self.constraints and not contested:
-            return None
-        trial = self.evidence.trial
-        if trial is not None:  # numbers that the fit took for labels are labels to the rule too
-            labels = [f.name for f in trial.described if f.kind == "category" and f.name in units]
-            units = units.astype(
-                {n: "category" for n in labels if pd.api.types.is_numeric_dtype(units[n])}
-            )
-        population, logged = self.population(units, weight), None
-        if getattr(self.rule, "min_per_action", 0) and trial and trial.roles.action in units:
-            logged = logged_table(trial.roles.action, population)
-        search_problem = SearchProblem.of(
-            self.rule, with_costs(self.constraints, self.loss.cost), population, allowed, logged
-        )
-        return replace(search_problem, contested=contested)
-
-    def population(self, units: pd.DataFrame, weight: np.ndarray) -> Population:
-        """Return some units as constraints see them."""
-        actions = self.evidence.actions
-        expected = partial(expected_outcome, self.evidence, units)
-        draws = partial(drawn, self.evidence, self.loss)
-        return Population(units, actions, weight, actions.index(self.baseline), expected, draws)
+def _search_problem_of(
+    spec: DecisionSpec[Evidence], units: pd.DataFrame, weight: np.ndarray, allowed: np.ndarray
+) -> SearchProblem | None:
+    """Return what there is to search, or None if each unit can be decided alone."""
+    rule = spec.rule_class
+    has_adversary = not isinstance(spec.criterion, Bayes)
+    if isinstance(rule, Unrestricted) and not spec.constraints and not has_adversary:
+        return None
+    trial = spec.evidence.trial
+    if trial is not None:  # numbers that the fit took for labels are labels to the rule too
+        labels = [f.name for f in trial.described if f.kind == "category" and f.name in units]
+        coded = [name for name in labels if pd.api.types.is_numeric_dtype(units[name])]
+        units = units.astype(dict.fromkeys(coded, "category"))
+    population = population_of(spec, units, weight)
+    logged = None
+    if getattr(rule, "min_per_action", 0) and trial and trial.roles.action in units:
+        logged = logged_table(trial.roles.action, population)
+    constraints = with_costs(spec.constraints, spec.loss.cost)
+    search_problem = SearchProblem.of(rule, constraints, population, allowed, logged)
+    return replace(search_problem, contested=has_adversary)
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class BayesProblem:
     """Some units, read and checked against the evidence and the loss.
 
     `supported` and `allowed` are (action, unit). They differ where no action is supported, or
     where the user allows extrapolation.
     """
 
-    request: Request
+    spec: DecisionSpec[Evidence]
     evidence: Evidence
     loss: AppliedLoss
     encoded: np.ndarray
@@ -117,6 +78,32 @@ class Problem:
     supported: np.ndarray
     allowed: np.ndarray
     search_problem: SearchProblem | None
+
+    @classmethod
+    def of(cls, spec: DecisionSpec[Evidence]) -> BayesProblem:
+        """Check the units against the evidence and the loss, and find the actions open to them."""
+        evidence = spec.evidence.for_loss(spec.loss.linear)
+        units, encoded = evidence.read_units(spec.units)
+        gaps = evidence.gaps(encoded, evidence.actions)
+        weight = sampling_weights(spec.weights, units)
+        supported = supported_actions(gaps, len(encoded), len(evidence.actions))
+        allowed = supported | ~supported.any(axis=0) | spec.extrapolate
+        loss = AppliedLoss.to(evidence, spec.loss, units.copy(deep=False))
+        search_problem = _search_problem_of(spec, units, weight, allowed)
+        if search_problem is not None:
+            allowed = open_to(allowed, search_problem.eligible)
+        return cls(
+            spec=spec,
+            evidence=evidence,
+            loss=loss,
+            encoded=encoded,
+            weight=weight,
+            baseline=evidence.actions.index(spec.baseline),
+            gaps=gaps,
+            supported=supported,
+            allowed=allowed,
+            search_problem=search_problem,
+        )
 
     @property
     def is_linear(self) -> bool:
@@ -131,7 +118,7 @@ class Problem:
     @property
     def reweighable(self) -> bool:
         """Whether weights on the draws reach all that the choice depends on."""
-        return not any(isinstance(each, TailLimit) for each in self.request.constraints)
+        return not any(isinstance(each, TailLimit) for each in self.spec.constraints)
 
     @property
     def affordable(self) -> int:
@@ -142,18 +129,18 @@ class Problem:
             else int(np.clip(1 / self.search_problem.seconds, 24, 300))
         )
 
-    def under(self, loss: Loss) -> Problem:
+    def under(self, loss: Loss) -> BayesProblem:
         """Return the problem with another loss."""
-        request, search_problem = replace(self.request, loss=loss), self.search_problem
-        if loss.linear != self.request.loss.linear:
-            return request.problem()
+        spec, search_problem = replace(self.spec, loss=loss), self.search_problem
+        if loss.linear != self.spec.loss.linear:
+            return BayesProblem.of(spec)
         if search_problem is not None and search_problem.constraints:
-            search_problem = request.search_problem(
-                self.loss.units, self.weight, search_problem.supported
+            search_problem = _search_problem_of(
+                spec, self.loss.units, self.weight, search_problem.supported
             )
         return replace(
             self,
-            request=request,
+            spec=spec,
             loss=AppliedLoss.to(self.evidence, loss, self.loss.units),
             search_problem=search_problem,
         )
@@ -163,7 +150,7 @@ class Problem:
         units = len(self.encoded)
         return np.sort(np.random.default_rng(0).choice(units, min(units, most), replace=False))
 
-    def subset(self, units: np.ndarray) -> Problem:
+    def subset(self, units: np.ndarray) -> BayesProblem:
         """Return the problem for a sample of the units, which stands for all of them."""
         if len(units) == len(self.encoded):
             return self
@@ -192,8 +179,8 @@ class Problem:
             assert isinstance(objective, np.ndarray)
             return 1.0 * (self.choose(objective, slice(None)) == np.arange(len(objective))[:, None])
         solver_options, randomize = (
-            SolverOptions(self.request.time_limit),
-            self.request.criterion.randomize,
+            SolverOptions(self.spec.time_limit),
+            self.spec.criterion.randomize,
         )
         return solve_problem(
             self.search_problem, objective, solver_options, randomize
@@ -205,7 +192,7 @@ class Problem:
             return self.choose(tables, slice(None))
         search_problem = self.search_problem.for_tables()
         solver_options = SolverOptions(
-            min(self.request.time_limit or np.inf, 1 + 10 * search_problem.seconds)
+            min(self.spec.time_limit or np.inf, 1 + 10 * search_problem.seconds)
         )
         return np.array(
             [solve_problem(search_problem, table, solver_options).chosen for table in tables]
@@ -246,7 +233,7 @@ class Problem:
 
     def solve(
         self, tile: slice, given: np.ndarray | None = None, lottery: np.ndarray | None = None
-    ) -> Solution:
+    ) -> TileSolution:
         """Find the Bayes actions of a run of units, unless all units' actions or chances are given."""
         actions, response = self.evidence.actions, self.evidence.respond(self.encoded[tile])
         forecast = [response(action) for action in actions]
@@ -259,7 +246,7 @@ class Problem:
         dose = np.array(actions)[chosen] if self.evidence.continuous else np.zeros(len(chosen))
         if self.evidence.continuous and given is None:
             dose = refine(self.loss, response, risk, self.allowed[:, tile], chosen, own, tile)
-        return Solution(forecast, losses, risk, chosen, dose, own)
+        return TileSolution(forecast, losses, risk, chosen, dose, own)
 
     def label(self, chosen: np.ndarray, dose: np.ndarray | None) -> pd.Series:
         """Return the choices as the user's labels or as doses, on the units' index."""
@@ -268,7 +255,7 @@ class Problem:
         return pd.Series(labels, self.loss.units.index, name="action", copy=True)
 
 
-class Solution(NamedTuple):
+class TileSolution(NamedTuple):
     """A tile's (action, draw, unit) losses and their means, its choices, and their own losses."""
 
     forecast: list[Distribution]

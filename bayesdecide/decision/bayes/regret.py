@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.constraints.tails import TailLimit
-from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.summary import RULES, PosteriorSummary, levels_of
 from bayesdecide.evidence.objectives import Tail
 
@@ -23,7 +23,7 @@ LINEAR = (
 
 
 def regret_table(
-    problem: Problem, tally: PosteriorSummary, lottery: np.ndarray | None, judge: Tail | None
+    problem: BayesProblem, tally: PosteriorSummary, lottery: np.ndarray | None, judge: Tail | None
 ) -> pd.DataFrame:
     """Return a row per rule, with means per unit in the loss's units.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import count, number, percent
 from bayesdecide.runtime.parallel import in_parallel
@@ -34,7 +34,7 @@ class Stability(Shown):
     draws: int
 
     @classmethod
-    def of(cls, problem: Problem, chosen: np.ndarray) -> Stability:
+    def of(cls, problem: BayesProblem, chosen: np.ndarray) -> Stability:
         """Solve a sample of the units for evenly spaced draws."""
         units = problem.sample(MOST_UNITS)
         sample, total = problem.subset(units), problem.evidence.chains * problem.evidence.draws

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.runtime.parallel import in_parallel
 
@@ -53,7 +53,7 @@ def levels_of(evidence: Evidence) -> tuple[float, float]:
 
 
 def tally(
-    problem: Problem,
+    problem: BayesProblem,
     given: dict[str, np.ndarray],
     charges: np.ndarray | None = None,
     lottery: np.ndarray | None = None,
@@ -91,7 +91,7 @@ def tally(
 
 
 def _tile(
-    problem: Problem,
+    problem: BayesProblem,
     result: PosteriorSummary,
     given: np.ndarray | None,
     charges: np.ndarray | None,
@@ -156,7 +156,7 @@ def _interval(gains: np.ndarray, levels: tuple[float, float]) -> np.ndarray:
 
 
 def _find_close_calls(
-    problem: Problem,
+    problem: BayesProblem,
     result: PosteriorSummary,
     tile: slice,
     losses: np.ndarray,

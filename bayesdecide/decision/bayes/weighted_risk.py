@@ -10,12 +10,12 @@ from functools import cached_property, reduce
 import numpy as np
 
 from bayesdecide.criteria.standard import Bayes
-from bayesdecide.decision.bayes.problem import Problem
+from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.evidence.objectives import Tail
 from bayesdecide.runtime.parallel import in_parallel
 
 _MOST_CELLS = 2**25
-Weighted = tuple[Problem, np.ndarray]
+WeightedProblem = tuple[BayesProblem, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +23,12 @@ class WeightedRisk:
     """The (action, unit) risk, and the problems whose draws, so weighted, it is the mean of."""
 
     risk: np.ndarray
-    parts: tuple[Weighted, ...]
+    parts: tuple[WeightedProblem, ...]
 
     @classmethod
-    def of(cls, problem: Problem) -> WeightedRisk:
+    def of(cls, problem: BayesProblem) -> WeightedRisk:
         """Give every draw the same weight."""
-        return next(outlooks([evenly(problem)]))
+        return next(weighted_risks([evenly(problem)]))
 
     def toward(self, other: WeightedRisk, share: float) -> WeightedRisk:
         """Put a share of one's belief on another outlook."""
@@ -44,10 +44,10 @@ class WeightedRisk:
     def objective(self) -> np.ndarray | Tail:
         """What the last problem's criterion minimises."""
         problem = self.parts[-1][0]
-        if isinstance(problem.request.criterion, Bayes):
+        if isinstance(problem.spec.criterion, Bayes):
             return self.risk
         draws = reduce(Tail.beside, (own.draws(weights) for own, weights in self.parts))
-        return problem.request.criterion.over_draws(draws, problem.least_total)
+        return problem.spec.criterion.over_draws(draws, problem.least_total)
 
     def value(self, choice: np.ndarray) -> float:
         """Return a choice's value per unit by that criterion."""
@@ -63,7 +63,7 @@ class WeightedRisk:
         return float(np.mean((choice * self.risk).sum(axis=0) * self.parts[-1][0].weight))
 
 
-def evenly(problem: Problem) -> Weighted:
+def evenly(problem: BayesProblem) -> WeightedProblem:
     """Pair a problem with equal weights on its draws."""
     draws = problem.evidence.chains * problem.evidence.draws
     return problem, np.full(draws, 1 / draws)
@@ -74,7 +74,7 @@ def as_probabilities(chosen: np.ndarray, actions: int) -> np.ndarray:
     return 1.0 * (chosen == np.arange(actions)[:, None])
 
 
-def outlooks(cases: Sequence[Weighted]) -> Iterator[WeightedRisk]:
+def weighted_risks(cases: Sequence[WeightedProblem]) -> Iterator[WeightedRisk]:
     """Yield an outlook for each case. All share their evidence and units, so one replay serves many."""
     if cases:
         step = max(1, _MOST_CELLS // cases[0][0].allowed.size)
@@ -85,10 +85,10 @@ def outlooks(cases: Sequence[Weighted]) -> Iterator[WeightedRisk]:
             )
 
 
-def _risks(cases: Sequence[Weighted]) -> np.ndarray:
+def _risks(cases: Sequence[WeightedProblem]) -> np.ndarray:
     first = cases[0][0]
     risks, weights = np.empty((len(cases), *first.allowed.shape)), np.array([w for _, w in cases])
-    by_problem: dict[Problem, list[int]] = {}
+    by_problem: dict[BayesProblem, list[int]] = {}
     for index, (problem, _) in enumerate(cases):
         by_problem.setdefault(problem, []).append(index)
 

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesdecide.decision.bounded import BoundsDecision
-from bayesdecide.decision.contrast import Contrast
+from bayesdecide.decision.criteria_comparison import Contrast
+from bayesdecide.decision.results.bounds import BoundsDecision
 from bayesdecide.evaluation.confounding import ConfoundingBounds
 from bayesdecide.messages.text import number
 from bayesdecide.reporting.plots.style import (

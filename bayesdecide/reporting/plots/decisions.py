@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bayesdecide.decision.bayes.result import Decision
 from bayesdecide.decision.level import LevelDecision
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.reporting.plots import units
 from bayesdecide.reporting.plots.rules import draw_policy
 from bayesdecide.reporting.plots.style import (
@@ -24,7 +24,7 @@ from bayesdecide.reporting.plots.style import (
 from bayesdecide.reporting.words import rule_names, shown_rules
 
 
-def _gain(decision: Decision, ax: Axes) -> None:
+def _gain(decision: BayesDecision, ax: Axes) -> None:
     if decision.evidence.continuous:
         ax.hist(decision.actions, decision.evidence.actions, color=COLOURS[0], edgecolor="white")
         ax.set(xlabel="Dose chosen", ylabel="Units")
@@ -52,7 +52,7 @@ def _gain(decision: Decision, ax: Axes) -> None:
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
-def _regret(decision: Decision, ax: Axes) -> None:
+def _regret(decision: BayesDecision, ax: Axes) -> None:
     table = shown_rules(decision).iloc[1:]
     low, high = [table.get(name, table["excess"]) for name in ("excess_low", "excess_high")]
     intervals(ax, rule_names(decision, table), table["excess"], low, high, [INK] * len(table))
@@ -60,8 +60,8 @@ def _regret(decision: Decision, ax: Axes) -> None:
     ax.set_xlabel("Extra loss per unit, against the recommended rule")
 
 
-def _downside(decision: Decision, ax: Axes) -> None:
-    gains = decision._gains
+def _downside(decision: BayesDecision, ax: Axes) -> None:
+    gains = decision.gain_draws
     step = np.ptp(gains) / 36 or 1.0
     edges = step * np.arange(np.floor(gains.min() / step), np.floor(gains.max() / step) + 2)
     ax.hist(
@@ -84,7 +84,7 @@ def _level(name: str, decision: LevelDecision, ax: Axes) -> None:
 
 
 KINDS: Kinds = {
-    Decision: {
+    BayesDecision: {
         "gain": _gain,
         "regret": _regret,
         "downside": _downside,

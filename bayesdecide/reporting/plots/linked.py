@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from scipy.sparse.csgraph import dijkstra
 
-from bayesdecide.decision.networked import NetworkDecision
+from bayesdecide.decision.results.network import NetworkDecision
 from bayesdecide.evaluation.network import NetworkEvaluation
 from bayesdecide.networks.posterior import NetworkPosterior
 from bayesdecide.online.learner import Learner

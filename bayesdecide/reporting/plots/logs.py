@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from bayesdecide.decision.empirical import EmpiricalDecision
+from bayesdecide.decision.results.empirical import EmpiricalDecision
 from bayesdecide.errors import InputError
-from bayesdecide.evaluation.result import Evaluation
+from bayesdecide.evaluation.logs_result import LogsEvaluation
 from bayesdecide.offpolicy.balance import Balance
 from bayesdecide.offpolicy.overlap import Overlap
 from bayesdecide.offpolicy.replay import Replay
@@ -26,7 +26,7 @@ from bayesdecide.reporting.plots.style import (
 from bayesdecide.reporting.words import action_name, evaluated_name
 
 
-def _gains(evaluation: Evaluation, ax: Axes) -> None:
+def _gains(evaluation: LogsEvaluation, ax: Axes) -> None:
     table = evaluation.to_frame()
     low = table["gain_low"].where(np.isfinite(table["gain_low"]), table["gain"])
     high = table["gain_high"].where(np.isfinite(table["gain_high"]), table["gain"])
@@ -106,7 +106,7 @@ def _learning(replay: Replay, ax: Axes) -> None:
 
 
 KINDS: Kinds = {
-    Evaluation: {
+    LogsEvaluation: {
         "gain": _gains,
         "support": lambda result, ax: _support(result.support, ax),
         "qini": lambda result, ax: _qini(result.targeting, ax),

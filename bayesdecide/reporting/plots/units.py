@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from bayesdecide.data.features import Feature, recognise
 from bayesdecide.data.tables import column
-from bayesdecide.decision.bayes.result import Decision
+from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import listing
 from bayesdecide.models.posterior import Posterior
@@ -52,7 +52,7 @@ def response(posterior: Posterior, ax: Axes, by: Hashable | None = None) -> None
     ax.set_ylabel(f"Mean {posterior.outcome}", parse_math=False)
 
 
-def risk(decision: Decision, ax: Axes, by: Hashable | None = None) -> None:
+def risk(decision: BayesDecision, ax: Axes, by: Hashable | None = None) -> None:
     """Draw each unit's risk under each action, against the baseline's."""
     rows, [(feature, x)] = _points(decision, by, 1)
     actions, risks = decision.evidence.actions, decision.risk.to_numpy()[rows]
@@ -76,17 +76,17 @@ def risk(decision: Decision, ax: Axes, by: Hashable | None = None) -> None:
     ax.set_ylabel(f"Risk less that of {decision.baseline!r}", parse_math=False)
 
 
-def allocation(decision: Decision, ax: Axes, by: Any = None) -> None:
+def allocation(decision: BayesDecision, ax: Axes, by: Any = None) -> None:
     """Draw who gets what, over two features."""
     actions = decision.evidence.actions
-    given = np.array(actions, object)[decision._tally.choices["bayes"]]
+    given = np.array(actions, object)[decision.summary.choices["bayes"]]
     shown = decision.counts[decision.counts > 0].nlargest(len(COLOURS)).index.tolist()
     _scatter(
         decision, ax, by, {a: (given == a, colour_of(a, actions)) for a in actions if a in shown}
     )
 
 
-def support(decision: Decision, ax: Axes, by: Any = None) -> None:
+def support(decision: BayesDecision, ax: Axes, by: Any = None) -> None:
     """Draw for whom the data support every action."""
     supported = decision.to_frame()["supported"].to_numpy()
     _scatter(
@@ -98,7 +98,7 @@ def support(decision: Decision, ax: Axes, by: Any = None) -> None:
 
 
 def _scatter(
-    decision: Decision, ax: Axes, by: Any, groups: dict[Any, tuple[np.ndarray, str]]
+    decision: BayesDecision, ax: Axes, by: Any, groups: dict[Any, tuple[np.ndarray, str]]
 ) -> None:
     rows, axes = _points(decision, by, 2)
     x, y = axes[0][1], axes[1][1] if len(axes) > 1 else decision.to_frame()["gain"].to_numpy()[rows]
@@ -113,7 +113,7 @@ def _scatter(
 
 
 def _points(
-    decision: Decision, by: Any, most: int
+    decision: BayesDecision, by: Any, most: int
 ) -> tuple[slice, list[tuple[Feature, np.ndarray]]]:
     """Return some units' values of the named features, or of those that go most with the gain."""
     rows = slice(None, None, 1 + len(decision.units) // _MOST_POINTS)

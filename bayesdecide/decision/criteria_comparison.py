@@ -17,9 +17,8 @@ from bayesdecide.criteria.standard import (
     MinimaxRegret,
     as_criterion,
 )
-from bayesdecide.decision.bayes.result import Decision
 from bayesdecide.decision.decide import decide
-from bayesdecide.decision.empirical import EmpiricalDecision
+from bayesdecide.decision.results.base import Decision
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.display import Shown
@@ -37,7 +36,7 @@ class Contrast(Shown):
         Each criterion's decision, by name.
     """
 
-    decisions: Mapping[str, Any]
+    decisions: Mapping[str, Decision]
     _values: pd.DataFrame
     _shares: pd.DataFrame
 
@@ -99,15 +98,11 @@ def compare_criteria(
         name: decide(evidence, loss, units, criterion=each, **options)
         for name, each in named.items()
     }
-    chances, values = [own.probabilities for own in decisions.values()], {}
-    for name, judge in decisions.items():
-        if isinstance(judge, EmpiricalDecision):
-            values[name] = [judge.value(own.policy) for own in decisions.values()]
-        else:
-            value = (
-                judge._outlook_and_choice()[0].value if isinstance(judge, Decision) else judge.value
-            )
-            values[name] = [value(own.to_numpy().T) for own in chances]
+    chances = [decision.probabilities for decision in decisions.values()]
+    values = {
+        name: [judge.value_of(decision) for decision in decisions.values()]
+        for name, judge in decisions.items()
+    }
     index = pd.Index(list(named), name="chosen by")
     return Contrast(
         decisions, pd.DataFrame(values, index), pd.DataFrame([own.mean() for own in chances], index)

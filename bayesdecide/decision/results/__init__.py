@@ -1,0 +1,1 @@
+"""`Decision`, and what each kind of evidence adds to it."""

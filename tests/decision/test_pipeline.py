@@ -1,0 +1,102 @@
+"""Every kind of evidence gives a `Decision`, and what takes one takes any or says why not."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from simulations import FEATURES, LOSS
+
+import bayesdecide as bd
+from bayesdecide.decision.problems import Problem, formulate
+
+KINDS = ["posterior", "logs", "bounds", "network posterior", "network logs"]
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def decision(request, posterior, data):
+    if request.param == "posterior":
+        return bd.decide(posterior, LOSS, data.head(60))
+    if request.param == "logs":
+        logs = bd.Logs(data, outcome="y", action="arm", features=FEATURES)
+        return bd.decide(logs, LOSS, rule=bd.rules.Threshold("score"))
+    if request.param == "bounds":
+        lower = pd.DataFrame({"control": 0.0, "treated": data["score"]})
+        return bd.decide(bd.Bounds(lower, lower + 1), LOSS, criterion=bd.criteria.MinimaxRegret())
+    table, edges, _ = bd.datasets.spillovers(200)
+    network = bd.networks.Network(edges, exposure="any")
+    roles = {"outcome": "outcome", "action": "arm", "features": ["need"]}
+    if request.param == "network logs":
+        evidence = bd.networks.NetworkLogs(table, network, **roles, design=0.3)
+    else:
+        evidence = bd.fit(table, **roles, network=network, progress=False)
+    return bd.decide(evidence, LOSS, rule=bd.rules.Threshold("need"))
+
+
+def test_every_decision_has_the_same_members(decision):
+    assert isinstance(decision, bd.Decision) and isinstance(decision.spec, bd.DecisionSpec)
+    assert decision.actions.index.equals(decision.units.index)
+    assert (
+        decision.counts[decision.counts > 0].to_dict() == decision.actions.value_counts().to_dict()
+    )
+    assert decision.probabilities.idxmax(axis=1).tolist() == decision.actions.tolist()
+    assert decision.to_frame()["action"].equals(decision.actions)
+    assert decision.baseline == decision.spec.baseline == decision.policy.baseline
+    assert "risk" in decision.regret and decision.limits.empty
+    assert decision.headline in str(decision)
+    assert decision.gain is not None or decision.interval is not None
+
+
+def test_a_decisions_own_spec_gives_it_again(decision):
+    again = formulate(decision.spec.evidence, decision.spec).decide()
+    assert again.actions.equals(decision.actions)
+    assert decision.value_of(again) == decision.value_of(decision)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        bd.gain_curve,
+        bd.studies.loss_sensitivity,
+        bd.studies.value_of_information,
+        pytest.param(bd.studies.prior_sensitivity, marks=pytest.mark.long),
+        pytest.param(bd.studies.prior_implications, marks=pytest.mark.long),
+        pytest.param(bd.evaluate, marks=pytest.mark.long),
+    ],
+)
+def test_a_function_of_a_decision_answers_or_says_why_not(decision, use):
+    try:
+        assert len(use(decision).to_frame()) > 0
+    except bd.InputError as refusal:
+        assert not isinstance(decision.evidence, bd.Posterior)
+        assert any(remedy in str(refusal) for remedy in ("posterior", "logs", "Logs"))
+
+
+@dataclass
+class ExpertOpinion:
+    outcomes: pd.DataFrame
+
+
+class OpinionProblem(Problem):
+    """Takes an expert's forecasts as bounds of no width."""
+
+    def __init__(self, spec):
+        self.spec = spec
+        bounds = bd.Bounds(spec.evidence.outcomes, spec.evidence.outcomes)
+        self.within_bounds = formulate(
+            bounds, replace(spec, evidence=bounds, criterion=bd.criteria.Minimax())
+        )
+
+    def solve(self, options):
+        return self.within_bounds.solve(options)
+
+    def summarise(self, solution, options):
+        return self.within_bounds.summarise(solution, options)
+
+
+def test_a_new_kind_of_evidence_needs_no_change_to_the_package():
+    opinion = ExpertOpinion(pd.DataFrame({"control": 0.0, "treated": np.array([0.2, 0.9])}))
+    with pytest.raises(bd.InputError, match="not ExpertOpinion"):
+        bd.decide(opinion, LOSS)
+    formulate.register(ExpertOpinion, lambda evidence, spec: OpinionProblem(spec))
+    assert bd.decide(opinion, LOSS).actions.tolist() == ["control", "treated"]
