@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesdecide.criteria.bounds import Bounds
 from bayesdecide.criteria.standard import (
     Bayes,
     Confounding,
@@ -25,9 +25,11 @@ from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import number, percent
 from bayesdecide.offpolicy.logs import Logs
 
+_MOST_SHARES_PRINTED = 6
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Contrast(Shown):
+class CriteriaComparison(Shown):
     """The result of `compare_criteria`.
 
     Attributes
@@ -52,27 +54,23 @@ class Contrast(Shown):
     @property
     def headline(self) -> str:
         """The finding in a sentence."""
-        chances = [own.probabilities.to_numpy() for own in self.decisions.values()]
-        apart = max(
-            np.abs(one - other).sum(axis=1).mean() / 2 for one in chances for other in chances
+        choices = [decision.probabilities.to_numpy() for decision in self.decisions.values()]
+        share_differing = max(
+            np.abs(one - other).sum(axis=1).mean() / 2 for one, other in combinations(choices, 2)
         )
-        if apart < 1e-6:
+        if share_differing < 1e-6:
             return "All these criteria choose alike."
-        return f"The criteria that differ most choose differently for {percent(apart)} of units."
+        return f"The criteria that differ most choose differently for {percent(share_differing)} of units."
 
     def __repr__(self) -> str:
-        table = (
-            self.to_frame()
-            .iloc[:, : len(self._values) + 6]
-            .rename_axis(None)
-            .to_string(float_format=number)
-        )
+        shown = self.to_frame().iloc[:, : len(self._values) + _MOST_SHARES_PRINTED]
+        table = shown.rename_axis(None).to_string(float_format=number)
         return f"{self.headline} Rows are choices, and columns judge them; smaller is better.\n\n{table}"
 
 
 def compare_criteria(
     evidence: Any, loss: Any, units: Any = None, *, criteria: Any = None, **options: Any
-) -> Contrast:
+) -> CriteriaComparison:
     """Decide under several criteria, and judge each choice by all of them.
 
     Parameters
@@ -84,40 +82,48 @@ def compare_criteria(
 
     Returns
     -------
-    Contrast
+    CriteriaComparison
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bayesdecide as bd
+    >>> lower = pd.DataFrame({"wait": [0.0], "treat": [-1.0]})
+    >>> upper = pd.DataFrame({"wait": [0.0], "treat": [3.0]})
+    >>> compared = bd.compare_criteria(bd.Bounds(lower, upper), bd.losses.NetBenefit(1))
+    >>> [compared.decisions[name].actions.item() for name in ("Minimax", "MinimaxRegret")]
+    ['wait', 'treat']
     """
-    listed = _usual(evidence) if criteria is None else criteria
-    named = (
-        listed
-        if isinstance(listed, Mapping)
-        else {_name(as_criterion(each, False)): each for each in listed}
-    )
-    if len(named) < 2:
+    if criteria is None:
+        criteria = _usual_criteria(evidence)
+    if not isinstance(criteria, Mapping):
+        criteria = {_name(as_criterion(criterion, False)): criterion for criterion in criteria}
+    if len(criteria) < 2:
         raise InputError("Give two or more different criteria to compare.")
     decisions = {
-        name: decide(evidence, loss, units, criterion=each, **options)
-        for name, each in named.items()
+        name: decide(evidence, loss, units, criterion=criterion, **options)
+        for name, criterion in criteria.items()
     }
-    chances = [decision.probabilities for decision in decisions.values()]
     values = {
         name: [judge.value_of(decision) for decision in decisions.values()]
         for name, judge in decisions.items()
     }
-    index = pd.Index(list(named), name="chosen by")
-    return Contrast(
-        decisions, pd.DataFrame(values, index), pd.DataFrame([own.mean() for own in chances], index)
+    shares = [decision.probabilities.mean() for decision in decisions.values()]
+    index = pd.Index(list(decisions), name="chosen by")
+    return CriteriaComparison(
+        decisions=decisions,
+        _values=pd.DataFrame(values, index),
+        _shares=pd.DataFrame(shares, index),
     )
 
 
-def _usual(evidence: Any) -> list[Criterion]:
-    worst = [Minimax(), MinimaxRegret()]
+def _usual_criteria(evidence: Any) -> list[Criterion]:
     if isinstance(evidence, Logs):
         return [Bayes(), Confounding(1.5), Confounding(3)]
-    if isinstance(evidence, Bounds) or not (
-        isinstance(evidence, Evidence) and evidence.is_distribution
-    ):
-        return [*worst, MinimaxRegret(randomize=True)]
-    return [Bayes(), CVaR(0.8), CVaR(0.95), *(worst if evidence.scenarios() else [])]
+    worst_cases = [Minimax(), MinimaxRegret()]
+    if not (isinstance(evidence, Evidence) and evidence.is_distribution):
+        return [*worst_cases, MinimaxRegret(randomize=True)]
+    return [Bayes(), CVaR(0.8), CVaR(0.95), *(worst_cases if evidence.scenarios() else [])]
 
 
 def _name(criterion: Criterion) -> str:

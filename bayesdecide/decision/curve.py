@@ -1,4 +1,7 @@
-"""What each budget would gain, if it were spent in the best way."""
+"""What each budget would gain, if it were spent in the best way.
+
+This is the Qini curve for several actions, of Sverdrup, Wu, Athey and Wager (2025).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +26,7 @@ from bayesdecide.runtime.parallel import in_parallel
 from bayesdecide.solvers.path import Path, path_of
 from bayesdecide.solvers.solve import read_losses
 
-_POINTS = 101
+_POINTS = 101  # budgets in the table, each of which costs a row of draws
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,14 +62,14 @@ class GainCurve(Shown):
         )
 
     def __repr__(self) -> str:
-        shown = self._table.iloc[np.unique(np.linspace(0, len(self._table) - 1, 6).astype(int)), :9]
-        return (
-            "Gain against "
-            f"budget\n{self.headline}\n\n{shown.rename(index=number).to_string(float_format=number)}"
-        )
+        six_rows = np.unique(np.linspace(0, len(self._table) - 1, 6).astype(int))
+        table = self._table.iloc[six_rows, :9].rename(index=number).to_string(float_format=number)
+        return f"Gain against budget\n{self.headline}\n\n{table}"
 
 
-def gain_curve(source: Any, cost: Any = None, *, baseline: Any = None) -> GainCurve:
+def gain_curve(
+    source: Decision | pd.DataFrame, cost: Any = None, *, baseline: Any = None
+) -> GainCurve:
     """Find the best gain for every budget at once, with any number of actions.
 
     Any unit may get any action that is open to it: a decision's rule class and other limits are left out.
@@ -84,85 +87,103 @@ def gain_curve(source: Any, cost: Any = None, *, baseline: Any = None) -> GainCu
     Returns
     -------
     GainCurve
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bayesdecide as bd
+    >>> losses = pd.DataFrame({"no": 0.0, "yes": [-4.0, -2.0, 1.0, 3.0]})
+    >>> float(bd.gain_curve(losses).at(0.25))  # enough for the first of four units
+    1.0
     """
     if isinstance(source, Decision) and not isinstance(source, BayesDecision):
         raise InputError(
             "gain_curve needs each unit's own risks, so it takes a decision from a posterior or a "
             "table of losses. For logs, use targeting_curve."
         )
-    problem = source.problem if isinstance(source, BayesDecision) else None
-    if problem is None:
-        actions, risk, units = read_losses(source, None)
-        first = baseline_among(actions, baseline)
-        allowed, weight = np.ones(risk.shape, bool), np.ones(len(units))
-    else:
-        actions, risk, units = problem.evidence.actions, source.summary.risk, problem.loss.units
-        first = problem.baseline
+    problem = None
+    if isinstance(source, BayesDecision):
+        problem = source.problem
+        actions = problem.evidence.actions
+        risk = source.summary.risk
+        units = source.units
+        status_quo = problem.baseline
         allowed = problem.allowed
-        weight = problem.weight
-        spec = problem.spec
-        given: tuple[Any, ...] = (
-            cost,
-            *(each.cost for each in spec.constraints if isinstance(each, Budget)),
-            spec.loss.cost,
-        )
-        cost = next(
-            (each for each in given if callable(each) or (each is not None and len(each))), None
-        )
-    cost = (
-        {a: 1.0 for a in actions if a != actions[first]}
-        if cost is None
-        else Budget(total=0, cost=cost).cost
-    )
-    costs = table_of("cost", cost, actions, units)
-    path = path_of(risk, costs, allowed, first)
-    each = np.arange(len(units))
-    weight = weight / len(units)
-    spend = np.cumsum(np.append(costs[path.start, each] @ weight, path.spend * weight[path.unit]))
-    gain = np.cumsum(
-        np.append((risk[first] - risk[path.start, each]) @ weight, path.gain * weight[path.unit])
-    )
-    points = np.arange(len(spend))
-    if len(spend) > _POINTS:
-        points = np.unique(
-            np.searchsorted(spend, np.linspace(spend[0], spend[-1], _POINTS)).clip(max=points[-1])
-        )
-    moves = _moves(path, points, weight, len(actions))
+        weight = problem.weight / len(units)
+        cost = _cost_for(source, cost)
+    else:
+        actions, risk, units = read_losses(source, None)
+        status_quo = baseline_among(actions, baseline)
+        allowed = np.ones(risk.shape, bool)
+        weight = np.ones(len(units)) / len(units)
+    if cost is None:
+        cost = {action: 1.0 for action in actions if action != actions[status_quo]}
+    costs = table_of("cost", Budget(total=0, cost=cost).cost, actions, units)
+
+    # The path starts at each unit's cheapest action, and takes upgrades in order of value for money.
+    path = path_of(risk, costs, allowed, status_quo)
+    unit = np.arange(len(units))
+    first_spend = costs[path.start, unit] @ weight
+    first_gain = (risk[status_quo] - risk[path.start, unit]) @ weight
+    spend = np.cumsum(np.append(first_spend, path.spend * weight[path.unit]))
+    gain = np.cumsum(np.append(first_gain, path.gain * weight[path.unit]))
+
+    points = _evenly_spaced_steps(spend)
+    uptake = _uptake(path, points, weight, len(actions))
     table = pd.DataFrame({"gain": gain[points]}, pd.Index(spend[points], name="spend"))
     if problem is not None and problem.evidence.knows_parameters:
-        table["gain_low"], table["gain_high"] = np.quantile(
-            _gain_draws(problem, moves), INTERVAL, axis=1
-        )
+        draws = _gain_draws(problem, uptake)
+        table["gain_low"], table["gain_high"] = np.quantile(draws, INTERVAL, axis=1)
     table["price"] = np.append(path.gain / path.spend, 0)[points]
-    shares = np.array([part.sum(axis=1) for part in moves]).cumsum(axis=1).clip(0, 1).round(12)
-    return GainCurve(
-        spend, gain, table.assign(**{f"share {a}": s for a, s in zip(actions, shares, strict=True)})
+    for action, taken_up in zip(actions, uptake, strict=True):
+        table[f"share {action}"] = taken_up.sum(axis=1).cumsum().clip(0, 1).round(12)
+    return GainCurve(_spend=spend, _gain=gain, _table=table)
+
+
+def _cost_for(decision: Decision, stated: Any) -> Any:
+    """Return the first cost that there is: the stated one, a budget's, or the loss's."""
+    budgets = [limit for limit in decision.spec.constraints if isinstance(limit, Budget)]
+    costs: list[Any] = [stated, *(budget.cost for budget in budgets), decision.loss.cost]
+    return next(
+        (cost for cost in costs if callable(cost) or (cost is not None and len(cost))), None
     )
 
 
-def _moves(
-    path: Path, points: np.ndarray, weight: np.ndarray, actions: int
-) -> Sequence[sparse.csc_array]:
+def _evenly_spaced_steps(spend: np.ndarray) -> np.ndarray:
+    if len(spend) <= _POINTS:
+        return np.arange(len(spend))
+    budgets = np.linspace(spend[0], spend[-1], _POINTS)
+    return np.unique(np.searchsorted(spend, budgets).clip(max=len(spend) - 1))
+
+
+def _uptake(
+    path: Path, points: np.ndarray, weight: np.ndarray, n_actions: int
+) -> list[sparse.csc_array]:
     """Return, for each action, the (point, unit) weight that takes it up since the point before."""
-    at, units = np.searchsorted(points, np.arange(1, len(path.unit) + 1)), np.arange(len(weight))
-    point, unit = np.concatenate([0 * units, at, at]), np.concatenate([units, path.unit, path.unit])
+    n_units = len(weight)
+    n_steps = len(path.unit)
+    point_of_step = np.searchsorted(points, np.arange(1, n_steps + 1))
+    # Every unit takes up its first action. Each step then takes up one action and gives up another.
+    point = np.concatenate([np.zeros(n_units, int), point_of_step, point_of_step])
+    unit = np.concatenate([np.arange(n_units), path.unit, path.unit])
     action = np.concatenate([path.start, path.after, path.before])
-    amount = weight[unit] * np.repeat([1, 1, -1], [len(units), len(at), len(at)])
-    shape = len(points), len(units)
+    amount = weight[unit] * np.repeat([1, 1, -1], [n_units, n_steps, n_steps])
     return [
-        sparse.csc_array((amount[own], (point[own], unit[own])), shape)
-        for own in (action == a for a in range(actions))
+        sparse.csc_array((amount[entries], (point[entries], unit[entries])), (len(points), n_units))
+        for entries in (action == position for position in range(n_actions))
     ]
 
 
-def _gain_draws(problem: BayesProblem, moves: Sequence[sparse.csc_array]) -> np.ndarray:
-    """Return the (point, draw) gains of the path's own choices."""
+def _gain_draws(problem: BayesProblem, uptake: Sequence[sparse.csc_array]) -> np.ndarray:
+    """Return the (point, draw) gains of the path's choices."""
 
-    def added(tile: slice) -> np.ndarray:
+    def increments(tile: slice) -> np.ndarray:
         losses = problem.losses(tile)
         gains = losses[problem.baseline] - losses
-        return np.sum(
-            [own[:, tile] @ gain.T for own, gain in zip(moves, gains, strict=True)], axis=0
-        )
+        by_action = [
+            taken_up[:, tile] @ gain.T for taken_up, gain in zip(uptake, gains, strict=True)
+        ]
+        return np.sum(by_action, axis=0)
 
-    return np.cumsum(sum(in_parallel(added, problem.evidence.tiles(len(problem.encoded)))), axis=0)
+    tiles = problem.evidence.tiles(len(problem.encoded))
+    return np.cumsum(sum(in_parallel(increments, tiles)), axis=0)

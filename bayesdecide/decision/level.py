@@ -17,7 +17,7 @@ from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import number
 
-_POINTS = 1001
+_POINTS = 1001  # of the fine grid, so that the level is found to a thousandth of the range
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,8 @@ class LevelDecision(Shown):
 
     def excess(self, level: float) -> float:
         """Return the expected welfare lost by choosing another level."""
-        dose, welfare = self.curve.dose, self.welfare.mean(axis=0)
+        dose = self.curve.dose
+        welfare = self.welfare.mean(axis=0)
         if not dose[0] <= level <= dose[-1]:
             raise InputError(f"{level!r} is outside the doses tried, {dose[0]:g} to {dose[-1]:g}.")
         return float(welfare.max() - np.interp(level, dose, welfare))
@@ -116,6 +117,23 @@ def choose_level(
     Returns
     -------
     LevelDecision
+
+    References
+    ----------
+    Kasy (2018), "Optimal taxation and insurance using machine learning: sufficient statistics and
+    beyond", Journal of Public Economics 167.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import bayesdecide as bd
+    >>> rng = np.random.default_rng(0)
+    >>> trial = pd.DataFrame({"dose": rng.uniform(0, 4, 300)})
+    >>> trial["y"] = rng.normal(-((trial["dose"] - 2) ** 2), 0.5)
+    >>> posterior = bd.fit(trial, outcome="y", action="dose", features=[], progress=False)
+    >>> round(bd.choose_level(posterior, lambda curve: curve.mean).level)
+    2
     """
     if not isinstance(posterior, Evidence) or not posterior.continuous or posterior.outcomes:
         raise InputError(
@@ -129,11 +147,13 @@ def choose_level(
     coarse = posterior.at_doses(posterior.actions[::2])
     spline = CubicSpline(coarse.actions, coarse.average_outcome(encoded, weight), axis=1)
     dose = np.linspace(coarse.actions[0], coarse.actions[-1], _POINTS)
-    curve = Curve(dose, spline(dose), spline(dose, 1), spline.antiderivative()(dose))
+    curve = Curve(
+        dose=dose, mean=spline(dose), slope=spline(dose, 1), integral=spline.antiderivative()(dose)
+    )
     values = np.asarray(welfare(curve), dtype=float)
     if values.shape != curve.mean.shape or not np.isfinite(values).all():
         raise InputError(
             f"The welfare must be a finite (draw, dose) array of shape {curve.mean.shape}, but it has "
             f"shape {values.shape} and {np.sum(~np.isfinite(values)):,} values that are not finite."
         )
-    return LevelDecision(curve, values, posterior.diagnostics)
+    return LevelDecision(curve=curve, welfare=values, diagnostics=posterior.diagnostics)

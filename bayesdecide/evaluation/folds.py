@@ -173,18 +173,20 @@ def decided_for(decision: BayesDecision, logs: Logs, rows: np.ndarray, evidence:
         weights=fitted_weights(evidence, units),
     )
     again = DrawsProblem(spec).decide()
-    problem, tally = again.problem, again.summary
+    problem, summary = again.problem, again.summary
 
     def choice(chosen: np.ndarray, dose: np.ndarray | None = None) -> Choice:
         labels = problem.label(chosen, dose)
         labels = labels.clip(logs.actions[0], logs.actions[-1]) if logs.continuous else labels
         return read_choice(labels, units, logs.actions, logs.continuous)
 
-    choices = {"bayes": choice(tally.choices["bayes"], tally.dose)}
+    choices = {"bayes": choice(summary.choices["bayes"], summary.dose)}
     if spec.criterion.randomize and not logs.continuous:
         choices["bayes"] = read_choice(again.probabilities, units, logs.actions)
-    choices |= {name: choice(tally.choices[name]) for name in ("plug_in",) if name in tally.choices}
-    gains = tally.risk[problem.baseline] - tally.risk
+    choices |= {
+        name: choice(summary.choices[name]) for name in ("plug_in",) if name in summary.choices
+    }
+    gains = summary.risk[problem.baseline] - summary.risk
     gains[problem.baseline] = -np.inf
     notes = [
         Diagnostic(

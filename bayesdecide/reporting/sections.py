@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.decision.criteria_comparison import Contrast
+from bayesdecide.decision.criteria_comparison import CriteriaComparison
 from bayesdecide.decision.curve import GainCurve
 from bayesdecide.decision.results.bounds import BoundsDecision
 from bayesdecide.decision.results.empirical import IN_SAMPLE, EmpiricalDecision
@@ -253,7 +253,7 @@ def _bounded(decision: BoundsDecision) -> Section:
     return Section("The decision within bounds", decision.headline, parts, decision.diagnostics)
 
 
-def _contrast(contrast: Contrast) -> Section:
+def _contrast(contrast: CriteriaComparison) -> Section:
     table, values = contrast.to_frame().iloc[:, : len(contrast.values) + 6], contrast.values
     columns = {name: (name, number if name in values else percent) for name in table}
     parts: list[Any] = [
@@ -285,7 +285,7 @@ _SECTIONS: dict[type, Callable[[Any], Section]] = {
     Overlap: _plotted("Do the logs cover the rule?", "support"),
     Replay: _plotted("How the learner did", "value"),
     BoundsDecision: _bounded,
-    Contrast: _contrast,
+    CriteriaComparison: _contrast,
     ConfoundingBounds: _plotted("Could hidden confounding explain the gain?", "gain"),
     NetworkDecision: _networked,
     NetworkPosterior: _plotted("How far does the action spill over?", "response"),

@@ -9,11 +9,11 @@ from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.weighted_risk import WeightedProblem, WeightedRisk
 from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
+from bayesdecide.evidence.monte_carlo import batch_means
 from bayesdecide.runtime.parallel import in_parallel
 from bayesdecide.studies.running import Arrays
 
 TIPS = 0.05  # the share of units that must switch for a decision to have tipped
-_BATCHES = 32
 _STANDARD_ERRORS = 3  # at two, one in seven switches that are pure noise would pass for real
 _HALVINGS = 7
 
@@ -109,17 +109,10 @@ def _beyond_noise(
             problem: np.einsum("adu,au->du", problem.losses(own), change[:, own])
             for problem in {one[0], other[0]}
         }
-        (before, first), (after, second) = (_batches(gaps[p], w) for p, w in (one, other))
+        (before, first), (after, second) = (batch_means(gaps[p], w) for p, w in (one, other))
         squares = (second - first) ** 2 if same_draws else np.vstack([first, second]) ** 2
         return np.abs(after - before) > _STANDARD_ERRORS * np.sqrt(squares.sum(axis=0))
 
     return np.concatenate(
         [np.empty(0, bool), *in_parallel(judge, one[0].evidence.tiles(len(units)))]
     )
-
-
-def _batches(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weighted means of (draw, unit) values, and each batch's part in their error."""
-    mean, count = weights @ values, min(_BATCHES, len(weights))
-    starts = np.arange(count) * len(weights) // count
-    return mean, np.add.reduceat(weights[:, None] * (values - mean), starts)

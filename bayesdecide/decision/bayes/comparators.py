@@ -13,22 +13,24 @@ from bayesdecide.messages.text import listing
 from bayesdecide.runtime.parallel import in_parallel, runs
 
 ONE_SIDED_5_PERCENT = 1.6448536269514722
-_CELLS = 2**16
-Best = Callable[[np.ndarray], np.ndarray]  # from a table of risks to the choices
+_TILE_CELLS = 2**16  # of units times actions, which bounds the memory of a regression's forecasts
+type Best = Callable[[np.ndarray], np.ndarray]  # from a table of risks to the choices
 
 
 def comparator_choices(
     problem: BayesProblem, plug_in: Any, best: Best
 ) -> tuple[dict[str, np.ndarray], str | None]:
     """Return the choices of the rules that need a point estimate, and what that estimate is."""
-    evidence, choices, description = problem.evidence, {}, None
+    evidence = problem.evidence
+    choices = {}
+    description = None
     regression = evidence.plug_in(None)
     if isinstance(plug_in, Evidence):
-        choices["plug_in"] = best(_under(plug_in, problem))
+        choices["plug_in"] = best(_risk_under(plug_in, problem))
         description = "the draws given as plug_in"
     elif regression is not None:
         estimate = evidence.plug_in(plug_in) or regression
-        choices["plug_in"] = best(_by_tile(problem, _believed, estimate))
+        choices["plug_in"] = best(_by_tile(problem, _plug_in_risk, estimate))
         description = estimate.description
     elif plug_in is not None:
         raise InputError(
@@ -36,7 +38,7 @@ def comparator_choices(
             "own forecast as plug_in=Draws(...)."
         )
     if regression is not None:
-        choices["significance_test"] = _by_tile(problem, _test, regression)
+        choices["significance_test"] = _by_tile(problem, _significant_actions, regression)
     return choices, description
 
 
@@ -49,37 +51,45 @@ def risk_at_the_mean(problem: BayesProblem) -> np.ndarray:
     return np.hstack(list(in_parallel(risk, problem.evidence.mean_tiles(len(problem.encoded)))))
 
 
-def _by_tile(problem: BayesProblem, rule: Any, estimate: PlugIn) -> np.ndarray:
-    tiles = runs(len(problem.encoded), _CELLS // len(problem.evidence.actions))
-    return np.hstack([rule(problem, estimate, tile) for tile in tiles])
+def _by_tile(
+    problem: BayesProblem,
+    work: Callable[[BayesProblem, PlugIn, slice], np.ndarray],
+    estimate: PlugIn,
+) -> np.ndarray:
+    tiles = runs(len(problem.encoded), _TILE_CELLS // len(problem.evidence.actions))
+    return np.hstack([work(problem, estimate, tile) for tile in tiles])
 
 
 def _risk(problem: BayesProblem, forecast: Sequence[Distribution], tile: slice) -> np.ndarray:
     return problem.loss.table(forecast, tile).mean(axis=1)
 
 
-def _believed(problem: BayesProblem, estimate: PlugIn, tile: slice) -> np.ndarray:
+def _plug_in_risk(problem: BayesProblem, estimate: PlugIn, tile: slice) -> np.ndarray:
     return _risk(problem, estimate.forecast(problem.encoded[tile], problem.evidence.actions), tile)
 
 
-def _test(problem: BayesProblem, estimate: PlugIn, tile: slice) -> np.ndarray:
+def _significant_actions(problem: BayesProblem, estimate: PlugIn, tile: slice) -> np.ndarray:
     """Leave the baseline only for an action whose risk is significantly lower."""
-    encoded, baseline, actions = problem.encoded[tile], problem.baseline, problem.evidence.actions
+    encoded = problem.encoded[tile]
+    baseline = problem.baseline
+    actions = problem.evidence.actions
     risk = _risk(problem, estimate.forecast(encoded, actions), tile)
-    moved = np.array(
+    perturbed = np.array(
         [
             _risk(problem, forecast, tile)
             for forecast in estimate.perturbed(encoded, actions, baseline)
         ]
     )
-    # The delta method.
-    variance = (((moved[::2] - moved[1::2]) / 2) ** 2).sum(axis=0)
-    passed = risk[baseline] - risk > ONE_SIDED_5_PERCENT * np.sqrt(variance + variance[baseline])
-    best = np.where(passed, risk, np.inf).argmin(axis=0)
-    return np.where(passed.any(axis=0), best, baseline)
+    # The delta method, by central differences: the perturbations come in opposite pairs.
+    variance = (((perturbed[::2] - perturbed[1::2]) / 2) ** 2).sum(axis=0)
+    is_significant = risk[baseline] - risk > ONE_SIDED_5_PERCENT * np.sqrt(
+        variance + variance[baseline]
+    )
+    best = np.where(is_significant, risk, np.inf).argmin(axis=0)
+    return np.where(is_significant.any(axis=0), best, baseline)
 
 
-def _under(other: Evidence, problem: BayesProblem) -> np.ndarray:
+def _risk_under(other: Evidence, problem: BayesProblem) -> np.ndarray:
     if other.continuous and problem.evidence.continuous:
         other = other.at_doses(problem.evidence.actions)
     if other.actions != problem.evidence.actions:

@@ -17,7 +17,7 @@ from bayesdecide.runtime.parallel import in_parallel
 from bayesdecide.runtime.unit_random import keyed_uniforms, unit_keys
 from bayesdecide.solvers.search_problem import eligibility, open_to
 
-_NUDGE = 1e-7
+_NUDGE = 1e-7  # a relative change of the prices that only units tied at them notice
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -70,32 +70,34 @@ class PricedPolicy(BayesPolicy):
     _prices: np.ndarray
 
     def predict(self, units: Any) -> pd.Series:
-        problem, (share, known) = self._problem(units), self._at_the_margin
+        problem = self._problem(units)
         population = self._scope(problem.loss.units, problem.weight)
         allowed = open_to(problem.allowed, eligibility(self.constraints, population))
-        strict, lax = self._choices(
-            replace(problem, allowed=allowed), WeightedRisk.of(problem).risk, population
-        )
+        risk = WeightedRisk.of(problem).risk
+        if_dearer, if_cheaper = self._choices(replace(problem, allowed=allowed), risk, population)
         # Units that tie at the prices are served in the share that was found, by a lot tied to their labels.
+        share_served, settled_actions = self._at_the_margin
         keys = _keys(problem)
-        chosen = np.where(keyed_uniforms(keys, 1)[0] < share, lax, strict)
-        earlier = known.reindex(keys, fill_value=-1).to_numpy()
-        usable = (earlier >= 0) & allowed[earlier, np.arange(len(keys))]
-        return problem.label(np.where(usable, earlier, chosen), None)
+        chosen = np.where(keyed_uniforms(keys, 1)[0] < share_served, if_cheaper, if_dearer)
+        settled = settled_actions.reindex(keys, fill_value=-1).to_numpy()
+        is_settled = (settled >= 0) & allowed[settled, np.arange(len(keys))]
+        return problem.label(np.where(is_settled, settled, chosen), None)
 
     def __str__(self) -> str:
-        charged = [f"{number(p)} for “{name}”" for name, p in self.limits["price"].items() if p]
-        return super().__str__() + (
-            f" Each use of a limit is charged its price: {'; '.join(charged)}." if charged else ""
-        )
+        prices = [
+            f"{number(price)} for “{name}”" for name, price in self.limits["price"].items() if price
+        ]
+        if not prices:
+            return super().__str__()
+        return f"{super().__str__()} Each use of a limit is charged its price: {'; '.join(prices)}."
 
     def _choices(
         self, problem: BayesProblem, risk: np.ndarray, population: Population
     ) -> list[np.ndarray]:
         """Return the choices at prices a shade higher, and a shade lower."""
         assert self._solved.search_problem is not None
-        pairs = zip(self._prices, self._solved.search_problem.limits, strict=True)
-        charges = sum(price * limit.usage(population) for price, limit in pairs if price)
+        priced = zip(self._prices, self._solved.search_problem.limits, strict=True)
+        charges = sum(price * limit.usage(population) for price, limit in priced if price)
         return [
             problem.choose(risk + (1 + nudge) * charges, slice(None)) for nudge in (_NUDGE, -_NUDGE)
         ]
@@ -106,10 +108,14 @@ class PricedPolicy(BayesPolicy):
         solved = self._solved
         assert self._actions is not None and solved.search_problem is not None
         chosen = self._positions(self._actions)
-        strict, lax = self._choices(solved, self._solved_risk, solved.search_problem.population)
-        tied, odd = strict != lax, (strict != lax) | (chosen != strict)
-        share = float(np.mean(chosen[tied] == lax[tied])) if tied.any() else 0.0
-        return share, pd.Series(chosen[odd], _keys(solved)[odd])
+        population = solved.search_problem.population
+        if_dearer, if_cheaper = self._choices(solved, self._solved_risk, population)
+        is_tied = if_dearer != if_cheaper
+        share_served = (
+            float(np.mean(chosen[is_tied] == if_cheaper[is_tied])) if is_tied.any() else 0.0
+        )
+        is_unsettled = is_tied | (chosen != if_dearer)
+        return share_served, pd.Series(chosen[is_unsettled], _keys(solved)[is_unsettled])
 
 
 def _keys(problem: BayesProblem) -> np.ndarray:

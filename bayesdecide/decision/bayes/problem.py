@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,11 @@ from bayesdecide.constraints.standard import with_costs
 from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.criteria.standard import Bayes
 from bayesdecide.data.tables import sampling_weights
-from bayesdecide.decision.bayes.doses import refine
-from bayesdecide.decision.bayes.outcomes import drawn, expected_outcome, held
+from bayesdecide.decision.bayes.doses import refine_doses
+from bayesdecide.decision.bayes.outcomes import all_draws, expected_outcome, weighted_draws
 from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.distributions import Distribution
-from bayesdecide.evidence.base import Evidence
+from bayesdecide.evidence.base import ALL, Evidence
 from bayesdecide.evidence.objectives import Tail, WorstCase
 from bayesdecide.identification.support import LackOfOverlap, supported_actions
 from bayesdecide.losses.base import AppliedLoss, Loss
@@ -26,6 +26,11 @@ from bayesdecide.solvers.search_problem import SearchProblem, open_to
 from bayesdecide.solvers.solve import logged_table
 
 _ROUNDING = 1e-13  # risks this close, relative to their size, are a tie
+# A study's figure needs a few dozen searches to mean anything, and gains little from hundreds.
+_FEWEST_SEARCHES = 24
+_MOST_SEARCHES = 300
+_UNLIMITED_SOLVES = 10**6
+_OVERRUN = 10
 
 
 def population_of(
@@ -34,7 +39,7 @@ def population_of(
     """Return some units as constraints see them."""
     actions = spec.evidence.actions
     expected = partial(expected_outcome, spec.evidence, units)
-    draws = partial(drawn, spec.evidence, spec.loss)
+    draws = partial(weighted_draws, spec.evidence, spec.loss)
     return Population(units, actions, weight, actions.index(spec.baseline), expected, draws)
 
 
@@ -123,32 +128,27 @@ class BayesProblem:
     @property
     def affordable(self) -> int:
         """How many times a study may solve the problem for one figure."""
-        return (
-            10**6
-            if self.search_problem is None
-            else int(np.clip(1 / self.search_problem.seconds, 24, 300))
-        )
+        if self.search_problem is None:
+            return _UNLIMITED_SOLVES
+        in_a_second = 1 / self.search_problem.seconds
+        return int(np.clip(in_a_second, _FEWEST_SEARCHES, _MOST_SEARCHES))
 
     def under(self, loss: Loss) -> BayesProblem:
         """Return the problem with another loss."""
-        spec, search_problem = replace(self.spec, loss=loss), self.search_problem
+        spec = replace(self.spec, loss=loss)
         if loss.linear != self.spec.loss.linear:
             return BayesProblem.of(spec)
-        if search_problem is not None and search_problem.constraints:
-            search_problem = _search_problem_of(
-                spec, self.loss.units, self.weight, search_problem.supported
-            )
-        return replace(
-            self,
-            spec=spec,
-            loss=AppliedLoss.to(self.evidence, loss, self.loss.units),
-            search_problem=search_problem,
-        )
+        units = self.loss.units
+        search_problem = self.search_problem
+        if search_problem is not None and search_problem.constraints:  # a budget may use its costs
+            search_problem = _search_problem_of(spec, units, self.weight, search_problem.supported)
+        applied_loss = AppliedLoss.to(self.evidence, loss, units)
+        return replace(self, spec=spec, loss=applied_loss, search_problem=search_problem)
 
     def sample(self, most: int) -> np.ndarray:
         """Return the positions of at most so many units, always the same ones."""
-        units = len(self.encoded)
-        return np.sort(np.random.default_rng(0).choice(units, min(units, most), replace=False))
+        n_units = len(self.encoded)
+        return np.sort(np.random.default_rng(0).choice(n_units, min(n_units, most), replace=False))
 
     def subset(self, units: np.ndarray) -> BayesProblem:
         """Return the problem for a sample of the units, which stands for all of them."""
@@ -167,108 +167,121 @@ class BayesProblem:
 
     def keeps_limits(self, choice: np.ndarray) -> bool:
         """Tell whether (action, unit) probabilities keep every constraint."""
-        search_problem = self.search_problem
-        return search_problem is None or all(
-            not each.read(choice, search_problem.population).over > 0
-            for each in search_problem.constraints
+        if self.search_problem is None:
+            return True
+        population = self.search_problem.population
+        return not any(
+            constraint.read(choice, population).over > 0
+            for constraint in self.search_problem.constraints
         )
 
     def best(self, objective: np.ndarray | WorstCase) -> np.ndarray:
         """Return the best (action, unit) probabilities for a table or an adversary."""
+        n_actions = len(self.allowed)
         if self.search_problem is None:
             assert isinstance(objective, np.ndarray)
-            return 1.0 * (self.choose(objective, slice(None)) == np.arange(len(objective))[:, None])
-        solver_options, randomize = (
-            SolverOptions(self.spec.time_limit),
-            self.spec.criterion.randomize,
-        )
-        return solve_problem(
-            self.search_problem, objective, solver_options, randomize
-        ).probabilities(len(self.allowed))
+            return 1.0 * (self.choose(objective, ALL) == np.arange(n_actions)[:, None])
+        options = SolverOptions(self.spec.time_limit)
+        randomize = self.spec.criterion.randomize
+        solution = solve_problem(self.search_problem, objective, options, randomize)
+        return solution.probabilities(n_actions)
 
     def best_of(self, tables: np.ndarray) -> np.ndarray:
         """Return the (table, unit) best actions if each table were the truth, without proofs."""
         if self.search_problem is None:
-            return self.choose(tables, slice(None))
+            return self.choose(tables, ALL)
         search_problem = self.search_problem.for_tables()
-        solver_options = SolverOptions(
-            min(self.spec.time_limit or np.inf, 1 + 10 * search_problem.seconds)
-        )
-        return np.array(
-            [solve_problem(search_problem, table, solver_options).chosen for table in tables]
-        )
+        # An odd table may be far slower to prove than the usual one, and is then cut short.
+        seconds = 1 + _OVERRUN * search_problem.seconds
+        options = SolverOptions(min(self.spec.time_limit or np.inf, seconds))
+        return np.array([solve_problem(search_problem, table, options).chosen for table in tables])
 
-    def least_total(self, weighted: np.ndarray) -> float:
+    def least_total(self, weighted_losses: np.ndarray) -> float:
         """Return the least total of a weighted table, within the class and the limits."""
         assert self.search_problem is not None
-        table = np.divide(
-            weighted, self.weight, out=np.zeros(weighted.shape), where=self.weight > 0
+        losses = np.divide(
+            weighted_losses, self.weight, out=np.zeros(weighted_losses.shape), where=self.weight > 0
         )
-        return float(
-            (
-                replace(self, search_problem=self.search_problem.for_tables()).best(table)
-                * weighted
-            ).sum()
-        )
+        choice = replace(self, search_problem=self.search_problem.for_tables()).best(losses)
+        return float((choice * weighted_losses).sum())
 
-    def draws(self, chances: np.ndarray) -> Tail:
-        """Return all the weighted losses, with each draw's chance."""
-        return held(self.evidence, self.losses, self.weight).less(0.0, chances)
+    def draws(self, probabilities: np.ndarray) -> Tail:
+        """Return all the weighted losses, with each draw's probability."""
+        return all_draws(self.evidence, self.losses, self.weight).less(0.0, probabilities)
 
-    def losses(self, units: Any) -> np.ndarray:
+    def losses(self, units: slice | np.ndarray) -> np.ndarray:
         """Return the (action, draw, unit) expected losses of a slice or an array of positions."""
         return self.loss.table(self.evidence.forecast(self.encoded[units]), units)
 
     def choose(self, risk: np.ndarray, tile: slice) -> np.ndarray:
         """Return each unit's allowed action of least risk. Ties go to the baseline."""
+        n_actions = len(self.allowed)
         open_risk = np.where(self.allowed[:, tile], risk, np.inf)
         least = open_risk.min(axis=-2)
-        tied = open_risk[..., self.baseline, :] <= least + _ROUNDING * np.abs(least)
+        baseline_ties = open_risk[..., self.baseline, :] <= least + _ROUNDING * np.abs(least)
         # The first of the least, as argmin gives; but that is slow across a short axis.
-        from_end = np.arange(len(self.allowed), 0, -1, dtype=np.min_scalar_type(len(self.allowed)))[
-            :, None
-        ]
-        first = len(self.allowed) - ((open_risk == least[..., None, :]) * from_end).max(axis=-2)
-        return np.where(tied, self.baseline, first.astype(np.intp))
+        from_end = np.arange(n_actions, 0, -1, dtype=np.min_scalar_type(n_actions))
+        is_least = open_risk == least[..., None, :]
+        first = n_actions - (is_least * from_end[:, None]).max(axis=-2)
+        return np.where(baseline_ties, self.baseline, first.astype(np.intp))
 
     def solve(
-        self, tile: slice, given: np.ndarray | None = None, lottery: np.ndarray | None = None
+        self, tile: slice, searched: np.ndarray | None = None, lottery: np.ndarray | None = None
     ) -> TileSolution:
-        """Find the Bayes actions of a run of units, unless all units' actions or chances are given."""
-        actions, response = self.evidence.actions, self.evidence.respond(self.encoded[tile])
+        """Find the Bayes actions of a tile of units, unless a search has chosen for all units."""
+        actions = self.evidence.actions
+        response = self.evidence.respond(self.encoded[tile])
         forecast = [response(action) for action in actions]
         losses = self.loss.table(forecast, tile)
         risk = losses.mean(axis=1)
-        chosen = self.choose(risk, tile) if given is None else given[tile]
-        own = _of_chosen(losses, chosen)
-        if lottery is not None:
-            own = np.einsum("au,adu->du", lottery[:, tile], losses)
-        dose = np.array(actions)[chosen] if self.evidence.continuous else np.zeros(len(chosen))
-        if self.evidence.continuous and given is None:
-            dose = refine(self.loss, response, risk, self.allowed[:, tile], chosen, own, tile)
-        return TileSolution(forecast, losses, risk, chosen, dose, own)
+        chosen = self.choose(risk, tile) if searched is None else searched[tile]
+        if lottery is None:
+            chosen_losses = _losses_of(chosen, losses)
+        else:
+            chosen_losses = np.einsum("au,adu->du", lottery[:, tile], losses)
+        if not self.evidence.continuous:
+            dose = np.zeros(len(chosen))
+        elif searched is not None:
+            dose = np.array(actions)[chosen]
+        else:
+            dose = refine_doses(
+                self.loss,
+                response,
+                tile,
+                risk=risk,
+                allowed=self.allowed[:, tile],
+                chosen=chosen,
+                chosen_losses=chosen_losses,
+            )
+        return TileSolution(
+            forecast=forecast,
+            losses=losses,
+            risk=risk,
+            chosen=chosen,
+            dose=dose,
+            chosen_losses=chosen_losses,
+        )
 
     def label(self, chosen: np.ndarray, dose: np.ndarray | None) -> pd.Series:
         """Return the choices as the user's labels or as doses, on the units' index."""
-        refined = self.evidence.continuous and dose is not None
-        labels = dose if refined else pd.Index(self.evidence.actions).take(chosen)
+        is_refined = self.evidence.continuous and dose is not None
+        labels = dose if is_refined else pd.Index(self.evidence.actions).take(chosen)
         return pd.Series(labels, self.loss.units.index, name="action", copy=True)
 
 
 class TileSolution(NamedTuple):
-    """A tile's (action, draw, unit) losses and their means, its choices, and their own losses."""
+    """The Bayes actions of a tile of units."""
 
-    forecast: list[Distribution]
-    losses: np.ndarray
-    risk: np.ndarray
+    forecast: list[Distribution]  # of the outcome under each action
+    losses: np.ndarray  # (action, draw, unit)
+    risk: np.ndarray  # (action, unit)
     chosen: np.ndarray
     dose: np.ndarray
-    own: np.ndarray
+    chosen_losses: np.ndarray  # (draw, unit)
 
 
-def _of_chosen(losses: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Return the (draw, unit) losses of each unit's own action."""
-    draws, units = losses.shape[1:]
-    return losses.take(
-        chosen * draws * units + np.arange(units) + units * np.arange(draws)[:, None]
-    )
+def _losses_of(chosen: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """Return the (draw, unit) losses of each unit's chosen action, by one flat gather."""
+    _, n_draws, n_units = losses.shape
+    within_action = np.arange(n_units) + n_units * np.arange(n_draws)[:, None]
+    return losses.take(chosen * n_draws * n_units + within_action)

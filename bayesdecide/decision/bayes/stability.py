@@ -10,7 +10,9 @@ from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import count, number, percent
 from bayesdecide.runtime.parallel import in_parallel
 
-MOST_UNITS, DRAWS = 5000, 40
+# Each draw costs a search, so these trade the share's precision for time.
+MOST_UNITS = 5000
+DRAWS = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,17 +39,24 @@ class Stability(Shown):
     def of(cls, problem: BayesProblem, chosen: np.ndarray) -> Stability:
         """Solve a sample of the units for evenly spaced draws."""
         units = problem.sample(MOST_UNITS)
-        sample, total = problem.subset(units), problem.evidence.chains * problem.evidence.draws
-        draws = np.linspace(0, total - 1, min(total, DRAWS)).astype(int)
-        parts = in_parallel(
-            lambda tile: sample.losses(tile)[:, draws], sample.evidence.tiles(len(units))
+        sample = problem.subset(units)
+        n_draws = problem.evidence.chains * problem.evidence.draws
+        draws = np.linspace(0, n_draws - 1, min(n_draws, DRAWS)).astype(int)
+        tiles = sample.evidence.tiles(len(units))
+        parts = in_parallel(lambda tile: sample.losses(tile)[:, draws], tiles)
+        losses = np.concatenate(list(parts), axis=2).swapaxes(0, 1)  # (draw, action, unit)
+
+        best = sample.best_of(losses)
+        least_losses = np.take_along_axis(losses, best[:, None], 1)[:, 0]
+        chosen_losses = losses[:, chosen[units], np.arange(len(units))]
+        regret = np.mean((chosen_losses - least_losses) * sample.weight)
+        keeps_action = (best == chosen[units]).mean(axis=0)
+        return cls(
+            by_unit=pd.Series(keeps_action, sample.loss.units.index, name="stability"),
+            share=float(np.mean(keeps_action * sample.weight)),
+            regret=max(0.0, float(regret)),
+            draws=len(draws),
         )
-        tables = np.concatenate(list(parts), axis=2).swapaxes(0, 1)
-        best, own = sample.best_of(tables), chosen[units]
-        least = np.take_along_axis(tables, best[:, None], 1)[:, 0]
-        regret = np.mean((tables[:, own, np.arange(len(units))] - least) * sample.weight)
-        kept = pd.Series((best == own).mean(axis=0), sample.loss.units.index, name="stability")
-        return cls(kept, float(np.mean(kept * sample.weight)), max(0.0, float(regret)), len(draws))
 
     def __repr__(self) -> str:
         return (

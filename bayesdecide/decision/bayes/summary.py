@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from bayesdecide.decision.bayes.close_calls import find_close_calls
 from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.runtime.parallel import in_parallel
 
 INTERVAL = (0.025, 0.975)
 RULES = ("bayes", "expected_loss", "unrestricted", "plug_in", "plug_in_mean", "significance_test")
-_BATCHES = 32
-_STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class PosteriorSummary:
     ----------
     choices : dict of (unit,)
         Each rule's actions, starting with "bayes".
-    dose, own_risk : (unit,)
+    dose, chosen_risk : (unit,)
         The Bayes dose, where the action is one, and the Bayes action's risk.
     risk, chance_best : (action, unit)
     gain_interval : (2, unit)
@@ -36,7 +36,7 @@ class PosteriorSummary:
 
     choices: dict[str, np.ndarray]
     dose: np.ndarray
-    own_risk: np.ndarray
+    chosen_risk: np.ndarray
     risk: np.ndarray
     chance_best: np.ndarray
     gain_interval: np.ndarray
@@ -52,139 +52,151 @@ def levels_of(evidence: Evidence) -> tuple[float, float]:
     return INTERVAL if evidence.is_distribution else (0.0, 1.0)
 
 
-def tally(
+def summarise_posterior(
     problem: BayesProblem,
-    given: dict[str, np.ndarray],
+    choices: dict[str, np.ndarray],
     charges: np.ndarray | None = None,
     lottery: np.ndarray | None = None,
 ) -> PosteriorSummary:
-    """Score rules on every draw, after finding the Bayes actions if they are not among those given.
+    """Total each rule's losses under every draw, first finding the Bayes actions if `choices` lacks them.
 
     `charges` are the (action, unit) prices of the limits, which count toward what is a close call.
-    With a `lottery` of chances, the given Bayes actions are only one draw of it.
+    With a `lottery` of probabilities, the Bayes actions in `choices` are only one draw of it.
     """
-    evidence, units = problem.evidence, len(problem.encoded)
-    actions, draws = len(evidence.actions), evidence.chains * evidence.draws
-    own = {name: np.empty(units, np.intp) for name in ("bayes", "plug_in_mean")}
-    choices = {name: (own | given)[name] for name in RULES if name in own | given}
-    result = PosteriorSummary(
-        choices,
-        np.empty(units),
-        np.empty(units),
-        np.empty((actions, units)),
-        np.empty((actions, units)),
-        np.empty((2, units)),
-        np.empty(units, bool),
-        np.empty(units, bool),
-        np.zeros((len(choices) + actions, draws)),
-        np.zeros(draws),
-        np.zeros(draws),
+    evidence = problem.evidence
+    n_units = len(problem.encoded)
+    n_actions = len(evidence.actions)
+    n_draws = evidence.chains * evidence.draws
+    rules = {name: np.empty(n_units, np.intp) for name in ("bayes", "plug_in_mean")} | choices
+    summary = PosteriorSummary(
+        choices={name: rules[name] for name in RULES if name in rules},
+        dose=np.empty(n_units),
+        chosen_risk=np.empty(n_units),
+        risk=np.empty((n_actions, n_units)),
+        chance_best=np.empty((n_actions, n_units)),
+        gain_interval=np.empty((2, n_units)),
+        close_call=np.empty(n_units, bool),
+        chains_differ=np.empty(n_units, bool),
+        excess=np.zeros((len(rules) + n_actions, n_draws)),
+        total=np.zeros(n_draws),
+        oracle_excess=np.zeros(n_draws),
     )
+    fill_tile = partial(_fill_tile, problem, summary, choices.get("bayes"), charges, lottery)
     # Totals are added in the tiles' order, so they do not depend on the number of cores.
-    work = partial(_tile, problem, result, given.get("bayes"), charges, lottery)
-    for totals in in_parallel(work, evidence.tiles(units)):
-        for kept, part in zip(
-            (result.excess, result.total, result.oracle_excess), totals, strict=True
-        ):
-            kept += part
-    return result
+    for totals in in_parallel(fill_tile, evidence.tiles(n_units)):
+        summary.excess[:] += totals.excess
+        summary.total[:] += totals.total
+        summary.oracle_excess[:] += totals.oracle_excess
+    return summary
 
 
-def _tile(
+class _TileTotals(NamedTuple):
+    """A tile's part in the `PosteriorSummary` fields of the same names."""
+
+    excess: np.ndarray
+    total: np.ndarray
+    oracle_excess: np.ndarray
+
+
+def _fill_tile(
     problem: BayesProblem,
-    result: PosteriorSummary,
-    given: np.ndarray | None,
+    summary: PosteriorSummary,
+    searched: np.ndarray | None,
     charges: np.ndarray | None,
     lottery: np.ndarray | None,
     tile: slice,
-) -> tuple[np.ndarray, ...]:
-    evidence, baseline, weight = problem.evidence, problem.baseline, problem.weight[tile]
-    forecast, losses, result.risk[:, tile], chosen, result.dose[tile], own = problem.solve(
-        tile, given, lottery
-    )
-    if given is None:
-        result.choices["bayes"][tile] = result.choices["plug_in_mean"][tile] = chosen
-    result.own_risk[tile] = (
-        own.mean(axis=0)
-        if evidence.continuous or lottery is not None
-        else result.risk[:, tile][chosen, np.arange(len(chosen))]
-    )
-    is_bayes = ["bayes", "plug_in_mean"] if given is None else ["bayes"]
-    if given is None and not problem.is_linear:
-        at_mean = problem.loss.table([outcome.averaged() for outcome in forecast], tile)[:, 0]
-        result.choices[is_bayes.pop()][tile] = problem.choose(at_mean, tile)
-    del forecast
+) -> _TileTotals:
+    """Write a tile's results by unit into the summary. `searched` are actions that a search chose."""
+    evidence = problem.evidence
+    solution = problem.solve(tile, searched, lottery)
+    chosen = solution.chosen
+    # The loss of a refined dose or of a lottery is no row of the table of risks.
+    is_off_the_table = evidence.continuous or lottery is not None
+    summary.risk[:, tile] = solution.risk
+    summary.dose[tile] = solution.dose
+    if is_off_the_table:
+        summary.chosen_risk[tile] = solution.chosen_losses.mean(axis=0)
+    else:
+        summary.chosen_risk[tile] = solution.risk[chosen, np.arange(len(chosen))]
 
-    # From here on losses are relative to the chosen action's, which keeps a tie exactly zero.
-    losses -= own
-    _find_close_calls(problem, result, tile, losses, 0.0 if charges is None else charges[:, tile])
-    least = np.minimum(losses.min(axis=0), 0) if evidence.continuous else losses.min(axis=0)
+    same_as_bayes = ["bayes"]
+    if searched is None:
+        summary.choices["bayes"][tile] = chosen
+        if problem.is_linear:
+            summary.choices["plug_in_mean"][tile] = chosen
+            same_as_bayes.append("plug_in_mean")
+        else:
+            means = [outcome.averaged() for outcome in solution.forecast]
+            risk_at_mean = problem.loss.table(means, tile)[:, 0]
+            summary.choices["plug_in_mean"][tile] = problem.choose(risk_at_mean, tile)
+    solution.forecast.clear()  # it is as large as the losses
+
+    # Losses relative to the chosen action's keep a tie exactly zero.
+    excess_losses = solution.losses
+    excess_losses -= solution.chosen_losses
+    summary.close_call[tile], summary.chains_differ[tile] = find_close_calls(
+        problem,
+        solution,
+        tile,
+        chosen_risk=summary.chosen_risk[tile],
+        excess_losses=excess_losses,
+        charges=0.0 if charges is None else charges[:, tile],
+    )
+    least = excess_losses.min(axis=0)
+    if evidence.continuous:
+        least = np.minimum(least, 0)  # the refined dose may beat every point of the grid
     if evidence.knows_parameters:
         if not evidence.continuous:
-            result.chance_best[:, tile] = _chance_best(losses, least, baseline)
-        moved = np.flatnonzero((chosen != baseline) | evidence.continuous | (lottery is not None))
+            summary.chance_best[:, tile] = _chance_best(excess_losses, least, problem.baseline)
+        moved = np.flatnonzero((chosen != problem.baseline) | is_off_the_table)
+        gains = excess_losses[problem.baseline].T[moved]
         interval = np.zeros((2, len(chosen)))
-        interval[:, moved] = _interval(losses[baseline].T[moved], levels_of(evidence))
-        result.gain_interval[:, tile] = interval
-    # The (action, unit, rule) weight of each loss in each rule's total; the last rule takes them all.
-    picks = np.empty((len(losses), len(chosen), len(result.choices) + 1))
-    for index, (name, rule) in enumerate(result.choices.items()):
-        picks[..., index] = (
-            (rule[tile] == np.arange(len(losses))[:, None]) * weight * (name not in is_bayes)
-        )
-    picks[..., -1] = weight
-    by_action = losses @ picks
-    excess = np.concatenate([by_action[..., :-1].sum(axis=0).T, by_action[..., -1]])
-    return excess, own @ weight, least @ weight
+        interval[:, moved] = _quantiles(gains, levels_of(evidence))
+        summary.gain_interval[:, tile] = interval
+
+    weight = problem.weight[tile]
+    choices = {name: rule[tile] for name, rule in summary.choices.items()}
+    return _TileTotals(
+        excess=_excess_by_rule(excess_losses, choices, weight, same_as_bayes),
+        total=solution.chosen_losses @ weight,
+        oracle_excess=least @ weight,
+    )
+
+
+def _excess_by_rule(
+    excess_losses: np.ndarray,
+    choices: dict[str, np.ndarray],
+    weight: np.ndarray,
+    same_as_bayes: list[str],
+) -> np.ndarray:
+    """Return the (rule, draw) totals of each rule, and then of each action for everyone."""
+    n_actions = len(excess_losses)
+    # The (action, unit, rule) weight of each loss in each rule's total. The last rule takes them all.
+    weights = np.zeros((n_actions, len(weight), len(choices) + 1))
+    for position, (name, chosen) in enumerate(choices.items()):
+        if name not in same_as_bayes:
+            weights[..., position] = (chosen == np.arange(n_actions)[:, None]) * weight
+    weights[..., -1] = weight
+    by_action = excess_losses @ weights
+    return np.concatenate([by_action[..., :-1].sum(axis=0).T, by_action[..., -1]])
 
 
 def _chance_best(losses: np.ndarray, least: np.ndarray, baseline: int) -> np.ndarray:
-    counts, unclaimed = np.empty((len(losses), losses.shape[2])), np.ones(least.shape, bool)
-    for action in (baseline, *range(baseline), *range(baseline + 1, len(losses))):
-        best = (losses[action] == least) & unclaimed
-        counts[action] = best.sum(axis=0, dtype=np.int32)
-        unclaimed ^= best
-    return counts / len(least)
+    """Return the (action, unit) share of draws in which each action is best. Ties go to the baseline."""
+    n_actions, n_draws, n_units = losses.shape
+    wins = np.empty((n_actions, n_units))
+    unclaimed = np.ones(least.shape, bool)
+    for action in (baseline, *range(baseline), *range(baseline + 1, n_actions)):
+        is_best = (losses[action] == least) & unclaimed
+        wins[action] = is_best.sum(axis=0, dtype=np.int32)
+        unclaimed ^= is_best
+    return wins / n_draws
 
 
-def _interval(gains: np.ndarray, levels: tuple[float, float]) -> np.ndarray:
+def _quantiles(gains: np.ndarray, levels: tuple[float, float]) -> np.ndarray:
     """Return the (2, unit) quantiles of (unit, draw) gains. Sorting beats selecting here."""
     gains.sort(axis=1)
     position = np.array(levels) * (gains.shape[1] - 1)
-    below, above = gains[:, np.floor(position).astype(int)], gains[:, np.ceil(position).astype(int)]
+    below = gains[:, np.floor(position).astype(int)]
+    above = gains[:, np.ceil(position).astype(int)]
     return (below + (above - below) * (position % 1)).T
-
-
-def _find_close_calls(
-    problem: BayesProblem,
-    result: PosteriorSummary,
-    tile: slice,
-    losses: np.ndarray,
-    charges: np.ndarray | float,
-) -> None:
-    """Mark units whose two best risks lie within Monte Carlo error, judged by batch means."""
-    chains, draws = problem.evidence.chains, problem.evidence.draws
-    chosen, allowed = result.choices["bayes"][tile], problem.allowed[:, tile]
-    unit = np.arange(len(chosen))
-    charges = np.broadcast_to(charges, allowed.shape)
-    charges = charges - charges[chosen, unit]
-    others = np.where(allowed, result.risk[:, tile] + charges, np.inf)
-    # Neighbouring doses always tie nearly, and it does not matter. A rival dose is a distant one.
-    reach = len(others) // 8 if problem.evidence.continuous else 0
-    others[np.abs(np.arange(len(others))[:, None] - chosen) <= reach] = np.inf
-    runner_up, contested = others.argmin(axis=0), np.isfinite(others).any(axis=0)
-    batches = min(_BATCHES // min(chains, 2), draws)
-    member = np.arange(draws) * batches // draws == np.arange(batches)[:, None]
-    # Batches of every action cost less than gathering the runner-up's draws.
-    means = member / member.sum(axis=1, keepdims=True) @ losses.reshape(-1, draws, len(unit))
-    means = means.reshape(len(losses), chains, batches, -1)[runner_up, :, :, unit]
-    spread = means.std(axis=(1, 2)) / np.sqrt(max(1, chains * batches - 1))
-    margin = others[runner_up, unit] - result.own_risk[tile]
-    # A readable rule may pass over a unit's own best action, which makes its margin negative.
-    by_chain = means @ member.mean(axis=1) + charges[runner_up, unit][:, None]
-    differ = contested & (np.where(margin[:, None] < 0, -by_chain, by_chain) < 0).any(axis=1)
-    result.chains_differ[tile] = differ
-    contested &= problem.evidence.is_distribution  # scenarios have no Monte Carlo error
-    result.close_call[tile] = contested & (np.abs(margin) <= _STANDARD_ERRORS * spread)
-    if any(note.code == "not_converged" for note in problem.evidence.diagnostics):
-        result.close_call[tile] |= differ

@@ -6,6 +6,7 @@ A choice here is an (action, unit) table of probabilities, whether or not the ru
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import batched
 
 import numpy as np
 
@@ -14,8 +15,8 @@ from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.evidence.objectives import Tail
 from bayesdecide.runtime.parallel import in_parallel
 
-_MOST_CELLS = 2**25
-WeightedProblem = tuple[BayesProblem, np.ndarray]
+_MOST_CELLS = 2**25  # of risks that are held at once
+type WeightedProblem = tuple[BayesProblem, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,23 +31,28 @@ class WeightedRisk:
         """Give every draw the same weight."""
         return next(weighted_risks([evenly(problem)]))
 
+    @property
+    def problem(self) -> BayesProblem:
+        """The problem whose rule class, limits and criterion apply, which in a mix is the last."""
+        return self.parts[-1][0]
+
     def toward(self, other: WeightedRisk, share: float) -> WeightedRisk:
-        """Put a share of one's belief on another outlook."""
+        """Put a share of one's belief on other risks."""
         parts = [(problem, (1 - share) * weights) for problem, weights in self.parts]
         parts += [(problem, share * weights) for problem, weights in other.parts]
         return WeightedRisk(self.risk + share * (other.risk - self.risk), tuple(parts))
 
     def choice(self) -> np.ndarray:
-        """Decide as the last problem specifies."""
-        return self.parts[-1][0].best(self.objective)
+        """Decide as its problem specifies."""
+        return self.problem.best(self.objective)
 
     @cached_property
     def objective(self) -> np.ndarray | Tail:
-        """What the last problem's criterion minimises."""
-        problem = self.parts[-1][0]
+        """What its problem's criterion minimises."""
+        problem = self.problem
         if isinstance(problem.spec.criterion, Bayes):
             return self.risk
-        draws = reduce(Tail.beside, (own.draws(weights) for own, weights in self.parts))
+        draws = reduce(Tail.beside, (part.draws(weights) for part, weights in self.parts))
         return problem.spec.criterion.over_draws(draws, problem.least_total)
 
     def value(self, choice: np.ndarray) -> float:
@@ -60,7 +66,7 @@ class WeightedRisk:
 
     def mean(self, choice: np.ndarray) -> float:
         """Return the mean risk per unit of a choice, or of a difference between two."""
-        return float(np.mean((choice * self.risk).sum(axis=0) * self.parts[-1][0].weight))
+        return float(np.mean((choice * self.risk).sum(axis=0) * self.problem.weight))
 
 
 def evenly(problem: BayesProblem) -> WeightedProblem:
@@ -75,41 +81,42 @@ def as_probabilities(chosen: np.ndarray, actions: int) -> np.ndarray:
 
 
 def weighted_risks(cases: Sequence[WeightedProblem]) -> Iterator[WeightedRisk]:
-    """Yield an outlook for each case. All share their evidence and units, so one replay serves many."""
-    if cases:
-        step = max(1, _MOST_CELLS // cases[0][0].allowed.size)
-        for start in range(0, len(cases), step):
-            batch = cases[start : start + step]
-            yield from (
-                WeightedRisk(r, (case,)) for r, case in zip(_risks(batch), batch, strict=True)
-            )
+    """Yield each case's risks. All share their evidence and units, so one prediction serves many."""
+    if not cases:
+        return
+    first_problem, _ = cases[0]
+    for batch in batched(cases, max(1, _MOST_CELLS // first_problem.allowed.size), strict=False):
+        for risk, case in zip(_risks(batch), batch, strict=True):
+            yield WeightedRisk(risk, (case,))
 
 
 def _risks(cases: Sequence[WeightedProblem]) -> np.ndarray:
-    first = cases[0][0]
-    risks, weights = np.empty((len(cases), *first.allowed.shape)), np.array([w for _, w in cases])
-    by_problem: dict[BayesProblem, list[int]] = {}
-    for index, (problem, _) in enumerate(cases):
-        by_problem.setdefault(problem, []).append(index)
-
-    evidence = first.evidence
-    by_mean = {p: p.loss.loss.linear and np.ptp(weights[own]) == 0 for p, own in by_problem.items()}
-    means_suffice = all(by_mean.values())
+    """Return the (case, action, unit) risks."""
+    first_problem, _ = cases[0]
+    evidence = first_problem.evidence
+    encoded = first_problem.encoded
+    risks = np.empty((len(cases), *first_problem.allowed.shape))
+    weights = np.array([draw_weights for _, draw_weights in cases])
+    cases_of: dict[BayesProblem, list[int]] = {}
+    for position, (problem, _) in enumerate(cases):
+        cases_of.setdefault(problem, []).append(position)
+    # Under a linear loss and equal weights, the posterior mean gives the risk without any draws.
+    mean_suffices = {
+        problem: problem.loss.loss.linear and np.ptp(weights[positions]) == 0
+        for problem, positions in cases_of.items()
+    }
+    needs_draws = not all(mean_suffices.values())
 
     def fill(tile: slice) -> None:
-        forecast = [] if means_suffice else evidence.forecast(first.encoded[tile])
-        means = evidence.mean_forecast(first.encoded[tile]) if any(by_mean.values()) else []
-        for problem, own in by_problem.items():
-            if by_mean[problem]:
-                risks[own, :, tile] = problem.loss.table(means, tile)[:, 0]
+        forecast = evidence.forecast(encoded[tile]) if needs_draws else []
+        means = evidence.mean_forecast(encoded[tile]) if any(mean_suffices.values()) else []
+        for problem, positions in cases_of.items():
+            if mean_suffices[problem]:
+                risks[positions, :, tile] = problem.loss.table(means, tile)[:, 0]
             else:
-                risks[own, :, tile] = (weights[own] @ problem.loss.table(forecast, tile)).swapaxes(
-                    0, 1
-                )
+                losses = problem.loss.table(forecast, tile)
+                risks[positions, :, tile] = (weights[positions] @ losses).swapaxes(0, 1)
 
-    list(
-        in_parallel(
-            fill, (evidence.mean_tiles if means_suffice else evidence.tiles)(len(first.encoded))
-        )
-    )
+    tiles = evidence.tiles(len(encoded)) if needs_draws else evidence.mean_tiles(len(encoded))
+    list(in_parallel(fill, tiles))
     return risks

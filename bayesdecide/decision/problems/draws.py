@@ -18,7 +18,7 @@ from bayesdecide.decision.bayes.comparators import comparator_choices, risk_at_t
 from bayesdecide.decision.bayes.misfit import misfit_of
 from bayesdecide.decision.bayes.policy import BayesPolicy, PricedPolicy
 from bayesdecide.decision.bayes.problem import BayesProblem
-from bayesdecide.decision.bayes.summary import tally
+from bayesdecide.decision.bayes.summary import summarise_posterior
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
 from bayesdecide.decision.problems.base import Problem, formulate, require_no_estimator
 from bayesdecide.decision.results.bayes import BayesDecision
@@ -104,7 +104,7 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
         comparators, plug_in = comparator_choices(
             problem, self.spec.plug_in, best=lambda risk: problem.choose(risk, ALL)
         )
-        summary = tally(problem, comparators)
+        summary = summarise_posterior(problem, comparators)
         cost_of_caution = 0.0
         if is_restricted(problem):
             choice = as_probabilities(summary.choices["bayes"], len(summary.risk))
@@ -181,7 +181,7 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
             plug_in=plug_in,
             cost_of_caution=cost_of_caution,
             problem=problem,
-            summary=tally(problem, choices, charges, lottery),
+            summary=summarise_posterior(problem, choices, charges, lottery),
             _findings=self._findings,
             _lottery=lottery,
             _adversary=adversary,

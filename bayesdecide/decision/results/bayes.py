@@ -182,7 +182,7 @@ class BayesDecision(Decision):
         the action; and ``supported``, with the reason in ``support_note`` where it is false.
         """
         summary = self.summary
-        columns = {"gain": summary.risk[self.problem.baseline] - summary.own_risk}
+        columns = {"gain": summary.risk[self.problem.baseline] - summary.chosen_risk}
         if self.evidence.knows_parameters:
             columns["gain_low"], columns["gain_high"] = summary.gain_interval
         if self.chance_best is not None:

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesdecide.decision.criteria_comparison import Contrast
+from bayesdecide.decision.criteria_comparison import CriteriaComparison
 from bayesdecide.decision.results.bounds import BoundsDecision
 from bayesdecide.evaluation.confounding import ConfoundingBounds
 from bayesdecide.messages.text import number
@@ -19,7 +19,7 @@ from bayesdecide.reporting.plots.style import (
 from bayesdecide.reporting.words import evaluated_name
 
 
-def _contrast(contrast: Contrast, ax: Axes) -> None:
+def _contrast(contrast: CriteriaComparison, ax: Axes) -> None:
     values = contrast.values
     behind = (values - values.min()).to_numpy()
     shade = behind / np.maximum(behind.max(axis=0), 1e-9 * np.abs(values).max().to_numpy() + 1e-300)
@@ -74,7 +74,7 @@ def _confounding(bounds: ConfoundingBounds, ax: Axes) -> None:
 
 
 KINDS: Kinds = {
-    Contrast: {"values": _contrast},
+    CriteriaComparison: {"values": _contrast},
     BoundsDecision: {"gain": _ranges},
     ConfoundingBounds: {"gain": _confounding},
 }
