@@ -5,35 +5,47 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from bayesdecide.runtime.parallel import cores
 
-OPEN_ENDED = (
-    30.0  # seconds for a phase whose length cannot be foreseen, unless the user sets a limit
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+# Unless the user sets a limit, a phase whose length cannot be foreseen gets these seconds, plus a
+# multiple of the time spent before it, so that a larger problem gets longer.
+OPEN_ENDED_SECONDS = 30.0
+_OPEN_ENDED_MULTIPLE = 3
+
+_QUIET_SECONDS = 2.0  # before a progress bar appears, so that quick searches show none
+_NOTICEABLE_SECONDS = 0.2  # the longest that the bar or Ctrl-C should be kept waiting
+_MIN_THREADED_SECONDS = 5e-4  # less work does not repay handing it to threads
+_MAX_BATCHED_SECONDS = (
+    0.02  # less work is dealt out in one batch a core; more is balanced job by job
 )
-_QUIET = 2.0  # seconds before a progress bar appears
-_WORTH_THREADS = 5e-4
 
 
 class OutOfTimeError(Exception):
-    """Unwinds a search. The best rule so far is in its goal."""
+    """Unwinds a search. The best rule so far is in its `SearchState`."""
 
 
 class Clock:
     """Compiled code cannot be interrupted, so it watches `flag`, which a timer or Ctrl-C raises."""
 
     def __init__(self, limit: float | None, progress: bool) -> None:
-        self.limit, self.flag, self._progress = limit, np.zeros(1, np.uint8), progress
+        self.limit = limit
+        self.flag = np.zeros(1, np.uint8)
+        self.interrupted = False
+        self._shows_progress = progress
         self._start = time.perf_counter()
-        self._exit = ExitStack()
-        self._owner = threading.get_ident()
         self._deadline = np.inf
-        self._bar: Any = None
+        self._resources = ExitStack()
+        self._calling_thread = threading.get_ident()
+        self._bar: "Progress | None" = None
         self._pool: ThreadPoolExecutor | None = None
-        self._busy = self.interrupted = False
+        self._pool_is_busy = False
 
     def __enter__(self) -> Self:
         if self.limit is not None:
@@ -42,7 +54,7 @@ class Clock:
 
     def __exit__(self, *error: object) -> None:
         self.flag[0] = 1
-        self._exit.close()
+        self._resources.close()
 
     @property
     def elapsed(self) -> float:
@@ -54,10 +66,11 @@ class Clock:
         """Seconds until the limit."""
         return max(0.0, self._deadline - self.elapsed)
 
-    def open_ended(self, seconds: float = OPEN_ENDED) -> None:
+    def open_ended(self, seconds: float = OPEN_ENDED_SECONDS) -> None:
         """Begin a phase that may never finish, and so gets a limit if there is none."""
-        if self.limit is None and seconds + 3 * self.elapsed < self.remaining:
-            self._stop_after(seconds + 3 * self.elapsed)
+        allowed = seconds + _OPEN_ENDED_MULTIPLE * self.elapsed
+        if self.limit is None and allowed < self.remaining:
+            self._stop_after(allowed)
 
     def check(self) -> None:
         """Stop the search if its time is up."""
@@ -65,43 +78,29 @@ class Clock:
             raise OutOfTimeError
 
     def show(self, doing: str, done: float) -> None:
-        """Report the share of a phase that is done."""
+        """Report the share of a phase that is done, and stop the search if its time is up."""
         self.check()
-        if self._progress and self.elapsed > _QUIET and threading.get_ident() == self._owner:
-            if self._bar is None:
-                from rich.progress import Progress
+        is_due = self._shows_progress and self.elapsed > _QUIET_SECONDS
+        if not is_due or threading.get_ident() != self._calling_thread:
+            return
+        if self._bar is None:
+            from rich.progress import Progress
 
-                self._bar = self._exit.enter_context(Progress(transient=True))
-                self._bar.add_task("", total=1)
-            self._bar.update(
-                0, description=f"{doing} (Ctrl-C keeps the best so far)", completed=done
-            )
+            self._bar = self._resources.enter_context(Progress(transient=True))
+            self._bar.add_task("", total=1)
+        description = f"{doing} (Ctrl-C keeps the best so far)"
+        self._bar.update(self._bar.task_ids[0], description=description, completed=done)
 
     def map[Job, Result](
         self, work: Callable[[Job], Result], jobs: Iterable[Job], seconds: float
     ) -> list[Result]:
         """Do jobs that take about this long in all, in threads if that pays and they are free."""
         jobs = list(jobs)
-        if (
-            seconds < _WORTH_THREADS
-            or self._busy
-            or (seconds < 0.2 and (cores() == 1 or len(jobs) == 1))
-        ):
-            results = list(map(work, jobs))
-        else:  # even one long job goes to a thread, which leaves this one free to hear Ctrl-C
-            self._pool = self._pool or self._exit.enter_context(ThreadPoolExecutor(cores()))
-            step = max(1, len(jobs) // cores()) if seconds < 0.02 else 1
-            runs = [jobs[start : start + step] for start in range(0, len(jobs), step)]
-            self._busy = True
-            try:
-                results = [
-                    r for run in self._pool.map(lambda run: list(map(work, run)), runs) for r in run
-                ]
-            except BaseException:
-                self.flag[0] = 1
-                raise
-            finally:
-                self._busy = False
+        if self._threads_pay(len(jobs), seconds):
+            batch_size = max(1, len(jobs) // cores()) if seconds < _MAX_BATCHED_SECONDS else 1
+            results = self._map_in_threads(work, jobs, batch_size)
+        else:
+            results = [work(job) for job in jobs]
         self.check()
         return results
 
@@ -110,15 +109,38 @@ class Clock:
         with ThreadPoolExecutor(1) as pool, suppress(OutOfTimeError):
             running = pool.submit(work)
             try:
-                while wait([running], 0.2).not_done:
+                while wait([running], _NOTICEABLE_SECONDS).not_done:
                     self.show(doing, self.elapsed / self._deadline)
             except KeyboardInterrupt:
-                self.flag[0] = self.interrupted = True
+                self.flag[0] = 1
+                self.interrupted = True
         running.result()
+
+    def _threads_pay(self, n_jobs: int, seconds: float) -> bool:
+        if self._pool_is_busy or seconds < _MIN_THREADED_SECONDS:
+            return False
+        # Even one long job goes to a thread, which leaves this one free to hear Ctrl-C.
+        return seconds >= _NOTICEABLE_SECONDS or (cores() != 1 and n_jobs != 1)
+
+    def _map_in_threads[Job, Result](
+        self, work: Callable[[Job], Result], jobs: list[Job], batch_size: int
+    ) -> list[Result]:
+        if self._pool is None:
+            self._pool = self._resources.enter_context(ThreadPoolExecutor(cores()))
+        batches = [jobs[start : start + batch_size] for start in range(0, len(jobs), batch_size)]
+        self._pool_is_busy = True
+        try:
+            by_batch = self._pool.map(lambda batch: [work(job) for job in batch], batches)
+            return [result for results in by_batch for result in results]
+        except BaseException:
+            self.flag[0] = 1
+            raise
+        finally:
+            self._pool_is_busy = False
 
     def _stop_after(self, seconds: float) -> None:
         self._deadline = self.elapsed + seconds
         timer = threading.Timer(seconds, self.flag.fill, [1])
         timer.daemon = True
         timer.start()
-        self._exit.callback(timer.cancel)
+        self._resources.callback(timer.cancel)

@@ -1,28 +1,40 @@
-"""Solving a task, for a table of losses or against an adversary, and saying how well."""
+"""Solving a search problem, for a table of losses or against an adversary."""
 
 from collections.abc import Callable
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.constraints.standard import Eligible
 from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.objectives import Tail, WorstCase
-from bayesdecide.messages.text import number
-from bayesdecide.policies.forms import Form, Split, pruned, with_leaves
-from bayesdecide.policies.questions import membership
+from bayesdecide.policies.forms import Form
 from bayesdecide.rules.classes import Linear, Unrestricted
 from bayesdecide.runtime.parallel import single_threaded_blas
-from bayesdecide.solvers.clock import Clock, OutOfTimeError
-from bayesdecide.solvers.column_generation import find_prices
-from bayesdecide.solvers.minimax import CONVERGED, Game
-from bayesdecide.solvers.search_problem import SearchProblem, open_to
+from bayesdecide.solvers.clock import OPEN_ENDED_SECONDS, Clock, OutOfTimeError
+from bayesdecide.solvers.formulation import search_state_of
+from bayesdecide.solvers.minimax import MinimaxSolver, loss_range, response_to_uniform
+from bayesdecide.solvers.prices import find_prices
+from bayesdecide.solvers.refusals import failure, require_feasible_time
+from bayesdecide.solvers.search_problem import SearchProblem
 from bayesdecide.solvers.search_state import SearchState
 from bayesdecide.solvers.single_rule import best_readable, best_unrestricted
+from bayesdecide.solvers.solution import Solution, solution_of
 
-MOST_SECONDS = 3600.0
+# One unsupported choice is charged this multiple of the losses' range, so that no saving repays it.
+# A worst case gets more, because its range is measured under only one of the adversary's responses.
+_UNSUPPORTED_CHARGE = 2
+_UNSUPPORTED_CHARGE_IN_WORST_CASE = 20
+
+# Gaps of a worst case, as shares of its range. Cutting planes stop at the smallest, so a single rule
+# that they have proven counts as optimal with room to spare.
+_OPTIMAL_MIXTURE_GAP = 1e-6
+_OPTIMAL_RULE_GAP = 2e-7
+_CUTTING_PLANE_GAP = 1e-7
+
+# If a single rule is wanted, the mixture only bounds it, and is refined to this share of their difference.
+_MIXTURE_TOLERANCE = 0.05
+_SEARCHES_IN_WORST_CASE = 100  # whose time is allowed for, as every round of pricing is a search
 
 
 class SolverOptions(NamedTuple):
@@ -33,41 +45,6 @@ class SolverOptions(NamedTuple):
     keep_on_interrupt: bool = False
 
 
-class Solution(NamedTuple):
-    """Rules with their shares, how far from the best they may be per unit, and the limits' prices."""
-
-    mix: list[tuple[float, Form | None, np.ndarray]]
-    status: str
-    gap: float
-    prices: np.ndarray
-    cut_short: float | None  # the seconds after which the search was stopped, if it was
-    chances: np.ndarray | None = None  # in the place of the mix, if they were found unit by unit
-
-    @property
-    def randomised(self) -> bool:
-        """Whether any action is given by lot."""
-        return len(self.mix) > 1 or self.chances is not None
-
-    @property
-    def form(self) -> Form | None:
-        """The first rule, which is the only one unless it is randomised."""
-        return self.mix[0][1]
-
-    @property
-    def chosen(self) -> np.ndarray:
-        """That rule's actions."""
-        return self.mix[0][2]
-
-    def probabilities(self, actions: int) -> np.ndarray:
-        """Return the (action, unit) chances."""
-        if self.chances is not None:
-            return self.chances
-        table = np.zeros((actions, len(self.chosen)))
-        for share, _, chosen in self.mix:
-            table[chosen, np.arange(len(chosen))] += share
-        return table
-
-
 def solve_problem(
     search_problem: SearchProblem,
     objective: np.ndarray | WorstCase,
@@ -75,121 +52,47 @@ def solve_problem(
     randomize: bool = False,
 ) -> Solution:
     """Find the best rule for an (action, unit) table of losses, or for an adversary's weighted totals."""
-    solver_options = solver_options or SolverOptions()
-    tails = [
-        each.adversary(search_problem.population)
-        for each in search_problem.constraints
-        if isinstance(each, TailLimit)
+    options = solver_options or SolverOptions()
+    population = search_problem.population
+    tail_limits = [
+        constraint.adversary(population)
+        for constraint in search_problem.constraints
+        if isinstance(constraint, TailLimit)
     ]
     with single_threaded_blas():
         if isinstance(objective, np.ndarray):
-            if not tails and not (randomize and len(search_problem.bounds)):
-                return solve_weighted(
-                    search_problem, objective * search_problem.population.weight, solver_options
-                )
-            objective = Tail.of((objective * search_problem.population.weight)[:, None], np.ones(1))
-        _refuse_too_large(search_problem, solver_options.time_limit)
-        return _for_adversaries(search_problem, [objective, *tails], solver_options, randomize)
+            cost = objective * population.weight
+            mixture_may_help = randomize and len(search_problem.bounds) > 0
+            if not tail_limits and not mixture_may_help:
+                return solve_weighted(search_problem, cost, options)
+            objective = Tail.of(cost[:, None], np.ones(1))  # the worst of one draw
+        return _solve_minimax(search_problem, [objective, *tail_limits], options, randomize)
 
 
 def solve_weighted(
     search_problem: SearchProblem, cost: np.ndarray, solver_options: SolverOptions
 ) -> Solution:
     """Find the best rule for a table that already holds the units' weights."""
-    _refuse_too_large(search_problem, solver_options.time_limit)
-    search_state, prices = (
-        search_state_of(search_problem, cost, 2 * np.ptp(cost, axis=0).sum()),
-        np.zeros(len(search_problem.bounds)),
-    )
-    stopped = timed(
-        lambda clock: _minimise(search_problem, search_state, prices, clock),
+    require_feasible_time(search_problem, solver_options.time_limit)
+    state = search_state_of(search_problem, cost, _UNSUPPORTED_CHARGE * np.ptp(cost, axis=0).sum())
+    prices = np.zeros(len(search_problem.bounds))
+    cut_short = timed(
+        lambda clock: _minimise(search_problem, state, clock, prices_out=prices),
         solver_options,
-        lambda: search_state.best is not None,
+        has_rule=lambda: state.best is not None,
     )
-    if search_state.best is None:
-        proven = bool(np.isinf(search_state.floor) and search_problem.search.exhaustive)
-        # The limits with a price are at fault if they conflict by themselves, whatever the rule.
-        by_price = (
-            proven
-            and search_state.priced(prices, own_cost=False).offset > prices @ search_state.bounds
-        )
-        raise InputError(
-            failure(search_problem, proven, search_problem.owners[prices > 0] if by_price else None)
-        )
-    gap = search_state.value - search_state.floor * search_problem.search.exhaustive
-    return _solution(
+    if state.best is None:
+        raise InputError(_why_no_rule(search_problem, state, prices))
+    # A search of only part of the class proves no more than that costs are never negative.
+    lower_bound = state.lower_bound if search_problem.search.exhaustive else 0.0
+    return solution_of(
         search_problem,
-        [(1.0, search_state.best.form, search_state.best.chosen)],
-        search_state.proven,
-        gap,
-        prices,
-        stopped,
+        [(1.0, state.best.form, state.best.chosen)],
+        proven=state.proven,
+        total_gap=state.value - lower_bound,
+        prices=prices,
+        cut_short=cut_short,
     )
-
-
-def _for_adversaries(
-    search_problem: SearchProblem,
-    adversaries: list[WorstCase],
-    solver_options: SolverOptions,
-    randomize: bool,
-) -> Solution:
-    actions, objective = np.arange(len(search_problem.supported))[:, None], adversaries[0]
-    free = isinstance(search_problem.rule, Unrestricted)
-    given = np.where(search_problem.eligible | free, actions, search_problem.population.baseline)
-    # No worst case can differ by as much as giving one unit an unsupported action is then charged.
-    table = objective.table(
-        objective.worst(objective.exposure(np.full(given.shape, 1 / len(given))))
-    )[0]
-    plain = search_state_of(
-        search_problem,
-        np.zeros(given.shape),
-        20 * np.ptp(table, axis=0).sum(),
-        tighten=not randomize,
-    )
-    game = Game(adversaries, plain, given, search_problem.search)
-
-    def enough() -> float:
-        single = (
-            0.0 if randomize or np.isinf(game.value) else 0.05 * (game.value - game.mixed_value)
-        )
-        return max(CONVERGED * game.sizes[0], single)
-
-    def work(clock: Clock) -> None:
-        first = [game.play(*rule)[0] for rule in _constants(search_problem)]
-        clock.open_ended(30 + 100 * search_problem.search.seconds(len(given)))
-        game.solve(first, clock, enough)
-        if (
-            not randomize
-            and np.isfinite(game.mixed_value)
-            and game.value - game.floor > CONVERGED * game.sizes[0] / 10
-        ):
-            if free:
-                best_unrestricted(game, clock)
-            else:
-                best_readable(
-                    game,
-                    lambda search_state: _minimise(
-                        search_problem, search_state, np.zeros(len(search_state.bounds)), clock
-                    ),
-                    clock,
-                )
-
-    stopped = timed(work, solver_options, lambda: game.best is not None)
-    mix, value = (
-        (game.mix, game.mixed_value)
-        if randomize
-        else ([(1.0, game.best)] if game.best else [], game.value)
-    )
-    if not mix:
-        hopeless = np.isinf(game.floor) or (np.isinf(game.mixed_value) and stopped is None)
-        raise InputError(
-            failure(search_problem, bool(hopeless and search_problem.search.exhaustive), None)
-        )
-    gap = max(0.0, value - game.floor) + objective.error * given.shape[1]
-    proven = gap <= CONVERGED * game.sizes[0] * (1 if randomize else 0.2)
-    prices = np.append(game.weights.prices, [move.sum() for move in game.weights.moves[1:]])
-    rules = [(share, play.form, play.chosen) for share, play in mix if play is not None]
-    return _solution(search_problem, rules, proven, gap, prices, stopped)
 
 
 def timed(
@@ -203,167 +106,129 @@ def timed(
         except OutOfTimeError:
             stopped = True
         except KeyboardInterrupt:
-            stopped = clock.interrupted = True
+            stopped = True
+            clock.interrupted = True
     if clock.interrupted and not (solver_options.keep_on_interrupt and has_rule()):
         raise KeyboardInterrupt
     return clock.elapsed if stopped else None
 
 
 def _minimise(
-    search_problem: SearchProblem, search_state: SearchState, prices: np.ndarray, clock: Clock
+    problem: SearchProblem, state: SearchState, clock: Clock, prices_out: np.ndarray | None = None
 ) -> None:
-    if len(search_state.bounds) == 0:
-        search_problem.search.minimise(search_state, clock)
+    """Search the class within a state's limits. The prices are written out before time can run out."""
+    if len(state.bounds) == 0:
+        problem.search.minimise(state, clock)
         return
-    pricing = find_prices(
-        search_problem.search,
-        search_state,
-        [search_state.offer(*rule) for rule in _constants(search_problem)],
-        clock,
-    )
-    prices[:] = pricing.prices
-    if not search_state.proven:
+    first_rules = [state.offer(form, chosen) for form, chosen in _constant_rules(problem)]
+    pricing = find_prices(problem.search, state, first_rules, clock)
+    if prices_out is not None:
+        prices_out[:] = pricing.prices
+    if not state.proven:
         clock.open_ended()
-        search_problem.search.minimise_within(search_state, pricing, clock)
+        problem.search.minimise_within(state, pricing, clock)
 
 
-def _constants(search_problem: SearchProblem) -> list[tuple[Form | None, np.ndarray]]:
-    """Return rules to start from, with the baseline first. A linear rule gives it to units with gaps."""
-    baseline, free = (
-        search_problem.population.baseline,
-        isinstance(search_problem.rule, Unrestricted),
-    )
-    others = (
-        []
-        if free or isinstance(search_problem.rule, Linear)
-        else range(len(search_problem.population.actions))
-    )
-    return [
-        (None if free else a, np.full(len(search_problem.population.units), a))
-        for a in dict.fromkeys([baseline, *others])
-    ]
+def _why_no_rule(problem: SearchProblem, state: SearchState, prices: np.ndarray) -> str:
+    proven = bool(np.isinf(state.lower_bound) and problem.search.exhaustive)
+    at_fault = None
+    # The limits with a price are at fault if they conflict by themselves, whatever the rule.
+    if proven and state.priced(prices, own_cost=False).offset > prices @ state.bounds:
+        at_fault = problem.owners[prices > 0]
+    return failure(problem, proven, at_fault)
 
 
-def search_state_of(
-    search_problem: SearchProblem, cost: np.ndarray, forbidding: float, tighten: bool = True
-) -> SearchState:
-    """Bar or charge for what is unsupported, and give the ineligible the baseline's cost and use."""
-    usage, bounds = search_problem.usage, search_problem.bounds
-    if isinstance(search_problem.rule, Unrestricted):
-        cost = np.where(open_to(search_problem.supported, search_problem.eligible), cost, np.inf)
-    else:
-        if not search_problem.supported.all():
-            cost = cost + ~search_problem.supported * (forbidding or 1.0)
-        if not search_problem.eligible.all():
-            cost, usage = (
-                np.where(
-                    search_problem.eligible, own, own[..., [search_problem.population.baseline], :]
-                )
-                for own in (cost, usage)
-            )
-    if tighten:
-        bounds = np.array(
-            [_tightened(own, bound) for own, bound in zip(usage, bounds, strict=True)]
-        )
-    return SearchState(
-        cost,
-        usage,
-        bounds,
-        getattr(search_problem.rule, "penalty", 0.0) * len(search_problem.population.units),
-    )
-
-
-def _solution(
-    search_problem: SearchProblem,
-    mix: list[tuple[float, Form | None, np.ndarray]],
-    proven: bool,
-    gap: float,
-    prices: np.ndarray,
-    stopped: float | None,
+def _solve_minimax(
+    problem: SearchProblem, adversaries: list[WorstCase], options: SolverOptions, randomize: bool
 ) -> Solution:
-    def if_eligible(action: int) -> Form:
-        form: Form = action
-        for each in search_problem.constraints:
-            if isinstance(each, Eligible) and search_problem.population.marks(each.action)[action]:
-                form = Split(
-                    membership(each.group, search_problem.population.units),
-                    form,
-                    search_problem.population.baseline,
-                )
-        return form
-
-    def finished(form: Form | None, chosen: np.ndarray) -> tuple[Form | None, np.ndarray]:
-        if form is None:
-            return None, chosen
-        given = np.where(
-            search_problem.eligible[chosen, np.arange(len(chosen))],
-            chosen,
-            search_problem.population.baseline,
-        )
-        return with_leaves(pruned(form, search_problem.cells), if_eligible), given
-
-    status = (
-        "heuristic" if not search_problem.search.exhaustive else "optimal" if proven else "bounded"
+    """Minimise the first adversary's worst case, and keep the others' at or below zero."""
+    require_feasible_time(problem, options.time_limit)
+    solver = _minimax_solver(problem, adversaries, randomize)
+    cut_short = timed(
+        lambda clock: _run_minimax(problem, solver, randomize, clock),
+        options,
+        has_rule=lambda: solver.best is not None,
     )
-    rules = [
-        (share, *finished(form, own)) for share, form, own in sorted(mix, key=lambda part: -part[0])
-    ]
-    return Solution(
-        rules,
-        status,
-        0.0 if status == "optimal" else gap / len(search_problem.population.units),
-        prices,
-        stopped,
+    if randomize:
+        mix = solver.master.mix
+        value = solver.master.value
+        optimal_gap = _OPTIMAL_MIXTURE_GAP
+    else:
+        mix = [] if solver.best is None else [(1.0, solver.best)]
+        value = solver.value
+        optimal_gap = _OPTIMAL_RULE_GAP
+    if not mix:
+        no_mixture_exists = np.isinf(solver.master.value) and cut_short is None
+        infeasible = np.isinf(solver.lower_bound) or no_mixture_exists
+        raise InputError(failure(problem, bool(infeasible and problem.search.exhaustive), None))
+
+    response_error = adversaries[0].error * len(problem.population.units)
+    total_gap = max(0.0, value - solver.lower_bound) + response_error
+    duals = solver.master.best_duals
+    return solution_of(
+        problem,
+        [(share, rule.form, rule.chosen) for share, rule in mix],
+        proven=total_gap <= optimal_gap * solver.size,
+        total_gap=total_gap,
+        prices=np.append(duals.prices, [weights.sum() for weights in duals.weights[1:]]),
+        cut_short=cut_short,
     )
 
 
-def _refuse_too_large(search_problem: SearchProblem, time_limit: float | None) -> None:
-    if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < np.inf):
-        raise InputError(f"time_limit must be a number of seconds above zero, not {time_limit!r}.")
-    if (
-        time_limit is None
-        and (seconds := search_problem.search.seconds(len(search_problem.population.actions)))
-        > MOST_SECONDS
-    ):
-        raise InputError(
-            f"This search would take about {number(float(f'{seconds / 3600:.1g}'))} hours, and the limit "
-            "is one. Give it a time_limit, to get the best rule found by then, or use fewer features; "
-            "for a tree, also less depth, or bins=."
-        )
-
-
-def failure(search_problem: SearchProblem, proven: bool, at_fault: np.ndarray | None) -> str:
-    """Say that no rule was found within the limits, or within those at fault."""
-    named = [
-        c
-        for i, c in enumerate(search_problem.constraints)
-        if at_fault is None or i in at_fault or isinstance(c, Eligible)
-    ]
-    limits, kind = "; ".join(map(str, named)), type(search_problem.rule).__name__
-    if not proven:
-        return (
-            f"The search stopped before it found a rule that keeps these limits, though one may exist: "
-            f"{limits}. Give it a longer time_limit, or ease them."
-        )
-    which = "No choice of actions" if kind == "Unrestricted" else f"No {kind} rule"
-    text = (
-        f"{which} can keep {'these limits together' if len(named) > 1 else 'this limit'}: {limits}."
+def _minimax_solver(
+    problem: SearchProblem, adversaries: list[WorstCase], randomize: bool
+) -> MinimaxSolver:
+    shape = problem.supported.shape
+    # An unrestricted rule is barred from naming an ineligible action, so it needs no stand-in.
+    gets_named_action = problem.eligible | isinstance(problem.rule, Unrestricted)
+    received = np.where(
+        gets_named_action, np.arange(shape[0])[:, None], problem.population.baseline
     )
-    return (
-        text
-        if search_problem.supported.all()
-        else f"{text} Unsupported actions are left out, unless you allow extrapolation."
+    objective = adversaries[0]
+    objective_range = loss_range(objective, response_to_uniform(objective, shape))
+    linear_part = search_state_of(
+        problem,
+        cost=np.zeros(shape),
+        forbidding=_UNSUPPORTED_CHARGE_IN_WORST_CASE * objective_range,
+        tighten=not randomize,
     )
+    return MinimaxSolver(adversaries, linear_part, received, problem.search)
 
 
-def _tightened(usage: np.ndarray, bound: float) -> float:
-    """Lower a bound to the nearest total that the uses can add up to, and leave room for rounding."""
-    sizes = np.abs(usage)
-    step, room = sizes.max(), 1e-12 * float(sizes.max(axis=0).sum())
-    if step and not ((sizes == 0) | (sizes == step)).all():
-        cents = np.round(100 * sizes)
-        whole = step < 1e12 and np.abs(100 * sizes - cents).max() < 1e-9 * max(1.0, step) * (
-            step > 1e-3
-        )
-        step = np.gcd.reduce(cents.astype(np.int64), axis=None) / 100 if whole else 0
-    return (np.floor((bound + room) / step) * step if step else bound) + room
+def _run_minimax(
+    problem: SearchProblem, solver: MinimaxSolver, randomize: bool, clock: Clock
+) -> None:
+    """Find the best mixture, and then, unless that is what is wanted, the best single rule."""
+
+    def tolerance() -> float:
+        optimal_gap = _OPTIMAL_MIXTURE_GAP * solver.size
+        if randomize or np.isinf(solver.value):
+            return optimal_gap
+        return max(optimal_gap, _MIXTURE_TOLERANCE * (solver.value - solver.master.value))
+
+    first_rules = [solver.offer(form, chosen)[0] for form, chosen in _constant_rules(problem)]
+    search_seconds = problem.search.seconds(len(problem.population.actions))
+    clock.open_ended(OPEN_ENDED_SECONDS + _SEARCHES_IN_WORST_CASE * search_seconds)
+    solver.solve(first_rules, clock, tolerance)
+
+    if randomize or not np.isfinite(solver.master.value):
+        return
+    if solver.value - solver.lower_bound <= _CUTTING_PLANE_GAP * solver.size:
+        return
+    if isinstance(problem.rule, Unrestricted):
+        best_unrestricted(solver, clock)
+    else:
+        best_readable(solver, lambda state: _minimise(problem, state, clock), clock)
+
+
+def _constant_rules(problem: SearchProblem) -> list[tuple[Form | None, np.ndarray]]:
+    """Return rules to start from, with the baseline first."""
+    baseline = problem.population.baseline
+    n_actions, n_units = problem.supported.shape
+    if isinstance(problem.rule, Unrestricted):
+        return [(None, np.full(n_units, baseline))]
+    actions = [baseline]
+    # A linear rule gives the baseline to units with missing values, so it may have no other constant.
+    if not isinstance(problem.rule, Linear):
+        actions += [action for action in range(n_actions) if action != baseline]
+    return [(action, np.full(n_units, action)) for action in actions]

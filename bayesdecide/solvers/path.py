@@ -10,7 +10,10 @@ import numpy as np
 
 
 class Path(NamedTuple):
-    """Each unit's cheapest action, and the steps from there in order, with what each adds."""
+    """Each unit's cheapest action, and the steps from there in order.
+
+    A step moves one `unit` from the action `before` to the action `after`, and adds `spend` and `gain`.
+    """
 
     start: np.ndarray
     unit: np.ndarray
@@ -22,24 +25,38 @@ class Path(NamedTuple):
 
 def path_of(risk: np.ndarray, cost: np.ndarray, allowed: np.ndarray, baseline: int) -> Path:
     """Return the path for (action, unit) tables."""
-    cheapest = allowed & (cost == np.where(allowed, cost, np.inf).min(axis=0))
-    start = np.where(cheapest, risk, np.inf).argmin(axis=0)
-    unit, steps = np.arange(len(start)), []
-    start[cheapest[baseline] & (risk[baseline] == risk[start, unit])] = baseline
-    now, last = start, np.full(len(start), np.inf)
+    start = _cheapest_actions(risk, cost, allowed, baseline)
+    units = np.arange(len(start))  # those that may have another step
+    current = start
+    last_rate = np.full(len(start), np.inf)
+    steps = []
     while True:
-        spend, gain = cost[:, unit] - cost[now, unit], risk[now, unit] - risk[:, unit]
-        rates = np.divide(
-            gain, spend, out=np.zeros(gain.shape), where=allowed[:, unit] & (spend > 0)
-        )
-        after, moving = rates.argmax(axis=0), np.flatnonzero(rates.max(axis=0) > 0)
-        after, unit = after[moving], unit[moving]
+        spend = cost[:, units] - cost[current, units]
+        gain = risk[current, units] - risk[:, units]
+        is_step = allowed[:, units] & (spend > 0)
+        rates = np.divide(gain, spend, out=np.zeros(gain.shape), where=is_step)
+        moving = np.flatnonzero(rates.max(axis=0) > 0)
+        after = rates.argmax(axis=0)[moving]
+        units = units[moving]
         # Rounding must not reorder a unit's steps.
-        last = np.minimum(last[moving], rates[after, moving])
-        steps.append((last, unit, now[moving], after, spend[after, moving], gain[after, moving]))
-        if len(unit) == 0:
+        last_rate = np.minimum(last_rate[moving], rates[after, moving])
+        steps.append(
+            (last_rate, units, current[moving], after, spend[after, moving], gain[after, moving])
+        )
+        if len(units) == 0:
             break
-        now = after
-    rate, *columns = map(np.concatenate, zip(*steps, strict=True))
+        current = after
+    rate, *fields = map(np.concatenate, zip(*steps, strict=True))
     order = np.argsort(-rate, kind="stable")
-    return Path(start, *(column[order] for column in columns))
+    return Path(start, *(values[order] for values in fields))
+
+
+def _cheapest_actions(
+    risk: np.ndarray, cost: np.ndarray, allowed: np.ndarray, baseline: int
+) -> np.ndarray:
+    """Return each unit's cheapest allowed action. Ties go to the least risk, and then to the baseline."""
+    is_cheapest = allowed & (cost == np.where(allowed, cost, np.inf).min(axis=0))
+    actions = np.where(is_cheapest, risk, np.inf).argmin(axis=0)
+    least_risk = risk[actions, np.arange(len(actions))]
+    actions[is_cheapest[baseline] & (risk[baseline] == least_risk)] = baseline
+    return actions

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,12 @@ from bayesdecide.solvers.search_state import Search
 from bayesdecide.solvers.searches.ranked_features import RankedFeature
 from bayesdecide.solvers.searches.registry import search_of
 
+# Rough costs, from which callers judge how many solves they can afford, and whether threads pay.
+_SECONDS_PER_SOLVE = 1e-3
+_SECONDS_PER_LOSS = 3e-8
+_SECONDS_TO_RANK_A_VALUE = 2e-8
+_SEARCHES_UNDER_LIMITS = 15
+
 
 @dataclass(frozen=True, eq=False)
 class SearchProblem:
@@ -30,14 +35,16 @@ class SearchProblem:
     limits, owners
         The constraints as linear limits, and the position of each one's constraint.
     usage : (limit, action, unit)
+    bounds : (limit,)
     supported : (action, unit)
         The choices that the data allow. A readable rule makes as few others as its class can.
     eligible : (action, unit)
     logged : (action, unit) or None
-    contested : bool
-        Whether it will be solved against an adversary.
+        One for the action that each unit had.
     counted : (unit,) or None
         The rows that count toward a leaf's size, if not all do.
+    contested : bool
+        Whether it will be solved against an adversary.
     """
 
     rule: Rule
@@ -67,113 +74,100 @@ class SearchProblem:
             raise InputError(
                 "Only logs can choose among depths, since that needs rows to hold out. Give one depth."
             )
-        shape, each = (
-            (len(population.actions), len(population.units)),
-            [c.limits(population) for c in constraints],
-        )
-        limits = tuple(limit for own in each for limit in own)
+        shape = (len(population.actions), len(population.units))
+        by_constraint = [constraint.limits(population) for constraint in constraints]
+        limits = tuple(limit for group in by_constraint for limit in group)
         usage = np.empty((len(limits), *shape))
-        for out, limit in zip(usage, limits, strict=True):
-            out[:] = limit.table(population)
-        owners = np.repeat(np.arange(len(each)), list(map(len, each)))
-        eligible = eligibility(constraints, population)
-        bounds = np.array([limit.bound for limit in limits], float)
-        supported = np.ones(shape, bool) if supported is None else supported
+        for position, limit in enumerate(limits):
+            usage[position] = limit.table(population)
         return cls(
-            rule,
-            tuple(constraints),
-            population,
-            limits,
-            owners,
-            usage,
-            bounds,
-            supported,
-            eligible,
-            logged,
+            rule=rule,
+            constraints=tuple(constraints),
+            population=population,
+            limits=limits,
+            owners=np.repeat(np.arange(len(constraints)), [len(group) for group in by_constraint]),
+            usage=usage,
+            bounds=np.array([limit.bound for limit in limits], float),
+            supported=np.ones(shape, bool) if supported is None else supported,
+            eligible=eligibility(constraints, population),
+            logged=logged,
         )
 
     def learning_from(
         self, rows: Population, supported: np.ndarray, logged: np.ndarray | None
     ) -> SearchProblem:
         """Put rows that carry the losses before these units, which then carry only the limits."""
-        names, count = list(getattr(self.rule, "features", ())), len(rows.units)
-        both = [
-            {name: column(own.units, name, "rule's") for name in names}
-            for own in (rows, self.population)
-        ]
-        size = count + len(self.population.units)
-        units = pd.DataFrame(
-            {name: pd.concat([own[name] for own in both], ignore_index=True) for name in names},
-            pd.RangeIndex(size),
+        n_rows = len(rows.units)
+        n_units = len(self.population.units)
+        n_both = n_rows + n_units
+        for_units = ((0, 0), (0, n_units))
+        population = replace(
+            self.population,
+            units=_stacked(rows.units, self.population.units, getattr(self.rule, "features", ())),
+            weight=np.pad(rows.weight * n_both / n_rows, (0, n_units)),
         )
-        labels = [name for name in names if isinstance(both[0][name].dtype, pd.CategoricalDtype)]
-        after = ((0, 0), (0, size - count))
         return replace(
             self,
-            population=replace(
-                self.population,
-                units=units.astype(dict.fromkeys(labels, "category")),
-                weight=np.pad(rows.weight * size / count, after[1]),
-            ),
-            usage=np.pad(self.usage, ((0, 0), (0, 0), (count, 0))),
-            supported=np.pad(supported, after, constant_values=True),
+            population=population,
+            usage=np.pad(self.usage, ((0, 0), (0, 0), (n_rows, 0))),
+            supported=np.pad(supported, for_units, constant_values=True),
             eligible=np.hstack([eligibility(self.constraints, rows), self.eligible]),
-            logged=None if logged is None else np.pad(logged, after),
-            counted=np.arange(size) < count,
+            logged=None if logged is None else np.pad(logged, for_units),
+            counted=np.arange(n_both) < n_rows,
         )
 
     def subset(self, units: np.ndarray) -> SearchProblem:
-        """Return the task for a sample of the units, with limits and minimums in proportion."""
+        """Return the problem for a sample of the units, with limits and minimums in proportion."""
         share = len(units) / len(self.population.units)
         rule = self.rule
-        weight = self.population.weight[units]
         if isinstance(rule, Tree):
             rule = replace(
                 rule,
                 min_leaf=max(1, int(share * rule.min_leaf)),
                 min_per_action=int(share * rule.min_per_action),
             )
+        population = replace(
+            self.population,
+            units=self.population.units.iloc[units],
+            weight=self.population.weight[units],
+        )
         return replace(
             self,
             rule=rule,
-            population=replace(
-                self.population, units=self.population.units.iloc[units], weight=weight
-            ),
+            population=population,
             usage=self.usage[..., units],
             bounds=self.bounds * share,
-            constraints=tuple(each.scaled(share) for each in self.constraints),
+            constraints=tuple(constraint.scaled(share) for constraint in self.constraints),
             supported=self.supported[:, units],
             eligible=self.eligible[:, units],
             logged=None if self.logged is None else self.logged[:, units],
         )
 
+    def for_tables(self) -> SearchProblem:
+        """Return the problem without its limits on tails, which mean nothing once the truth is known."""
+        if not self._has_tail_limits:
+            return self
+        kept = tuple(
+            constraint for constraint in self.constraints if not isinstance(constraint, TailLimit)
+        )
+        owners = np.array([kept.index(self.constraints[owner]) for owner in self.owners], int)
+        return replace(self, constraints=kept, owners=owners)
+
     @property
     def limited(self) -> bool:
         """Whether anything ties the units together."""
-        return (
-            self.contested
-            or len(self.bounds) > 0
-            or any(isinstance(c, TailLimit) for c in self.constraints)
-        )
+        return self.contested or len(self.bounds) > 0 or self._has_tail_limits
 
-    def for_tables(self) -> SearchProblem:
-        """Return the task without its limits on tails, which mean nothing once the truth is known."""
-        if not any(isinstance(each, TailLimit) for each in self.constraints):
-            return self
-        kept = tuple(each for each in self.constraints if not isinstance(each, TailLimit))
-        return replace(
-            self,
-            constraints=kept,
-            owners=np.array([kept.index(self.constraints[i]) for i in self.owners], int),
-        )
+    @property
+    def _has_tail_limits(self) -> bool:
+        return any(isinstance(constraint, TailLimit) for constraint in self.constraints)
 
     @cached_property
     def seconds(self) -> float:
         """A rough time for one solve."""
-        search = (
-            self.search.seconds(len(self.population.actions)) + 3e-8 * self.supported.size + 1e-3
-        )
-        return search * (15 if len(self.bounds) else 1)
+        searching = self.search.seconds(len(self.population.actions))
+        once = searching + _SECONDS_PER_LOSS * self.supported.size + _SECONDS_PER_SOLVE
+        return once * _SEARCHES_UNDER_LIMITS if len(self.bounds) else once
 
     @cached_property
     def cells(self) -> Cells:
@@ -187,19 +181,23 @@ class SearchProblem:
 
     def columns(self) -> list[RankedFeature]:
         """Read the features that the rule names."""
-        names, bins = getattr(self.rule, "features", ()), getattr(self.rule, "bins", None)
-        with Clock(None, False) as clock:
-            seconds = 2e-8 * len(names) * len(self.population.units)
-            return clock.map(
-                lambda name: RankedFeature.read(self.cells, name, bins), names, seconds
-            )
+        names = getattr(self.rule, "features", ())
+        bins = getattr(self.rule, "bins", None)
+
+        def read(name: Hashable) -> RankedFeature:
+            return RankedFeature.read(self.cells, name, bins)
+
+        seconds = _SECONDS_TO_RANK_A_VALUE * len(names) * len(self.population.units)
+        with Clock(limit=None, progress=False) as clock:
+            return clock.map(read, names, seconds)
 
 
-def settled_rule(rule: Any, features: Sequence[Hashable]) -> Rule:
+def settled_rule(rule: Rule | None, features: Sequence[Hashable]) -> Rule:
     """Check a user's rule class, and give it these features if it names none."""
     if rule is None:
         return Unrestricted()
-    if search_of.dispatch(type(rule)) is search_of.dispatch(object):
+    has_search = search_of.dispatch(type(rule)) is not search_of.dispatch(object)
+    if not has_search:
         raise InputError(
             f"rule must come from bayesdecide.rules, as in Tree(depth=2), not {rule!r}."
         )
@@ -215,9 +213,9 @@ def settled_rule(rule: Any, features: Sequence[Hashable]) -> Rule:
 def eligibility(constraints: Sequence[Constraint], population: Population) -> np.ndarray:
     """Return the (action, unit) table of who may get what."""
     eligible = np.ones((len(population.actions), len(population.units)), bool)
-    for each in constraints:
-        if isinstance(each, Eligible):
-            eligible &= ~each.barred(population)
+    for constraint in constraints:
+        if isinstance(constraint, Eligible):
+            eligible &= ~constraint.barred(population)
     return eligible
 
 
@@ -225,3 +223,18 @@ def open_to(supported: np.ndarray, eligible: np.ndarray) -> np.ndarray:
     """Return each unit's eligible actions that are supported, or all of them if none is."""
     both = supported & eligible
     return both | (eligible & ~both.any(axis=0))
+
+
+def _stacked(upper: pd.DataFrame, lower: pd.DataFrame, names: Sequence[Hashable]) -> pd.DataFrame:
+    """Put some columns of one table above those of another. The upper one's categories stay categories."""
+    upper_columns = {name: column(upper, name, "rule's") for name in names}
+    stacked = {
+        name: pd.concat([values, column(lower, name, "rule's")], ignore_index=True)
+        for name, values in upper_columns.items()
+    }
+    categories = {
+        name: "category"
+        for name, values in upper_columns.items()
+        if isinstance(values.dtype, pd.CategoricalDtype)
+    }
+    return pd.DataFrame(stacked, pd.RangeIndex(len(upper) + len(lower))).astype(categories)

@@ -1,4 +1,4 @@
-"""What a search minimises, and the best that it has found. Also what every search can do."""
+"""What a search minimises and the best rule that it has found, and the interface of every search."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -9,9 +9,16 @@ import numpy as np
 from bayesdecide.policies.forms import Form, leaves
 from bayesdecide.solvers.clock import Clock
 
+TINY = 1e-300  # added to a scale that may be zero, so that it can be divided by
+ROUNDING = 1e-12  # the relative error allowed for in a sum over units
+_SUBTRACTION_ERROR = 4e-16  # about two machine epsilons, lost in taking off each unit's least cost
+
 
 class Candidate(NamedTuple):
-    """A rule with its actions, its total cost and its use of each limit."""
+    """A rule with each unit's action, its total cost and its use of each limit.
+
+    An unrestricted rule has no form.
+    """
 
     form: Form | None
     chosen: np.ndarray
@@ -21,31 +28,42 @@ class Candidate(NamedTuple):
 
 def scales_of(ranges: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Return what to divide each limit by, so that a program's numbers are near one."""
-    return np.maximum(ranges, 1e-12 * np.abs(bounds) + 1e-300)
+    return np.maximum(ranges, ROUNDING * np.abs(bounds) + TINY)
+
+
+def count_leaves(form: Form | None) -> int:
+    """Return how many leaves are charged a penalty. An unrestricted rule counts as one."""
+    return 1 if form is None else sum(1 for _ in leaves(form))
 
 
 class SearchState:
     """Minimise the sum of an (action, unit) table, plus a penalty for each leaf, within linear limits.
 
-    Each unit's least cost is taken off, so costs are never negative: a set of units then costs at
+    Each unit's least cost is taken off, so costs are never negative. A set of units then costs at
     least as much as any part of it, on which all the searches' bounds rest. Infinite costs bar actions.
 
     Attributes
     ----------
+    cost : (action, unit)
+    offset : float
+        The total that was taken off the costs.
     usage : (limit, action, unit)
     bounds : (limit,)
         With room for rounding.
     per_leaf : (limit,)
         What each leaf uses.
-    limit : float
-        No rule that costs this much is wanted.
-    offset : float
-        What was taken off.
-    best : Candidate or None
-    floor : float
-        A proven lower bound on the best value.
+    size : float
+        The scale of the costs: the total over units of the mean cost of their other actions.
+    tolerance : float
+        Totals that differ by less than this are tied.
     thorough : bool
         Whether a slow proof is wanted, or only a good rule.
+    best : Candidate or None
+        The incumbent: the best rule within the limits so far.
+    value_to_beat : float
+        No rule that costs this much is wanted, even as the first.
+    lower_bound : float
+        A proven bound on the best value. It is infinite if no rule keeps the limits.
     """
 
     def __init__(
@@ -57,69 +75,85 @@ class SearchState:
         thorough: bool = True,
         per_leaf: np.ndarray | None = None,
     ) -> None:
-        least = cost.min(axis=0)
-        self.cost = cost - least
-        self.offset = least.sum()
+        least_cost = cost.min(axis=0)
+        self.cost = cost - least_cost
+        self.offset = least_cost.sum()
         self.penalty = penalty
         self.thorough = thorough
         self.usage = np.empty((0, *cost.shape)) if usage is None else usage
         self.bounds = np.empty(0) if bounds is None else bounds
-        self.size = (
-            float(np.sum(self.cost, where=np.isfinite(self.cost))) / max(1, len(cost) - 1) + penalty
-        )
-        self.tolerance = 1e-12 * self.size + 4e-16 * float(np.abs(least).sum())
         self.per_leaf = np.zeros(len(self.bounds)) if per_leaf is None else per_leaf
+
+        total_cost = float(np.sum(self.cost, where=np.isfinite(self.cost)))
+        self.size = total_cost / max(1, len(cost) - 1) + penalty
+        self.tolerance = ROUNDING * self.size + _SUBTRACTION_ERROR * float(np.abs(least_cost).sum())
+
         self.best: Candidate | None = None
-        self.floor, self.limit = 0.0, np.inf
+        self.value_to_beat = np.inf
+        self.lower_bound = 0.0
 
     @property
     def value(self) -> float:
         """The best value so far."""
-        return self.limit if self.best is None else self.best.value
+        return self.value_to_beat if self.best is None else self.best.value
 
     @property
-    def ceiling(self) -> float:
+    def cutoff(self) -> float:
         """What a rule must come under to be better by more than rounding."""
         return self.value - self.tolerance
 
     @property
     def proven(self) -> bool:
         """Whether nothing can be better."""
-        return self.floor >= self.ceiling - self.tolerance
-
-    def scored(self, form: Form | None, chosen: np.ndarray) -> Candidate:
-        """Return a rule with its cost and its uses."""
-        cells = chosen * len(chosen) + np.arange(len(chosen))
-        count = 1 if form is None else sum(1 for _ in leaves(form))
-        value = float(self.cost.take(cells).sum()) + self.penalty * count
-        use = np.array([own.take(cells).sum() for own in self.usage]) + count * self.per_leaf
-        return Candidate(form, chosen, value, use)
-
-    def offer(self, form: Form | None, chosen: np.ndarray) -> Candidate:
-        """Score a rule, and keep it if it is within the limits and the best so far."""
-        found = self.scored(form, chosen)
-        if found.value < self.ceiling and (found.use <= self.bounds).all():
-            self.best = found
-        return found
+        return self.lower_bound >= self.cutoff - self.tolerance
 
     @property
     def ranges(self) -> np.ndarray:
         """How far each limit's use can vary."""
         return np.ptp(self.usage, axis=1).sum(axis=1)
 
+    def raise_lower_bound(self, bound: float) -> None:
+        """Record a proven bound, unless a higher one is known."""
+        self.lower_bound = max(self.lower_bound, bound)
+
+    def scored(self, form: Form | None, chosen: np.ndarray) -> Candidate:
+        """Return a rule with its cost and its uses."""
+        cells = chosen * len(chosen) + np.arange(len(chosen))
+        n_leaves = count_leaves(form)
+        value = float(self.cost.take(cells).sum()) + self.penalty * n_leaves
+        use = np.array([table.take(cells).sum() for table in self.usage]) + n_leaves * self.per_leaf
+        return Candidate(form=form, chosen=chosen, value=value, use=use)
+
+    def is_feasible(self, candidate: Candidate) -> bool:
+        """Tell whether a rule keeps every limit."""
+        return bool((candidate.use <= self.bounds).all())
+
+    def offer(self, form: Form | None, chosen: np.ndarray) -> Candidate:
+        """Evaluate a rule, and keep it if it is within the limits and the best so far."""
+        candidate = self.scored(form, chosen)
+        if candidate.value < self.cutoff and self.is_feasible(candidate):
+            self.best = candidate
+        return candidate
+
     def priced(self, prices: np.ndarray, own_cost: bool = True) -> SearchState:
-        """Return the goal without limits in which each use is charged its price instead."""
-        cost = self.cost.copy() if own_cost else np.where(np.isfinite(self.cost), 0, np.inf)
-        for index in np.flatnonzero(prices):
-            cost += prices[index] * self.usage[index]
-        return SearchState(
-            cost, penalty=self.penalty * own_cost + prices @ self.per_leaf, thorough=False
-        )
+        """Return the Lagrangian relaxation, in which each use is charged its price and is not limited.
+
+        Without `own_cost` only the prices are charged, though barred actions stay barred.
+        """
+        if own_cost:
+            cost = self.cost.copy()
+            penalty = self.penalty
+        else:
+            cost = np.where(np.isfinite(self.cost), 0, np.inf)
+            penalty = 0.0
+        for limit in np.flatnonzero(prices):
+            cost += prices[limit] * self.usage[limit]
+        return SearchState(cost, penalty=penalty + prices @ self.per_leaf, thorough=False)
 
 
 @dataclass(frozen=True)
 class Pricing:
-    """The limits' prices, and the mix of rules that is best if one may randomise between rules."""
+    """The limits' prices, and the shares of rules that are best if one may randomise between rules."""
 
     prices: np.ndarray
     mix: list[tuple[float, Candidate]]
@@ -132,21 +166,22 @@ class Search(ABC):
     ----------
     exhaustive : bool
         False if only a part of the class is searched, so that nothing can be proven.
-    slack : float
-        Prices are refined until their own gap is this share of that of the best single rule.
+    pricing_tolerance : float
+        Prices are refined until the mixture's gap is this share of the best single rule's. Closer
+        prices prune more, but each round of pricing is a whole search.
     """
 
     exhaustive: bool = True
-    slack: float = 0.01
+    pricing_tolerance: float = 0.01
 
     @abstractmethod
     def seconds(self, actions: int) -> float:
         """Return a rough time for `minimise`."""
 
     @abstractmethod
-    def minimise(self, search_state: SearchState, clock: Clock) -> None:
-        """Offer the goal its best rule, when it has no limits, and raise its floor."""
+    def minimise(self, state: SearchState, clock: Clock) -> None:
+        """Offer a state that has no limits its best rule, and raise its lower bound."""
 
     @abstractmethod
-    def minimise_within(self, search_state: SearchState, pricing: Pricing, clock: Clock) -> None:
-        """Do the same within its limits. A floor of infinity proves that no rule keeps them."""
+    def minimise_within(self, state: SearchState, pricing: Pricing, clock: Clock) -> None:
+        """Do the same within limits. An infinite lower bound proves that no rule keeps them."""

@@ -1,7 +1,8 @@
-"""The best single rule against adversaries, once the best mix is known.
+"""The best single rule against adversaries, once the best mixture is known.
 
-The adversaries' answers to the rules tried so far are tables. A rule is sought that does better than the
-best one known on all of them; the answers to it join the tables; and when there is none, that is a proof.
+This is a cutting-plane method (Kelley 1960). The adversaries' best responses to the rules tried so far
+are tables. A rule is sought that beats the incumbent on all of them, and the responses to it join the
+tables. When there is no such rule, the incumbent is optimal.
 """
 
 from collections.abc import Callable
@@ -9,91 +10,140 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesdecide.policies.forms import Form
 from bayesdecide.solvers.clock import Clock
-from bayesdecide.solvers.minimax import KEPT, Game
+from bayesdecide.solvers.minimax import MinimaxSolver
+from bayesdecide.solvers.minimax_master import NEGLIGIBLE, OBJECTIVE
 from bayesdecide.solvers.search_state import SearchState
-from bayesdecide.solvers.searches.unrestricted import Changes, closest, margins
+from bayesdecide.solvers.searches.core_problem import CoreProblem
+from bayesdecide.solvers.searches.unrestricted import closest, margins
 
-_MARGIN = 100 * KEPT  # by which a rule must be better, as a share of the losses' range
-_FEW_UNITS, _SECONDS_IF_LARGE = 200, 3.0  # for more, a proof is out of reach
-_CORE, _NODES = 40, 300
-_ROUNDS, _ROUNDS_IF_PARTIAL = 300, 10
+_MIN_IMPROVEMENT = 100 * NEGLIGIBLE  # as a share of the losses' range; well clear of rounding
+
+# A small problem is given the effort that a proof takes. A large one gets only a brief try at a
+# better rule, since a proof is out of reach.
+_FEW_UNITS = 200  # the most that are small, for a readable rule
+_CORE_SIZE = 40  # the most close calls that are small, for an unrestricted rule
+_ROUNDS_IF_SMALL = 300
+_ROUNDS_IF_LARGE = 10
+_NODES_IF_SMALL = 9000
+_NODES_IF_LARGE = 300
+_SECONDS_IF_LARGE = 3.0
 
 
-class _Cut(NamedTuple):
+class _Plane(NamedTuple):
+    """A rule's worst case for an adversary is at least its total in the table, plus the constant."""
+
     adversary: int
     table: np.ndarray
     constant: float
 
+    @property
+    def is_objective(self) -> bool:
+        return self.adversary == OBJECTIVE
 
-def _cuts(game: Game, answers: list[np.ndarray]) -> list[_Cut]:
-    return [_Cut(index, *game.table(index, move)) for index, move in enumerate(answers)]
 
+def best_unrestricted(solver: MinimaxSolver, clock: Clock) -> None:
+    """Give the closest calls to an integer program that minimises the objective's highest plane."""
+    linear = solver.linear_part
+    relaxed, dual_bound = solver.priced(solver.master.best_duals)
+    start = _likeliest_actions(solver) if solver.master.mix else relaxed.cost.argmin(axis=0)
+    planes = [_best_dual_plane(solver), *_offer(solver, None, start)]
 
-def best_unrestricted(game: Game, clock: Clock) -> None:
-    """Give the closest calls to an integer program that minimises the largest table."""
-    (priced, floor), plain, size = game.priced(game.weights), game.plain, game.sizes[0]
-    chances = sum(
-        share * (play.chosen == np.arange(len(plain.cost))[:, None]) for share, play in game.mix
-    )
-    start = np.argmax(chances, axis=0) if game.mix else priced.cost.argmin(axis=0)
-    cuts = [_Cut(0, *game.table(0, game.weights.moves[0])), *_cuts(game, game.play(None, start)[1])]
-    unit, margin = np.arange(len(start)), margins(priced.cost, start)
-    open_units = np.flatnonzero(margin < game.value - floor)
-    whole = len(open_units) <= _CORE
-    core = open_units if whole else closest(margin, open_units, _CORE)
-    changes = Changes.of(priced.cost < game.value - floor, start, core)
-    outside = floor + np.delete(margin, core).min(initial=np.inf)
-    for _ in range(_ROUNDS if whole else _ROUNDS_IF_PARTIAL):
+    margin = margins(relaxed.cost, start)
+    gap = solver.value - dual_bound
+    unsettled = np.flatnonzero(margin < gap)
+    is_small = len(unsettled) <= _CORE_SIZE
+    core = unsettled if is_small else closest(margin, unsettled, _CORE_SIZE)
+    core_problem = CoreProblem.of(relaxed.cost < gap, start, core)
+    bound_outside_core = dual_bound + np.delete(margin, core).min(initial=np.inf)
+
+    units = np.arange(len(start))
+    for _ in range(_ROUNDS_IF_SMALL if is_small else _ROUNDS_IF_LARGE):
         clock.check()
-        tables = np.array([*plain.usage, *(cut.table for cut in cuts)])
-        room = np.append(plain.bounds, [-cut.constant for cut in cuts]) - tables[
-            :, start, unit
-        ].sum(axis=1)
-        lifted = np.array([False] * len(plain.bounds) + [cut.adversary == 0 for cut in cuts])
-        chosen, bound = changes.least_excess(
-            tables, room, lifted, clock, 30 * _NODES if whole else _NODES
+        tables = np.array([*linear.usage, *(plane.table for plane in planes)])
+        bounds = np.append(linear.bounds, [-plane.constant for plane in planes])
+        is_objective = [False] * len(linear.bounds) + [plane.is_objective for plane in planes]
+        chosen, bound_in_core = core_problem.solve(
+            tables=tables,
+            room=bounds - tables[:, start, units].sum(axis=1),
+            is_objective=np.array(is_objective),
+            clock=clock,
+            max_nodes=_NODES_IF_SMALL if is_small else _NODES_IF_LARGE,
         )
-        game.floor = max(game.floor, min(bound, outside, game.value))
+        solver.raise_lower_bound(min(bound_in_core, bound_outside_core, solver.value))
         if chosen is None:
             return
-        cuts += _cuts(game, game.play(None, chosen)[1])
-        if bound >= game.value - _MARGIN * size:
+        planes += _offer(solver, None, chosen)
+        if bound_in_core >= solver.value - _MIN_IMPROVEMENT * solver.size:
             return
 
 
-def best_readable(game: Game, within: Callable[[SearchState], None], clock: Clock) -> None:
-    """Search the class again and again, with each table as a limit. `within` solves a goal under limits."""
-    plain, (mixed, constant) = game.plain, game.table(0, game.weights.moves[0])
-    cuts = [] if game.best is None else _cuts(game, game.play(game.best.form, game.best.chosen)[1])
-    small = mixed.shape[1] <= _FEW_UNITS
-    if not small and game.best is not None:
+def best_readable(
+    solver: MinimaxSolver, minimise: Callable[[SearchState], None], clock: Clock
+) -> None:
+    """Search the class again and again, with each plane as a limit. `minimise` searches under limits."""
+    objective = _best_dual_plane(solver)
+    planes = [] if solver.best is None else _offer(solver, solver.best.form, solver.best.chosen)
+    # With no rule in hand, even a large problem must go on until it has one.
+    is_brief = objective.table.shape[1] > _FEW_UNITS and solver.best is not None
+    if is_brief:
         clock.open_ended(_SECONDS_IF_LARGE)
-    for _ in range(_ROUNDS if small or game.best is None else _ROUNDS_IF_PARTIAL):
-        target = game.value - _MARGIN * game.sizes[0] - plain.offset
-        kept = [cut for cut in cuts if cut.adversary or np.isfinite(target)]
-        usage = np.array(
-            [*plain.usage, *(cut.table + plain.cost * (cut.adversary == 0) for cut in kept)]
-        )
-        ends = [(0 if cut.adversary else target) - cut.constant for cut in kept]
-        per_leaf = np.array(
-            [0.0] * len(plain.bounds) + [plain.penalty * (cut.adversary == 0) for cut in kept]
-        )
-        search_state = SearchState(
-            mixed + plain.cost,
-            usage.reshape(-1, *mixed.shape),
-            np.append(plain.bounds, ends),
-            plain.penalty,
-            per_leaf=per_leaf,
-        )
-        search_state.limit = target - constant - search_state.offset
-        within(search_state)
-        if search_state.best is None:
-            game.floor = game.value if search_state.proven else game.floor
+    for _ in range(_ROUNDS_IF_LARGE if is_brief else _ROUNDS_IF_SMALL):
+        state = _state_under(planes, objective, solver)
+        minimise(state)
+        if state.best is None:
+            if state.proven:
+                solver.lower_bound = solver.value
             return
-        game.floor = max(
-            game.floor,
-            min(game.value, search_state.floor + search_state.offset + constant + plain.offset),
-        )
-        cuts += _cuts(game, game.play(search_state.best.form, search_state.best.chosen)[1])
+        bound = state.lower_bound + state.offset + objective.constant + solver.linear_part.offset
+        solver.raise_lower_bound(min(solver.value, bound))
+        planes += _offer(solver, state.best.form, state.best.chosen)
         clock.show("Closing the gap", 0.0)
+
+
+def _state_under(planes: list[_Plane], objective: _Plane, solver: MinimaxSolver) -> SearchState:
+    """Pose the search for a rule that keeps the limits and beats the incumbent on every plane."""
+    linear = solver.linear_part
+    target = solver.value - _MIN_IMPROVEMENT * solver.size - linear.offset
+    usage = list(linear.usage)
+    bounds = list(linear.bounds)
+    per_leaf = [0.0] * len(bounds)
+    for plane in planes:
+        if not plane.is_objective:
+            usage.append(plane.table)
+            bounds.append(-plane.constant)
+            per_leaf.append(0.0)
+        elif np.isfinite(target):
+            usage.append(plane.table + linear.cost)
+            bounds.append(target - plane.constant)
+            per_leaf.append(linear.penalty)
+    state = SearchState(
+        cost=objective.table + linear.cost,
+        usage=np.array(usage).reshape(-1, *objective.table.shape),
+        bounds=np.array(bounds),
+        penalty=linear.penalty,
+        per_leaf=np.array(per_leaf),
+    )
+    state.value_to_beat = target - objective.constant - state.offset
+    return state
+
+
+def _offer(solver: MinimaxSolver, form: Form | None, chosen: np.ndarray) -> list[_Plane]:
+    """Offer a rule, and return the planes of the adversaries' best responses to it."""
+    _, responses = solver.offer(form, chosen)
+    return [
+        _Plane(adversary, *solver.table(adversary, weights))
+        for adversary, weights in enumerate(responses)
+    ]
+
+
+def _best_dual_plane(solver: MinimaxSolver) -> _Plane:
+    weights = solver.master.best_duals.weights[OBJECTIVE]
+    return _Plane(OBJECTIVE, *solver.table(OBJECTIVE, weights))
+
+
+def _likeliest_actions(solver: MinimaxSolver) -> np.ndarray:
+    actions = np.arange(len(solver.linear_part.cost))[:, None]
+    probabilities = sum(share * (rule.chosen == actions) for share, rule in solver.master.mix)
+    return np.argmax(probabilities, axis=0)

@@ -1,13 +1,13 @@
 """From any table of losses to the best rule."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
 
-from bayesdecide.constraints.base import Population, constraints_for
-from bayesdecide.constraints.tails import TailLimit
+from bayesdecide.constraints.base import Constraint, Population, constraints_for
 from bayesdecide.data.actions import baseline_among, sort_labels
 from bayesdecide.data.tables import (
     align,
@@ -20,26 +20,54 @@ from bayesdecide.data.tables import (
 from bayesdecide.data.training_rows import TrainingRows
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import native
-from bayesdecide.policies.base import ListedPolicy, Policy, ReadablePolicy
-from bayesdecide.policies.column_types import column_types
-from bayesdecide.policies.forms import Form, leaf_of, leaves
-from bayesdecide.policies.limit_use import readings
-from bayesdecide.policies.lottery import Lottery, draw_lots
-from bayesdecide.policies.questions import Cells
-from bayesdecide.rules.classes import Tree
-from bayesdecide.solvers.driver import Solution, SolverOptions, solve_problem
+from bayesdecide.policies.base import Policy, ReadablePolicy
+from bayesdecide.rules.classes import Constant, FeatureRule, Rule
+from bayesdecide.solvers.driver import SolverOptions, solve_problem
 from bayesdecide.solvers.search_problem import SearchProblem, settled_rule
+from bayesdecide.solvers.to_policy import policy_of
+
+
+@overload
+def solve(
+    losses: Any,
+    features: Any = ...,
+    *,
+    rule: Constant | FeatureRule,
+    constraints: Constraint | Sequence[Constraint] | None = ...,
+    weights: Hashable | pd.Series | None = ...,
+    baseline: Hashable | None = ...,
+    logged: Hashable | pd.Series | None = ...,
+    randomize: Literal[False] = ...,
+    time_limit: float | None = ...,
+    progress: bool = ...,
+) -> ReadablePolicy: ...
+
+
+@overload
+def solve(
+    losses: Any,
+    features: Any = ...,
+    *,
+    rule: Rule | None = ...,
+    constraints: Constraint | Sequence[Constraint] | None = ...,
+    weights: Hashable | pd.Series | None = ...,
+    baseline: Hashable | None = ...,
+    logged: Hashable | pd.Series | None = ...,
+    randomize: bool = ...,
+    time_limit: float | None = ...,
+    progress: bool = ...,
+) -> Policy: ...
 
 
 def solve(
     losses: Any,
     features: Any = None,
     *,
-    rule: Any = None,
-    constraints: Any = (),
-    weights: Any = None,
-    baseline: Any = None,
-    logged: Any = None,
+    rule: Rule | None = None,
+    constraints: Constraint | Sequence[Constraint] | None = (),
+    weights: Hashable | pd.Series | None = None,
+    baseline: Hashable | None = None,
+    logged: Hashable | pd.Series | None = None,
     randomize: bool = False,
     time_limit: float | None = None,
     progress: bool = True,
@@ -73,40 +101,60 @@ def solve(
     Returns
     -------
     Policy
+        Its `status` says whether it is proven optimal, and its `gap` how far from that it may be.
 
     Raises
     ------
     InputError
         If the limits cannot be kept, or the search would take over an hour and has no time limit.
 
+    References
+    ----------
+    Dantzig, G. B. and Wolfe, P. (1960). Decomposition principle for linear programs. *Operations
+    Research* 8, 101–111.
+
     Examples
     --------
+    >>> import bayesdecide as bd
+    >>> import pandas as pd
     >>> losses = pd.DataFrame({"none": 0.0, "offer": [-3.0, -1.0, 2.0, 4.0]})
-    >>> print(solve(losses, pd.DataFrame({"age": [20, 30, 40, 50]}), rule=Tree(depth=1)))
+    >>> people = pd.DataFrame({"age": [20, 30, 40, 50]})
+    >>> print(bd.solve(losses, people, rule=bd.rules.Tree(depth=1)))
     Give 'offer' if age ≤ 30.
     Otherwise give 'none'.
+
+    With only one offer to make, it goes to the unit that gains most.
+
+    >>> policy = bd.solve(losses, people, constraints=bd.constraints.Capacity("offer", count=1))
+    >>> policy.predict(people).tolist()
+    ['offer', 'none', 'none', 'none']
     """
     actions, risk, units = read_losses(losses, features)
     population = Population(
-        units, actions, sampling_weights(weights, units), baseline_among(actions, baseline)
+        units=units,
+        actions=actions,
+        weight=sampling_weights(weights, units),
+        baseline=baseline_among(actions, baseline),
     )
-    design = [name for name in (weights, logged) if isinstance(name, str)]
-    rule = settled_rule(rule, [name for name in units.columns.tolist() if name not in design])
-    search_problem = SearchProblem.of(
+    design_columns = [name for name in (weights, logged) if isinstance(name, str)]
+    rule = settled_rule(
+        rule, [name for name in units.columns.tolist() if name not in design_columns]
+    )
+    problem = SearchProblem.of(
         rule,
         constraints_for(constraints, units),
         population,
         logged=None if logged is None else logged_table(logged, population),
     )
-    policy = policy_of(
-        search_problem,
-        solve_problem(search_problem, risk, SolverOptions(time_limit, progress, True), randomize),
-        risk,
-    )
+    options = SolverOptions(time_limit=time_limit, progress=progress, keep_on_interrupt=True)
+    solution = solve_problem(problem, risk, options, randomize)
+    policy = policy_of(problem, solution, risk)
     return replace(policy, _learned_from=TrainingRows(units, getattr(rule, "features", ()), risk))
 
 
-def read_losses(losses: Any, features: Any) -> tuple[tuple[Any, ...], np.ndarray, pd.DataFrame]:
+def read_losses(
+    losses: Any, features: Any
+) -> tuple[tuple[Hashable, ...], np.ndarray, pd.DataFrame]:
     """Return the sorted actions, the (action, unit) losses, and the units in the losses' order."""
     table = as_frame(losses, "losses")
     actions = sort_labels(map(native, table.columns))
@@ -128,100 +176,12 @@ def read_losses(losses: Any, features: Any) -> tuple[tuple[Any, ...], np.ndarray
     return actions, risk, units
 
 
-def logged_table(logged: Any, population: Population) -> np.ndarray:
+def logged_table(logged: Hashable | pd.Series, population: Population) -> np.ndarray:
     """Return an (action, unit) table with a one for each unit's logged action."""
     units = population.units
     if isinstance(logged, pd.Series):
         values = logged.iloc[align(logged.index, units.index, "The logged actions")]
     else:
         values = column(units, logged, "logged action")
-    return 1.0 * (
-        pd.Index(population.actions).get_indexer(values)
-        == np.arange(len(population.actions))[:, None]
-    )
-
-
-def policy_of(
-    search_problem: SearchProblem,
-    solution: Solution,
-    risk: np.ndarray | None,
-    kind: Any = ListedPolicy,
-    **more: Any,
-) -> Policy:
-    """Turn a solution into a policy, and check what that policy really does against the limits."""
-    population, actions, index = (
-        search_problem.population,
-        pd.Index(search_problem.population.actions),
-        search_problem.population.units.index,
-    )
-    shared: dict[str, Any] = {
-        "labels": population.actions,
-        "baseline": population.actions[population.baseline],
-    }
-    chosen, limits, single = solution.chosen, None, not solution.randomised
-    for _, form, own in solution.mix:
-        if form is not None:
-            _check_form(search_problem, form, own)
-    choice: Any = (
-        solution.probabilities(len(actions)) if search_problem.constraints or not single else None
-    )
-
-    def readable(form: Form) -> dict[str, Any]:
-        return {"form": form, "column_types": column_types(form, population.units)}
-
-    if not single:
-        rules = [
-            (share, ReadablePolicy(**readable(form), **shared))
-            for share, form, _ in solution.mix
-            if form is not None
-        ]
-        kind = Lottery
-        more = {"rules": tuple(rules), "_table": choice, "_for": population.units}
-        chosen = draw_lots(choice, index)
-    elif solution.form is not None:
-        kind, more = ReadablePolicy, readable(solution.form)
-    elif kind is ListedPolicy:
-        more = {"_for": population.units}
-    if search_problem.constraints:
-        limits = readings(search_problem.constraints, choice, population)
-        tails = [
-            i for i, each in enumerate(search_problem.constraints) if isinstance(each, TailLimit)
-        ]
-        limits["price"] = np.bincount(
-            np.append(search_problem.owners, tails).astype(int), solution.prices, len(limits)
-        )
-        if not limits["kept"].all():
-            raise RuntimeError(
-                f"The solver's rule breaks a limit, which is a fault in bayesdecide:\n{limits}"
-            )
-    lost = (
-        None
-        if risk is None
-        else risk[chosen, np.arange(len(chosen))]
-        if single
-        else (choice * risk).sum(axis=0)
-    )
-    return kind(
-        status=solution.status,
-        gap=solution.gap,
-        constraints=search_problem.constraints,
-        _limits=limits,
-        _actions=pd.Series(actions.take(chosen), index, name="action"),
-        _units=len(chosen),
-        _risk=None if lost is None else float(np.mean(lost * population.weight)),
-        **shared,
-        **more,
-    )
-
-
-def _check_form(search_problem: SearchProblem, form: Form, chosen: np.ndarray) -> None:
-    """Apply the rule to the table afresh. Eligibility may split a leaf, and so hide its size."""
-    leaf = leaf_of(form, Cells(search_problem.population.units))
-    sound = np.array_equal(np.array([action for _, action in leaves(form)])[leaf], chosen)
-    if isinstance(search_problem.rule, Tree) and search_problem.eligible.all():
-        sizes = np.bincount(leaf)
-        sound &= bool(sizes[sizes > 0].min() >= search_problem.rule.min_leaf)
-    if not sound:
-        raise RuntimeError(
-            "The rule does not give the solver's own result, which is a fault in bayesdecide."
-        )
+    positions = pd.Index(population.actions).get_indexer(values)
+    return (positions == np.arange(len(population.actions))[:, None]).astype(float)

@@ -121,7 +121,7 @@ def from_sql(policy, units):
 @pytest.mark.parametrize("name", RULES)
 def test_each_class_with_each_constraint_equals_brute_force(name, seed, monkeypatch):
     monkeypatch.setattr(
-        Splitter, "_by_grams", lambda self, rows, depth: seed // 2 % 2 and depth < 4
+        Splitter, "_prefers_pair_sums", lambda self, rows, depth: seed // 2 % 2 and depth < 4
     )
     case, rule = case_of(seed), RULES[name]
     units, weight = case.units, case.units["weight"] / case.units["weight"].sum()
@@ -205,7 +205,7 @@ def test_sums_of_pairs_and_sweeps_agree(rule, limits, monkeypatch):
     losses, risks = pd.DataFrame(rng.normal(size=(300, 3))), []
     for by_grams in (False, True):
         monkeypatch.setattr(
-            Splitter, "_by_grams", lambda self, rows, depth, answer=by_grams: answer
+            Splitter, "_prefers_pair_sums", lambda self, rows, depth, answer=by_grams: answer
         )
         policy = bd.solve(losses, units, rule=rule, constraints=limits)
         risks.append(policy.risk + rule.penalty * len(policy.to_frame()))

@@ -4,7 +4,7 @@ Searches are imported when they are used, since some are compiled.
 """
 
 from functools import singledispatch
-from typing import Any
+from typing import TYPE_CHECKING
 
 from bayesdecide.rules.classes import (
     Constant,
@@ -18,47 +18,55 @@ from bayesdecide.rules.classes import (
 from bayesdecide.solvers.search_state import Search
 from bayesdecide.solvers.searches.unrestricted import UnrestrictedSearch
 
+if TYPE_CHECKING:
+    from bayesdecide.solvers.search_problem import SearchProblem
+
 
 @singledispatch
-def search_of(rule: Rule, search_problem: Any) -> Search:
-    """Return the search of a rule's class on a `SearchProblem`'s units."""
+def search_of(rule: Rule, problem: "SearchProblem") -> Search:
+    """Return the search of a rule's class on a problem's units."""
     raise NotImplementedError
 
 
-@search_of.register
-def _unrestricted(rule: Unrestricted, search_problem: Any) -> Search:
-    return UnrestrictedSearch(search_problem.population.baseline)
+@search_of.register(Unrestricted)
+def _unrestricted(rule: Unrestricted, problem: "SearchProblem") -> Search:
+    return UnrestrictedSearch(problem.population.baseline)
 
 
-@search_of.register
-def _quadrant(rule: Quadrant, search_problem: Any) -> Search:
+@search_of.register(Quadrant)
+def _quadrant(rule: Quadrant, problem: "SearchProblem") -> Search:
     from bayesdecide.solvers.searches.quadrant import QuadrantSearch
 
-    return QuadrantSearch(
-        search_problem.columns(), search_problem.cells, search_problem.population.baseline
-    )
+    return QuadrantSearch(problem.columns(), problem.cells, problem.population.baseline)
 
 
-@search_of.register
-def _linear(rule: Linear, search_problem: Any) -> Search:
+@search_of.register(Linear)
+def _linear(rule: Linear, problem: "SearchProblem") -> Search:
     from bayesdecide.solvers.searches.linear import LinearSearch
 
-    return LinearSearch(
-        search_problem.columns(), search_problem.cells, search_problem.population.baseline
-    )
+    return LinearSearch(problem.columns(), problem.cells, problem.population.baseline)
 
 
-@search_of.register
-def _tree(rule: Constant | Threshold | Tree, search_problem: Any) -> Search:
+@search_of.register(Constant)
+def _constant(rule: Constant, problem: "SearchProblem") -> Search:
+    return _tree(Tree(depth=0), problem)
+
+
+@search_of.register(Threshold)
+def _threshold(rule: Threshold, problem: "SearchProblem") -> Search:
+    return _tree(Tree(depth=1), problem)
+
+
+@search_of.register(Tree)
+def _tree(rule: Tree, problem: "SearchProblem") -> Search:
     from bayesdecide.solvers.searches.trees.search import TreeSearch
 
-    tree = rule if isinstance(rule, Tree) else Tree(int(isinstance(rule, Threshold)))
     return TreeSearch(
-        tree,
-        search_problem.columns(),
-        search_problem.cells,
-        search_problem.population.baseline,
-        search_problem.logged,
-        search_problem.counted,
-        search_problem.limited,
+        rule=rule,
+        columns=problem.columns(),
+        cells=problem.cells,
+        baseline=problem.population.baseline,
+        logged=problem.logged,
+        counted=problem.counted,
+        limited=problem.limited,
     )

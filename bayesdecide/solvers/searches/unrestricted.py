@@ -1,28 +1,33 @@
-"""Any action for any unit. Under limits this is a knapsack problem with several choices per item.
+"""Any action for any unit. Under limits this is a multiple-choice knapsack problem.
 
 At the right prices nearly every unit simply takes its cheapest action. The few for which that is a
-close call go to an integer program. A unit whose second-best action costs more than the remaining gap
-cannot change in any better solution, so a small program often proves the optimum.
+close call are the *core*, which goes to an integer program. A unit whose second-best action costs more
+than the remaining gap cannot change in any better solution, so a small core often proves the optimum.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from bayesdecide.solvers.clock import Clock
-from bayesdecide.solvers.highs import Program, entries_of, joined, solve_integer
 from bayesdecide.solvers.search_state import Pricing, Search, SearchState
+from bayesdecide.solvers.searches.core_problem import CoreProblem
 
-_CORE = 60  # the close calls in the first program
+_FIRST_CORE_PER_LIMIT = 60  # a small core is solved quickly, and narrows the gap for the next
+_CORE_GROWTH = 4
 _LARGEST_CORE = 1000  # past this, a proof is not worth its time unless no solution is known
-_NODES = 500
-_CLOSE_ENOUGH = 1e-6  # of the table's size; such a gap is stated, and not closed
+
+# Branch-and-bound nodes for one core. A table no larger than the largest core gets more, since it
+# can be proven whole.
+_NODES_IF_SMALL = 10_000
+_NODES_IF_LARGE = 500
+
+_CLOSE_ENOUGH = 1e-6  # of a large table's size; such a gap is stated, and not closed
+_SAFETY_MARGIN = 1e-7  # taken off the scaled limits if HiGHS's own tolerance oversteps one
 
 
 class UnrestrictedSearch(Search):
     """Ties go to the baseline."""
 
-    slack = 0.0
+    pricing_tolerance = 0.0  # a round of pricing is only one pass over the table
 
     def __init__(self, baseline: int) -> None:
         self._baseline = baseline
@@ -30,50 +35,46 @@ class UnrestrictedSearch(Search):
     def seconds(self, actions: int) -> float:
         return 0.0
 
-    def minimise(self, search_state: SearchState, clock: Clock) -> None:
-        search_state.floor = search_state.offer(None, cheapest(search_state, self._baseline)).value
+    def minimise(self, state: SearchState, clock: Clock) -> None:
+        state.lower_bound = state.offer(None, cheapest(state, self._baseline)).value
 
-    def minimise_within(self, search_state: SearchState, pricing: Pricing, clock: Clock) -> None:
-        priced = search_state.priced(pricing.prices)
-        floor, start = (
-            priced.offset - pricing.prices @ search_state.bounds,
-            rounded(pricing, priced.cost),
-        )
-        search_state.offer(None, start)
+    def minimise_within(self, state: SearchState, pricing: Pricing, clock: Clock) -> None:
+        relaxed = state.priced(pricing.prices)
+        dual_bound = relaxed.offset - pricing.prices @ state.bounds
+        start = rounded(pricing, relaxed.cost)
+        state.offer(None, start)
         for _, rule in pricing.mix:
-            search_state.offer(None, rule.chosen.astype(np.intp))
-        margin, size = margins(priced.cost, start), _CORE * len(search_state.bounds)
-        while not search_state.proven:
+            state.offer(None, rule.chosen.astype(np.intp))
+
+        margin = margins(relaxed.cost, start)
+        is_small = len(start) <= _LARGEST_CORE
+        max_nodes = _NODES_IF_SMALL if is_small else _NODES_IF_LARGE
+        core_size = _FIRST_CORE_PER_LIMIT * len(state.bounds)
+        while not state.proven:
             clock.check()
-            open_units = np.flatnonzero(margin < search_state.ceiling - floor)
-            whole = len(open_units) <= size
-            core = open_units if whole else closest(margin, open_units, size)
-            small = len(start) <= _LARGEST_CORE
-            proof = _solve_core(
-                search_state,
-                Changes.of(priced.cost < search_state.ceiling - floor, start, core),
-                clock,
-                20 * _NODES if small else _NODES,
-            )
-            rest = np.delete(margin, core).min(initial=np.inf)
-            search_state.floor = max(
-                search_state.floor, min(proof, floor + rest, search_state.value)
-            )
-            enough = size >= _LARGEST_CORE or (
-                not small
-                and search_state.value - search_state.floor < _CLOSE_ENOUGH * search_state.size
-            )
-            if whole or (enough and search_state.best is not None):
+            gap = state.cutoff - dual_bound
+            unsettled = np.flatnonzero(margin < gap)
+            all_fit = len(unsettled) <= core_size
+            core = unsettled if all_fit else closest(margin, unsettled, core_size)
+            core_problem = CoreProblem.of(relaxed.cost < gap, start, core)
+            bound_in_core = _solve_core(state, core_problem, clock, max_nodes)
+            bound_outside_core = dual_bound + np.delete(margin, core).min(initial=np.inf)
+            state.raise_lower_bound(min(bound_in_core, bound_outside_core, state.value))
+
+            is_close = not is_small and state.value - state.lower_bound < _CLOSE_ENOUGH * state.size
+            may_stop = core_size >= _LARGEST_CORE or is_close
+            if all_fit or (may_stop and state.best is not None):
                 return
-            size *= 4
+            core_size *= _CORE_GROWTH
 
 
 def cheapest(search_state: SearchState, baseline: int) -> np.ndarray:
-    """Return each unit's cheapest action."""
-    chosen = np.full(search_state.cost.shape[1], baseline)
-    moved = search_state.cost[baseline] > search_state.tolerance / len(chosen)
-    for action in reversed(range(len(search_state.cost))):
-        chosen[moved & (search_state.cost[action] == 0)] = action
+    """Return each unit's cheapest action. Ties go to the baseline, and then to the first."""
+    n_actions, n_units = search_state.cost.shape
+    chosen = np.full(n_units, baseline)
+    leaves_baseline = search_state.cost[baseline] > search_state.tolerance / n_units
+    for action in reversed(range(n_actions)):
+        chosen[leaves_baseline & (search_state.cost[action] == 0)] = action
     return chosen
 
 
@@ -88,16 +89,21 @@ def rounded(pricing: Pricing, priced: np.ndarray) -> np.ndarray:
     """Deal the units on which the mixed rules differ out to those rules, in their shares."""
     if not pricing.mix:
         return priced.argmin(axis=0)
-    shares, rules = zip(*((share, rule.chosen) for share, rule in pricing.mix), strict=True)
-    table, chosen = np.array(rules), rules[0].astype(np.intp)
-    split = np.flatnonzero(np.ptp(table, axis=0))
-    _, kind, counts = np.unique(table[:, split], axis=1, return_inverse=True, return_counts=True)
-    order = np.argsort(kind.ravel(), kind="stable")
-    place = (np.arange(len(split)) - np.repeat(counts.cumsum() - counts, counts) + 0.5) / np.repeat(
-        counts, counts
+    shares = [share for share, _ in pricing.mix]
+    by_rule = np.array([rule.chosen for _, rule in pricing.mix])
+    disputed = np.flatnonzero(np.ptp(by_rule, axis=0))
+
+    # Units with the same pattern of actions are spread evenly over (0, 1), which the shares divide.
+    _, pattern, counts = np.unique(
+        by_rule[:, disputed], axis=1, return_inverse=True, return_counts=True
     )
-    rule = np.searchsorted(np.cumsum(shares)[:-1], place)
-    chosen[split[order]] = table[rule, split[order]]
+    disputed = disputed[np.argsort(pattern.ravel(), kind="stable")]
+    rank_in_pattern = np.arange(len(disputed)) - np.repeat(counts.cumsum() - counts, counts)
+    quantile = (rank_in_pattern + 0.5) / np.repeat(counts, counts)
+    rule_of_unit = np.searchsorted(np.cumsum(shares)[:-1], quantile)
+
+    chosen = by_rule[0].astype(np.intp)
+    chosen[disputed] = by_rule[rule_of_unit, disputed]
     return chosen
 
 
@@ -107,74 +113,22 @@ def closest(margin: np.ndarray, units: np.ndarray, count: int) -> np.ndarray:
     return np.sort(units[np.argsort(margin[units], kind="stable")[:count]])
 
 
-class Changes(NamedTuple):
-    """The ways in which some units may leave their actions in `start`, at most one each."""
-
-    start: np.ndarray
-    action: np.ndarray
-    unit: np.ndarray
-
-    @classmethod
-    def of(cls, allowed: np.ndarray, start: np.ndarray, core: np.ndarray) -> Changes:
-        """List the other allowed actions of some units."""
-        action, place = np.nonzero(
-            allowed[:, core] & (np.arange(len(allowed))[:, None] != start[core])
+def _solve_core(state: SearchState, core: CoreProblem, clock: Clock, max_nodes: int) -> float:
+    """Offer the best solution that changes only the core, and return a lower bound on all such."""
+    start = state.offer(None, core.start)
+    tables = np.concatenate([state.cost[None], state.usage])
+    room = np.append(-start.value, state.bounds - start.use)
+    lower_bound = np.inf
+    for safety_margin in (0.0, _SAFETY_MARGIN):
+        chosen, bound = core.solve(
+            tables=tables,
+            room=room,
+            is_objective=np.arange(len(room)) == 0,
+            clock=clock,
+            max_nodes=max_nodes,
+            safety_margin=safety_margin,
         )
-        return cls(start, action, core[place])
-
-    def least_excess(
-        self,
-        tables: np.ndarray,
-        room: np.ndarray,
-        lifted: np.ndarray,
-        clock: Clock,
-        nodes: int,
-        shrink: float = 0.0,
-    ) -> tuple[np.ndarray | None, float]:
-        """Keep what is added to each table's total within its room, raising that of the `lifted` least.
-
-        Return the actions, if any were found, and a lower bound on that raise.
-        """
-        added = tables[:, self.action, self.unit] - tables[:, self.start[self.unit], self.unit]
-        count = len(self.unit)
-        least = (-room[lifted]).max()
-        sizes = np.abs(added).max(axis=1, initial=0)
-        if count == 0:
-            return (self.start, least) if (room[~lifted] >= 0).all() else (None, np.inf)
-        size = sizes[lifted].max() or 1.0
-        scale = np.where(lifted, size, sizes + 1e-300)
-        place = np.unique(self.unit, return_inverse=True)[1]
-        ends = np.clip((room + lifted * least) / scale, -1e9, 1e9) - shrink * ~lifted
-        high = np.append(ends, np.ones(place.max() + 1))
-        program = Program(
-            np.append(np.zeros(count), 1),
-            joined(
-                entries_of(np.column_stack([added / scale[:, None], -1.0 * lifted])),
-                (place + len(tables), np.arange(count), np.ones(count)),
-            ),
-            np.full(len(high), -np.inf),
-            high,
-            np.append(np.zeros(count), -np.inf),
-            np.append(np.ones(count), np.inf),
-        )
-        solved = solve_integer(program, np.arange(count + 1) < count, clock, mip_max_nodes=nodes)
-        chosen = None
-        if solved.x is not None:
-            chosen, taken = self.start.copy(), solved.x[:-1] > 0.5
-            chosen[self.unit[taken]] = self.action[taken]
-        return chosen, least + (solved.floor + 1e-9) * size
-
-
-def _solve_core(search_state: SearchState, changes: Changes, clock: Clock, nodes: int) -> float:
-    """Offer the best solution that makes only some changes, and return a lower bound on all such."""
-    base, proof = search_state.offer(None, changes.start), np.inf
-    tables = np.concatenate([search_state.cost[None], search_state.usage])
-    room = np.append(-base.value, search_state.bounds - base.use)
-    for shrink in (0.0, 1e-7):  # the solver's own tolerance may overstep a limit
-        chosen, bound = changes.least_excess(
-            tables, room, np.arange(len(room)) == 0, clock, nodes, shrink
-        )
-        proof = min(proof, bound)
-        if chosen is None or (search_state.offer(None, chosen).use <= search_state.bounds).all():
+        lower_bound = min(lower_bound, bound)
+        if chosen is None or state.is_feasible(state.offer(None, chosen)):
             break
-    return proof
+    return lower_bound

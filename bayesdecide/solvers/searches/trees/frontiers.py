@@ -1,238 +1,228 @@
-"""The best tree within limits.
+"""The best tree within limits, from frontiers of subtrees' cost against their use.
 
 Charge each use its price. A tree within the limits costs at least its priced cost less the worth of the
 limits, so only trees whose priced cost is near the least can beat the best one known. They are listed
 branch by branch, and the best pair of branches that fits is taken. The list starts short and widens
-until it has held every such tree, and each round raises the proven floor.
+until it has held every such tree, and each round raises the proven lower bound.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesdecide.policies.forms import Form
-from bayesdecide.solvers.clock import OutOfTimeError
-from bayesdecide.solvers.search_state import SearchState
-from bayesdecide.solvers.searches.trees.splits import Cut, Splitter
-from bayesdecide.solvers.searches.trees.tallies import best_pair, list_stumps
+from bayesdecide.solvers.search_state import TINY, SearchState
+from bayesdecide.solvers.searches.trees.rank_table import Cut
+from bayesdecide.solvers.searches.trees.splits import PromisingCut, Splitter
+from bayesdecide.solvers.searches.trees.stumps import COST, list_stumps
+from bayesdecide.solvers.searches.trees.subtrees import (
+    MAX_SUBTREES,
+    Shape,
+    Subtrees,
+    best_pair,
+    concatenated,
+    paired,
+)
 
-_MOST_OPTIONS = 2**22
+# Narrow rounds are cheap, and any tree that they find shortens the lists of the wide ones.
 _WIDENING = 3.0
-Plan = Any  # an action, or a cut and the plans on its two sides
+_N_WIDENINGS = 6
+
+_ABOVE_WORST = 1.001  # times the highest priced cost, so that even that tree is listed
+_ROOM_TOLERANCE = 1e-9  # relative; a subtree is not dropped for what may be rounding
 
 
-class Options(NamedTuple):
-    """Subtrees of some rows: their (priced cost, uses...), and a function from a position to its plan."""
+class FrontierSearch:
+    """Searches a state's trees within its limits.
 
-    values: np.ndarray
-    plan: Callable[[int], Plan]
-
-    def take(self, chosen: np.ndarray) -> Options:
-        """Return some of them."""
-        plan = self.plan
-        return Options(self.values[chosen], lambda index: plan(int(chosen[index])))
-
-
-class Frontiers:
-    """`splitter` has the priced costs. A tree costs those plus `offset`, less the price of what it uses."""
+    Parameters
+    ----------
+    splitter
+        Has the priced costs. A tree costs those plus `offset`, less the price of what it uses.
+    propose
+        Offers the state a tree.
+    """
 
     def __init__(
         self,
+        *,
         splitter: Splitter,
-        search_state: SearchState,
+        state: SearchState,
         prices: np.ndarray,
         offset: float,
-        propose: Callable[[Form], Any],
+        propose: Callable[[Form], None],
     ) -> None:
-        self._splitter, self._goal, self._prices, self._propose = (
-            splitter,
-            search_state,
-            prices,
-            propose,
+        self._splitter = splitter
+        self._state = state
+        self._prices = prices
+        self._offset = offset
+        self._propose = propose
+        self._dual_constant = offset - prices @ state.bounds
+        n_rows = state.usage.shape[2]
+        self._rows = np.arange(n_rows)
+        table = np.hstack([splitter.costs.table, state.usage.reshape(-1, n_rows).T])
+        # No tolerance, since every stump under a cutoff is wanted.
+        self._costs_and_uses = splitter.costs._replace(
+            table=np.ascontiguousarray(table), tolerance=0.0
         )
-        self._offset, self._shift = offset, offset - prices @ search_state.bounds
-        self._table = np.ascontiguousarray(
-            np.hstack(
-                [
-                    splitter.terms.table,
-                    search_state.usage.reshape(-1, search_state.usage.shape[2]).T,
-                ]
-            )
-        )
-        self._thriftiest = search_state.usage.min(axis=1)
-        self._least_use = self._thriftiest.sum(axis=1)
-        self._rows = np.arange(len(self._table))
+        self._least_use_by_row = state.usage.min(axis=1)
+        self._least_use = self._least_use_by_row.sum(axis=1)
+
+    @property
+    def _priced_cutoff(self) -> float:
+        """The priced cost that a tree must come under, if it is to beat the best one known."""
+        return self._state.cutoff - self._dual_constant
 
     def search(self, depth: int, proving: bool) -> None:
-        """Offer the goal the best tree of a depth. If `proving`, raise its floor along the way."""
-        search_state, terms = self._goal, self._splitter.terms
-        least = self._splitter.least(self._rows, depth)
-        worst = (
-            terms.table[:, : terms.actions].max(axis=1).sum() + terms.penalty * 2**depth + 1e-300
-        )
-        needed = min(search_state.ceiling - self._shift, 1.001 * worst + terms.tolerance)
-        width = (needed - least) / _WIDENING**6
-        while least < search_state.ceiling - self._shift:
-            self._round(
-                depth,
-                lambda reach=least + width: min(reach, search_state.ceiling - self._shift),  # type: ignore[misc]
-            )
-            if least + width >= needed:
+        """Offer the state the best tree of a depth. If `proving`, raise its lower bound along the way."""
+        state = self._state
+        table, n_actions, _, penalty, tolerance = self._splitter.costs
+        least = self._splitter.best_cost(self._rows, depth)
+        worst = table[:, :n_actions].max(axis=1).sum() + penalty * 2**depth + TINY
+        last_reach = min(self._priced_cutoff, _ABOVE_WORST * worst + tolerance)
+        width = (last_reach - least) / _WIDENING**_N_WIDENINGS
+        while least < self._priced_cutoff:
+            reach = least + width
+            self._search_under(reach, depth)
+            if reach >= last_reach:
                 break
             if proving:
-                search_state.floor = max(
-                    search_state.floor, min(search_state.value, least + width + self._shift)
-                )
+                state.raise_lower_bound(min(state.value, reach + self._dual_constant))
             width *= _WIDENING
         if proving:
-            search_state.floor = search_state.value
+            state.lower_bound = state.value
 
-    def _round(self, depth: int, ceiling: Callable[[], float]) -> None:
-        search_state, rows = self._goal, self._rows
+    def _search_under(self, reach: float, depth: int) -> None:
+        """Offer the best tree within the limits, among those whose priced cost is under `reach`."""
+
+        def cutoff() -> float:
+            return min(reach, self._priced_cutoff)
+
         if depth == 1:
-            self._offer(
-                self._options(rows, 1, ceiling()),
-                Options(np.zeros((1, 1 + len(search_state.bounds))), int),
-                None,
-            )
+            nothing = Subtrees.leaves(np.zeros((1, 1 + len(self._state.bounds))))
+            shapes = self._best_pair(self._subtrees(self._rows, 1, cutoff()), nothing)
+            if shapes is not None:
+                self._propose(self._form(shapes[0], self._rows))
             return
-        for cut, known in self._splitter.near(rows, depth, ceiling):
-            if sides := self._sides(rows, cut, known, depth, ceiling()):
-                self._offer(*sides, cut)
-            if ceiling() + self._shift <= search_state.floor:
+        for promising in self._splitter.promising_cuts(self._rows, depth, cutoff):
+            branches = self._branches(self._rows, promising, depth, cutoff())
+            shapes = None if branches is None else self._best_pair(*branches)
+            if shapes is not None:
+                self._propose(self._form((promising.cut, *shapes), self._rows))
+            if cutoff() + self._dual_constant <= self._state.lower_bound:
                 return
-            self._splitter.clock.show(
-                "Closing the gap", min(1.0, ceiling() / (search_state.ceiling - self._shift))
-            )
+            self._splitter.clock.show("Closing the gap", min(1.0, cutoff() / self._priced_cutoff))
 
-    def _offer(self, left: Options, right: Options, cut: Cut | None) -> None:
-        left, right = (
-            side.take(np.argsort(self._own_cost(side), kind="stable")) for side in (left, right)
-        )
+    def _best_pair(self, left: Subtrees, right: Subtrees) -> tuple[Shape, Shape] | None:
+        """Return the cheapest pair that keeps the limits, if it beats the best tree known."""
+        left, right = (side.take(self._by_cost(side)) for side in (left, right))
         tables = [
-            np.column_stack([self._own_cost(side), side.values[:, 1:]]) for side in (left, right)
+            np.column_stack([self._unpriced_costs(side), side.uses]) for side in (left, right)
         ]
-        one, other = best_pair(*tables, self._goal.bounds, self._goal.ceiling - self._offset)
-        if one >= 0:
-            self._propose(
-                self._form(
-                    left.plan(one) if cut is None else (cut, left.plan(one), right.plan(other)),
-                    self._rows,
-                )
-            )
-
-    def _sides(
-        self, rows: np.ndarray, cut: Cut, known: np.ndarray | None, depth: int, ceiling: float
-    ) -> tuple[Options, Options] | None:
-        left, right = self._splitter.ranks.sides(rows, cut)
-        if not (len(left) and len(right)):
-            return None
-        least = self._splitter.least(left, depth - 1) if known is None else known[0].min()
-        second = self._options(
-            right, depth - 1, ceiling - least, None if known is None else known[1]
+        on_left, on_right = best_pair(
+            *tables, self._state.bounds, self._state.cutoff - self._offset
         )
-        if len(second.values) == 0:
+        if on_left < 0:
             return None
-        return self._options(
-            left,
-            depth - 1,
-            ceiling - second.values[:, 0].min(),
-            None if known is None else known[0],
-        ), second
+        return left.shape_of(on_left), right.shape_of(on_right)
 
-    def _options(
-        self, rows: np.ndarray, depth: int, ceiling: float, by_view: np.ndarray | None = None
-    ) -> Options:
-        """List the subtrees of some rows whose priced cost is under a ceiling, given each view's least."""
-        splitter, terms = self._splitter, self._splitter.terms
-        splitter.clock.check()
-        uses = (np.ones(len(rows)) @ self._table.take(rows, axis=0))[
-            terms.table.shape[1] :
-        ].reshape(-1, terms.actions)
-        found = [Options(np.column_stack([splitter.leaf(rows), uses.T + self._goal.per_leaf]), int)]
+    def _branches(
+        self, rows: np.ndarray, promising: PromisingCut, depth: int, cutoff: float
+    ) -> tuple[Subtrees, Subtrees] | None:
+        """List the subtrees on each side of a cut that could be part of a tree under a cutoff."""
+        left_rows, right_rows = self._splitter.rank_table.sides(rows, promising.cut)
+        if not (len(left_rows) and len(right_rows)):
+            return None
+        if promising.stump_costs is None:
+            left_stumps = right_stumps = None
+            least_left = self._splitter.best_cost(left_rows, depth - 1)
+        else:
+            left_stumps, right_stumps = promising.stump_costs
+            least_left = left_stumps.min()
+        right = self._subtrees(right_rows, depth - 1, cutoff - least_left, right_stumps)
+        if len(right.values) == 0:
+            return None
+        left = self._subtrees(left_rows, depth - 1, cutoff - right.priced_costs.min(), left_stumps)
+        return left, right
+
+    def _subtrees(
+        self, rows: np.ndarray, depth: int, cutoff: float, stump_costs: np.ndarray | None = None
+    ) -> Subtrees:
+        """List the subtrees of some rows whose priced cost is under a cutoff.
+
+        `stump_costs` is the least for each ordering, if that is known.
+        """
+        self._splitter.clock.check()
+        parts = [self._leaves(rows)]
         if depth == 1:
-            ranks, room = splitter.ranks, ceiling - 2 * terms.penalty
-            views = (
-                np.arange(len(ranks.rank))
-                if by_view is None
-                else np.flatnonzero(by_view < ceiling + terms.tolerance)
-            )
-            stumps = list_stumps(
-                ranks.rank,
-                ranks.levels,
-                views,
-                rows,
-                self._table,
-                terms.actions,
-                terms.need,
-                room,
-                0.0,
-                min(_MOST_OPTIONS, 2 + len(rows) * len(views) * terms.actions**2),
-            )
-            stumps[:, 4:] += 2 * np.append(terms.penalty, self._goal.per_leaf)
-            plans = stumps[:, :4].astype(int)
-            found.append(
-                Options(
-                    stumps[:, 4:], lambda i: (Cut(*plans[i, :2].tolist()), *plans[i, 2:].tolist())
-                )
-            )
-        for cut, known in splitter.near(rows, depth, lambda: ceiling) if depth > 1 else ():
-            if sides := self._sides(rows, cut, known, depth, ceiling):
-                found.append(self._worth_keeping(_paired(*sides, cut, ceiling), rows, ceiling))
-        return self._worth_keeping(_joined(found), rows, ceiling)
+            parts.append(self._stumps(rows, cutoff, stump_costs))
+        elif depth > 1:
+            for promising in self._splitter.promising_cuts(rows, depth, lambda: cutoff):
+                branches = self._branches(rows, promising, depth, cutoff)
+                if branches is not None:
+                    trees = paired(*branches, promising.cut, cutoff)
+                    parts.append(self._frontier(trees, rows, cutoff))
+        return self._frontier(concatenated(parts), rows, cutoff)
 
-    def _worth_keeping(self, options: Options, rows: np.ndarray, ceiling: float) -> Options:
-        """Drop what cannot fit; and under one limit, what both costs and uses more than another."""
-        room = self._goal.bounds - self._least_use + self._thriftiest.take(rows, axis=1).sum(axis=1)
-        room += 1e-9 * np.abs(room)
-        options = options.take(
-            np.flatnonzero(
-                (options.values[:, 0] < ceiling) & (options.values[:, 1:] <= room).all(axis=1)
-            )
+    def _leaves(self, rows: np.ndarray) -> Subtrees:
+        costs = self._splitter.costs
+        sums = np.ones(len(rows)) @ self._costs_and_uses.table.take(rows, axis=0)
+        uses = sums[costs.table.shape[1] :].reshape(-1, costs.n_actions).T + self._state.per_leaf
+        return Subtrees.leaves(np.column_stack([self._splitter.leaf_costs(rows), uses]))
+
+    def _stumps(self, rows: np.ndarray, cutoff: float, stump_costs: np.ndarray | None) -> Subtrees:
+        rank_table = self._splitter.rank_table
+        costs = self._splitter.costs
+        if stump_costs is None:
+            orderings = np.arange(len(rank_table))
+        else:
+            orderings = np.flatnonzero(stump_costs < cutoff + costs.tolerance)
+        n_possible = len(rows) * len(orderings) * costs.n_actions**2
+        stumps = list_stumps(
+            ranks=rank_table.ranks,
+            n_levels=rank_table.n_levels,
+            orderings=orderings,
+            rows=rows,
+            costs=self._costs_and_uses,
+            cutoff=cutoff - 2 * costs.penalty,
+            capacity=min(MAX_SUBTREES, 2 + n_possible),  # never one, which would mean only the best
         )
+        stumps[:, COST:] += 2 * np.append(costs.penalty, self._state.per_leaf)
+        shapes = stumps[:, :COST].astype(int)
+
+        def shape_of(index: int) -> Shape:
+            ordering, rank, left_action, right_action = shapes[index].tolist()
+            return Cut(ordering, rank), left_action, right_action
+
+        return Subtrees(stumps[:, COST:], shape_of)
+
+    def _frontier(self, subtrees: Subtrees, rows: np.ndarray, cutoff: float) -> Subtrees:
+        """Drop what cannot fit; and under one limit, what both costs and uses more than another."""
+        # The other rows will use at least their least.
+        least_use_here = self._least_use_by_row.take(rows, axis=1).sum(axis=1)
+        room = self._state.bounds - self._least_use + least_use_here
+        room += _ROOM_TOLERANCE * np.abs(room)
+        could_fit = (subtrees.priced_costs < cutoff) & (subtrees.uses <= room).all(axis=1)
+        subtrees = subtrees.take(np.flatnonzero(could_fit))
         if len(room) > 1:
-            return options
-        order = np.argsort(self._own_cost(options), kind="stable")
-        use = options.values[order, 1]
-        return options.take(order[use < np.minimum.accumulate(np.append(np.inf, use))[:-1]])
+            return subtrees
+        by_cost = self._by_cost(subtrees)
+        use = subtrees.uses[by_cost, 0]
+        least_use_of_cheaper = np.minimum.accumulate(np.append(np.inf, use))[:-1]
+        return subtrees.take(by_cost[use < least_use_of_cheaper])
 
-    def _own_cost(self, options: Options) -> np.ndarray:
-        return options.values[:, 0] - options.values[:, 1:] @ self._prices
+    def _unpriced_costs(self, subtrees: Subtrees) -> np.ndarray:
+        return subtrees.priced_costs - subtrees.uses @ self._prices
 
-    def _form(self, plan: Plan, rows: np.ndarray) -> Form:
-        if isinstance(plan, int):
-            return plan
-        cut, on_left, on_right = plan
-        left, right = self._splitter.ranks.sides(rows, cut)
-        column = self._splitter.ranks.views[cut.view].column
-        return column.split(left, right, self._form(on_left, left), self._form(on_right, right))
+    def _by_cost(self, subtrees: Subtrees) -> np.ndarray:
+        return np.argsort(self._unpriced_costs(subtrees), kind="stable")
 
-
-def _paired(left: Options, right: Options, cut: Cut, ceiling: float) -> Options:
-    right = right.take(np.argsort(right.values[:, 0], kind="stable"))
-    counts = np.searchsorted(right.values[:, 0], ceiling - left.values[:, 0])
-    _require_room(counts.sum())
-    one, plans = np.repeat(np.arange(len(counts)), counts), (left.plan, right.plan)
-    other = np.arange(len(one)) - np.repeat(counts.cumsum() - counts, counts)
-    return Options(
-        left.values[one] + right.values[other],
-        lambda i: (cut, plans[0](int(one[i])), plans[1](int(other[i]))),
-    )
-
-
-def _joined(parts: list[Options]) -> Options:
-    starts = np.cumsum([0, *(len(part.values) for part in parts)])
-    plans = [part.plan for part in parts]
-    _require_room(starts[-1])
-
-    def plan(index: int) -> Plan:
-        part = int(np.searchsorted(starts, index, "right")) - 1
-        return plans[part](int(index - starts[part]))
-
-    return Options(np.concatenate([part.values for part in parts]), plan)
-
-
-def _require_room(options: int) -> None:
-    if options >= _MOST_OPTIONS:
-        raise OutOfTimeError  # the search ends with the gap that it has reached
+    def _form(self, shape: Shape, rows: np.ndarray) -> Form:
+        if isinstance(shape, int):
+            return shape
+        cut, on_left, on_right = shape
+        rank_table = self._splitter.rank_table
+        left, right = rank_table.sides(rows, cut)
+        return rank_table.form(
+            cut, (left, right), self._form(on_left, left), self._form(on_right, right)
+        )

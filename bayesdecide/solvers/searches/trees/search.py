@@ -11,20 +11,32 @@ from bayesdecide.policies.questions import Cells
 from bayesdecide.rules.classes import Tree
 from bayesdecide.solvers.clock import Clock
 from bayesdecide.solvers.search_state import Pricing, Search, SearchState
-from bayesdecide.solvers.searches.ranked_features import RankedFeature, views_of
-from bayesdecide.solvers.searches.trees.frontiers import Frontiers
-from bayesdecide.solvers.searches.trees.splits import Cut, Ranks, Splitter
-from bayesdecide.solvers.searches.trees.sweeps import Terms
+from bayesdecide.solvers.searches.ranked_features import RankedFeature, orderings_of
+from bayesdecide.solvers.searches.trees.cost_table import CostTable
+from bayesdecide.solvers.searches.trees.frontiers import FrontierSearch
+from bayesdecide.solvers.searches.trees.rank_table import Cut, RankTable
+from bayesdecide.solvers.searches.trees.splits import Splitter
 
-_MOST_RANKS = 3e7  # rows times orders of one category
-_MOST_ORDERS = (2000, 2000, 2000, 126, 10)  # by depth: categories of 14, 10 and 6 levels
+# A category with more orderings than these gets only the likely ones, and the search is a heuristic.
+_MAX_RANKS = 3e7  # rows times orderings, which bounds the memory
+_MAX_ORDERINGS_BY_DEPTH = (
+    2000,
+    2000,
+    2000,
+    126,
+    10,
+)  # those of 14, 10 and 6 levels; they bound the time
+_ORDERINGS_OF_A_NUMBER = 2  # with its missing values last and first, which are always both tried
+
+_QUICK_SECONDS = 0.2  # a search this short does not offer trees along the way
 
 
 class TreeSearch(Search):
-    """`logged` has a column per action, with a one where the row was logged under it."""
+    """The trees of a rule's depth. The other arguments are as in a `SearchProblem`."""
 
     def __init__(
         self,
+        *,
         rule: Tree,
         columns: Sequence[RankedFeature],
         cells: Cells,
@@ -33,172 +45,195 @@ class TreeSearch(Search):
         counted: np.ndarray | None,
         limited: bool,
     ) -> None:
-        self._columns = [c for c in columns if c.levels > 1]
+        assert not isinstance(rule.depth, Sequence)
+        self._columns = [column for column in columns if column.levels > 1]
         self._cells = cells
         self._baseline = baseline
-        self._depth, self._rows = rule.depth * bool(self._columns), np.arange(len(cells.units))
-        self._counts, self._need = _minimums(
-            rule, logged, np.ones(len(self._rows)) if counted is None else 1.0 * counted
+        self._depth = rule.depth if self._columns else 0
+        self._rows = np.arange(len(cells.units))
+        row_counts = np.ones(len(self._rows)) if counted is None else counted.astype(float)
+        self._counts, self._minimums = _counts_and_minimums(rule, logged, row_counts)
+        self._rank_table: RankTable | None = None
+
+        # With nothing to tie them together, each level of a category takes its own side of a last split.
+        self._free_subsets = not limited and len(self._minimums) == 0
+        self._max_orderings = _max_orderings(self._depth, self._free_subsets, len(self._rows))
+        self._large_categories = [
+            column for column in self._columns if column.n_orderings > self._max_orderings
+        ]
+        needs_no_orderings = self._depth <= 1 and self._free_subsets
+        is_binned = rule.bins is not None and any(
+            column.levels < len(np.unique(column.x)) for column in self._columns
         )
-        self._subsets = not limited and len(self._need) == 0
-        most = _MOST_ORDERS[min(self._depth + (not self._subsets), 4) if self._depth > 1 else 0]
-        self._most = max(2, int(min(most, _MOST_RANKS / len(self._rows))))
-        if self._depth == 1 and self._subsets:
-            self._most = 2
-        self._guessed = [column for column in self._columns if column.order_count > self._most]
-        binned = rule.bins is not None and any(
-            c.levels < len(np.unique(c.x)) for c in self._columns
-        )
-        self.exhaustive = not binned and (not self._guessed or (self._depth <= 1 and self._subsets))
-        self._ranks: Ranks | None = None
+        self.exhaustive = not is_binned and (needs_no_orderings or not self._large_categories)
 
     def seconds(self, actions: int) -> float:
         if self._depth == 0:
             return 0.0
-        guess = SearchState(np.eye(actions, 1) + np.zeros(len(self._rows)))
-        ranks = self._ranks
-        seconds = self._splitter(guess, Clock(None, False)).seconds(len(self._rows), self._depth)
-        self._ranks = ranks if self._guessed else self._ranks
-        return seconds
+        stand_in = SearchState(np.eye(actions, 1) + np.zeros(len(self._rows)))
+        rank_table = self._rank_table
+        splitter = self._splitter(stand_in, Clock(limit=None, progress=False))
+        if self._large_categories:  # their likely orderings must come from the real costs
+            self._rank_table = rank_table
+        return splitter.seconds(len(self._rows), self._depth)
 
-    def minimise(self, search_state: SearchState, clock: Clock) -> None:
-        self._propose(
-            search_state, self._cheapest(search_state.cost.sum(axis=1), search_state.tolerance)
-        )
-        if self._depth and len(search_state.cost) > 1:
-            splitter = self._splitter(search_state, clock)
-            for depth in range(1, self._depth + 1):
-                self._deepen(search_state, splitter, depth)
-        search_state.floor = search_state.value
+    def minimise(self, state: SearchState, clock: Clock) -> None:
+        self._propose(state, self._cheapest(state.cost.sum(axis=1), state.tolerance))
+        if self._depth and len(state.cost) > 1:
+            splitter = self._splitter(state, clock)
+            self._propose(state, self._best_tree(splitter, self._rows, 1))
+            for depth in range(2, self._depth + 1):
+                self._deepen(state, splitter, depth)
+        state.lower_bound = state.value
 
-    def minimise_within(self, search_state: SearchState, pricing: Pricing, clock: Clock) -> None:
+    def minimise_within(self, state: SearchState, pricing: Pricing, clock: Clock) -> None:
         if self._depth == 0:  # every constant rule has been offered
-            search_state.floor = search_state.value
+            state.lower_bound = state.value
             return
-        priced = search_state.priced(pricing.prices)
-        splitter = self._splitter(priced, clock)
-        frontiers = Frontiers(
-            splitter,
-            search_state,
-            pricing.prices,
-            priced.offset,
-            lambda form: self._propose(search_state, form),
+        relaxed = state.priced(pricing.prices)
+        frontier_search = FrontierSearch(
+            splitter=self._splitter(relaxed, clock),
+            state=state,
+            prices=pricing.prices,
+            offset=relaxed.offset,
+            propose=lambda form: self._propose(state, form),
         )
         for depth in range(1, self._depth + 1):
-            frontiers.search(depth, proving=depth == self._depth)
+            frontier_search.search(depth, proving=depth == self._depth)
 
-    def _deepen(self, search_state: SearchState, splitter: Splitter, depth: int) -> None:
-        """Offer the best tree of a depth, and better ones on the way to it in case time runs out."""
+    def _deepen(self, state: SearchState, splitter: Splitter, depth: int) -> None:
+        """Offer the best tree of a depth from two up, or the best so far if time runs out."""
 
-        def report(done: float, floor: float) -> None:
+        def report(done: float, lower_bound: float) -> None:
             if depth == self._depth:
-                search_state.floor = min(floor, search_state.value)
+                state.lower_bound = min(lower_bound, state.value)
             splitter.clock.show(f"Searching trees of depth {depth}", done)
 
-        if depth == 1:
-            self._propose(search_state, self._grow(splitter, self._rows, 1))
+        is_slow = depth > 2 and splitter.seconds(len(self._rows), depth) >= _QUICK_SECONDS
+        if is_slow:
+            self._regrow_branches(state, splitter, depth)
+            for _, cut in splitter.improvements(self._rows, depth, state.cutoff, report):
+                self._propose(state, self._tree_from(splitter, self._rows, cut, depth))
             return
-        assert search_state.best is not None
-        quick, last = splitter.seconds(len(self._rows), depth) < 0.2, None
-        if depth > 2 and not quick and isinstance(first := search_state.best.form, Split):
-            holds = first.question.holds(self._cells)
-            sides = (self._grow(splitter, self._rows[side], depth - 1) for side in (holds, ~holds))
-            self._propose(search_state, Split(first.question, *sides))
+
+        best_cut = None
         try:
-            for _, last in splitter.improvements(self._rows, depth, search_state.ceiling, report):
-                if not quick and depth > 2:
-                    self._propose(search_state, self._split(splitter, self._rows, last, depth))
+            for _, cut in splitter.improvements(self._rows, depth, state.cutoff, report):
+                best_cut = cut
         finally:
-            if last and (quick or depth == 2):  # this is brief, so it may overrun the limit
-                unhurried = Splitter(splitter.ranks, splitter.terms, Clock(None, False))
-                with unhurried.clock:
-                    self._propose(search_state, self._split(unhurried, self._rows, last, depth))
+            if best_cut is not None:  # growing its branches is brief, so it may overrun the limit
+                with Clock(limit=None, progress=False) as no_limit:
+                    unhurried = Splitter(splitter.rank_table, splitter.costs, no_limit)
+                    self._propose(state, self._tree_from(unhurried, self._rows, best_cut, depth))
 
-    def _grow(self, splitter: Splitter, rows: np.ndarray, depth: int) -> Form:
+    def _regrow_branches(self, state: SearchState, splitter: Splitter, depth: int) -> None:
+        """Keep the best tree's first split and deepen its branches, for a good cutoff to start from."""
+        assert state.best is not None
+        if isinstance(state.best.form, Split):
+            question = state.best.form.question
+            holds = question.holds(self._cells)
+            if_yes = self._best_tree(splitter, self._rows[holds], depth - 1)
+            if_no = self._best_tree(splitter, self._rows[~holds], depth - 1)
+            self._propose(state, Split(question, if_yes, if_no))
+
+    def _best_tree(self, splitter: Splitter, rows: np.ndarray, max_depth: int) -> Form:
         """Return the best tree of some rows."""
-        costs, tolerance = splitter.leaf(rows), splitter.terms.tolerance
-        value, best = float(costs.min()), None
-        form: Form = self._cheapest(costs, tolerance)
-        for own in range(1, depth + 1):
-            for cost, cut in splitter.improvements(rows, own, value - tolerance):
-                value, best = cost, (cut, own)
-            if own == 1 and self._guessed and self._subsets:
-                for cost, stump in self._by_subset(splitter, rows):
+        tolerance = splitter.costs.tolerance
+        leaf_costs = splitter.leaf_costs(rows)
+        value = float(leaf_costs.min())
+        # The best is a finished form, unless there is a cut whose branches have yet to be grown.
+        form: Form = self._cheapest(leaf_costs, tolerance)
+        cut_and_depth = None
+        for depth in range(1, max_depth + 1):
+            for cost, cut in splitter.improvements(rows, depth, value - tolerance):
+                value = cost
+                cut_and_depth = cut, depth
+            if depth == 1 and self._free_subsets:
+                for column in self._large_categories:
+                    cost, stump = _best_subset_stump(column, splitter.costs, rows)
                     if cost < value - tolerance:
-                        value, form, best = cost, stump, None
-        return form if best is None else self._split(splitter, rows, *best)
+                        value = cost
+                        form = stump
+                        cut_and_depth = None
+        if cut_and_depth is None:
+            return form
+        return self._tree_from(splitter, rows, *cut_and_depth)
 
-    def _split(self, splitter: Splitter, rows: np.ndarray, cut: Cut, depth: int) -> Form:
-        sides = splitter.ranks.sides(rows, cut)
-        forms = [self._grow(splitter, side, depth - 1) for side in sides]
-        return splitter.ranks.views[cut.view].column.split(*sides, *forms)
+    def _tree_from(self, splitter: Splitter, rows: np.ndarray, cut: Cut, depth: int) -> Form:
+        """Return the best tree that starts with a cut."""
+        sides = splitter.rank_table.sides(rows, cut)
+        on_left, on_right = (self._best_tree(splitter, side, depth - 1) for side in sides)
+        return splitter.rank_table.form(cut, sides, on_left, on_right)
 
-    def _by_subset(self, splitter: Splitter, rows: np.ndarray) -> list[tuple[float, Form]]:
-        """Return the best single split of each category whose orders are not all listed."""
-        found, terms = [], splitter.terms
-        for column in self._guessed:
-            level = column.level[rows]
-            sums = np.array(
-                [np.bincount(level, cost, column.levels) for cost in terms.table[rows].T]
-            )
-            cost, one, other = min(
-                (np.minimum(sums[a], sums[b]).sum(), a, b)
-                for a, b in combinations(range(len(sums)), 2)
-            )
-            left = (sums[one] < sums[other])[level]
-            found.append(
-                (cost + 2 * terms.penalty, column.split(rows[left], rows[~left], one, other))
-            )
-        return found
-
-    def _splitter(self, search_state: SearchState, clock: Clock) -> Splitter:
-        if self._ranks is None:
-            self._ranks = Ranks(
-                views_of(self._columns, self._most, search_state.cost), self._subsets
-            )
-        table = np.ascontiguousarray(np.vstack([search_state.cost, self._counts]).T)
-        terms = Terms(
-            table,
-            len(search_state.cost),
-            self._need,
-            float(search_state.penalty),
-            search_state.tolerance,
-            self._ranks.roles,
+    def _splitter(self, state: SearchState, clock: Clock) -> Splitter:
+        if self._rank_table is None:
+            orderings = orderings_of(self._columns, self._max_orderings, state.cost)
+            self._rank_table = RankTable(orderings, self._free_subsets)
+        costs = CostTable(
+            table=np.ascontiguousarray(np.vstack([state.cost, self._counts]).T),
+            n_actions=len(state.cost),
+            minimums=self._minimums,
+            penalty=float(state.penalty),
+            tolerance=state.tolerance,
         )
-        return Splitter(self._ranks, terms, clock)
+        return Splitter(self._rank_table, costs, clock)
 
     def _cheapest(self, costs: np.ndarray, tolerance: float) -> int:
-        return (
-            self._baseline
-            if costs[self._baseline] <= costs.min() + tolerance
-            else int(costs.argmin())
-        )
+        if costs[self._baseline] <= costs.min() + tolerance:
+            return self._baseline
+        return int(costs.argmin())
 
-    def _propose(self, search_state: SearchState, form: Form) -> None:
-        search_state.offer(form, assign(form, self._cells))
+    def _propose(self, state: SearchState, form: Form) -> None:
+        state.offer(form, assign(form, self._cells))
 
 
-def _minimums(
-    rule: Tree, logged: np.ndarray | None, counted: np.ndarray
+def _max_orderings(depth: int, free_subsets: bool, n_rows: int) -> int:
+    """Return the most orderings of one feature that a search can afford to try."""
+    if depth == 1 and free_subsets:
+        return _ORDERINGS_OF_A_NUMBER
+    if not free_subsets:
+        depth += 1  # the last split must try every ordering too
+    affordable = _MAX_ORDERINGS_BY_DEPTH[min(depth, len(_MAX_ORDERINGS_BY_DEPTH) - 1)]
+    return max(_ORDERINGS_OF_A_NUMBER, int(min(affordable, _MAX_RANKS / n_rows)))
+
+
+def _best_subset_stump(
+    column: RankedFeature, costs: CostTable, rows: np.ndarray
+) -> tuple[float, Form]:
+    """Return the best stump on a category, and its cost: each level takes the cheaper of two actions."""
+    level = column.level[rows]
+    sums = np.array([np.bincount(level, by_row, column.levels) for by_row in costs.table[rows].T])
+    cost, on_left, on_right = min(
+        (np.minimum(sums[one], sums[other]).sum(), one, other)
+        for one, other in combinations(range(len(sums)), 2)
+    )
+    is_left = (sums[on_left] < sums[on_right])[level]
+    stump = column.split(rows[is_left], rows[~is_left], on_left, on_right)
+    return cost + 2 * costs.penalty, stump
+
+
+def _counts_and_minimums(
+    rule: Tree, logged: np.ndarray | None, row_counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return (count, row) indicators, and how many of each a leaf needs. The first is for its size."""
     if rule.min_leaf == 1 and rule.min_per_action == 0:
-        return np.empty((0, len(counted))), np.empty(0)
-    counts, need, rows = counted[None], [rule.min_leaf], int(counted.sum())
+        return np.empty((0, len(row_counts))), np.empty(0)
+    counts = row_counts[None]
+    minimums = [rule.min_leaf]
     if rule.min_per_action:
         if logged is None:
             raise InputError(
                 "min_per_action needs each unit's logged action: pass logged=, or decide for the fitted rows."
             )
-        counts, need = np.vstack([counts, logged]), need + [rule.min_per_action] * len(logged)
-    if (counts.sum(axis=1) < need).any():
+        counts = np.vstack([counts, logged])
+        minimums += [rule.min_per_action] * len(logged)
+    totals = counts.sum(axis=1)
+    if (totals < minimums).any():
+        available = f"{int(totals[0]):,} units"
+        if rule.min_per_action:
+            available += f", and {int(totals[1:].min()):,} of the rarest action"
         raise InputError(
-            f"No leaf can have min_leaf={rule.min_leaf} and min_per_action={rule.min_per_action}: there are "
-            f"{rows:,} units"
-            + (
-                f", and {int(counts[1:].sum(axis=1).min()):,} of the rarest action."
-                if rule.min_per_action
-                else "."
-            )
+            f"No leaf can have min_leaf={rule.min_leaf} and min_per_action={rule.min_per_action}: "
+            f"there are {available}."
         )
-    return counts, np.array(need, float)
+    return counts, np.array(minimums, float)

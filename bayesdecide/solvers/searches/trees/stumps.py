@@ -1,131 +1,96 @@
-"""The best single split of 32 sets of rows at once, in one pass over a feature.
-
-`block` puts each row in a block, and ``masks[block]`` says which lanes it belongs to. `order` lists the
-rows by the feature, and `ends` marks the last of each run of equal values. `totals` is each lane's
-(channel, lane) sum of the table, whose channels are the actions' costs and then any counts.
-"""
+"""Listing the stumps of one set of rows, from its sums by rank."""
 
 import numpy as np
 
-from bayesdecide.solvers.searches.trees.lanes import (
-    WIDTH,
-    every,
-    inner,
-    least,
-    load,
-    minus,
-    most,
-    plus,
-    plus_product,
-    store,
-)
+from bayesdecide.solvers.searches.trees.compiled import inner, kernel
+from bayesdecide.solvers.searches.trees.cost_table import CostTable
 
-_NEVER = 1e250  # a cost that no tree reaches, and that can still be multiplied by a count
+# A listed stump is a row of floats: its ordering, its last rank on the left, the action on each side,
+# its cost without penalties, and its use of each limit.
+ORDERING, RANK, LEFT_ACTION, RIGHT_ACTION, COST, FIRST_USE = range(6)
 
 
-@inner
-def by_pairs(
-    order: np.ndarray,
-    ends: np.ndarray,
-    block: np.ndarray,
-    masks: np.ndarray,
-    table: np.ndarray,
-    actions: int,
-    totals: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """For each pair of actions, the best cut is where the running difference in cost is most extreme."""
-    best = every(_NEVER)
-    for one in range(actions):
-        for other in range(one):
-            running = low = high = every(0.0)
-            for index in range(len(order)):
-                row = np.uint32(order[index])
-                step = every(table[row, one] - table[row, other])
-                running = plus_product(running, step, load(masks, block[row]))
-                if ends[index]:
-                    low, high = least(low, running), most(high, running)
-            best = least(
-                best, least(plus(load(totals, other), low), minus(load(totals, one), high))
-            )
-    store(out, 0, best)
+@kernel
+def list_stumps(
+    ranks: np.ndarray,
+    n_levels: np.ndarray,
+    orderings: np.ndarray,
+    rows: np.ndarray,
+    costs: CostTable,
+    cutoff: float,
+    capacity: int,
+) -> np.ndarray:
+    """Return the stumps of some rows, on some orderings, that cost less than a cutoff.
 
-
-@inner
-def by_actions(
-    order: np.ndarray,
-    ends: np.ndarray,
-    block: np.ndarray,
-    masks: np.ndarray,
-    table: np.ndarray,
-    actions: int,
-    totals: np.ndarray,
-    need: np.ndarray,
-    work: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """For each action after the cut, keep the best that any action before it does.
-
-    This is linear in the actions, and it lets a cut count only if both sides have the counts in `need`.
+    `ranks` is (ordering, row). After its usual quantities the table may hold each action's use of each
+    limit. At most `capacity` stumps are listed, and if that is one, it is the best.
     """
-    kept, zero = actions + len(need), every(0.0)
-    work[:kept], work[kept:] = 0.0, _NEVER
-    for index in range(len(order)):
-        row = np.uint32(order[index])
-        mask, before, short = load(masks, block[row]), every(_NEVER), zero
-        for action in range(actions):
-            running = plus_product(load(work, action), every(table[row, action]), mask)
-            store(work, action, running)
-            before = least(before, running)
-        for count in range(actions, kept):
-            running = plus_product(load(work, count), every(table[row, count]), mask)
-            store(work, count, running)
-            smaller = least(running, minus(load(totals, count), running))
-            short = most(short, minus(every(need[count - actions]), smaller))
-        if ends[index]:
-            before = plus_product(before, short, every(_NEVER))
-            for action in range(actions):
-                store(
-                    work,
-                    kept + action,
-                    least(load(work, kept + action), minus(before, load(work, action))),
-                )
-    best = every(_NEVER)
-    for action in range(actions):
-        best = least(best, plus(load(work, kept + action), load(totals, action)))
-    store(out, 0, best)
+    table, n_actions, minimums, _, tolerance = costs
+    n_quantities = table.shape[1]
+    first_use = n_actions + len(minimums)
+    n_limits = (n_quantities - first_use) // n_actions
+    total = np.zeros(n_quantities)
+    for row in rows:
+        for quantity in range(n_quantities):
+            total[quantity] += table[row, quantity]
+
+    stumps = np.empty((capacity, FIRST_USE + n_limits))
+    n_stumps = 0
+    for ordering in orderings:
+        sums, sizes = _sums_by_rank(ranks[ordering], n_levels[ordering], rows, table)
+        left = np.zeros(n_quantities)
+        n_right = len(rows)
+        for rank in range(len(sums)):
+            n_right -= sizes[rank]
+            if sizes[rank] == 0 or n_right == 0:
+                continue
+            for quantity in range(n_quantities):
+                left[quantity] += sums[rank, quantity]
+            meets_minimums = True
+            for count in range(n_actions, first_use):
+                smaller_side = min(left[count], total[count] - left[count])
+                meets_minimums &= smaller_side >= minimums[count - n_actions]
+            if not meets_minimums:
+                continue
+            least_right = np.inf
+            for on_right in range(n_actions):
+                least_right = min(least_right, total[on_right] - left[on_right])
+
+            for on_left in range(n_actions):
+                if left[on_left] + least_right >= cutoff:
+                    continue
+                for on_right in range(n_actions):
+                    cost = left[on_left] + total[on_right] - left[on_right]
+                    if cost >= cutoff or on_left == on_right:
+                        continue
+                    if capacity == 1:
+                        n_stumps = 0
+                        cutoff = cost - tolerance
+                    elif n_stumps == capacity:
+                        return stumps
+                    stumps[n_stumps, ORDERING] = ordering
+                    stumps[n_stumps, RANK] = rank
+                    stumps[n_stumps, LEFT_ACTION] = on_left
+                    stumps[n_stumps, RIGHT_ACTION] = on_right
+                    stumps[n_stumps, COST] = cost
+                    for limit in range(n_limits):
+                        uses = first_use + limit * n_actions
+                        use = left[uses + on_left] + total[uses + on_right] - left[uses + on_right]
+                        stumps[n_stumps, FIRST_USE + limit] = use
+                    n_stumps += 1
+    return stumps[:n_stumps]
 
 
 @inner
-def by_subsets(
-    order: np.ndarray,
-    ends: np.ndarray,
-    block: np.ndarray,
-    masks: np.ndarray,
-    table: np.ndarray,
-    actions: int,
-    out: np.ndarray,
-) -> None:
-    """For each pair of actions, each level of a category simply takes the cheaper of the two."""
-    best = every(_NEVER)
-    for one in range(actions):
-        for other in range(one):
-            first = second = total = every(0.0)
-            for index in range(len(order)):
-                row = np.uint32(order[index])
-                mask = load(masks, block[row])
-                first = plus_product(first, every(table[row, one]), mask)
-                second = plus_product(second, every(table[row, other]), mask)
-                if ends[index]:
-                    total = plus(total, least(first, second))
-                    first = second = every(0.0)
-            best = least(best, total)
-    store(out, 0, best)
-
-
-@inner
-def aligned(rows: int) -> np.ndarray:
-    """Return a (row, WIDTH) table of zeros whose rows start on cache lines."""
-    flat = np.zeros(rows * WIDTH + 8)
-    start = np.intp((64 - flat.ctypes.data % 64) % 64 // 8)
-    return flat[start : start + rows * WIDTH].reshape((rows, WIDTH))
+def _sums_by_rank(
+    ranks: np.ndarray, n_levels: int, rows: np.ndarray, table: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (rank, quantity) sums of some rows, and how many rows have each rank."""
+    sums = np.zeros((n_levels, table.shape[1]))
+    sizes = np.zeros(n_levels, np.int32)
+    for row in rows:
+        rank = np.uint32(ranks[row])
+        sizes[rank] += 1
+        for quantity in range(table.shape[1]):
+            sums[rank, quantity] += table[row, quantity]
+    return sums, sizes

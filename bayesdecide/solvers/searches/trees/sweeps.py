@@ -1,262 +1,417 @@
 """The best tree of depth two on features with many values.
 
-A pass takes sixteen cuts of the first feature, and finds the best stump on both sides of each. The
-bounds of `bayesdecide.solvers.searches.bisection` then say where the next sixteen should go, and which second
-features can no longer matter there.
+The first split is on the *root* ordering. A pass takes sixteen cuts of it, and finds the best stump on
+both sides of each. The bounds of `bayesdecide.solvers.searches.bisection` then say where the next
+sixteen should go, and which orderings can no longer matter there for the second split.
+
+A cut's *position* is its number of rows on the left. The i-th cut of a pass has SIMD lane i for its
+left side, and lane ``CUTS_PER_PASS + i`` for its right.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.solvers.searches.trees.lanes import WIDTH, inner, kernel
-from bayesdecide.solvers.searches.trees.stumps import aligned, by_actions, by_pairs, by_subsets
+from bayesdecide.solvers.searches.trees.compiled import inner, kernel
+from bayesdecide.solvers.searches.trees.cost_table import CostTable
+from bayesdecide.solvers.searches.trees.simd import WIDTH, aligned_zeros
+from bayesdecide.solvers.searches.trees.vector_stumps import (
+    RowSets,
+    by_action_pairs,
+    by_actions,
+    by_subsets,
+)
 
-CUTS = WIDTH // 2
-FEW_ACTIONS = 4  # up to here, trying every pair of them is quicker
-BY_ORDER, BY_SUBSET, ONLY_FIRST = 0, 1, 2  # how a view serves as the second feature
+CUTS_PER_PASS = WIDTH // 2
+_INTERVALS_PER_PASS = CUTS_PER_PASS // 2  # so that each can have two cuts
+_FEW_ACTIONS = 4  # up to here, trying every pair of them is quicker
+
+# How an ordering serves for the second split: cut in order, split into any two subsets, or not at all.
+IN_ORDER, BY_SUBSET, ROOT_ONLY = range(3)
+
+# An open interval is its first and last untried cuts, and the tried cuts on either side of it.
+_FIRST, _LAST, _TRIED_BEFORE, _TRIED_AFTER = range(4)
+_N_FIELDS = 4
+
+_LEFT, _RIGHT = range(2)
 
 
-class Rows(NamedTuple):
-    """Some rows, listed in each view's order, with the last of each run of ties marked."""
+class SortedRows(NamedTuple):
+    """Some rows in each ordering.
+
+    Attributes
+    ----------
+    order : (ordering, position)
+    is_last : (ordering, position)
+        Marks the last of each run of ties.
+    roles : (ordering,)
+        `IN_ORDER`, `BY_SUBSET` or `ROOT_ONLY`.
+    """
 
     order: np.ndarray
-    ends: np.ndarray
-
-
-class Terms(NamedTuple):
-    """A (row, channel) table of costs and then counts, and what a leaf costs and must hold."""
-
-    table: np.ndarray
-    actions: int
-    need: np.ndarray
-    penalty: float
-    tolerance: float
+    is_last: np.ndarray
     roles: np.ndarray
 
 
-@kernel
-def select(order: np.ndarray, rank: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the fields of `Rows`, from the (view, row) order and rank of all rows."""
-    member = np.zeros(order.shape[1], np.uint8)
-    for row in rows:
-        member[row] = 1
-    own = np.empty((len(order), len(rows)), np.int32)
-    ends = np.ones((len(order), len(rows)), np.bool_)
-    for view in range(len(order)):
-        count = 0
-        for row in order[view]:
-            if count < len(rows):
-                own[view, count] = row
-                count += int(member[row])
-        for index in range(len(rows) - 1):
-            ends[view, index] = rank[view, own[view, index]] != rank[view, own[view, index + 1]]
-    return own, ends
+class _Pass(NamedTuple):
+    """The cuts of one pass, grouped by interval: their numbers, their lanes, and each interval's count."""
+
+    cuts: np.ndarray
+    lanes: np.ndarray
+    cuts_per_interval: np.ndarray
 
 
 @kernel
-def search(
-    rows: Rows,
-    terms: Terms,
+def sweep(
+    rows: SortedRows,
+    costs: CostTable,
     roots: np.ndarray,
-    ceiling: float,
-    passes: int,
-    near: np.ndarray,
+    cutoff: float,
+    max_passes: int,
+    stumps_out: np.ndarray,
     stop: np.ndarray,
 ) -> tuple[float, int, int, float]:
-    """Return the best cost under a ceiling, its root and its rows on the left, and a bound on the rest.
+    """Return the best cost under a cutoff, its root and position, and a bound on the cuts not tried.
 
-    The root is -1 if nothing is under the ceiling. If `near` is not empty the ceiling is not lowered,
-    and each cut under it gets its (side, view) costs of stumps there. A root gets at most `passes`.
+    The root is -1 if nothing is under the cutoff. Each root gets at most `max_passes`. If `stumps_out`
+    is not empty the cutoff is not lowered, and each cut under it gets its stumps' costs written there,
+    as (position, side, ordering).
     """
-    best_root, best_cut, best, bound = -1, 0, np.inf, np.inf
-    block = np.empty(len(terms.table), np.uint8)
+    best_value = np.inf
+    best_root = -1
+    best_position = 0
+    untried_bound = np.inf
     for root in roots:
-        value, cut, rest = _search_root(rows, terms, root, ceiling, passes, block, near, stop)
-        bound = min(bound, rest)
-        if cut:
-            best_root, best_cut, best = root, cut, value
-            ceiling = ceiling if len(near) else value - terms.tolerance
-    return best, best_root, best_cut, bound
+        value, position, bound = _sweep_root(
+            rows, costs, root, cutoff, max_passes, stumps_out, stop
+        )
+        untried_bound = min(untried_bound, bound)
+        if position:
+            best_value = value
+            best_root = root
+            best_position = position
+            if len(stumps_out) == 0:
+                cutoff = value - costs.tolerance
+    return best_value, best_root, best_position, untried_bound
 
 
 @inner
-def _search_root(
-    rows: Rows,
-    terms: Terms,
+def _sweep_root(
+    rows: SortedRows,
+    costs: CostTable,
     root: int,
-    ceiling: float,
-    passes: int,
-    block: np.ndarray,
-    near: np.ndarray,
+    cutoff: float,
+    max_passes: int,
+    stumps_out: np.ndarray,
     stop: np.ndarray,
 ) -> tuple[float, int, float]:
-    views, size = rows.order.shape
-    fewest = max(1, int(terms.need[0])) if len(terms.need) else 1
-    cuts, count = np.empty(size, np.int32), 0
-    for index in range(fewest, size - fewest + 1):
-        cuts[count] = index
-        count += rows.ends[root, index - 1]
-    # sides[trial, side, view] bounds the best stump there. The first trial stands for both far ends.
-    sides, trials = np.empty((count + 1, 2, views)), 1
-    sides[0] = terms.penalty
-    # An open range holds its first and last untried cuts, and the trials on either side of it.
-    ranges, bounds = np.zeros((count + CUTS + 2, 4), np.int32), np.zeros(count + CUTS + 2)
-    ranges[0, 1], opened = count - 1, min(1, count)
-    best, best_cut, small = np.inf, 0, np.empty((4, CUTS), np.int32)
-    picked, shares, lane_of, positions = small[0], small[1], small[2], small[3]
-    eased = np.empty(len(terms.need))
-    useful = np.empty(views, np.bool_)
-    values = np.empty((views, WIDTH))
-    exact = np.empty((views, WIDTH))
-    masks, totals = aligned(CUTS + 1), aligned(terms.table.shape[1])
-    for _ in range(passes):
-        if opened == 0 or stop[0]:
+    """Return one root's best cost, its position or else zero, and a bound on the cuts not tried."""
+    n_orderings = len(rows.order)
+    position_of_cut = _possible_cuts(rows.is_last[root], costs.minimums)
+    n_cuts = len(position_of_cut)
+
+    # Bounds on the best (tried cut, side, ordering) stump. The first entry stands for both far ends.
+    side_bounds = np.empty((n_cuts + 1, 2, n_orderings))
+    side_bounds[0] = costs.penalty
+    n_tried = 1
+    intervals = np.zeros((n_cuts + CUTS_PER_PASS + 2, _N_FIELDS), np.int32)
+    bounds = np.zeros(len(intervals))
+    intervals[0, _LAST] = n_cuts - 1
+    n_open = min(1, n_cuts)
+
+    # Working space, which every pass uses again.
+    integers = np.empty((4, CUTS_PER_PASS), np.int32)
+    this_pass = _Pass(integers[0], integers[1], integers[2])
+    positions = integers[3]  # by lane, and so in order
+    block = np.empty(len(costs.table), np.uint8)
+    sets = RowSets(block, aligned_zeros(CUTS_PER_PASS + 1), aligned_zeros(costs.table.shape[1]))
+    is_useful = np.empty(n_orderings, np.bool_)
+    eased_minimums = np.empty(len(costs.minimums))
+    eased_stumps = np.empty((n_orderings, WIDTH))
+    exact_stumps = np.empty((n_orderings, WIDTH))
+
+    best_value = np.inf
+    best_position = 0
+    for _ in range(max_passes):
+        if n_open == 0 or stop[0]:
             break
-        taken, used, widest = _pick(ranges, bounds, opened, cuts, picked, shares)
-        _mark_useful(ranges[opened - taken : opened], sides, terms.roles, ceiling, useful)
-        for index in range(used):
-            lane_of[index] = 0
-            for other in range(used):
-                lane_of[index] += picked[other] < picked[index]
-            positions[lane_of[index]] = cuts[picked[index]]
-        _lay_out(rows.order[root], positions[:used], terms.table, block, masks, totals)
-        # A leaf that is large enough may lose the rows between two cuts, so the bounds ask for less.
-        binding = 0
-        for index in range(len(eased)):
-            eased[index] = terms.need[index] - widest
-            binding = len(eased) if eased[index] > 0 else binding
-        _stumps(rows, terms, useful, eased[:binding], block, masks, totals, values)
-        reached = values
-        if len(terms.need) and _lowest(values, used) < ceiling:
-            _stumps(rows, terms, useful, terms.need, block, masks, totals, exact)
-            reached = exact
-        for lane in range(used):
-            total = _total(reached, lane)
-            if total < ceiling and _enough(totals, terms, lane):
-                best, best_cut = total, positions[lane]
-                if len(near):
-                    _keep(reached, lane, near[best_cut])
+        n_kept = _move_lowest_to_end(intervals[:n_open], bounds)
+        taken = intervals[n_kept:n_open]
+        n_lanes, widest_step = _spread_cuts(taken, position_of_cut, this_pass)
+        _assign_lanes(this_pass, position_of_cut, positions[:n_lanes])
+        _fill_sets(rows.order[root], positions[:n_lanes], costs.table, sets)
+        _mark_useful(taken, side_bounds, rows.roles, cutoff, is_useful)
+
+        n_eased = _ease(costs.minimums, widest_step, eased_minimums)
+        _best_stumps(rows, costs, is_useful, eased_minimums[:n_eased], sets, eased_stumps)
+        stumps = eased_stumps
+        if len(costs.minimums) and _lowest_tree_cost(eased_stumps, n_lanes) < cutoff:
+            _best_stumps(rows, costs, is_useful, costs.minimums, sets, exact_stumps)
+            stumps = exact_stumps
+
+        for lane in range(n_lanes):
+            value = _tree_cost(stumps, lane)
+            if value < cutoff and _meets_minimums(sets.totals, costs, lane):
+                best_value = value
+                best_position = positions[lane]
+                if len(stumps_out):
+                    _copy_sides(stumps, lane, stumps_out[best_position])
                 else:
-                    ceiling = total - terms.tolerance
-            _keep(values, lane, sides[trials + lane])
-        opened = _divide(
-            ranges, bounds, opened, taken, picked, shares, lane_of, sides, trials, ceiling
+                    cutoff = value - costs.tolerance
+            _copy_sides(eased_stumps, lane, side_bounds[n_tried + lane])
+
+        n_parts = _divide(
+            taken.copy(), this_pass, side_bounds, n_tried, intervals[n_kept:], bounds[n_kept:]
         )
-        trials += used
-    return best, best_cut, _least(bounds[:opened])
+        n_open = _prune(intervals[: n_kept + n_parts], bounds, cutoff)
+        n_tried += n_lanes
+    return best_value, best_position, _least(bounds[:n_open])
 
 
 @inner
-def _pick(
-    ranges: np.ndarray,
-    bounds: np.ndarray,
-    opened: int,
-    cuts: np.ndarray,
-    picked: np.ndarray,
-    shares: np.ndarray,
-) -> tuple[int, int, int]:
-    """Move the lowest ranges to the end, and spread cuts over them. Also return the widest gap left."""
-    taken = min(opened, CUTS // 2)
-    for slot in range(opened - 1, opened - 1 - taken, -1):
+def _possible_cuts(is_last: np.ndarray, minimums: np.ndarray) -> np.ndarray:
+    """Return the positions that part no tied rows, and leave enough rows on each side."""
+    min_leaf = max(1, int(minimums[0])) if len(minimums) else 1
+    positions = np.empty(len(is_last), np.int32)
+    count = 0
+    for position in range(min_leaf, len(is_last) - min_leaf + 1):
+        positions[count] = position  # overwritten unless it counts, which saves a branch
+        count += is_last[position - 1]
+    return positions[:count]
+
+
+@inner
+def _move_lowest_to_end(intervals: np.ndarray, bounds: np.ndarray) -> int:
+    """Put the intervals that the next pass will cut after the others, and return how many others."""
+    n_others = max(0, len(intervals) - _INTERVALS_PER_PASS)
+    for slot in range(len(intervals) - 1, n_others - 1, -1):
         lowest = 0
         for index in range(slot + 1):
-            lowest = index if bounds[index] < bounds[lowest] else lowest
+            if bounds[index] < bounds[lowest]:
+                lowest = index
         bounds[lowest], bounds[slot] = bounds[slot], bounds[lowest]
-        for field in range(4):
-            ranges[lowest, field], ranges[slot, field] = ranges[slot, field], ranges[lowest, field]
-    own, used, widest = ranges[opened - taken : opened], 0, 0
-    shares[:taken] = 1
-    for _ in range(CUTS - taken):
-        neediest, longest = -1, 0.0
-        for index in range(taken):
-            length = (own[index, 1] - own[index, 0] + 1 - shares[index]) / (shares[index] + 1)
-            if length > longest:
-                neediest, longest = index, length
-        if neediest >= 0:
-            shares[neediest] += 1
-    for index in range(taken):
-        previous, span = cuts[own[index, 0]], own[index, 1] - own[index, 0] + 2
-        for share in range(shares[index]):
-            picked[used] = own[index, 0] - 1 + (share + 1) * span // (shares[index] + 1)
-            widest, previous = max(widest, cuts[picked[used]] - previous), cuts[picked[used]]
-            used += 1
-        widest = max(widest, cuts[own[index, 1]] - previous)
-    return taken, used, widest
+        for field in range(_N_FIELDS):
+            displaced = intervals[slot, field]
+            intervals[slot, field] = intervals[lowest, field]
+            intervals[lowest, field] = displaced
+    return n_others
+
+
+@inner
+def _spread_cuts(
+    intervals: np.ndarray, position_of_cut: np.ndarray, this_pass: _Pass
+) -> tuple[int, int]:
+    """Spread a pass's cuts evenly. Return their number, and the most rows between two neighbours."""
+    cuts, _, counts = this_pass
+    counts[: len(intervals)] = 1
+    for _ in range(CUTS_PER_PASS - len(intervals)):
+        sparsest = -1
+        longest_run = 0.0
+        for index in range(len(intervals)):
+            n_untried = intervals[index, _LAST] - intervals[index, _FIRST] + 1 - counts[index]
+            run = n_untried / (counts[index] + 1)
+            if run > longest_run:
+                sparsest = index
+                longest_run = run
+        if sparsest >= 0:
+            counts[sparsest] += 1
+
+    n_cuts = 0
+    widest_step = 0
+    for index in range(len(intervals)):
+        first, last = intervals[index, _FIRST], intervals[index, _LAST]
+        previous = position_of_cut[first]
+        for step in range(1, counts[index] + 1):
+            cuts[n_cuts] = first - 1 + step * (last - first + 2) // (counts[index] + 1)
+            position = position_of_cut[cuts[n_cuts]]
+            widest_step = max(widest_step, position - previous)
+            previous = position
+            n_cuts += 1
+        widest_step = max(widest_step, position_of_cut[last] - previous)
+    return n_cuts, widest_step
+
+
+@inner
+def _assign_lanes(this_pass: _Pass, position_of_cut: np.ndarray, positions: np.ndarray) -> None:
+    """Give the cuts their lanes from left to right, and fill in each lane's position."""
+    cuts, lanes, _ = this_pass
+    for index in range(len(positions)):
+        lane = 0
+        for other in range(len(positions)):
+            lane += cuts[other] < cuts[index]
+        lanes[index] = lane
+        positions[lane] = position_of_cut[cuts[index]]
+
+
+@inner
+def _fill_sets(order: np.ndarray, positions: np.ndarray, table: np.ndarray, sets: RowSets) -> None:
+    """Make the rows on each side of each cut a set. Those between two cuts are a block."""
+    block_of_row, masks, totals = sets
+    totals[:] = 0.0
+    for block in range(len(positions) + 1):
+        for lane in range(CUTS_PER_PASS):
+            masks[block, lane] = block <= lane
+            masks[block, CUTS_PER_PASS + lane] = block > lane
+        start = positions[block - 1] if block else 0
+        end = positions[block] if block < len(positions) else len(order)
+        members = order[start:end]
+        for row in members:
+            block_of_row[row] = block
+        for quantity in range(table.shape[1]):
+            total = 0.0
+            for row in members:
+                total += table[row, quantity]
+            for lane in range(WIDTH):
+                totals[quantity, lane] += total * masks[block, lane]
 
 
 @inner
 def _mark_useful(
-    ranges: np.ndarray, sides: np.ndarray, roles: np.ndarray, ceiling: float, useful: np.ndarray
+    intervals: np.ndarray,
+    side_bounds: np.ndarray,
+    roles: np.ndarray,
+    cutoff: float,
+    is_useful: np.ndarray,
 ) -> None:
-    useful[:] = False
-    for index in range(len(ranges)):
-        left, right = sides[ranges[index, 2], 0], sides[ranges[index, 3], 1]
+    """Mark the orderings whose stumps could be part of a tree under the cutoff in these intervals."""
+    is_useful[:] = False
+    for index in range(len(intervals)):
+        left = side_bounds[intervals[index, _TRIED_BEFORE], _LEFT]
+        right = side_bounds[intervals[index, _TRIED_AFTER], _RIGHT]
         least_left, least_right = _least(left), _least(right)
-        for view in range(len(useful)):
-            if min(left[view] + least_right, least_left + right[view]) < ceiling:
-                useful[view] = roles[view] != ONLY_FIRST
+        for ordering in range(len(is_useful)):
+            if min(left[ordering] + least_right, least_left + right[ordering]) < cutoff:
+                is_useful[ordering] = roles[ordering] != ROOT_ONLY
 
 
 @inner
-def _lay_out(
-    order: np.ndarray,
-    positions: np.ndarray,
-    table: np.ndarray,
-    block: np.ndarray,
-    masks: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    """Give each cut a lane for the rows on its left, and one for those on its right."""
-    totals[:] = 0.0
-    for own in range(len(positions) + 1):
-        for lane in range(CUTS):
-            masks[own, lane], masks[own, CUTS + lane] = own <= lane, own > lane
-        inside = order[
-            positions[own - 1] if own else 0 : positions[own]
-            if own < len(positions)
-            else len(order)
-        ]
-        for row in inside:
-            block[row] = own
-        for channel in range(table.shape[1]):
-            total = 0.0
-            for row in inside:
-                total += table[row, channel]
-            for lane in range(WIDTH):
-                totals[channel, lane] += total * masks[own, lane]
+def _ease(minimums: np.ndarray, widest_step: int, eased: np.ndarray) -> int:
+    """Lower the minimums so that stumps give bounds. Return how many to check: all of them, or none.
+
+    A leaf that is large enough at one cut may lose the rows between that and the next.
+    """
+    any_binds = False
+    for count in range(len(minimums)):
+        eased[count] = minimums[count] - widest_step
+        any_binds |= eased[count] > 0
+    return len(minimums) if any_binds else 0
 
 
 @inner
-def _stumps(
-    rows: Rows,
-    terms: Terms,
-    useful: np.ndarray,
-    need: np.ndarray,
-    block: np.ndarray,
-    masks: np.ndarray,
-    totals: np.ndarray,
+def _best_stumps(
+    rows: SortedRows,
+    costs: CostTable,
+    is_useful: np.ndarray,
+    minimums: np.ndarray,
+    sets: RowSets,
     out: np.ndarray,
 ) -> None:
-    """Fill in the (view, lane) cost of the best stump, or of one leaf if that is cheaper."""
-    table, actions = terms.table, terms.actions
-    work, leaf = aligned(2 * actions + len(need)), np.empty(WIDTH)
+    """Fill in the (ordering, lane) cost of the best stump, or of one leaf if that is cheaper."""
+    table, n_actions = costs.table, costs.n_actions
+    scratch = aligned_zeros(2 * n_actions + len(minimums))
+    leaf_cost = np.empty(WIDTH)
     for lane in range(WIDTH):
-        leaf[lane] = np.inf
-        for action in range(actions):
-            leaf[lane] = min(leaf[lane], totals[action, lane] + terms.penalty)
-    for view in range(len(useful)):
-        order, ends, own = rows.order[view], rows.ends[view], out[view : view + 1]
-        if not useful[view]:
-            own[:] = np.inf
-        elif terms.roles[view] == BY_SUBSET:
-            by_subsets(order, ends, block, masks, table, actions, own)
-        elif actions <= FEW_ACTIONS and len(need) == 0:
-            by_pairs(order, ends, block, masks, table, actions, totals, own)
+        leaf_cost[lane] = np.inf
+        for action in range(n_actions):
+            leaf_cost[lane] = min(leaf_cost[lane], sets.totals[action, lane] + costs.penalty)
+    for ordering in range(len(is_useful)):
+        order = rows.order[ordering]
+        is_last = rows.is_last[ordering]
+        result = out[ordering : ordering + 1]
+        if not is_useful[ordering]:
+            result[:] = np.inf
+        elif rows.roles[ordering] == BY_SUBSET:
+            by_subsets(order, is_last, sets, table, n_actions, result)
+        elif n_actions <= _FEW_ACTIONS and len(minimums) == 0:
+            by_action_pairs(order, is_last, sets, table, n_actions, result)
         else:
-            by_actions(order, ends, block, masks, table, actions, totals, need, work, own)
+            by_actions(order, is_last, sets, table, n_actions, minimums, scratch, result)
         for lane in range(WIDTH):
-            out[view, lane] = min(leaf[lane], out[view, lane] + 2 * terms.penalty)
+            out[ordering, lane] = min(leaf_cost[lane], out[ordering, lane] + 2 * costs.penalty)
+
+
+@inner
+def _divide(
+    parents: np.ndarray,
+    this_pass: _Pass,
+    side_bounds: np.ndarray,
+    n_tried: int,
+    parts: np.ndarray,
+    bounds: np.ndarray,
+) -> int:
+    """Write out the parts between the cuts of some intervals, with their bounds. Return their number."""
+    cuts, lanes, counts = this_pass
+    n_parts = 0
+    next_cut = 0
+    for index in range(len(parents)):
+        first = parents[index, _FIRST]
+        tried_before = parents[index, _TRIED_BEFORE]
+        for part in range(counts[index] + 1):
+            if part < counts[index]:
+                last = cuts[next_cut] - 1
+                tried_after = n_tried + lanes[next_cut]
+                next_cut += 1
+            else:
+                last = parents[index, _LAST]
+                tried_after = parents[index, _TRIED_AFTER]
+            if first <= last:
+                parts[n_parts, _FIRST] = first
+                parts[n_parts, _LAST] = last
+                parts[n_parts, _TRIED_BEFORE] = tried_before
+                parts[n_parts, _TRIED_AFTER] = tried_after
+                left_bound = _least(side_bounds[tried_before, _LEFT])
+                bounds[n_parts] = left_bound + _least(side_bounds[tried_after, _RIGHT])
+                n_parts += 1
+            first = last + 2
+            tried_before = tried_after
+    return n_parts
+
+
+@inner
+def _prune(intervals: np.ndarray, bounds: np.ndarray, cutoff: float) -> int:
+    """Move the intervals that could beat the cutoff to the front, and return their number."""
+    n_open = 0
+    for index in range(len(intervals)):
+        if bounds[index] < cutoff:
+            for field in range(_N_FIELDS):
+                intervals[n_open, field] = intervals[index, field]
+            bounds[n_open] = bounds[index]
+            n_open += 1
+    return n_open
+
+
+@inner
+def _meets_minimums(totals: np.ndarray, costs: CostTable, lane: int) -> bool:
+    for count in range(len(costs.minimums)):
+        quantity = costs.n_actions + count
+        smaller_side = min(totals[quantity, lane], totals[quantity, CUTS_PER_PASS + lane])
+        if smaller_side < costs.minimums[count]:
+            return False
+    return True
+
+
+@inner
+def _tree_cost(stumps: np.ndarray, lane: int) -> float:
+    left = right = np.inf
+    for ordering in range(len(stumps)):
+        left = min(left, stumps[ordering, lane])
+        right = min(right, stumps[ordering, CUTS_PER_PASS + lane])
+    return left + right
+
+
+@inner
+def _lowest_tree_cost(stumps: np.ndarray, n_lanes: int) -> float:
+    lowest = np.inf
+    for lane in range(n_lanes):
+        lowest = min(lowest, _tree_cost(stumps, lane))
+    return lowest
+
+
+@inner
+def _copy_sides(stumps: np.ndarray, lane: int, out: np.ndarray) -> None:
+    for ordering in range(len(stumps)):
+        out[_LEFT, ordering] = stumps[ordering, lane]
+        out[_RIGHT, ordering] = stumps[ordering, CUTS_PER_PASS + lane]
 
 
 @inner
@@ -265,76 +420,3 @@ def _least(values: np.ndarray) -> float:
     for value in values:
         least = min(least, value)
     return least
-
-
-@inner
-def _total(values: np.ndarray, lane: int) -> float:
-    left = right = np.inf
-    for view in range(len(values)):
-        left, right = min(left, values[view, lane]), min(right, values[view, CUTS + lane])
-    return left + right
-
-
-@inner
-def _keep(values: np.ndarray, lane: int, out: np.ndarray) -> None:
-    for view in range(len(values)):
-        out[0, view], out[1, view] = values[view, lane], values[view, CUTS + lane]
-
-
-@inner
-def _lowest(values: np.ndarray, used: int) -> float:
-    lowest = np.inf
-    for lane in range(used):
-        lowest = min(lowest, _total(values, lane))
-    return lowest
-
-
-@inner
-def _enough(totals: np.ndarray, terms: Terms, lane: int) -> bool:
-    for count in range(len(terms.need)):
-        if (
-            min(totals[terms.actions + count, lane], totals[terms.actions + count, CUTS + lane])
-            < terms.need[count]
-        ):
-            return False
-    return True
-
-
-@inner
-def _divide(
-    ranges: np.ndarray,
-    bounds: np.ndarray,
-    opened: int,
-    taken: int,
-    picked: np.ndarray,
-    shares: np.ndarray,
-    lane_of: np.ndarray,
-    sides: np.ndarray,
-    trials: int,
-    ceiling: float,
-) -> int:
-    """Replace the ranges that were cut by their parts, and drop all that cannot beat the ceiling."""
-    parents, count, used = ranges[opened - taken : opened].copy(), opened - taken, 0
-    for index in range(taken):
-        first, before = parents[index, 0], parents[index, 2]
-        for share in range(shares[index] + 1):
-            last, after = parents[index, 1], parents[index, 3]
-            if share < shares[index]:
-                last, after = picked[used] - 1, trials + lane_of[used]
-                used += 1
-            if first <= last:
-                ranges[count, 0] = first
-                ranges[count, 1] = last
-                ranges[count, 2] = before
-                ranges[count, 3] = after
-                bounds[count] = _least(sides[before, 0]) + _least(sides[after, 1])
-                count += 1
-            first, before = last + 2, after
-    kept = 0
-    for index in range(count):
-        if bounds[index] < ceiling:
-            for field in range(4):
-                ranges[kept, field] = ranges[index, field]
-            bounds[kept] = bounds[index]
-            kept += 1
-    return kept
