@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdecide.constraints.base import Constraint, Limit, Population
 from bayesdecide.constraints.standard import Eligible
 from bayesdecide.constraints.tails import TailLimit
+from bayesdecide.data.features import Feature
 from bayesdecide.data.tables import column
 from bayesdecide.errors import InputError
 from bayesdecide.policies.questions import Cells
@@ -45,6 +46,8 @@ class SearchProblem:
         The rows that count toward a leaf's size, if not all do.
     contested : bool
         Whether it will be solved against an adversary.
+    fitted_dates
+        How a fit read its dates, which the rule must read in the same way.
     """
 
     rule: Rule
@@ -59,6 +62,7 @@ class SearchProblem:
     logged: np.ndarray | None
     counted: np.ndarray | None = None
     contested: bool = False
+    fitted_dates: tuple[Feature, ...] = ()
 
     @classmethod
     def of(
@@ -68,8 +72,14 @@ class SearchProblem:
         population: Population,
         supported: np.ndarray | None = None,
         logged: np.ndarray | None = None,
+        *,
+        features: Sequence[Feature] = (),
     ) -> SearchProblem:
-        """Check the constraints against the units. A rule that reads features must name them."""
+        """Check the constraints against the units. A rule that reads features must name them.
+
+        The dates among `features`, which are those of a fit, lend their time zone and their order of
+        day and month to the columns of the same names. The units alone may not settle those.
+        """
         if isinstance(getattr(rule, "depth", 0), tuple):
             raise InputError(
                 "Only logs can choose among depths, since that needs rows to hold out. Give one depth."
@@ -91,6 +101,7 @@ class SearchProblem:
             supported=np.ones(shape, bool) if supported is None else supported,
             eligible=eligibility(constraints, population),
             logged=logged,
+            fitted_dates=tuple(feature for feature in features if feature.kind == "date"),
         )
 
     def learning_from(
@@ -183,9 +194,10 @@ class SearchProblem:
         """Read the features that the rule names."""
         names = getattr(self.rule, "features", ())
         bins = getattr(self.rule, "bins", None)
+        fitted_dates = {feature.name: feature for feature in self.fitted_dates}
 
         def read(name: Hashable) -> RankedFeature:
-            return RankedFeature.read(self.cells, name, bins)
+            return RankedFeature.read(self.cells, name, bins, fitted_dates.get(name))
 
         seconds = _SECONDS_TO_RANK_A_VALUE * len(names) * len(self.population.units)
         with Clock(limit=None, progress=False) as clock:

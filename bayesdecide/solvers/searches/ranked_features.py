@@ -6,14 +6,14 @@ A category has enough orderings for every subset of its levels to start one of t
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesdecide.data.dates import roundest_date
+from bayesdecide.data.dates import date_order_of, roundest_date
 from bayesdecide.data.features import Feature, recognise
 from bayesdecide.data.rounding import roundest
 from bayesdecide.data.tables import column, is_duration, is_missing
@@ -50,10 +50,16 @@ class RankedFeature:
     has_missing: bool
 
     @classmethod
-    def read(cls, cells: Cells, name: Hashable, bins: int | None = None) -> RankedFeature:
-        """Encode a column, perhaps keeping only some quantiles of it apart."""
+    def read(
+        cls,
+        cells: Cells,
+        name: Hashable,
+        bins: int | None = None,
+        fitted_date: Feature | None = None,
+    ) -> RankedFeature:
+        """Encode a column, perhaps keeping only some quantiles of it apart. A fit may say how it read a date."""
         source = column(cells.units, name, "rule's")
-        feature = recognise(source)
+        feature = recognise(source) if fitted_date is None else _as_fitted(fitted_date, source)
         x = cells[feature]
         level, n_levels = _dense_ranks(x)
         has_missing = bool(np.isnan(x).any())
@@ -195,6 +201,13 @@ def orderings_of(
         else:
             orderings += ranked.likely_orderings(cost)
     return orderings
+
+
+def _as_fitted(date: Feature, source: pd.Series) -> Feature:
+    """Return a fit's date feature. If it has no order of day and month, the column may settle one."""
+    if date.date_order is not None:
+        return date
+    return replace(date, date_order=date_order_of(source[~is_missing(source)]))
 
 
 def _dense_ranks(x: np.ndarray) -> tuple[np.ndarray, int]:
