@@ -10,56 +10,74 @@ from bayesdecide import rules
 
 def sides(values):
     """Return every set of rows that one question about a column can pick out."""
-    gaps = values.isna().to_numpy()
     levels = sorted(values.dropna().unique())
     if pd.api.types.is_numeric_dtype(values):
-        found = [(values < level).to_numpy() for level in [*levels, np.inf]]
+        picked = [(values < level).to_numpy() for level in [*levels, np.inf]]
     else:
-        found = [
-            values.isin(s).to_numpy()
-            for k in range(len(levels) + 1)
-            for s in combinations(levels, k)
+        picked = [
+            values.isin(subset).to_numpy()
+            for size in range(len(levels) + 1)
+            for subset in combinations(levels, size)
         ]
-    found += [side | gaps for side in found]
-    return np.unique([*found, *(~side for side in found)], axis=0)
+    is_missing = values.isna().to_numpy()
+    picked += [side | is_missing for side in picked]
+    return np.unique([*picked, *(~side for side in picked)], axis=0)
 
 
 def trees(units, actions, rule, logged):
-    """Return the fewest leaves with which each assignment can be made."""
+    """Return every assignment of a tree, and the fewest leaves with which each can be made."""
     splits = np.unique(np.vstack([sides(units[name]) for name in rule.features]), axis=0)
-    powers, known = actions ** np.arange(len(units)), {}
+    # An assignment is coded as a number with one digit for each unit, so two branches' codes add up.
+    place_values = actions ** np.arange(len(units))
+    cache = {}
+
+    def fewest_leaves(inside, depth):
+        key = inside.tobytes(), depth
+        if key not in cache:
+            cache[key] = grow(inside, depth)
+        return cache[key]
 
     def grow(inside, depth):
-        key = inside.tobytes(), depth
-        if key not in known:
-            counts = np.bincount(logged[inside], minlength=actions)
-            enough = inside.sum() >= rule.min_leaf and counts.min() >= rule.min_per_action
-            found = known[key] = {
-                action * int(powers[inside].sum()): 1 for action in range(actions * enough)
-            }
-            for side in np.unique(splits & inside, axis=0) if depth and enough else ():
-                if side[inside.argmax()] and (inside & ~side).any():
-                    pairs = product(
-                        grow(side, depth - 1).items(), grow(inside & ~side, depth - 1).items()
-                    )
-                    for (left, one), (right, other) in pairs:
-                        found[left + right] = min(one + other, found.get(left + right, 99))
-        return known[key]
+        counts = np.bincount(logged[inside], minlength=actions)
+        if inside.sum() < rule.min_leaf or counts.min() < rule.min_per_action:
+            return {}
+        leaves_by_code = {action * int(place_values[inside].sum()): 1 for action in range(actions)}
+        if depth == 0:
+            return leaves_by_code
+        for left in np.unique(splits & inside, axis=0):
+            right = inside & ~left
+            has_first_row = left[inside.argmax()]  # so that mirror images are tried only once
+            if not (has_first_row and right.any()):
+                continue
+            branches = (fewest_leaves(side, depth - 1).items() for side in (left, right))
+            for (left_code, left_leaves), (right_code, right_leaves) in product(*branches):
+                code = left_code + right_code
+                n_leaves = left_leaves + right_leaves
+                leaves_by_code[code] = min(n_leaves, leaves_by_code.get(code, n_leaves))
+        return leaves_by_code
 
-    found = grow(np.ones(len(units), bool), rule.depth)
-    return np.array(list(found))[:, None] // powers % actions, np.array(list(found.values()))
+    leaves_by_code = fewest_leaves(np.ones(len(units), bool), rule.depth)
+    codes = np.array(list(leaves_by_code))
+    return codes[:, None] // place_values % actions, np.array(list(leaves_by_code.values()))
 
 
 def half_spaces(table):
     """The features must be small whole numbers, so that small whole weights reach every direction."""
     x = pd.get_dummies(table, dtype=float).to_numpy(float)
-    known, reach = ~np.isnan(x).any(axis=1), 8 if x.shape[1] < 4 else 3
-    scores = (
-        np.array(list(product(range(-reach, reach + 1), repeat=x.shape[1]))) @ np.nan_to_num(x).T
-    )
-    inside = (scores[:, None] >= scores[..., None]).reshape(-1, len(x)) & known
-    codes = np.unique([0, *np.unique(inside @ 2 ** np.arange(len(x)))])
-    return (codes[:, None] >> np.arange(len(x))) & 1
+    n_units, n_terms = x.shape
+    known = ~np.isnan(x).any(axis=1)
+    largest = 8 if n_terms < 4 else 3
+    weights = np.array(list(product(range(-largest, largest + 1), repeat=n_terms)))
+    sums = weights @ np.nan_to_num(x).T
+    inside = (sums[:, None] >= sums[..., None]).reshape(-1, n_units) & known
+    codes = np.unique([0, *np.unique(inside @ 2 ** np.arange(n_units))])
+    return (codes[:, None] >> np.arange(n_units)) & 1
+
+
+def quadrants(table):
+    """Return every set of rows that questions about two different columns pick out together."""
+    pairs = combinations([sides(table[name]) for name in table], 2)
+    return np.array([one & other for pair in pairs for one, other in product(*pair)])
 
 
 def assignments(rule, units, actions, logged):
@@ -69,14 +87,11 @@ def assignments(rule, units, actions, logged):
     if isinstance(rule, rules.Threshold):
         return trees(units, actions, rules.Tree(1, features=rule.features), logged)
     if isinstance(rule, rules.Unrestricted):
-        found = np.array(list(product(range(actions), repeat=len(units))))
+        assigned = np.array(list(product(range(actions), repeat=len(units))))
     elif isinstance(rule, rules.Constant):
-        found = np.repeat(np.arange(actions)[:, None], len(units), axis=1)
+        assigned = np.repeat(np.arange(actions)[:, None], len(units), axis=1)
     else:
-        if isinstance(rule, rules.Linear):
-            inside = half_spaces(units[list(rule.features)])
-        else:
-            pairs = combinations([sides(units[name]) for name in rule.features], 2)
-            inside = np.array([one & other for pair in pairs for one, other in product(*pair)])
-        found = np.vstack([action * inside for action in range(1, actions)])
-    return found, np.zeros(len(found))
+        regions = half_spaces if isinstance(rule, rules.Linear) else quadrants
+        inside = regions(units[list(rule.features)])
+        assigned = np.vstack([action * inside for action in range(1, actions)])
+    return assigned, np.zeros(len(assigned))

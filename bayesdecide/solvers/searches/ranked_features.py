@@ -57,7 +57,10 @@ class RankedFeature:
         bins: int | None = None,
         fitted_date: Feature | None = None,
     ) -> RankedFeature:
-        """Encode a column, perhaps keeping only some quantiles of it apart. A fit may say how it read a date."""
+        """Encode a column, perhaps keeping only some quantiles of it apart.
+
+        `fitted_date` is how a fit read the column, if it read it as a date.
+        """
         source = column(cells.units, name, "rule's")
         feature = recognise(source) if fitted_date is None else _as_fitted(fitted_date, source)
         x = cells[feature]
