@@ -3,7 +3,7 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-long test-slow lint benchmarks
+.PHONY: demo test test-long test-slow lint benchmarks docs docs-outputs
 
 demo: $(VENV)/.core
 	$(BIN)/bayesdecide demo --out demo
@@ -27,6 +27,17 @@ lint: $(VENV)/.lint
 
 benchmarks: $(VENV)/.benchmark
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# The reference is generated afresh, so that no page outlives its name.
+docs: $(VENV)/.docs
+	rm -rf docs/api build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/docs
+	cp build/docs/README.html build/docs/index.html
+
+# Rewrites the outputs of the manual's examples, and its table of combinations.
+docs-outputs: $(VENV)/.test
+	WRITE_DOCS=1 $(BIN)/pytest -q -m "not slow" -k "examples_print or manuals_table" \
+		tests/test_docs.py tests/decision/test_combinations.py
 
 $(BIN)/uv:
 	@command -v $(PYTHON) >/dev/null || { echo "$(PYTHON) is needed. To name another, add PYTHON=its/path."; exit 1; }
