@@ -14,6 +14,8 @@ from sphinx.application import Sphinx
 
 import bayesdecide
 
+DOCS_FOLDER = Path(__file__).parent
+
 project = "bayesdecide"
 release = bayesdecide.__version__
 
@@ -27,7 +29,7 @@ include_patterns = [
     "bayesdecide/datasets/SOURCES.md",
 ]
 exclude_patterns = [".*", "build", "docs/templates"]
-templates_path = ["templates"]
+templates_path = [str(DOCS_FOLDER / "templates")]
 
 myst_heading_anchors = 3
 smartquotes = False  # they would turn the `--` of an option into a dash
@@ -39,10 +41,12 @@ numpydoc_show_class_members = False  # the class template lists them
 
 html_theme = "furo"
 html_title = f"{project} {release}"
+html_static_path = ["static"]
+html_css_files = ["manual.css"]
 html_show_copyright = False
 html_copy_source = False
 
-API_FOLDER = Path(__file__).parent / "api"
+API_FOLDER = DOCS_FOLDER / "api"
 PUBLIC_MODULES = [
     bayesdecide,
     *filter(inspect.ismodule, (getattr(bayesdecide, name) for name in bayesdecide.__all__)),
