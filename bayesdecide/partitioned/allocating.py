@@ -13,7 +13,12 @@ import pandas as pd
 
 from bayesdecide.errors import InputError
 from bayesdecide.partitioned.tasks import Parts, computed, each
-from bayesdecide.solvers.column_generation import MOST_ROUNDS, best_mix
+from bayesdecide.solvers.column_generation import (
+    MOST_ROUNDS,
+    LinearDuals,
+    LinearMaster,
+    generate_columns,
+)
 from bayesdecide.solvers.driver import SolverOptions, failure, solve_weighted
 from bayesdecide.solvers.search_problem import SearchProblem
 from bayesdecide.solvers.search_state import Candidate, Pricing, SearchState, scales_of
@@ -98,29 +103,24 @@ def _priced(goals: Parts, search_problem: SearchProblem) -> tuple[Plan, float]:
     size, bounds, baseline = sum(sizes), search_problem.bounds, search_problem.population.baseline
     scale = scales_of(np.sum(ranges, axis=0), bounds)
     bounds = bounds + 1e-12 * scale
-    charge, floor = Charge(np.zeros(len(bounds)), True), -np.inf
-    charges, seen, mix, best = [], list[Candidate](), [], charge.prices
-    for _ in range(MOST_ROUNDS * len(bounds)):
+    master = LinearMaster([], bounds, scale, size)
+    charges: dict[int, Charge] = {}  # by the identity of the column that each gave
+
+    def price(duals: LinearDuals) -> tuple[Candidate, float]:
+        charge = Charge(*duals)
         totals = np.sum(computed(each(partial(_totals, baseline, charge), goals)), axis=0)
-        bound = totals[0] - charge.prices @ bounds
-        found = Candidate(None, np.empty(0), totals[1], totals[2:])
-        if not charge.own_cost and bound > 1e-9:
-            raise InputError(
-                failure(search_problem, True, search_problem.owners[charge.prices > 0])
-            )
-        if charge.own_cost and bound > floor:
-            floor, best = bound, charge.prices
-        if any(found.value == own.value and (found.use == own.use).all() for own in seen):
-            break
-        seen.append(found)
-        charges.append(charge)
-        shares, prices = best_mix(seen, bounds, scale, size)
-        charge = Charge(prices, shares is not None)
-        if shares is not None:
-            mix = [pair for pair in zip(shares, charges, strict=True) if pair[0] > 1e-12]
-            if shares @ [own.value for own in seen] - floor <= 1e-12 * size:
-                break
-    return Plan(mix, best, baseline), floor
+        bound = totals[0] - duals.prices @ bounds
+        if not duals.feasible and bound > 1e-9:
+            raise InputError(failure(search_problem, True, search_problem.owners[duals.prices > 0]))
+        column = Candidate(None, np.empty(0), totals[1], totals[2:])
+        charges[id(column)] = charge
+        return column, bound if duals.feasible else -np.inf
+
+    generate_columns(
+        master, price, tolerance=lambda: 1e-12 * size, max_rounds=MOST_ROUNDS * len(bounds)
+    )
+    mix = [(share, charges[id(column)]) for share, column in master.mix]
+    return Plan(mix, master.best_duals.prices, baseline), master.dual_value
 
 
 def _answer(baseline: int, charge: Charge, search_state: SearchState) -> tuple[Candidate, float]:

@@ -86,7 +86,9 @@ def _decided(problem: BayesProblem, balanced: bool) -> tuple[np.ndarray, tuple[D
     weighted_risk = WeightedRisk.of(problem)
     gaps = weighted_risk.risk - weighted_risk.risk[problem.baseline]
     gaps[np.abs(gaps) < 1e-6 * np.abs(weighted_risk.risk).mean()] = 0
-    close = np.zeros(gaps.shape[1], bool) if balanced else summarise_posterior(problem, {}).close_call
+    close = (
+        np.zeros(gaps.shape[1], bool) if balanced else summarise_posterior(problem, {}).close_call
+    )
     if not close.any():
         return replace(weighted_risk, risk=gaps).choice(), ()
     gaps[:, close] = gaps[:, close].mean(axis=1, keepdims=True)

@@ -19,7 +19,7 @@ from bayesdecide.rules import Constant, Linear, Quadrant, Threshold, Tree, Unres
 PAGE = Path(__file__).parents[2] / "docs" / "combinations.md"
 HEAD = """# What combines
 
-`tests/test_combinations.py` makes this table. Each row changes one thing in a decision with a threshold
+`tests/decision/test_combinations.py` makes this table. Each row changes one thing in a decision with a threshold
 rule, under the first criterion that suits the evidence. A dash is an error that names what would work.
 """
 ASKED = ["age", "site"]

@@ -41,9 +41,9 @@ class BayesPolicy(Policy):
 
     def __str__(self) -> str:
         spec = self._spec
-        population = "" if spec.extrapolate else ", among the actions that the data support for it"
+        caveat = "" if spec.extrapolate else ", among the actions that the data support for it"
         return (
-            f"Give each unit the action with the least expected loss under {spec.loss!r}{population}. "
+            f"Give each unit the action with the least expected loss under {spec.loss!r}{caveat}. "
             f"Ties go to {spec.baseline!r}."
         )
 

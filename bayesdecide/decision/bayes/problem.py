@@ -61,7 +61,10 @@ def _search_problem_of(
     if getattr(rule, "min_per_action", 0) and trial and trial.roles.action in units:
         logged = logged_table(trial.roles.action, population)
     constraints = with_costs(spec.constraints, spec.loss.cost)
-    search_problem = SearchProblem.of(rule, constraints, population, allowed, logged)
+    features = trial.features if trial else ()
+    search_problem = SearchProblem.of(
+        rule, constraints, population, allowed, logged, features=features
+    )
     return replace(search_problem, contested=has_adversary)
 
 

@@ -142,7 +142,9 @@ def _best_policy(spec: DecisionSpec[Logs], scores: np.ndarray, options: SolverOp
     else:
         # The search sees the logged rows, which carry the losses, and then the units.
         population = replace(logged_rows, units=units, weight=np.ones(len(units)))
-        for_units = SearchProblem.of(spec.rule_class, constraints, population)
+        for_units = SearchProblem.of(
+            spec.rule_class, constraints, population, features=sample.trial.features
+        )
         searched = for_units.learning_from(logged_rows, supported, logged_actions)
         for_units = replace(for_units, rule=Rule())  # a leaf's least size counts logged rows only
 
