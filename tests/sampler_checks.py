@@ -12,8 +12,8 @@ from bayesdecide.data.trial import read_trial
 from bayesdecide.models.families import FAMILIES
 from bayesdecide.models.families.base import Family
 from bayesdecide.models.response.model import ResponseModel
-from bayesdecide.models.response.sampler.runner import Chain
-from bayesdecide.models.response.sampler.sampling import stacked
+from bayesdecide.models.response.runner import Chain
+from bayesdecide.models.response.sampling import stacked
 
 
 def z_scores(draws, expected):

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict, Unpack, overload
 
 from bayesdecide.data.trial import Trial, read_trial
 from bayesdecide.errors import InputError
@@ -12,23 +12,76 @@ from bayesdecide.models.effect_prior import EffectPrior, settled
 from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.gp.kernels import Kernel
 from bayesdecide.models.gp.model import KernelModel
+from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.priors import Priors
+from bayesdecide.models.response.model import ResponseModel
 from bayesdecide.models.response.recognition import response_model
-from bayesdecide.models.reweighting.beliefs import sample_with
+from bayesdecide.models.sampling import Sampler, SamplerOutput
 from bayesdecide.runtime.parallel import single_threaded_blas
 
+if TYPE_CHECKING:
+    from bayesdecide.networks.network import Network
+    from bayesdecide.networks.posterior import NetworkPosterior
 
+_KERNEL_IS_EXACT = "A kernel is fitted exactly, with normal noise: leave out family and sampler."
+
+
+class _Options(TypedDict, total=False):
+    """The keywords of `fit` that have no bearing on the type of its result."""
+
+    action: Required[Hashable]
+    features: Required[Iterable[Hashable]]
+    family: str | Mapping[Any, str] | None
+    trials: Hashable | None
+    cluster: Hashable | None
+    weights: Any
+    continuous: bool | None
+    priors: Priors | None
+    effect_prior: EffectPrior | Sequence[EffectPrior] | None
+    kernel: Kernel | None
+    sampler: Literal["gibbs", "nuts"]
+    chains: int
+    draws: int
+    patience: int
+    seed: int
+    progress: bool
+
+
+@overload
 def fit(
     data: Any,
     *,
-    outcome: Hashable | list[Hashable],
+    outcome: list[Any],
+    network: None = None,
+    **options: Unpack[_Options],
+) -> JointPosterior: ...
+@overload
+def fit(
+    data: Any,
+    *,
+    outcome: Hashable,
+    network: None = None,
+    **options: Unpack[_Options],
+) -> Posterior: ...
+@overload
+def fit(
+    data: Any,
+    *,
+    outcome: Hashable,
+    network: "Network",
+    **options: Unpack[_Options],
+) -> "NetworkPosterior": ...
+def fit(
+    data: Any,
+    *,
+    outcome: Hashable | list[Any],
     action: Hashable,
     features: Iterable[Hashable],
-    family: str | Mapping[Hashable, str] | None = None,
+    family: str | Mapping[Any, str] | None = None,
     trials: Hashable | None = None,
     cluster: Hashable | None = None,
     weights: Any = None,
-    network: Any = None,
+    network: "Network | None" = None,
     continuous: bool | None = None,
     priors: Priors | None = None,
     effect_prior: EffectPrior | Sequence[EffectPrior] | None = None,
@@ -39,7 +92,7 @@ def fit(
     patience: int = 3,
     seed: int = 0,
     progress: bool = True,
-) -> Any:
+) -> "Posterior | JointPosterior | NetworkPosterior":
     """Learn how the outcome responds to each action, for units with any features.
 
     The result is causal if the action was assigned at random, or if the features hold everything
@@ -54,7 +107,8 @@ def fit(
     action : str
         The column of logged actions. Rows without an outcome or an action are left out of the fit.
     features : list of str
-        Columns that were known before the action: numbers, categories or dates, with gaps or not.
+        Columns that were known before the action: numbers, categories or dates, which may have
+        missing values.
     family : str, or dict by outcome, optional
         The outcome's distribution, such as "normal", "bernoulli" or "hurdle". By default, one
         that keeps each action's mean right whatever the noise's shape.
@@ -102,45 +156,79 @@ def fit(
     -----
     ConvergenceWarning
         If patience runs out. The posterior and its decisions carry the same diagnostic.
+
+    References
+    ----------
+    Carvalho, Polson and Scott (2010). The horseshoe estimator for sparse signals. *Biometrika* 97.
+
+    Hahn, Murray and Carvalho (2020). Bayesian regression tree models for causal inference.
+    *Bayesian Analysis* 15.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> trial = bd.datasets.supported_work()
+    >>> posterior = bd.fit(
+    ...     trial, outcome="earnings", action="arm", features=["age", "school"], progress=False
+    ... )
+    >>> earnings = posterior.to_frame()["mean"]
+    >>> print(earnings["training"] > earnings["none"])
+    True
     """
-    _require_whole(chains=(chains, 2), draws=(draws, 20), patience=(patience, 0), seed=(seed, 0))
-    if sampler not in ("gibbs", "nuts"):
-        raise InputError(f"sampler must be 'gibbs' or 'nuts', not {sampler!r}.")
-    if priors is None and sampler == "nuts":
-        priors = Priors().additive()
-    elif not isinstance(priors, Priors | None):
-        raise InputError(f"priors must be bayesdecide.Priors, not {type(priors).__name__}.")
+    _require_whole("chains", chains, least=2)
+    _require_whole("draws", draws, least=20)
+    _require_whole("patience", patience, least=0)
+    _require_whole("seed", seed, least=0)
+    chosen_sampler = _read_sampler(sampler)
+    priors = _read_priors(priors, sampler)
+    is_joint = isinstance(outcome, list)
     outcomes = outcome if isinstance(outcome, list) else [outcome]
-    families = dict(family) if isinstance(family, Mapping) else dict.fromkeys(outcomes, family)
-    features = (
-        features
-        if isinstance(features, str) or not isinstance(features, Iterable)
-        else list(features)
-    )
-    if not outcomes or len(set(outcomes)) < len(outcomes) or set(families) - set(outcomes):
-        raise InputError(f"List each outcome once, and give families only for them: {outcomes}.")
+    families = _read_families(family, outcomes)
+    if isinstance(features, Iterable) and not isinstance(features, str):
+        features = list(features)  # an iterator would be used up by the first outcome
+
     if network is not None:
-        if not hasattr(network, "with_response") or isinstance(outcome, list):
+        if not hasattr(network, "with_response") or is_joint:
             raise InputError(
                 "network= takes bayesdecide.networks.Network(edges), with one outcome."
             )
         data, features = network.describe(data, action, features)
-    design = {"weights": weights, "cluster": cluster, "trials": trials, "continuous": continuous}
-    read = [read_trial(data, name, action, features, **design) for name in outcomes]
-    beliefs = [effect_prior] if isinstance(effect_prior, EffectPrior) else list(effect_prior or ())
-    if beliefs and isinstance(outcome, list):
-        raise InputError("effect_prior is about one outcome, so fit that outcome alone.")
-    beliefs = [settled(belief, read[0]) for belief in beliefs]
-    fitted = []
-    for index, (name, trial) in enumerate(zip(outcomes, read, strict=True)):
-        run = Run(chains, draws, patience, int(seed) + index, progress, sampler == "nuts")
-        model = build_model(trial, families.get(name), priors, kernel, run)
-        _announce(model, families.get(name) is None and kernel is None, progress)
-        fitted.append(sample_with(model, run, beliefs))
-        fitted[-1].convergence.warn()
+    trial_by_outcome = {
+        name: read_trial(
+            data,
+            name,
+            action,
+            features,
+            weights=weights,
+            cluster=cluster,
+            trials=trials,
+            continuous=continuous,
+        )
+        for name in outcomes
+    }
+    effect_priors = _read_effect_priors(effect_prior, trial_by_outcome[outcomes[0]], is_joint)
+    if kernel is not None and sampler == "nuts":
+        raise InputError(_KERNEL_IS_EXACT)
+
+    posteriors = []
+    for index, (name, trial) in enumerate(trial_by_outcome.items()):
+        run = Run(
+            chains=chains,
+            draws=draws,
+            patience=patience,
+            seed=int(seed) + index,
+            progress=progress,
+        )
+        model = build_model(trial, family=families[name], priors=priors, kernel=kernel, run=run)
+        if progress:
+            _announce(model, is_recognised=families[name] is None and kernel is None)
+        posterior = Posterior.sampled(model, run, effect_priors, chosen_sampler)
+        posterior.convergence.warn()
+        posteriors.append(posterior)
+
     if network is not None:
-        return network.with_response(fitted[0])
-    return JointPosterior(fitted) if isinstance(outcome, list) else fitted[0]
+        return network.with_response(posteriors[0])
+    return JointPosterior(posteriors) if is_joint else posteriors[0]
 
 
 def build_model(
@@ -150,28 +238,67 @@ def build_model(
     if kernel is None:
         with single_threaded_blas():
             return response_model(trial, family, priors)
-    if family not in (None, "normal") or run.nuts:
-        raise InputError(
-            "A kernel is fitted exactly, with normal noise: leave out family and sampler."
-        )
+    if family not in (None, "normal"):
+        raise InputError(_KERNEL_IS_EXACT)
     return KernelModel.build(trial, kernel, (priors or Priors()).learn_scales, run.seed)
 
 
-def _announce(model: Model, recognised: bool, progress: bool) -> None:
+def _read_sampler(name: str) -> Sampler | None:
+    """Return the sampler that takes the place of the model's usual one, if any does."""
+    if name not in ("gibbs", "nuts"):
+        raise InputError(f"sampler must be 'gibbs' or 'nuts', not {name!r}.")
+    return Sampler(name="nuts", sample=_sample_nuts) if name == "nuts" else None
+
+
+def _sample_nuts(model: ResponseModel, run: Run) -> SamplerOutput:
+    from bayesdecide.models.nuts import sample_nuts  # PyMC is slow to import
+
+    return sample_nuts(model, run)
+
+
+def _read_priors(priors: object, sampler: str) -> Priors | None:
+    if priors is None and sampler == "nuts":
+        return Priors().additive()
+    if not isinstance(priors, Priors | None):
+        raise InputError(f"priors must be bayesdecide.Priors, not {type(priors).__name__}.")
+    return priors
+
+
+def _read_families(
+    family: str | Mapping[Hashable, str] | None, outcomes: list[Hashable]
+) -> dict[Hashable, str | None]:
+    """Return each outcome's family, which is None where it is to be recognised from the data."""
+    named = dict(family) if isinstance(family, Mapping) else dict.fromkeys(outcomes, family)
+    has_repeats = len(set(outcomes)) < len(outcomes)
+    if not outcomes or has_repeats or set(named) - set(outcomes):
+        raise InputError(f"List each outcome once, and give families only for them: {outcomes}.")
+    return {outcome: named.get(outcome) for outcome in outcomes}
+
+
+def _read_effect_priors(
+    effect_prior: EffectPrior | Sequence[EffectPrior] | None, trial: Trial, is_joint: bool
+) -> list[EffectPrior]:
+    listed = [effect_prior] if isinstance(effect_prior, EffectPrior) else list(effect_prior or ())
+    if listed and is_joint:
+        raise InputError("effect_prior is about one outcome, so fit that outcome alone.")
+    return [settled(prior, trial) for prior in listed]
+
+
+def _announce(model: Model, is_recognised: bool) -> None:
     trial = model.trial
-    actions = f"actions {listing(trial.actions)}"
     if trial.roles.continuous:
         actions = f"doses from {number(trial.dose.min())} to {number(trial.dose.max())}"
-    if progress:
-        print(
-            f"Fitting {trial.roles.outcome!r} on {count(len(trial.y), 'row')}, with {actions}.",
-            f"Family: {model.description}{' (recognised from the data)' * recognised}.",
-            *trial.diagnostics,
-            sep="\n",
-        )
+    else:
+        actions = f"actions {listing(trial.actions)}"
+    origin = " (recognised from the data)" if is_recognised else ""
+    print(
+        f"Fitting {trial.roles.outcome!r} on {count(len(trial.y), 'row')}, with {actions}.",
+        f"Family: {model.description}{origin}.",
+        *trial.diagnostics,
+        sep="\n",
+    )
 
 
-def _require_whole(**limits: tuple[Any, int]) -> None:
-    for name, (value, least) in limits.items():
-        if not isinstance(value, Integral) or int(value) < least:
-            raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+def _require_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -10,7 +10,7 @@ from bayesdecide.decision.bayes.result import Decision
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import ALL, Response
 from bayesdecide.models.posterior import Posterior
-from bayesdecide.models.reweighting.variants import fits_of
+from bayesdecide.models.variants import fits_of
 
 _QUANTILES = {"low gain": 0.1, "typical gain": 0.5, "high gain": 0.9}
 

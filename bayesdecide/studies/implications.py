@@ -16,7 +16,7 @@ from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import native, number, percent
 from bayesdecide.models.response.model import ResponseModel
 from bayesdecide.models.reweighting.beliefs import before_data
-from bayesdecide.models.reweighting.variants import variant_of
+from bayesdecide.models.variants import variant_of
 from bayesdecide.studies.switches import Original, problem_of
 
 _DRAWS = 800

@@ -18,7 +18,7 @@ from bayesdecide.losses.base import AppliedLoss, as_loss
 from bayesdecide.losses.standard import NetBenefit
 from bayesdecide.messages.text import listing
 from bayesdecide.models.posterior import Posterior
-from bayesdecide.models.reweighting.variants import fits_of
+from bayesdecide.models.variants import fits_of
 from bayesdecide.studies.fitted_worlds import worlds_of
 from bayesdecide.studies.procedures import Answer, Experiment, named
 from bayesdecide.studies.regret_curves import MEASURES, Cell, SamplingRegret

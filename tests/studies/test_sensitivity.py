@@ -9,7 +9,7 @@ from simulations import LOSS, codes, fit, monte_carlo_error, normal_draws, one_u
 
 import bayesdecide as bd
 from bayesdecide.models.response.prior.density import log_prior
-from bayesdecide.models.reweighting.variants import Variant, variant_of
+from bayesdecide.models.variants import Variant, variant_of
 from bayesdecide.studies import loss_sensitivity, prior_implications, prior_sensitivity
 
 QUIET = {"progress": False}

@@ -75,8 +75,8 @@ def from_pymc(
     """
     import pymc
 
-    from bayesdecide.models.nuts import divergences
     from bayesdecide.models.pymc.model import CustomModel
+    from bayesdecide.models.pymc.runner import divergences
     from bayesdecide.models.pymc.traces import group_of
 
     if not isinstance(model, pymc.Model):

@@ -25,7 +25,6 @@ from bayesdecide.messages.text import listing
 from bayesdecide.models.base import Model, Predictor, Run, Samples, Setting, Variables
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.families import FAMILIES
-from bayesdecide.models.nuts import run_until_converged
 from bayesdecide.models.pymc.censoring import check_censoring
 from bayesdecide.models.pymc.changes import log_change, settings_of, with_change, with_outcomes
 from bayesdecide.models.pymc.codings import Cells, Lookup
@@ -33,6 +32,7 @@ from bayesdecide.models.pymc.graph import CausalGraph
 from bayesdecide.models.pymc.labels import alias, storable
 from bayesdecide.models.pymc.nodes import ExactNode, Node
 from bayesdecide.models.pymc.prior import draw_prior, starting_point
+from bayesdecide.models.pymc.runner import run_until_converged
 from bayesdecide.models.pymc.sources import Sources
 from bayesdecide.models.pymc.traces import checked_draws
 from bayesdecide.models.pymc.units import cells_of, coded_arrays

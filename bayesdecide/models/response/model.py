@@ -1,4 +1,7 @@
-"""The built-in model for one table: its family, its basis and its priors."""
+"""The built-in model for one table: its family, its basis and its priors.
+
+The model is data. `recognition.py` chooses it, and `sampling.py` or `models/nuts.py` samples it.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,15 +14,12 @@ from bayesdecide.data.calendar import Calendar
 from bayesdecide.data.features import Feature
 from bayesdecide.data.trial import Trial
 from bayesdecide.errors import InputError
-from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.models.base import Model, Run, Samples, Setting, Variables
-from bayesdecide.models.checks import overdispersion, tempering, total_log_likelihood
-from bayesdecide.models.convergence import Convergence
+from bayesdecide.models.base import Model, Samples, Setting, Variables
+from bayesdecide.models.checks import tempering, total_log_likelihood
 from bayesdecide.models.families.base import Family, Part, parts_of
 from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
 from bayesdecide.models.noise.atoms import AtomShape
 from bayesdecide.models.noise.dispersion import Dispersion
-from bayesdecide.models.noise.residuals import Fitted
 from bayesdecide.models.noise.shape import MixtureShape
 from bayesdecide.models.priors import Priors
 from bayesdecide.models.response.adjustment import Adjustment, learn_adjustment
@@ -27,23 +27,39 @@ from bayesdecide.models.response.basis import Basis, learn_basis
 from bayesdecide.models.response.coding import Coding, learn_coding
 from bayesdecide.models.response.factors import FACTORS_PER_TERM, Catalogue, learn_catalogue
 from bayesdecide.models.response.function import Layout, lay_out
-from bayesdecide.models.response.predict import TERM_ARRAYS, ResponseReplay
+from bayesdecide.models.response.predict import ResponsePredictor
 from bayesdecide.models.response.prior.density import log_prior, same_parameters, settings_of
 from bayesdecide.models.response.prior.draws import draw_prior
 from bayesdecide.models.response.propensity import PropensityFeatures, learn_scores
+from bayesdecide.models.response.term_draws import TermDraws
 from bayesdecide.models.response.variables import shown_variables
 
 if TYPE_CHECKING:
     import pymc
 
-_MOST_BYTES = 4e9
+_MOST_BYTES = 4e9  # a larger job is refused, sooner than exhaust the memory
+_DRAWS_HELD = 1500  # by each chain, as an allowance in the estimate of memory
+_ROWS_IF_ADDITIVE = 20  # without product terms no factor is used, so a token dictionary will do
 
 
 @dataclass(frozen=True, eq=False)
 class ResponseModel(Model):
     """A Gaussian-process model of how the outcome responds to the features and the action.
 
-    A response's draws are named after it: "mean_coefficient", "mean_term_owner" and so on.
+    A *response* is one of the likelihood's linear predictors, such as its mean. Its draws are named
+    after it: "mean_coefficient", "mean_term_owner" and so on. `function.py` has the mathematics.
+
+    Attributes
+    ----------
+    coding : Coding
+        How the action enters a response.
+    scores, calendar, adjustment
+        Columns derived from the features: propensity scores, the cycles of dates, and terms
+        against confounding. A file of format 1 has no adjustment.
+    basis, catalogue
+        The functions of all those columns, for the smooth part and for the product terms.
+    dispersion, shape
+        The noise's size and distribution, for a quasi-likelihood family.
     """
 
     sampler = "gibbs"
@@ -70,18 +86,9 @@ class ResponseModel(Model):
         calendar = Calendar.of(trial.features, trial.x)
         x = np.column_stack([scores.append_to(trial.x), *calendar.columns(trial.x)])
         basis = learn_basis((*trial.features, *scores.features, *calendar.features), x)
-        (actions, functions), columns = coding.codes.shape, int(basis.starts[-1])
-        needed = 4 * len(trial.y) * basis.dense + 16 * columns * (
-            actions * columns + 1500 * functions
-        )
-        if needed > _MOST_BYTES:
-            raise InputError(
-                f"{len(trial.y):,} rows, {actions} actions and {columns:,} basis functions would "
-                f"need about {needed / 1e9:.0f} GB, and the limit is {_MOST_BYTES / 1e9:.0f} GB. "
-                "Use fewer features, group rare levels or actions, or fit a sample of the rows."
-            )
+        _require_room(trial, basis, coding)
         adjustment = learn_adjustment(trial, dispersion)
-        basis = replace(basis, adjustments=tuple(enumerate(adjustment.functions, x.shape[1])))
+        basis = replace(basis, adjustments=tuple(enumerate(adjustment.functions, start=x.shape[1])))
         x = np.column_stack([x, adjustment.columns(trial.x)])
         return cls(
             trial=trial,
@@ -90,7 +97,7 @@ class ResponseModel(Model):
             coding=coding,
             scores=scores,
             basis=basis,
-            catalogue=learn_catalogue(basis, x[:20] if priors == priors.additive() else x),
+            catalogue=learn_catalogue(basis, x[:_ROWS_IF_ADDITIVE] if _is_additive(priors) else x),
             calendar=calendar,
             adjustment=adjustment,
             dispersion=dispersion,
@@ -101,14 +108,16 @@ class ResponseModel(Model):
     def features(self) -> tuple[Feature, ...]:
         """The trial's features, and then any propensity scores, calendar cycles and adjustments."""
         adjustments = (
-            Feature(f"confounding {i + 1}", "number") for i in range(len(self.basis.adjustments))
+            Feature(f"confounding {index + 1}", "number")
+            for index in range(len(self.basis.adjustments))
         )
         return (*self.trial.features, *self.scores.features, *self.calendar.features, *adjustments)
 
     @cached_property
     def population_weight(self) -> np.ndarray:
-        dropout = self.adjustment and self.adjustment.dropout
-        return self.trial.weight / (dropout.chance_of(self.trial) if dropout else 1)
+        if self.adjustment is None or self.adjustment.dropout is None:
+            return self.trial.weight
+        return self.trial.weight / self.adjustment.dropout.chance_of(self.trial)
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -118,11 +127,17 @@ class ResponseModel(Model):
             return parts_of(self.family, self.trial)
         trial = dispersion.weighted(self.trial)
         if len(dispersion.outliers.rows):
-            kept = self.adjustment.balanced(trial)
-            trial = replace(trial, y=dispersion.outliers.working_outcomes(trial, self.family, kept))
+            balanced = self.adjustment.balanced(trial)
+            outcomes = dispersion.outliers.working_outcomes(trial, self.family, balanced)
+            trial = replace(trial, y=outcomes)
         (part,) = parts_of(self.family, trial)
-        unseen = {"unseen_variance": dispersion.unseen_variance(trial)}
-        return [replace(part, known={**part.known, **unseen})]
+        known = {**part.known, "unseen_variance": dispersion.unseen_variance(trial)}
+        return [replace(part, known=known)]
+
+    @property
+    def extra_names(self) -> list[str]:
+        """The names of the likelihood's parameters that are not responses, such as a shape."""
+        return [extra.name for part in self.parts for extra in part.likelihood.extras]
 
     @cached_property
     def layouts(self) -> dict[str, Layout]:
@@ -135,8 +150,9 @@ class ResponseModel(Model):
 
     def design(self, x: np.ndarray) -> np.ndarray:
         """Return the basis's values for encoded units."""
-        adjustments = [] if self.adjustment is None else [self.adjustment.columns(x)]
-        columns = [self.scores.append_to(x), *self.calendar.columns(x), *adjustments]
+        columns = [self.scores.append_to(x), *self.calendar.columns(x)]
+        if self.adjustment is not None:
+            columns.append(self.adjustment.columns(x))
         return self.basis.design(np.column_stack(columns))
 
     def designs(self) -> list[np.ndarray]:
@@ -144,51 +160,22 @@ class ResponseModel(Model):
         design = self.design(self.trial.x)
         return [np.ascontiguousarray(design[:, part.rows]) for part in self.parts]
 
-    def predictor(self, samples: Samples, seed: int = 0) -> ResponseReplay:
-        return ResponseReplay(self, samples, seed)
+    def predictor(self, samples: Samples, seed: int = 0) -> ResponsePredictor:
+        return ResponsePredictor(self, samples, seed)
 
     def averaged(self, samples: Samples) -> Samples | None:
         if not self.family.additive or self.trial.position("cluster") is not None:
             return None
-        one = {
-            name: own.mean(axis=0, keepdims=True)
-            for name, own in samples.items()
+        mean_draw = {
+            name: draws.mean(axis=0, keepdims=True)
+            for name, draws in samples.items()
             if "_term_" not in name
         }
-        for name in (name for name in self.layouts if f"{name}_term_owner" in samples):
-            owner, factors, coefficient = (samples[f"{name}_term_{key}"] for key in TERM_ARRAYS)
-            used = owner >= 0
-            terms = np.column_stack([owner[used], np.sort(factors[used])])
-            terms, which = np.unique(terms, axis=0, return_inverse=True)
-            merged = (
-                terms[:, 0],
-                terms[:, 1:],
-                np.bincount(which.ravel(), coefficient[used], len(terms)) / len(owner),
-            )
-            one |= {
-                f"{name}_term_{key}": own[None].copy()
-                for key, own in zip(TERM_ARRAYS, merged, strict=True)
-            }
-        return one
-
-    def sample(self, run: Run) -> tuple[Samples, Convergence, list[Diagnostic]]:
-        if run.nuts:
-            from bayesdecide.models.nuts import sample_nuts
-
-            samples, convergence, notes = sample_nuts(self, run)
-        else:
-            from bayesdecide.models.response.sampler.sampling import sample_gibbs
-
-            (samples, convergence), notes = sample_gibbs(self, run), []
-        if self.family.name in ("binomial", "poisson"):
-            notes += overdispersion(self.trial, self.predictor(samples))
-        if self.shape is not None:
-            fitted = Fitted.of(self.trial, samples, self.predictor)
-            rng = np.random.default_rng([run.seed, *b"shape"])
-            samples = {**samples, **self.shape.draw(self.trial, fitted, rng)}
-        if self.adjustment is not None:
-            notes += self.adjustment.diagnostics()
-        return samples, convergence, notes
+        for response in self.layouts:
+            terms = TermDraws.of(samples, response)
+            if terms is not None:
+                mean_draw |= terms.averaged().as_samples(response)
+        return mean_draw
 
     def total_log_likelihood(self, samples: Samples) -> np.ndarray:
         """Return each draw's weighted sum of the rows' log densities, as they were sampled."""
@@ -201,32 +188,30 @@ class ResponseModel(Model):
         return settings_of(self)
 
     def changed(self, settings: Mapping[str, float]) -> ResponseModel:
-        priors, trial = self.priors, self.trial.tempered(settings.get("likelihood", 1.0))
+        trial = self.trial.tempered(settings.get("likelihood", 1.0))
+        priors = self.priors
         for name, value in settings.items():
-            function, _, part = name.partition(".")
             if name != "likelihood":
-                priors = priors.replace(**{function: {part: value} if part else value})
+                field, _, inner_field = name.partition(".")
+                change = {inner_field: value} if inner_field else value
+                priors = priors.replace(**{field: change})
         return self.with_priors(priors, trial)
 
     def with_priors(self, priors: Priors, trial: Trial) -> ResponseModel:
         """Return the model with other priors, of these rows perhaps with other weights."""
-        if self.priors == self.priors.additive() and priors != priors.additive():
-            # Product terms need a catalogue.
+        if _is_additive(self.priors) and not _is_additive(priors):
+            # Product terms need a full dictionary of factors.
             return ResponseModel.build(trial, self.family, priors, self.dispersion)
         return replace(self, priors=priors, trial=trial)
 
-    def log_ratio(self, other: Any, samples: Samples) -> np.ndarray | None:
+    def log_ratio(self, other: Model, samples: Samples) -> np.ndarray | None:
         if not isinstance(other, ResponseModel) or not same_parameters(self, other):
             return None
-        ratio = log_prior(other, samples) - log_prior(self, samples)
-        return ratio + tempering(
+        log_prior_ratio = log_prior(other, samples) - log_prior(self, samples)
+        log_likelihood_ratio = tempering(
             self.trial, other.trial, lambda: self.total_log_likelihood(samples)
         )
-
-    def on(self, trial: Trial) -> ResponseModel:
-        from bayesdecide.models.response.recognition import response_model
-
-        return response_model(trial, self.family.name, self.priors)
+        return log_prior_ratio + log_likelihood_ratio
 
     def variables(self, samples: Samples) -> tuple[Variables, dict[str, Any]]:
         return shown_variables(self, samples)
@@ -235,25 +220,51 @@ class ResponseModel(Model):
         return draw_prior(self, count, seed)
 
     def to_pymc(self) -> "pymc.Model":
-        from bayesdecide.models.response.prior.pymc_model import to_pymc
+        from bayesdecide.models.response.prior.pymc_model import to_pymc  # PyMC is slow to import
 
         return to_pymc(self)
 
     def require_consistent(self, samples: Samples) -> None:
         """Check the positions in draws from a file, since compiled code trusts them."""
-        rows, form = self.catalogue.row, self.catalogue.form
-        sound = form.shape == (len(rows), 5) and 0 <= rows.min() <= rows.max()
-        sound &= rows.max() < self.basis.dense + len(self.basis.categories)
-        for name, layout in self.layouts.items():
-            if f"{name}_term_owner" in samples:
-                owner, factors, coefficient = (samples[f"{name}_term_{key}"] for key in TERM_ARRAYS)
-                sound &= factors.shape == (*owner.shape, FACTORS_PER_TERM)
-                sound &= owner.shape == coefficient.shape
-                sound &= len(owner) == len(samples[f"{name}_coefficient"])
-                sound &= -1 <= owner.min() <= owner.max() < len(layout.pool)
-                sound &= factors.max() < len(rows)
-        if not sound:
+        design_rows = self.catalogue.row
+        n_factors = len(design_rows)
+        n_design_rows = self.basis.dense + len(self.basis.categories)
+        conditions = [
+            self.catalogue.form.shape == (n_factors, 5),
+            0 <= design_rows.min() <= design_rows.max() < n_design_rows,
+        ]
+        for response, layout in self.layouts.items():
+            terms = TermDraws.of(samples, response)
+            if terms is not None:
+                conditions += [
+                    terms.factors.shape == (*terms.owner.shape, FACTORS_PER_TERM),
+                    terms.owner.shape == terms.coefficient.shape,
+                    len(terms.owner) == len(samples[f"{response}_coefficient"]),
+                    -1 <= terms.owner.min() <= terms.owner.max() < len(layout.pool),
+                    terms.factors.max() < n_factors,
+                ]
+        if not all(conditions):
             raise ValueError("its draws do not match its model")
+
+
+def _is_additive(priors: Priors) -> bool:
+    return priors == priors.additive()
+
+
+def _require_room(trial: Trial, basis: Basis, coding: Coding) -> None:
+    n_rows = len(trial.y)
+    n_actions, n_functions = coding.codes.shape
+    n_columns = int(basis.starts[-1])
+    design_bytes = 4 * n_rows * basis.dense
+    # Each of two chains holds a Gram matrix for each action, and its draws, in 8-byte numbers.
+    chain_bytes = 8 * n_columns * (n_actions * n_columns + _DRAWS_HELD * n_functions)
+    n_bytes = design_bytes + 2 * chain_bytes
+    if n_bytes > _MOST_BYTES:
+        raise InputError(
+            f"{n_rows:,} rows, {n_actions} actions and {n_columns:,} basis functions would "
+            f"need about {n_bytes / 1e9:.0f} GB, and the limit is {_MOST_BYTES / 1e9:.0f} GB. "
+            "Use fewer features, group rare levels or actions, or fit a sample of the rows."
+        )
 
 
 def _learn_shape(

@@ -1,1 +1,1 @@
-"""A posterior under other assumptions, by importance weights or by fitting again."""
+"""Turning the draws under one prior into draws under another, by importance weights."""

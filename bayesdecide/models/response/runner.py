@@ -11,6 +11,15 @@ from bayesdecide.models.response.sampler.tether import TetherSampler
 
 Draw = dict[str, np.ndarray]
 
+_TUNING_INTERVAL = 10  # sweeps of the warm-up, which is also how long product terms wait at first
+# The work on product terms in a sweep that is only a proposal, as a share of the usual. Such sweeps
+# are several to a draw.
+_PROPOSAL_EFFORT = 0.4
+
+
+def _do_nothing() -> None:
+    pass
+
 
 class Chain:
     """Advances every part of the likelihood. `tick` is called after each sweep.
@@ -25,41 +34,48 @@ class Chain:
         seed: np.random.SeedSequence,
         earlier: Chain | None = None,
     ) -> None:
-        rng, self._settled = np.random.default_rng(seed), earlier is not None
+        rng = np.random.default_rng(seed)
+        self._is_continued = earlier is not None
         self._samplers: list[NormalSampler | TetherSampler] = []
         self._chains: dict[str, ResponseChain] = {}
         for part, design in zip(model.parts, designs, strict=True):
-            likelihood, arm = part.likelihood, model.trial.arm[part.rows]
+            arm = model.trial.arm[part.rows]
             chains = {
                 name: ResponseChain(
                     rng, model.layouts[name], model.basis, model.catalogue, design, arm
                 )
-                for name in likelihood.responses
+                for name in part.likelihood.responses
             }
             if earlier is not None:
                 for name, chain in chains.items():
                     chain.start_from(earlier._chains[name])
             self._chains |= chains
-            sampler = NormalSampler if likelihood.conjugate else TetherSampler
-            self._samplers.append(sampler(part, chains, model.priors))
+            sampler_class = NormalSampler if part.likelihood.conjugate else TetherSampler
+            self._samplers.append(sampler_class(part, chains, model.priors))
 
-    def warm_up(self, sweeps: int, tick: Callable[[], None]) -> None:
+    def warm_up(self, sweeps: int, tick: Callable[[], None] = _do_nothing) -> None:
         """Find the posterior and tune. Product terms start once the smooth terms have settled."""
         for iteration in range(sweeps):
+            has_settled = iteration > 0 or self._is_continued
             for sampler in self._samplers:
-                if (iteration or self._settled) and iteration % 10 == 0:
+                if has_settled and iteration % _TUNING_INTERVAL == 0:
+                    effort = 1.0 if isinstance(sampler, NormalSampler) else _PROPOSAL_EFFORT
                     for chain in sampler.chains.values():
-                        chain.tune(1.0 if isinstance(sampler, NormalSampler) else 0.4)
+                        chain.tune(effort)
                 sampler.warm(iteration)
             tick()
 
     def sample(
-        self, draws: int, thin: int, tick: Callable[[], None], searching: float = 1.0
+        self,
+        draws: int,
+        thin: int,
+        tick: Callable[[], None] = _do_nothing,
+        search_share: float = 1.0,
     ) -> list[Draw]:
         """Keep a draw after every `thin` sweeps, of which a share try moves on the product terms."""
-        kept = []
         for chain in self._chains.values():
-            chain.searching = searching
+            chain.searching = search_share
+        kept = []
         for _ in range(draws):
             for _ in range(thin):
                 for sampler in self._samplers:
