@@ -10,9 +10,15 @@ from bayesdecide.errors import ConvergenceWarning
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.models.base import Model, Samples
 
-LEAST_ESS = 400
-MOST_RHAT = 1.05
-_PROBES = 200
+LEAST_ESS = 400  # a mean's Monte Carlo error is then a twentieth of the posterior's spread
+MOST_RHAT = 1.05  # a lower limit would catch milder disagreement, at the cost of longer runs
+_CHECKED_UNITS = 200  # more would steady the check, which runs after every extension of the chains
+# Sampling stops only when it is this far within the limits, to allow for the units not checked.
+_ESS_MARGIN = 1.1
+_RHAT_MARGIN = 0.01
+_ATTAINABLE_ESS = 0.6  # as a share of the draws kept, for runs that keep too few to reach the limit
+_NEGLIGIBLE_SPREAD = 0.02  # of an effect, as a share of the mean spread of all effects
+_ROUNDING_ERROR = 1e-13  # relative to the outcome
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,9 @@ class Convergence:
         return self.ess >= LEAST_ESS and self.rhat < MOST_RHAT
 
     def enough(self, total_draws: int) -> bool:
-        """Tell whether to stop: with a margin for the units not probed, or with too few draws."""
-        return self.ess >= min(1.1 * LEAST_ESS, 0.6 * total_draws) and self.rhat < MOST_RHAT - 0.01
+        """Tell whether a sampler that keeps this many draws may stop."""
+        wanted_ess = min(_ESS_MARGIN * LEAST_ESS, _ATTAINABLE_ESS * total_draws)
+        return self.ess >= wanted_ess and self.rhat < MOST_RHAT - _RHAT_MARGIN
 
     def diagnostics(self) -> list[Diagnostic]:
         """Return a finding if the chains have not converged."""
@@ -54,8 +61,8 @@ class Convergence:
 
     def warn(self) -> None:
         """Warn the caller's caller of that finding."""
-        for note in self.diagnostics():
-            warnings.warn(note.message, ConvergenceWarning, stacklevel=3)
+        for diagnostic in self.diagnostics():
+            warnings.warn(diagnostic.message, ConvergenceWarning, stacklevel=3)
 
     def __str__(self) -> str:
         return f"median ESS {self.ess:,.0f}, 95% of R-hats under {self.rhat:.3f}"
@@ -63,25 +70,23 @@ class Convergence:
 
 def check(model: Model, samples: Samples, chains: int, sweeps: int) -> Convergence:
     """Measure convergence on units spread through the fitted rows."""
-    x, labels = model.trial.x, model.trial.actions
-    if model.trial.roles.continuous:
-        labels = (labels[0], (labels[0] + labels[-1]) / 2, labels[-1])
-    actions = len(labels)
-    probes = x[np.linspace(0, len(x) - 1, _PROBES).astype(int)]
-    response = model.predictor(samples)(probes)
-    means = np.stack([response(label).mean for label in labels])
-    # Each probe compares one pair of actions, and the pairs take turns.
-    unit = np.arange(_PROBES)
-    first = unit % actions
-    second = (first + 1 + unit // actions % (actions - 1)) % actions
-    effects = (means[first, :, unit] - means[second, :, unit]).reshape(_PROBES, chains, -1)
+    means = _expected_outcomes(model, samples)
+    n_actions, n_draws, n_units = means.shape
+    # Each unit compares one pair of actions, and the pairs take turns.
+    unit = np.arange(n_units)
+    first = unit % n_actions
+    second = (first + 1 + unit // n_actions % (n_actions - 1)) % n_actions
+    effects = (means[first, :, unit] - means[second, :, unit]).reshape(n_units, chains, -1)
     # An effect that is known to be nil beside the others decides nothing, however its chains differ.
     spread = effects.std(axis=(1, 2))
-    effects = effects[spread > max(0.02 * spread.mean(), 1e-13 * np.abs(means).max())]
+    least_spread = max(_NEGLIGIBLE_SPREAD * spread.mean(), _ROUNDING_ERROR * np.abs(means).max())
+    effects = effects[spread > least_spread]
     if len(effects) == 0:
-        return Convergence(float(means.shape[1]), 1.0, sweeps)
+        return Convergence(ess=float(n_draws), rhat=1.0, sweeps=sweeps)
     ess, rhat = mixing(effects)
-    return Convergence(float(np.median(ess)), float(np.quantile(rhat, 0.95)), sweeps)
+    return Convergence(
+        ess=float(np.median(ess)), rhat=float(np.quantile(rhat, 0.95)), sweeps=sweeps
+    )
 
 
 def mixing(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,29 +96,53 @@ def mixing(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     half = draws.shape[2] // 2
     split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
-    bulk = _normal_scores(split)
-    tail = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
-    (within, pooled), (tail_within, tail_pooled) = _variances(bulk), _variances(tail)
-    power = np.abs(np.fft.rfft(bulk - bulk.mean(axis=2, keepdims=True), 2 * half)) ** 2
-    covariance = np.fft.irfft(power.mean(axis=1))[:, :half] / half
-    correlation = 1 - (within[:, None] - covariance) / pooled[:, None]
-    correlation[:, 0] = 1
-    # Geyer's sum: pairs of lags count while they are positive, and may never rise.
-    pairs = correlation[:, : half // 2 * 2].reshape(len(draws), -1, 2).sum(axis=2)
-    time, size = 2 * np.minimum.accumulate(pairs, axis=1).clip(0).sum(axis=1) - 1, bulk[0].size
-    ess = size / np.maximum(time, 1 / np.log10(size))
-    return ess, np.sqrt(np.maximum(pooled / within, tail_pooled / tail_within))
+    bulk = _rank_normalised(split)
+    folded = _rank_normalised(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
+    within, pooled = _variances(bulk)
+    folded_within, folded_pooled = _variances(folded)
+    rhat = np.sqrt(np.maximum(pooled / within, folded_pooled / folded_within))
+    return _effective_size(bulk, within, pooled), rhat
+
+
+def _expected_outcomes(model: Model, samples: Samples) -> np.ndarray:
+    """Return (action, draw, unit) means for the checked units. Three doses stand for all."""
+    trial = model.trial
+    actions = trial.actions
+    if trial.roles.continuous:
+        actions = (actions[0], (actions[0] + actions[-1]) / 2, actions[-1])
+    rows = np.linspace(0, len(trial.x) - 1, _CHECKED_UNITS).astype(int)
+    response = model.predictor(samples)(trial.x[rows])
+    return np.stack([response(action).mean for action in actions])
+
+
+def _effective_size(chains: np.ndarray, within: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    """Return each quantity's ESS by the initial monotone sequence estimator (Geyer 1992)."""
+    n_quantities, n_chains, length = chains.shape
+    centred = chains - chains.mean(axis=2, keepdims=True)
+    power = np.abs(np.fft.rfft(centred, 2 * length)) ** 2
+    autocovariance = np.fft.irfft(power.mean(axis=1))[:, :length] / length
+    autocorrelation = 1 - (within[:, None] - autocovariance) / pooled[:, None]
+    autocorrelation[:, 0] = 1
+    # Pairs of lags count while they are positive, and may never rise.
+    pairs = autocorrelation[:, : length // 2 * 2].reshape(n_quantities, -1, 2).sum(axis=2)
+    autocorrelation_time = 2 * np.minimum.accumulate(pairs, axis=1).clip(0).sum(axis=1) - 1
+    n_draws = n_chains * length
+    return n_draws / np.maximum(autocorrelation_time, 1 / np.log10(n_draws))
 
 
 def _variances(chains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean variance within a chain, and that of all chains together."""
-    within, length = chains.var(axis=2, ddof=1).mean(axis=1), chains.shape[2]
-    return within, within * (length - 1) / length + chains.mean(axis=2).var(axis=1, ddof=1)
+    length = chains.shape[2]
+    within = chains.var(axis=2, ddof=1).mean(axis=1)
+    between = chains.mean(axis=2).var(axis=1, ddof=1)
+    return within, within * (length - 1) / length + between
 
 
-def _normal_scores(values: np.ndarray) -> np.ndarray:
+def _rank_normalised(values: np.ndarray) -> np.ndarray:
+    """Replace each quantity's values by the normal quantiles of their ranks (Blom 1958)."""
     flat = values.reshape(len(values), -1)
-    ranked = special.ndtri((np.arange(flat.shape[1]) + 0.625) / (flat.shape[1] + 0.25))
-    scores = np.empty(flat.shape)
-    np.put_along_axis(scores, flat.argsort(axis=1), ranked, axis=1)
-    return scores.reshape(values.shape)
+    n_draws = flat.shape[1]
+    quantiles = special.ndtri((np.arange(n_draws) + 0.625) / (n_draws + 0.25))
+    normalised = np.empty(flat.shape)
+    np.put_along_axis(normalised, flat.argsort(axis=1), quantiles, axis=1)
+    return normalised.reshape(values.shape)

@@ -1,10 +1,10 @@
-"""A belief about an action's average effect, in the outcome's own units."""
+"""A prior on an action's average effect, in the outcome's own units."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from statistics import NormalDist
-from typing import Any
 
 from bayesdecide.data.trial import Trial
 from bayesdecide.errors import InputError
@@ -29,19 +29,24 @@ class EffectPrior:
 
     Examples
     --------
-    >>> print(EffectPrior("training", -500, 2000, against="none"))
+    >>> import bayesdecide as bd
+    >>> print(bd.EffectPrior("training", -500, 2000, against="none"))
     the effect of 'training' against 'none' is 90% likely to lie between -500 and 2,000
     """
 
-    action: Any
+    action: Hashable
     low: float
     high: float
     chance: float = field(default=0.9, kw_only=True)
-    against: Any = field(default=None, kw_only=True)
+    against: Hashable | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        numbers = all(isinstance(value, Real) for value in (self.low, self.high, self.chance))
-        if not (numbers and -math.inf < self.low < self.high < math.inf and 0 < self.chance < 1):
+        is_valid = (
+            all(isinstance(value, Real) for value in (self.low, self.high, self.chance))
+            and -math.inf < self.low < self.high < math.inf
+            and 0 < self.chance < 1
+        )
+        if not is_valid:
             raise InputError(
                 "EffectPrior takes an action, then finite numbers with low below high, and a chance "
                 f"between 0 and 1, not {listing([self.action, self.low, self.high, self.chance])}."
@@ -65,28 +70,35 @@ class EffectPrior:
         )
 
 
-def settled(belief: Any, trial: Trial) -> EffectPrior:
-    """Check a belief's actions against a trial, and fill in what it is compared with."""
-    if not isinstance(belief, EffectPrior):
-        raise InputError(f"effect_prior must be a bayesdecide.EffectPrior, not {belief!r}.")
-    named = [belief.action] if belief.against is None else [belief.action, belief.against]
+def settled(prior: object, trial: Trial) -> EffectPrior:
+    """Check a prior's actions against a trial, and fill in what the action is compared with."""
+    if not isinstance(prior, EffectPrior):
+        raise InputError(f"effect_prior must be a bayesdecide.EffectPrior, not {prior!r}.")
+    named = [prior.action] if prior.against is None else [prior.action, prior.against]
     if trial.roles.continuous:
-        low, high = float(trial.dose.min()), float(trial.dose.max())
-        if not all(isinstance(dose, Real) and low <= float(dose) <= high for dose in named):
-            raise InputError(
-                f"The prior's doses must be from {low:g} to {high:g}, not {listing(named)}."
-            )
-        others = [low]
+        _require_tried_doses(named, trial)
+        comparators = [float(trial.dose.min())]
     else:
-        if unknown := [action for action in named if action not in trial.actions]:
-            raise InputError(
-                f"A prior is given for {listing(unknown)}, but the actions are {listing(trial.actions, 30)}."
-            )
-        others = [action for action in trial.actions if action != belief.action]
-    if belief.against is None and len(others) == 1:
-        belief = replace(belief, against=others[0])
-    if belief.against is None or belief.against == belief.action:
+        _require_known_labels(named, trial)
+        comparators = [action for action in trial.actions if action != prior.action]
+    if prior.against is None and len(comparators) == 1:
+        prior = replace(prior, against=comparators[0])
+    if prior.against is None or prior.against == prior.action:
+        raise InputError(f"Say with against= which other action {prior.action!r} is compared with.")
+    return prior
+
+
+def _require_tried_doses(doses: list[Hashable], trial: Trial) -> None:
+    low, high = float(trial.dose.min()), float(trial.dose.max())
+    if not all(isinstance(dose, Real) and low <= float(dose) <= high for dose in doses):
         raise InputError(
-            f"Say with against= which other action {belief.action!r} is compared with."
+            f"The prior's doses must be from {low:g} to {high:g}, not {listing(doses)}."
         )
-    return belief
+
+
+def _require_known_labels(actions: list[Hashable], trial: Trial) -> None:
+    unknown = [action for action in actions if action not in trial.actions]
+    if unknown:
+        raise InputError(
+            f"A prior is given for {listing(unknown)}, but the actions are {listing(trial.actions, 30)}."
+        )

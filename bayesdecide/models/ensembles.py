@@ -1,4 +1,4 @@
-"""Evidence made of several posteriors: one for each outcome, or rival models of one outcome."""
+"""Evidence made of several posteriors: one for each outcome, or competing models of one outcome."""
 
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
@@ -7,36 +7,30 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayesdecide.data.rounding import dose_grid
 from bayesdecide.distributions import Distribution
 from bayesdecide.distributions.composites import Concatenated, Joint
 from bayesdecide.errors import InputError
-from bayesdecide.evidence.base import ALL, Evidence, PlugIn, Response
+from bayesdecide.evidence.base import ALL, Evidence, PlugIn, Response, Units
 from bayesdecide.identification.support import LackOfOverlap
 from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import listing, percent
-from bayesdecide.models.checks import logged_outcomes
+from bayesdecide.models.copula import copula_root, normal_residuals, paired
 from bayesdecide.models.posterior import Posterior
-
-_MOST_ROWS = 3000
 
 
 class _Ensemble(Evidence):
-    """Each member reads the units in its own way, and their arrays stand side by side."""
+    """Each member encodes the units in its own way, and their columns stand side by side."""
 
     def __init__(self, members: Sequence[Posterior]) -> None:
-        first, self._members = members[0], tuple(members)
-        self.actions, self.continuous, self.trial = first.actions, first.continuous, first.trial
-        if self.continuous:
-            ends = max(m.actions[0] for m in members), min(m.actions[-1] for m in members)
-            self.actions = dose_grid(*ends, len(first.actions))
-        elif any(member.actions != first.actions for member in members):
-            found = "; ".join(f"{m.outcome!r} has {listing(m.actions)}" for m in members)
-            raise InputError(f"Every fit needs outcomes under the same actions, but {found}.")
-        self.diagnostics = tuple(dict.fromkeys(note for m in members for note in m.diagnostics))
-        self._ends = np.cumsum([len(member.trial.features) for member in members])[:-1]
+        self._members = tuple(members)
+        self.actions = _common_actions(members)
+        self.continuous = members[0].continuous
+        self.trial = members[0].trial
+        diagnostics = (note for member in members for note in member.diagnostics)
+        self.diagnostics = tuple(dict.fromkeys(diagnostics))
+        self._column_borders = np.cumsum([len(member.trial.features) for member in members])[:-1]
 
     @property
     def members(self) -> tuple[Posterior, ...]:
@@ -56,15 +50,40 @@ class _Ensemble(Evidence):
         return frame, np.hstack([member.read_units(frame)[1] for member in self._members])
 
     def respond(self, encoded: np.ndarray) -> Response:
-        responses = [member.respond(own) for member, own in self._split(encoded)]
-        return lambda action, units=ALL: self._join([each(action, units) for each in responses])
+        responses = [
+            member.respond(columns)
+            for member, columns in zip(self._members, self._split(encoded), strict=True)
+        ]
 
-    def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
-        gaps = (gap for member, own in self._split(encoded) for gap in member.gaps(own, actions))
-        return list({gap.description: gap for gap in gaps}.values())
+        def respond(action: Any, units: Units = ALL) -> Distribution:
+            return self._join([response(action, units) for response in responses])
 
-    def _split(self, encoded: np.ndarray) -> list[tuple[Posterior, np.ndarray]]:
-        return list(zip(self._members, np.hsplit(encoded, self._ends), strict=True))
+        return respond
+
+    def gaps(self, encoded: np.ndarray, actions: Sequence[Hashable]) -> list[LackOfOverlap]:
+        by_description = {
+            lack.description: lack
+            for member, columns in zip(self._members, self._split(encoded), strict=True)
+            for lack in member.gaps(columns, actions)
+        }
+        return list(by_description.values())
+
+    def _split(self, encoded: np.ndarray) -> list[np.ndarray]:
+        """Return each member's columns."""
+        return np.hsplit(encoded, self._column_borders)
+
+
+def _common_actions(members: Sequence[Posterior]) -> tuple[Hashable, ...]:
+    """Return the labels that all members must share, or a grid over the doses that they all tried."""
+    first = members[0]
+    if first.continuous:
+        lowest = max(member.actions[0] for member in members)
+        highest = min(member.actions[-1] for member in members)
+        return dose_grid(lowest, highest, len(first.actions))
+    if any(member.actions != first.actions for member in members):
+        actions = "; ".join(f"{fit.outcome!r} has {listing(fit.actions)}" for fit in members)
+        raise InputError(f"Every fit needs outcomes under the same actions, but {actions}.")
+    return first.actions
 
 
 class JointPosterior(Shown, _Ensemble):
@@ -76,7 +95,7 @@ class JointPosterior(Shown, _Ensemble):
     Attributes
     ----------
     correlation : pandas.DataFrame
-        Of the outcomes' noise, as normal scores.
+        Of the outcomes' noise, on the copula's normal scale.
     """
 
     def __init__(self, members: Sequence[Posterior]) -> None:
@@ -84,17 +103,12 @@ class JointPosterior(Shown, _Ensemble):
         self.outcomes = tuple(self._fits)
         self.chains = members[0].chains
         self.draws = members[0].draws
-        residuals = pd.DataFrame({member.outcome: _residuals(member) for member in members})
-        matrix = residuals.corr(min_periods=20).fillna(0).to_numpy(copy=True)
-        # A discrete outcome shows only part of the score behind it, which weakens its correlations.
-        matrix = np.clip(
-            matrix / np.outer(residuals.std(), residuals.std()).clip(0.05, 1), -0.99, 0.99
+        residuals = pd.DataFrame({member.outcome: normal_residuals(member) for member in members})
+        self._root = copula_root(residuals)
+        self.correlation = pd.DataFrame(
+            self._root @ self._root.T, index=self.outcomes, columns=self.outcomes
         )
-        self._root = _correlation_root(matrix)
-        self.correlation = pd.DataFrame(self._root @ self._root.T, self.outcomes, self.outcomes)
-        super().__init__(
-            _paired(members, _correlation_root(residuals.corr(min_periods=20).fillna(0).to_numpy()))
-        )
+        super().__init__(paired(members, residuals))
 
     def __getitem__(self, outcome: Hashable) -> Posterior:
         if outcome not in self._fits:
@@ -111,99 +125,67 @@ class JointPosterior(Shown, _Ensemble):
         return Joint(dict(zip(self.outcomes, parts, strict=True)), self._root)
 
 
-def _residuals(posterior: Posterior) -> pd.Series:
-    """Return each row's expected normal score given its outcome, by its position in the table."""
-    trial = posterior.trial
-    sample = trial.subset(trial.rows % (1 + len(trial.table) // _MOST_ROWS) == 0)
-    few = posterior.thinned(20)
-    scores = [np.empty(0)]
-    for rows, outcome in logged_outcomes(sample, few.respond):
-        chances = outcome.chance_below(sample.y[rows]), 1 - outcome.chance_above(sample.y[rows])
-        low, high = (np.clip(chance.mean(axis=0), 1e-6, 1 - 1e-6) for chance in chances)
-        bottom, top = special.ndtri(low), special.ndtri(high)
-        within = (np.exp(-(bottom**2) / 2) - np.exp(-(top**2) / 2)) / np.sqrt(2 * np.pi)
-        scores.append(np.where(high - low > 1e-7, within / np.maximum(high - low, 1e-7), bottom))
-    return pd.Series(np.concatenate(scores), sample.rows)
-
-
-def _correlation_root(matrix: np.ndarray) -> np.ndarray:
-    """Return the Cholesky factor of the nearby valid correlation matrix."""
-    values, vectors = np.linalg.eigh(np.where(np.eye(len(matrix)), 1, matrix))
-    root = np.linalg.cholesky(vectors * np.maximum(values, 1e-3) @ vectors.T)
-    return root / np.linalg.norm(root, axis=1, keepdims=True)
-
-
-def _paired(members: Sequence[Posterior], root: np.ndarray) -> list[Posterior]:
-    """Reorder each chain's draws of the later outcomes (Iman and Conover 1982)."""
-    effects = []
-    for member in members:
-        sample, ends = member.trial.sample(500), (member.actions[0], member.actions[-1])
-        response = member.respond(sample.x)
-        effect = (response(ends[1]).mean - response(ends[0]).mean) @ sample.weight
-        effects.append(effect.reshape(member.chains, -1))
-    ranks = np.argsort(np.argsort(effects, kind="stable"), kind="stable")
-    wanted = np.tensordot(root, special.ndtri((ranks + 0.5) / ranks.shape[2]), 1)
-    order = np.take_along_axis(
-        np.argsort(effects, kind="stable"), np.argsort(np.argsort(wanted)), 2
-    )
-    order += ranks.shape[2] * np.arange(ranks.shape[1])[:, None]
-    return [member.with_draws(own) for member, own in zip(members, order, strict=True)]
-
-
 @dataclass(frozen=True, eq=False)
 class _JointPlugIn(PlugIn):
+    """A point estimate for each outcome, linked by the posterior's copula."""
+
     joint: JointPosterior
     parts: Sequence[PlugIn]
 
     @property
     def description(self) -> str:  # type: ignore[override]
         return "; ".join(
-            f"for {n!r}, {p.description}"
-            for n, p in zip(self.joint.outcomes, self.parts, strict=True)
+            f"for {outcome!r}, {part.description}"
+            for outcome, part in zip(self.joint.outcomes, self.parts, strict=True)
         )
 
-    def forecast(self, encoded: np.ndarray, actions: Sequence[Any]) -> Sequence[Distribution]:
-        return self._joined(self._each(encoded, actions))
+    def forecast(self, encoded: np.ndarray, actions: Sequence[Hashable]) -> Sequence[Distribution]:
+        return self._joined(self._by_outcome(encoded, actions))
 
     def perturbed(
-        self, encoded: np.ndarray, actions: Sequence[Any], baseline: int
+        self, encoded: np.ndarray, actions: Sequence[Hashable], baseline: int
     ) -> list[Sequence[Distribution]]:
-        still = self._each(encoded, actions)
+        unperturbed = self._by_outcome(encoded, actions)
         return [
-            self._joined([*still[:index], moved, *still[index + 1 :]])
-            for index, (_, own) in enumerate(self.joint._split(encoded))
-            for moved in self.parts[index].perturbed(own, actions, baseline)
+            self._joined([*unperturbed[:index], forecast, *unperturbed[index + 1 :]])
+            for index, columns in enumerate(self.joint._split(encoded))
+            for forecast in self.parts[index].perturbed(columns, actions, baseline)
         ]
 
-    def _each(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[Sequence[Distribution]]:
-        pairs = zip(self.parts, self.joint._split(encoded), strict=True)
-        return [part.forecast(own, actions) for part, (_, own) in pairs]
+    def _by_outcome(
+        self, encoded: np.ndarray, actions: Sequence[Hashable]
+    ) -> list[Sequence[Distribution]]:
+        return [
+            part.forecast(columns, actions)
+            for part, columns in zip(self.parts, self.joint._split(encoded), strict=True)
+        ]
 
     def _joined(self, by_outcome: Sequence[Sequence[Distribution]]) -> Sequence[Distribution]:
         return [self.joint._join(parts) for parts in zip(*by_outcome, strict=True)]
 
 
 class Stack(Shown, _Ensemble):
-    """Rival models of one outcome, mixed by giving each its share of the draws."""
+    """Competing models of one outcome, mixed by giving each its share of the draws."""
 
-    def __init__(self, posteriors: Mapping[Any, Posterior], weights: Mapping[Any, float]) -> None:
-        total = min(posterior.chains * posterior.draws for posterior in posteriors.values())
-        counts = {name: round(total * weight) for name, weight in weights.items()}
-        self.weights = {name: n / sum(counts.values()) for name, n in counts.items() if n}
-        members, turns = [], []
-        for name in sorted(self.weights, key=lambda name: -counts[name]):
-            turns.append((np.arange(counts[name]) + 0.5) / counts[name])
-            members.append(posteriors[name].thinned(counts[name]))
-        self.chains, self.draws = 1, sum(counts.values())
+    def __init__(
+        self, posteriors: Mapping[Hashable, Posterior], weights: Mapping[Hashable, float]
+    ) -> None:
+        available = min(posterior.chains * posterior.draws for posterior in posteriors.values())
+        counts = {name: round(available * weight) for name, weight in weights.items()}
+        self.chains = 1
+        self.draws = sum(counts.values())
+        self.weights = {name: count / self.draws for name, count in counts.items() if count}
+        names = sorted(self.weights, key=lambda name: -counts[name])
+        members = [posteriors[name].thinned(counts[name]) for name in names]
         self.binary = all(member.binary for member in members)
-        # Batch means take the draws for one chain, so they must not come model by model.
-        self._order = np.argsort(np.concatenate(turns), kind="stable")
+        # Batch means take the draws for one chain, so each model's are spread evenly along it.
+        times = [(np.arange(counts[name]) + 0.5) / counts[name] for name in names]
+        self._order = np.argsort(np.concatenate(times), kind="stable")
         super().__init__(members)
 
     def __repr__(self) -> str:
-        return "Stack of " + ", ".join(
-            f"{name!r} ({percent(w)})" for name, w in self.weights.items()
-        )
+        shares = (f"{name!r} ({percent(weight)})" for name, weight in self.weights.items())
+        return f"Stack of {', '.join(shares)}"
 
     def plug_in(self, estimator: Any) -> PlugIn:
         return self._members[0].plug_in(estimator)  # its columns come first

@@ -8,9 +8,11 @@ from bayesdecide.errors import InputError
 
 _FUNCTIONS = ("baseline", "effect", "log_noise")
 _NUMBERS = ("noise", "noise_pooling", "dispersion")
+_MOST_INTERACTIONS = 10  # the product terms of all the functions share a fixed number of slots
+_LEAST_NUMBER = 1e-6  # unlike a function's sizes, those numbers cannot be zero
 
 
-def _require_size(name: str, value: Any, least: float = 0.0) -> None:
+def _require_size(name: str, value: object, least: float = 0.0) -> None:
     if not isinstance(value, int | float) or not least <= value < math.inf:
         raise InputError(
             f"The prior's {name} must be a finite number of at least {least:g}, not {value!r}."
@@ -42,6 +44,21 @@ class FunctionPrior:
         seeing data, about half this many are expected.
     interaction_size : float
         Standard deviation of a product term's coefficient.
+
+    References
+    ----------
+    Carvalho, Polson and Scott (2010). The horseshoe estimator for sparse signals. *Biometrika* 97.
+
+    Examples
+    --------
+    An effect that is the same for everyone:
+
+    >>> import bayesdecide as bd
+    >>> constant = bd.FunctionPrior(
+    ...     level=1, linear=0, curve=0, cluster=0, smoothness=1.5, interactions=0, interaction_size=0
+    ... )
+    >>> bd.Priors(effect=constant).effect.linear
+    0
     """
 
     level: float
@@ -55,9 +72,9 @@ class FunctionPrior:
     def __post_init__(self) -> None:
         for field in fields(self):
             _require_size(field.name, getattr(self, field.name))
-        if self.interactions > 10:
+        if self.interactions > _MOST_INTERACTIONS:
             raise InputError(
-                f"The prior's interactions must be at most 10, not {self.interactions}."
+                f"The prior's interactions must be at most {_MOST_INTERACTIONS}, not {self.interactions}."
             )
 
 
@@ -84,7 +101,8 @@ class Priors:
 
     Examples
     --------
-    >>> sceptical = Priors().replace(effect={"level": 0.1, "linear": 0.02})
+    >>> import bayesdecide as bd
+    >>> sceptical = bd.Priors().replace(effect={"level": 0.1, "linear": 0.02})
     >>> sceptical.effect.level
     0.1
     """
@@ -129,7 +147,7 @@ class Priors:
                     f"use Priors().replace({name}={{'linear': 0.05}})."
                 )
         for name in _NUMBERS:
-            _require_size(name, getattr(self, name), least=1e-6)
+            _require_size(name, getattr(self, name), least=_LEAST_NUMBER)
 
     def replace(self, **changes: Any) -> Priors:
         """Return a copy with some values changed; a dict changes part of a function's prior."""
@@ -140,8 +158,12 @@ class Priors:
 
     def numbers(self) -> dict[str, float]:
         """Return every number by its full name, such as "effect.level"."""
-        found = {f"{n}.{k}": v for n in _FUNCTIONS for k, v in asdict(getattr(self, n)).items()}
-        return found | {name: getattr(self, name) for name in _NUMBERS}
+        of_functions = {
+            f"{function}.{name}": value
+            for function in _FUNCTIONS
+            for name, value in asdict(getattr(self, function)).items()
+        }
+        return of_functions | {name: getattr(self, name) for name in _NUMBERS}
 
     def additive(self) -> Priors:
         """Return a copy without product terms: the smooth additive Gaussian process."""
@@ -151,11 +173,12 @@ class Priors:
         """Return priors whose baseline and effect are those of the named response."""
         if response != "log_noise":
             return self
-        by_a_factor = replace(self.log_noise, linear=0.0, curve=0.0, cluster=0.0, interactions=0.0)
-        return self.replace(baseline=self.log_noise, effect=by_a_factor)
+        # An action multiplies the noise by the same factor for all units.
+        constant = replace(self.log_noise, linear=0.0, curve=0.0, cluster=0.0, interactions=0.0)
+        return self.replace(baseline=self.log_noise, effect=constant)
 
 
-def _changed(prior: Any, changes: dict[str, Any]) -> Any:
+def _changed[P: (FunctionPrior, Priors)](prior: P, changes: dict[str, Any]) -> P:
     known = [field.name for field in fields(prior)]
     for name in changes:
         if name not in known:

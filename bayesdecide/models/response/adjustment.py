@@ -1,6 +1,6 @@
 """Columns that enter a response without shrinkage, so that shrinking the rest cannot bias an effect.
 
-The baseline gets the least-squares prediction of the action from `core.confounders`. The average effect
+The baseline gets the least-squares prediction of the action from the confounders. The average effect
 then rests on the part of the action that no confounder predicts, as with a fixed effect for every level
 (Mundlak 1978), while the levels' own coefficients stay pooled.
 
@@ -30,10 +30,16 @@ from bayesdecide.models.noise.dispersion import Dispersion
 from bayesdecide.regression.regressors import MOST_LEVELS
 
 _MOST_DIRECTIONS = 16  # with more actions, the best predicted contrasts stand for all
-_SURVEYED_ROWS = 20_000
-_UNEQUAL = 0.15
+_LEAST_VARIANCE = 1e-12  # a contrast whose prediction varies less is not predicted at all
+_SURVEYED_ROWS = 20_000  # enough for the mean of the inverse weights
+_DECIMALS = 6  # rounding far below any noise lets a change of units give the very same chains
+_UNEQUAL_CLUSTERS = 0.15  # if one over their size varies less, clusters count alike
+_LEAST_SMALLNESS = 0.25  # keeps a large cluster's inverse weight from vanishing
+_LEAST_INVERSE_WEIGHT = 0.1  # a linear prediction of the action can overshoot, and make it negative
+# Shares of the action's variation that must be left, within clusters and at all. With less, a few
+# rows or the prior have most of the say.
 _LEAST_SHARE_WITHIN = 0.1
-_LEAST_SHARE_LEFT = 0.02  # of the action's variation; with less, the prior has most of the say
+_LEAST_SHARE_LEFT = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +81,9 @@ class Adjustment:
     @property
     def functions(self) -> list[int]:
         """For each column, the function of the response that it enters: the baseline, or an effect."""
+        n_predictions = self.coefficients.shape[1]
         effects = range(1, 1 + len(self.mean_inverse_weights))
-        return [*[0] * self.coefficients.shape[1], *effects]
+        return [0] * n_predictions + list(effects)
 
     def predicted_action(self, x: np.ndarray) -> np.ndarray:
         """Return the (unit, direction) predictions for encoded units, which average zero."""
@@ -85,21 +92,21 @@ class Adjustment:
     def columns(self, x: np.ndarray) -> np.ndarray:
         """Return the (unit, column) values of encoded units."""
         predicted = self.predicted_action(x)
-        groups = len(self.mean_inverse_weights)
-        if groups == 0:
+        n_groups = len(self.mean_inverse_weights)
+        if n_groups == 0:
             return predicted
-        relative = self._inverse_weights(x, groups) / self.mean_inverse_weights
+        relative = self._inverse_weights(x, n_groups) / self.mean_inverse_weights
         return np.hstack([predicted, relative - 1])
 
     def balanced(self, trial: Trial) -> sparse.csr_array:
         """Return the (row, column) values on whose totals an average effect rests, beside each action's."""
         columns = self.columns(trial.x)
-        group, groups = groups_of(trial)
+        group, n_groups = groups_of(trial)
         predicted, inverse_weights = np.hsplit(columns, [self.directions.shape[1]])
         by_group = list(predicted.T[-1:])
         if inverse_weights.size:
             by_group.append(inverse_weights[np.arange(len(group)), group])
-        members = indicators(group, groups)
+        members = indicators(group, n_groups)
         blocks = [members, *(sparse.diags_array(values) @ members for values in by_group)]
         return sparse.hstack([*blocks, sparse.csr_array(predicted)], format="csr")
 
@@ -135,80 +142,91 @@ class Adjustment:
     def _cluster_of(self, x: np.ndarray) -> np.ndarray | int:
         return -1 if self.cluster is None else np.maximum(x[:, self.cluster], -1).astype(int)
 
-    def _inverse_weights(self, x: np.ndarray, groups: int) -> np.ndarray:
-        inverse = np.ones((len(x), groups))
+    def _inverse_weights(self, x: np.ndarray, n_groups: int) -> np.ndarray:
+        """Return (unit, group) values that rise as a unit's row would count less under each action."""
+        inverse = np.ones((len(x), n_groups))
         if self._has_many_levels:
-            # The propensity score, along which effects may otherwise vary, holds only the commonest.
-            others = self.predicted_action(x) @ self.directions.T
-            by_action = np.column_stack([-others.sum(axis=1), others])[:, -groups:]
-            inverse *= np.maximum(
-                1 - by_action, 0.1
-            )  # one over it would magnify small levels' noise
+            # The propensity score, along which effects may otherwise vary, holds only the commonest
+            # levels. One over the prediction would magnify small levels' noise, so it is subtracted.
+            later_actions = self.predicted_action(x) @ self.directions.T
+            first_action = -later_actions.sum(axis=1)
+            by_action = np.column_stack([first_action, later_actions])[:, -n_groups:]
+            inverse *= np.maximum(1 - by_action, _LEAST_INVERSE_WEIGHT)
         if len(self.smallness):
             inverse *= self.smallness[self._cluster_of(x), None]
         if self.dispersion is not None:
-            inverse *= np.column_stack([self.dispersion.relative(x, g) for g in range(groups)])
+            variances = [self.dispersion.relative(x, group) for group in range(n_groups)]
+            inverse *= np.column_stack(variances)
         if self.dropout is not None:
-            chances = self.dropout.chances(x)
-            inverse /= chances.T if len(chances) == groups else chances.mean(axis=0)[:, None]
+            p_complete = self.dropout.chances(x)
+            if len(p_complete) == n_groups:
+                inverse /= p_complete.T
+            else:  # bands of doses, which form one group here
+                inverse /= p_complete.mean(axis=0)[:, None]
         return inverse
 
 
 def learn_adjustment(trial: Trial, dispersion: Dispersion | None) -> Adjustment:
     """Fit the columns, with the weights that the rows have in the likelihood."""
-    weight = (trial if dispersion is None else dispersion.weighted(trial)).weight
+    weight = trial.weight if dispersion is None else dispersion.weighted(trial).weight
     cluster = trial.position("cluster")
     clusters = None if cluster is None else trial.x[:, cluster].astype(int)
     independent_units = None
     if clusters is not None and not varies_within(trial, clusters):
+        # Whole clusters were assigned, so their fixed effects would predict the action exactly.
         independent_units = len(np.unique(clusters))
         cluster = clusters = None
     confounders = Confounders.of(trial, independent_units)
-    # A dose in two standard deviations has the spread of an even trial's indicator.
-    actions = action_columns(trial) / (2 if trial.roles.continuous else 1)
-    actions -= np.average(actions, axis=0, weights=weight)
+
+    actions = _centred_actions(trial, weight)
     projection = Projection(confounders(trial.x), weight, clusters)
-    coefficients = np.column_stack([projection.coefficients(each) for each in actions.T])
-    unexplained = actions - projection.matrix @ coefficients
-    by_cluster = np.column_stack([projection.group_means(each) for each in unexplained.T])
-    intercepts = np.tile(
-        np.average(unexplained, axis=0, weights=weight),
-        (1 if cluster is None else len(trial.features[cluster].levels) + 1, 1),
-    )
+    coefficients = np.column_stack([projection.coefficients(action) for action in actions.T])
+    residuals = actions - projection.matrix @ coefficients
+    cluster_means = np.column_stack([projection.group_means(column) for column in residuals.T])
+    n_clusters = 0 if cluster is None else len(trial.features[cluster].levels)
+    intercepts = np.tile(np.average(residuals, axis=0, weights=weight), (n_clusters + 1, 1))
     present = np.unique(projection.groups)
-    intercepts[present] = by_cluster[present]
-    unexplained -= by_cluster[projection.groups]
-    directions = _principal_directions(actions - unexplained)
+    intercepts[present] = cluster_means[present]
+    residuals -= cluster_means[projection.groups]
+
+    directions = _principal_directions(actions - residuals)
     adjustment = Adjustment(
         confounders=confounders,
         directions=directions,
-        # Rounding far below any noise lets a change of units give the very same chains.
-        coefficients=(coefficients @ directions).round(6),
+        coefficients=(coefficients @ directions).round(_DECIMALS),
         cluster=cluster,
-        intercepts=(intercepts @ directions).round(6),
+        intercepts=(intercepts @ directions).round(_DECIMALS),
         smallness=np.empty(0) if clusters is None else _smallness(clusters, len(intercepts)),
         dropout=Dropout.of(trial, confounders),
         dispersion=dispersion if dispersion is not None and dispersion.is_steep else None,
         mean_inverse_weights=np.empty(0),
-        share_left=float((weight @ unexplained**2).sum() / (weight @ actions**2).sum()),
+        share_left=float((weight @ residuals**2).sum() / (weight @ actions**2).sum()),
     )
     if adjustment._counts_rows_alike:
         return adjustment
-    inverse = adjustment._inverse_weights(trial.sample(_SURVEYED_ROWS).x, groups_of(trial)[1])
+    _, n_groups = groups_of(trial)
+    inverse = adjustment._inverse_weights(trial.sample(_SURVEYED_ROWS).x, n_groups)
     return replace(adjustment, mean_inverse_weights=inverse.mean(axis=0))
 
 
-def _smallness(clusters: np.ndarray, count: int) -> np.ndarray:
-    """Return a quarter plus the share of a row that its cluster's own effect uses up."""
-    sizes = np.bincount(clusters, minlength=count)
-    used_up = 1 / sizes[clusters]
-    if used_up.std() < _UNEQUAL:
+def _centred_actions(trial: Trial, weight: np.ndarray) -> np.ndarray:
+    # A dose in two standard deviations has the spread of an even trial's indicator (Gelman 2008).
+    actions = action_columns(trial) / (2 if trial.roles.continuous else 1)
+    actions -= np.average(actions, axis=0, weights=weight)
+    return actions
+
+
+def _smallness(clusters: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Return a constant plus the leverage that each cluster's fixed effect gives its rows."""
+    sizes = np.bincount(clusters, minlength=n_clusters)
+    leverage = 1 / sizes[clusters]
+    if leverage.std() < _UNEQUAL_CLUSTERS:
         return np.empty(0)
-    return 0.25 + np.where(sizes > 0, 1 / np.maximum(sizes, 1), used_up.mean())
+    return _LEAST_SMALLNESS + np.where(sizes > 0, 1 / np.maximum(sizes, 1), leverage.mean())
 
 
 def _principal_directions(predicted: np.ndarray) -> np.ndarray:
     """Return (action column, direction) weights of the contrasts whose predictions vary at all."""
     variances, directions = np.linalg.eigh(predicted.T @ predicted / len(predicted))
     directions *= np.where(directions[0] < 0, -1, 1)
-    return directions[:, variances > 1e-12][:, -_MOST_DIRECTIONS:]
+    return directions[:, variances > _LEAST_VARIANCE][:, -_MOST_DIRECTIONS:]

@@ -3,7 +3,7 @@
 Each numeric feature gives a straight line and a few curves. The curves are the leading
 eigenfunctions, under the data, of a Gaussian process from which the line has been removed. They
 are nearly uncorrelated, which keeps the sampler fast, and they are stored as tables over knots,
-so a saved fit replays exactly. A category gives one indicator per level.
+so a saved fit predicts exactly as before. A category gives one indicator per level.
 
 The values for a set of units are a float32 *design* with a column per unit. Its rows are a
 constant, any adjustments, the curves, the lines, and then one row of level codes per category.
@@ -20,9 +20,15 @@ import numpy as np
 from bayesdecide.data.features import Feature, informative
 
 KINDS = ("level", "curve", "linear", "cluster")  # of blocks, named as in the prior
-_KNOTS = 96
-_COSINES = 32
-_WRITTEN_OUT = 64
+_KNOTS = 96  # in a curve's table; more would round its corners, and make saved fits larger
+_COSINES = 32  # in the process's Fourier series, which is well beyond the curves that are kept
+_FEWEST_CURVES = 5  # the number grows with the rows, as they can resolve more detail
+_MOST_CURVES = 12
+_DATA_MASS = 0.95  # of the measure under which the curves are orthogonal
+_EVEN_MASS = 0.05  # the rest of it, which stops a curve from being huge on rare values
+_LEAST_SINGULAR_VALUE = 1e-9  # a curve with less is rounding error
+_MOST_DEVIATIONS = 1e6  # a line is cut off there, so that products of lines stay within float32
+_EXPANDED_LEVELS = 64  # so few go quicker into a matrix product than they are looked up
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +44,7 @@ class NumericBasis:
 
 
 class Block(NamedTuple):
-    """Consecutive coefficients that share one prior scale."""
+    """Consecutive coefficients that share one prior scale. The constant's `feature` is -1."""
 
     kind: str
     feature: int
@@ -62,21 +68,26 @@ class Basis:
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
         """The coefficients' blocks, in order."""
-        numeric = self.numeric
-        return (
-            Block("level", -1, 1, "level"),
-            *(Block("level", position, 1, "adjustment") for position, _ in self.adjustments),
-            *(Block("curve", n.feature, len(n.curves), "curve") for n in numeric if len(n.curves)),
-            *(Block("linear", n.feature, 1, "slope") for n in numeric if n.spread),
-            *(Block("linear", n.feature, 1, "missing") for n in numeric if n.missing_share),
+        blocks = [Block("level", -1, 1, "level")]
+        blocks += [Block("level", position, 1, "adjustment") for position, _ in self.adjustments]
+        blocks += [
+            Block("curve", part.feature, len(part.curves), "curve")
+            for part in self.numeric
+            if len(part.curves)
+        ]
+        blocks += [
+            Block("linear", part.feature, 1, "slope") for part in self.numeric if part.spread
+        ]
+        blocks += [
+            Block("linear", part.feature, 1, "missing")
+            for part in self.numeric
+            if part.missing_share
+        ]
+        for feature, n_levels in self.categories:
+            kind = "cluster" if feature == self.cluster else "linear"
             # Two more than the levels: one for unseen levels and one for missing cells.
-            *(
-                Block(
-                    "cluster" if feature == self.cluster else "linear", feature, count + 2, "levels"
-                )
-                for feature, count in self.categories
-            ),
-        )
+            blocks.append(Block(kind, feature, n_levels + 2, "levels"))
+        return tuple(blocks)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -86,7 +97,10 @@ class Basis:
     @cached_property
     def start_of(self) -> dict[tuple[int, str], int]:
         """Where each block starts, by its feature and name."""
-        return {(b.feature, b.name): int(s) for b, s in zip(self.blocks, self.starts, strict=False)}
+        return {
+            (block.feature, block.name): int(start)
+            for block, start in zip(self.blocks, self.starts[:-1], strict=True)
+        }
 
     @property
     def level_starts(self) -> np.ndarray:
@@ -116,28 +130,30 @@ class Basis:
                 curves[:, missing] = 0
             if part.spread:
                 line = (values - part.centre) / part.spread
-                design[start[part.feature, "slope"]] = np.clip(line, -1e6, 1e6)
+                design[start[part.feature, "slope"]] = np.clip(
+                    line, -_MOST_DEVIATIONS, _MOST_DEVIATIONS
+                )
             if part.missing_share:
                 design[start[part.feature, "missing"]] = missing - part.missing_share
-        for out, (feature, count) in zip(design[self.dense :], self.categories, strict=True):
-            out[:] = np.where(x[:, feature] >= 0, x[:, feature], count + 1)
+        for codes, (feature, n_levels) in zip(design[self.dense :], self.categories, strict=True):
+            codes[:] = np.where(x[:, feature] >= 0, x[:, feature], n_levels + 1)
         return design
 
     def combine(self, coefficients: np.ndarray, design: np.ndarray) -> np.ndarray:
         """Return the (function, unit) values of (function, coefficient) weights."""
-        # Few levels go quicker into the product than they are looked up, and categories come by size.
-        written = int(np.searchsorted(self.level_starts, self.dense + _WRITTEN_OUT, "right")) - 1
-        matrix = self.expand(design, written)
+        # Categories come in order of size, so the first are expanded and the rest are looked up.
+        most_columns = self.dense + _EXPANDED_LEVELS
+        n_expanded = int(np.searchsorted(self.level_starts, most_columns, "right")) - 1
+        matrix = self.expand(design, n_expanded)
         values = coefficients[:, : matrix.shape[1]] @ matrix.T
-        for start, codes in zip(
-            self.level_starts[written:], design[self.dense + written :], strict=False
-        ):
+        starts = self.level_starts[n_expanded:-1]
+        for start, codes in zip(starts, design[self.dense + n_expanded :], strict=True):
             values += coefficients.take(start + codes.astype(np.intp), axis=1)
         return values
 
     def expand(self, design: np.ndarray, categories: int | None = None) -> np.ndarray:
         """Return the ordinary (unit, coefficient) matrix, with the first categories' indicators, or all."""
-        starts = self.level_starts[: None if categories is None else categories + 1]
+        starts = self.level_starts if categories is None else self.level_starts[: categories + 1]
         matrix = np.zeros((design.shape[1], starts[-1]))
         matrix[:, : self.dense] = design[: self.dense].T
         for start, codes in zip(starts[:-1], design[self.dense :], strict=False):
@@ -147,27 +163,37 @@ class Basis:
 
 def learn_basis(features: Sequence[Feature], x: np.ndarray) -> Basis:
     """Build the basis from the fitted rows, leaving out constant and repeated features."""
-    most_curves = int(np.clip(round(1.5 * len(x) ** 0.2), 5, 12))
-    numeric, categories = [], []
+    most_curves = int(np.clip(round(1.5 * len(x) ** 0.2), _FEWEST_CURVES, _MOST_CURVES))
+    numeric = []
+    categories = []
     for position in informative(features, x):
-        feature, values = features[position], x[:, position]
+        feature = features[position]
         if feature.kind == "category":
             categories.append((position, len(feature.levels)))
         elif feature.describes:
-            present = values[~np.isnan(values)]
-            spread = float(present.std()) if np.ptp(present) else 0.0
-            knots, curves = _curves(np.sort(present), most_curves)
-            missing = 1 - len(present) / len(values)
-            centre = float(present.mean())
-            numeric.append(NumericBasis(position, centre, spread, knots, curves, missing))
+            numeric.append(_numeric_basis(position, x[:, position], most_curves))
     categories.sort(key=lambda category: category[1])  # the sampler saves most work on the last
-    cluster = next((i for i, feature in enumerate(features) if feature.kind == "cluster"), None)
+    kinds = [feature.kind for feature in features]
+    cluster = kinds.index("cluster") if "cluster" in kinds else None
     if cluster is not None:
         categories.append((cluster, len(features[cluster].levels)))
-    return Basis(tuple(numeric), tuple(categories), cluster)
+    return Basis(numeric=tuple(numeric), categories=tuple(categories), cluster=cluster)
 
 
-def _curves(ordered: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _numeric_basis(position: int, values: np.ndarray, most_curves: int) -> NumericBasis:
+    present = values[~np.isnan(values)]
+    knots, curves = _curves(np.sort(present), most_curves)
+    return NumericBasis(
+        feature=position,
+        centre=float(present.mean()),
+        spread=float(present.std()) if np.ptp(present) else 0.0,
+        knots=knots,
+        curves=curves,
+        missing_share=1 - len(present) / len(values),
+    )
+
+
+def _curves(ordered: np.ndarray, most_curves: int) -> tuple[np.ndarray, np.ndarray]:
     """Return knots, and a (curve, knot) table of curves with unit variance."""
     low, high = ordered[0], ordered[-1]
     knots = np.unique(ordered)
@@ -180,16 +206,24 @@ def _curves(ordered: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     if len(knots) > _KNOTS:
         chosen = np.unique(np.searchsorted(warped, np.linspace(0, warped[-1], _KNOTS)))
         knots, warped = knots[chosen], warped[chosen]
-    left, weight = _locate(knots, ordered)
-    mass = np.bincount(left, 1 - weight, len(knots)) + np.bincount(left + 1, weight, len(knots))
-    # A little even mass stops a curve from being huge on rare values.
-    root = np.sqrt(0.95 * mass / mass.sum() + 0.05 / len(knots))[:, None]
+
+    root_mass = np.sqrt(_mass_at(knots, ordered))[:, None]
     frequency = np.arange(1, _COSINES + 1)
-    process = root * np.cos(np.pi * np.outer(warped, frequency)) / frequency**2
-    line, _ = np.linalg.qr(root * np.vander((knots - low) / (high - low), 2))
-    shapes, sizes, _ = np.linalg.svd(process - line @ (line.T @ process), full_matrices=False)
-    curves = (shapes / root).T[: min(most, len(knots) - 2, int((sizes > 1e-9).sum()))]
+    process = root_mass * np.cos(np.pi * np.outer(warped, frequency)) / frequency**2
+    line, _ = np.linalg.qr(root_mass * np.vander((knots - low) / (high - low), 2))
+    without_line = process - line @ (line.T @ process)
+    eigenfunctions, singular_values, _ = np.linalg.svd(without_line, full_matrices=False)
+    n_nonzero = int((singular_values > _LEAST_SINGULAR_VALUE).sum())
+    curves = (eigenfunctions / root_mass).T[: min(most_curves, len(knots) - 2, n_nonzero)]
+    # The decomposition leaves the signs open, so every curve is made to end above zero.
     return knots, curves * np.where(curves[:, -1:] < 0, -1, 1)
+
+
+def _mass_at(knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return each knot's share of the values, by linear binning, mixed with an even share."""
+    left, weight = _locate(knots, values)
+    mass = np.bincount(left, 1 - weight, len(knots)) + np.bincount(left + 1, weight, len(knots))
+    return _DATA_MASS * mass / mass.sum() + _EVEN_MASS / len(knots)
 
 
 def _locate(knots: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,9 @@
 """Choosing the outcome's family.
 
 By default only likelihoods with a canonical link are used, since those alone keep each action's mean
-right whatever the noise's shape. So the choice among them follows the outcome's range, and a wrong
-choice costs precision but never honesty. Families that model the shape are used only when named.
+right whatever the noise's shape (Gourieroux, Monfort and Trognon 1984). So the choice among them follows
+the outcome's range, and a wrong choice costs precision but not validity. Families that model the shape
+are used only when named.
 """
 
 import numpy as np
@@ -24,8 +25,11 @@ from bayesdecide.models.response.model import ResponseModel
 from bayesdecide.models.response.pilot import fit_pilot
 
 _LEAST_ROWS = 30  # fewer residuals show no shape
-_SKEWED = 0.2
+_LEAST_SKEWNESS = 0.2  # a milder skew does not call for a log link, even if it is beyond chance
 _LEAST_VARIATION = 0.05  # as a share of the mean; with less, a log link is as good as straight
+# For rare events: the prior size of an effect's level, over the log ratio that it is to allow, and
+# its limit. Wider means less shrinkage of real effects, and more noise where there is none.
+_LEVEL_PER_LOG_RATIO = 1.2
 _WIDEST_LEVEL = 2.5
 _NOISELESS = 0.03  # residuals below this share of the outcome's spread are the pilot's own error
 
@@ -51,30 +55,40 @@ def _recognise(trial: Trial) -> tuple[str, Dispersion | None]:
     if len(y) < _LEAST_ROWS:
         return "normal", None
     if np.mean(y == 0) >= MANY_ZEROS:
-        return "quasi_poisson" if y.min() == 0 else "quasi_normal", None
+        name = "quasi_poisson" if y.min() == 0 else "quasi_normal"
+        return name, None
     family = QuasiNormal.learn(y)
     pilot = fit_pilot(trial, family)
     residuals, _ = residuals_of(family, trial, pilot.means)
     if residuals.std() < _NOISELESS:
         return "normal", None
-    skewness = np.mean(residuals**3) / residuals.std() ** 3
-    if (
-        y.min() >= 0
-        and y.std() > _LEAST_VARIATION * y.mean()
-        and skewness > max(_SKEWED, 2 * np.sqrt(6 / len(y)))
-    ):
+    if _suits_log_link(y, residuals):
         return "quasi_poisson", None
     dispersion = learn_dispersion(trial, family, pilot)
-    is_normal = AtomShape.learn(y) is None and _is_normal(trial, residuals, dispersion)
-    return ("normal", None) if is_normal else ("quasi_normal", dispersion)
+    if AtomShape.learn(y) is None and _is_normal(trial, residuals, dispersion):
+        return "normal", None
+    return "quasi_normal", dispersion
+
+
+def _suits_log_link(y: np.ndarray, residuals: np.ndarray) -> bool:
+    """Tell whether an outcome is never negative, varies enough, and has noise skewed to the right."""
+    skewness = np.mean(residuals**3) / residuals.std() ** 3
+    standard_error = np.sqrt(6 / len(y))  # under normal noise
+    is_skewed = skewness > max(_LEAST_SKEWNESS, 2 * standard_error)
+    return y.min() >= 0 and y.std() > _LEAST_VARIATION * y.mean() and is_skewed
 
 
 def _is_normal(trial: Trial, residuals: np.ndarray, dispersion: Dispersion) -> bool:
     """Tell whether the quasi-normal family would find one size and one normal component for each action."""
+    if len(dispersion.pattern.terms) > 0:
+        return False
     group, _ = groups_of(trial)
-    by_group = (binned(residuals[group == g], trial.weight[group == g]) for g in np.unique(group))
-    components = (len(fit_mixture(NormalKind(), bins).chance) for bins in by_group)
-    return len(dispersion.pattern.terms) == 0 and all(count == 1 for count in components)
+    for index in np.unique(group):
+        in_group = group == index
+        mixture = fit_mixture(NormalKind(), binned(residuals[in_group], trial.weight[in_group]))
+        if len(mixture.chance) != 1:
+            return False
+    return True
 
 
 def _default_priors(family: Family, trial: Trial) -> Priors:
@@ -90,7 +104,9 @@ def _default_priors(family: Family, trial: Trial) -> Priors:
         variation = trial.y.std() / trial.y.mean()
     else:
         return Priors()
-    level = np.clip(1.2 * np.log1p(variation), Priors().effect.level, _WIDEST_LEVEL)
+    level = np.clip(
+        _LEVEL_PER_LOG_RATIO * np.log1p(variation), Priors().effect.level, _WIDEST_LEVEL
+    )
     return Priors().replace(effect={"level": round(float(level), 1)})
 
 
@@ -105,8 +121,12 @@ def _checked_family(trial: Trial, name: str) -> Family:
         raise InputError(
             "The binomial families and trials=, the column of each row's trials, go together."
         )
-    trials = None if position is None else trial.x[:, position]
-    faulty = family.cannot_hold(y) if trials is None else (y < 0) | (y % 1 != 0) | (y > trials)
+    if position is None:
+        trials = None
+        faulty = family.cannot_hold(y)
+    else:
+        trials = trial.x[:, position]
+        faulty = (y < 0) | (y % 1 != 0) | (y > trials)
     if faulty.any():
         in_table = np.isin(np.arange(len(trial.table)), trial.rows[faulty])
         raise InputError(

@@ -1,5 +1,6 @@
 """Drawing the built-in model's parameters from its prior."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,9 +8,15 @@ import numpy as np
 from bayesdecide.models.base import Samples
 from bayesdecide.models.families.base import Part
 from bayesdecide.models.priors import Priors
-from bayesdecide.models.response.factors import CONSTANT_CHANCE, FEATURE_CONCENTRATION, Catalogue
+from bayesdecide.models.response.factors import (
+    CONSTANT_CHANCE,
+    FACTORS_PER_TERM,
+    FEATURE_CONCENTRATION,
+    Catalogue,
+)
 from bayesdecide.models.response.function import BLOCK_DF, MAX_TERMS, POOL_DF, Layout
 from bayesdecide.models.response.prior.density import deviations
+from bayesdecide.models.response.term_draws import TermDraws
 
 if TYPE_CHECKING:
     from bayesdecide.models.response.model import ResponseModel
@@ -17,14 +24,15 @@ if TYPE_CHECKING:
 
 def draw_prior(model: "ResponseModel", count: int, seed: int) -> Samples:
     """Return independent draws, in the arrays that the sampler keeps."""
-    rng, samples = np.random.default_rng(seed), dict[str, np.ndarray]()
-    for name, layout in model.layouts.items():
-        own = _smooth(rng, layout, count)
+    rng = np.random.default_rng(seed)
+    samples: dict[str, np.ndarray] = {}
+    for response, layout in model.layouts.items():
+        arrays = _draw_smooth_part(rng, layout, count)
         if layout.term_chance.any():
-            own |= _terms(rng, layout, model.catalogue, count)
-        samples |= {f"{name}_{key}": values for key, values in own.items()}
+            arrays |= _draw_terms(rng, layout, model.catalogue, count)
+        samples |= {f"{response}_{key}": values for key, values in arrays.items()}
     for part in model.parts:
-        samples |= _extras(rng, part, model.priors, count)
+        samples |= _draw_noise(rng, part, model.priors, count)
     return samples
 
 
@@ -33,82 +41,107 @@ def balanced_prior(model: "ResponseModel", count: int, seed: int) -> Samples:
 
     A dose's effects are given with each sign instead.
     """
-    dose = model.trial.roles.continuous
-    turns = 2 if dose else len(model.trial.actions)
-    drawn, copies = draw_prior(model, -(-count // turns), seed), []
-    for turn in range(turns):
-        own = dict(drawn)
-        for extra in (extra for part in model.parts for extra in part.likelihood.extras):
-            own[extra.name] = np.roll(drawn[extra.name], turn, axis=1)
-        for name, layout in model.layouts.items():
-            functions = np.arange(len(layout.pool))
-            sign = np.where(functions > 0, (-1) ** (turn * dose), 1)
-            order = np.append(0, np.roll(functions[1:], turn * (not dose)))
-            own[f"{name}_coefficient"] = drawn[f"{name}_coefficient"][:, order] * sign[:, None]
-            own[f"{name}_scale"] = drawn[f"{name}_scale"][:, order]
-            if (owner := drawn.get(f"{name}_term_owner")) is not None:
-                own[f"{name}_term_owner"] = np.where(owner < 0, -1, order.argsort()[owner])
-                own[f"{name}_term_coefficient"] = drawn[f"{name}_term_coefficient"] * sign[owner]
-        copies.append(own)
-    return {name: np.concatenate([own[name] for own in copies]) for name in drawn}
+    n_turns = 2 if model.trial.roles.continuous else len(model.trial.actions)
+    samples = draw_prior(model, math.ceil(count / n_turns), seed)
+    copies = [_turned(model, samples, turn) for turn in range(n_turns)]
+    return {name: np.concatenate([copy[name] for copy in copies]) for name in samples}
 
 
-def _smooth(rng: np.random.Generator, layout: Layout, count: int) -> dict[str, np.ndarray]:
-    pools = layout.pool_size * np.abs(rng.standard_t(POOL_DF, (count, len(layout.pool_size))))
-    relative = np.abs(rng.standard_t(BLOCK_DF, (count, *layout.pool.shape)))
-    scale = np.where(layout.pool >= 0, pools[:, layout.pool] * relative, 1)
+def _turned(model: "ResponseModel", samples: Samples, turn: int) -> Samples:
+    """Pass the effects on by `turn` actions, or change their sign `turn` times."""
+    turned = dict(samples)
+    for name in model.extra_names:
+        turned[name] = np.roll(samples[name], turn, axis=1)
+    for name, layout in model.layouts.items():
+        # Function 0, the baseline, keeps its place and its sign.
+        order = np.arange(len(layout.pool))
+        sign = np.ones(len(order), int)
+        if model.trial.roles.continuous:
+            sign[1:] = (-1) ** turn
+        else:
+            order[1:] = np.roll(order[1:], turn)
+        turned[f"{name}_coefficient"] = samples[f"{name}_coefficient"][:, order] * sign[:, None]
+        turned[f"{name}_scale"] = samples[f"{name}_scale"][:, order]
+        terms = TermDraws.of(samples, name)
+        if terms is not None:
+            turned |= terms._replace(
+                owner=np.where(terms.owner < 0, -1, order.argsort()[terms.owner]),
+                coefficient=terms.coefficient * sign[terms.owner],
+            ).as_samples(name)
+    return turned
+
+
+def _draw_smooth_part(
+    rng: np.random.Generator, layout: Layout, count: int
+) -> dict[str, np.ndarray]:
+    pool_scale = layout.pool_size * np.abs(rng.standard_t(POOL_DF, (count, len(layout.pool_size))))
+    relative_scale = np.abs(rng.standard_t(BLOCK_DF, (count, *layout.pool.shape)))
+    scale = np.where(layout.pool >= 0, pool_scale[:, layout.pool] * relative_scale, 1)
     coefficient = deviations(layout, scale) * rng.standard_normal((count, *layout.shape.shape))
-    return {"pool_scale": pools, "scale": scale, "coefficient": coefficient}
+    return {"pool_scale": pool_scale, "scale": scale, "coefficient": coefficient}
 
 
-def _terms(
+def _draw_terms(
     rng: np.random.Generator, layout: Layout, catalogue: Catalogue, count: int
 ) -> dict[str, np.ndarray]:
     owner = np.full((count, MAX_TERMS), -1)
-    factors = np.zeros((count, MAX_TERMS, len(CONSTANT_CHANCE)), int)
-    features, size = max(1, int(catalogue.feature.max()) + 1), layout.term_size
+    factors = np.zeros((count, MAX_TERMS, FACTORS_PER_TERM), int)
     for draw in range(count):
-        while True:  # the prior is conditioned on every term being allowed
-            counts = rng.multinomial(MAX_TERMS, [*layout.term_chance, 0])[:-1]
-            popularity = rng.dirichlet(np.full(features, FEATURE_CONCENTRATION / features))
-            chances = np.cumsum(popularity[catalogue.feature[1:]] * catalogue.chance[1:])
-            uniform = rng.random((2, counts.sum(), len(CONSTANT_CHANCE)))
-            own = (1 + np.searchsorted(chances, uniform[0] * chances[-1])) * (
-                uniform[1] >= CONSTANT_CHANCE
-            )
-            feature = catalogue.feature[own]
-            repeats = (feature == np.roll(feature, 1, axis=1)) & (feature >= 0)
-            if (
-                not repeats.any()
-                and (((own > 0).sum(axis=1) > 1) | catalogue.alone[own].any(axis=1)).all()
-            ):
-                break
-        owner[draw, : len(own)] = np.repeat(np.arange(len(size)), counts)
-        factors[draw, : len(own)] = own
-    scale = np.tile(size, (count, 1))
+        term_owners, term_factors = _draw_allowed_terms(rng, layout, catalogue)
+        owner[draw, : len(term_owners)] = term_owners
+        factors[draw, : len(term_owners)] = term_factors
+    scale = np.tile(layout.term_size, (count, 1))
     if np.isfinite(layout.term_df):
         scale *= np.sqrt(layout.term_df / rng.chisquare(layout.term_df, scale.shape))
-    coefficient = (
-        np.take_along_axis(scale, owner, 1) * rng.standard_normal(owner.shape) * (owner >= 0)
-    )
+    coefficient = np.take_along_axis(scale, owner, axis=1) * rng.standard_normal(owner.shape)
     return {
         "term_owner": owner,
         "term_factors": factors,
         "term_scale": scale,
-        "term_coefficient": coefficient,
+        "term_coefficient": coefficient * (owner >= 0),
     }
 
 
-def _extras(
+def _draw_allowed_terms(
+    rng: np.random.Generator, layout: Layout, catalogue: Catalogue
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return one draw's owners and factors, drawing again until every term is allowed."""
+    n_features = max(1, int(catalogue.feature.max()) + 1)
+    while True:
+        # The last count is of the empty slots, which take whatever probability is left.
+        counts = rng.multinomial(MAX_TERMS, [*layout.term_chance, 0])[:-1]
+        p_feature = rng.dirichlet(np.full(n_features, FEATURE_CONCENTRATION / n_features))
+        cumulative = np.cumsum(p_feature[catalogue.feature[1:]] * catalogue.chance[1:])
+        for_factor, for_constant = rng.random((2, counts.sum(), FACTORS_PER_TERM))
+        factors = 1 + np.searchsorted(cumulative, for_factor * cumulative[-1])
+        factors[for_constant < CONSTANT_CHANCE] = 0
+        if _are_allowed(factors, catalogue):
+            return np.repeat(np.arange(len(counts)), counts), factors
+
+
+def _are_allowed(factors: np.ndarray, catalogue: Catalogue) -> bool:
+    """Tell whether every term is of different features, and is a product or may stand alone."""
+    feature = catalogue.feature[factors]
+    repeats = (feature == np.roll(feature, 1, axis=1)) & (feature >= 0)
+    is_product = (factors > 0).sum(axis=1) > 1
+    may_stand_alone = catalogue.alone[factors].any(axis=1)
+    return not repeats.any() and bool((is_product | may_stand_alone).all())
+
+
+def _draw_noise(
     rng: np.random.Generator, part: Part, priors: Priors, count: int
 ) -> dict[str, np.ndarray]:
+    """Draw the likelihood's parameters that are not responses."""
     if not part.likelihood.conjugate:
         return {
             name: centre + priors.dispersion * rng.standard_normal((count, len(centre)))
             for name, centre in part.first_extras().items()
         }
-    typical, ratio = np.full(count, priors.noise), np.ones((count, part.groups))
+    typical = np.full(count, priors.noise)
+    variance_ratio = np.ones((count, part.groups))
     if priors.learn_scales:
         typical = typical * np.abs(rng.standard_normal(count))
-        ratio = priors.noise_pooling / rng.chisquare(priors.noise_pooling, ratio.shape)
-    return {"typical_noise": typical, "log_noise": np.log(typical[:, None] * np.sqrt(ratio))}
+        chi_squared = rng.chisquare(priors.noise_pooling, variance_ratio.shape)
+        variance_ratio = priors.noise_pooling / chi_squared
+    log_noise = np.log(typical[:, None] * np.sqrt(variance_ratio))
+    return {"typical_noise": typical, "log_noise": log_noise}
