@@ -21,7 +21,8 @@ def effect_on(posterior, units):
 def assert_matches_least_squares(effect, table, controls):
     """The estimate is that of fixed effects, which the difference in means is far from."""
     adjusted = smf.ols(f"y ~ new + {controls}", table).fit()
-    estimate, error = adjusted.params["new"], adjusted.bse["new"]
+    estimate = adjusted.params["new"]
+    error = adjusted.bse["new"]
     assert abs(smf.ols("y ~ new", table).fit().params["new"] - estimate) > 1.5 * error
     assert effect.mean() == pytest.approx(estimate, abs=0.6 * error)
     assert 0.8 * error < effect.std() < 1.4 * error
@@ -84,8 +85,10 @@ def test_the_average_is_over_everyone_and_not_over_those_who_stayed():
 
 def test_a_feature_that_fixes_the_action_is_named_as_the_cause_of_a_wide_interval():
     table = stores(0).assign(new=lambda rows: rows["store"].cat.codes % 2)
-    as_feature, as_cluster = fit(table, ["store"]), fit(table, [], cluster="store")
-    assert "no_contrast" in codes(as_feature) and "no_contrast" not in codes(as_cluster)
+    as_feature = fit(table, ["store"])
+    as_cluster = fit(table, [], cluster="store")
+    assert "no_contrast" in codes(as_feature)
+    assert "no_contrast" not in codes(as_cluster)
     assert effect_on(as_feature, table).std() > 4 * effect_on(as_cluster, table).std()
 
 
@@ -94,7 +97,8 @@ def test_a_number_that_describes_assigned_clusters_does_not_explain_the_action()
     school = np.arange(600) // 30
     table = pd.DataFrame({"school": school, "size": rng.normal(size=20)[school], "new": school % 2})
     table["y"] = table["new"] + 0.2 * rng.normal(size=20)[school] + rng.normal(size=600)
-    with_size, without = (effect_on(fit(table, f, cluster="school"), table) for f in (["size"], []))
+    with_size = effect_on(fit(table, ["size"], cluster="school"), table)
+    without = effect_on(fit(table, [], cluster="school"), table)
     assert with_size.std() < 1.3 * without.std()
 
 

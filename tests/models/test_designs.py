@@ -10,11 +10,12 @@ import bayesdecide as bd
 
 
 def multi_site(sites=60, size=30, seed=0):
-    table, rng = trial(sites * size, seed), np.random.default_rng(seed + 100)
+    table = trial(sites * size, seed)
+    rng = np.random.default_rng(seed + 100)
     table["school"] = np.arange(len(table)) // size
-    own = rng.normal(0, [1, 0.6], (sites, 2))[table["school"]]
-    table["y"] += own[:, 0] + (table["arm"] == "treated") * own[:, 1]
-    return table, 0.5 + table["score"].to_numpy() + own[:, 1]
+    school_baseline, school_effect = rng.normal(0, [1, 0.6], (sites, 2))[table["school"]].T
+    table["y"] += school_baseline + (table["arm"] == "treated") * school_effect
+    return table, 0.5 + table["score"].to_numpy() + school_effect
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +29,9 @@ def test_sites_effects_are_partly_pooled_and_calibrated(schools):
     draws = effects(posterior)
     low, high = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
     assert 0.8 < np.mean((low < truth) & (truth < high)) < 0.98
-    assert np.std(draws.mean(axis=(0, 1)) - truth) < 0.7 * np.std(
-        effects(fit(table)).mean(axis=(0, 1)) - truth
-    )
+    error = draws.mean(axis=(0, 1)) - truth
+    error_without_schools = effects(fit(table)).mean(axis=(0, 1)) - truth
+    assert error.std() < 0.7 * error_without_schools.std()
 
 
 def test_each_new_cluster_gets_its_own_pooled_draws(schools, tmp_path):
@@ -50,12 +51,12 @@ def test_each_new_cluster_gets_its_own_pooled_draws(schools, tmp_path):
 @pytest.mark.parametrize("clusters", [30, 600])
 @pytest.mark.long
 def test_a_cluster_randomised_trial_has_the_clusters_precision(clusters):
-    table, rng = trial(3000), np.random.default_rng(7)
+    table = trial(3000)
+    rng = np.random.default_rng(7)
     village = np.arange(3000) % clusters
     table = table.assign(village=village, arm=village % 2, age=rng.normal(size=clusters)[village])
     table["y"] = rng.normal(size=clusters)[village] + rng.normal(size=3000)
-    # Only the sum of the baseline's and the effect's variances is identified, which slows the chains.
-    posterior = fit(table, cluster="village", patience=6)
+    posterior = fit(table, cluster="village")
     means = table.groupby(["arm", "village"])["y"].mean()
     assert effects(posterior).mean(axis=2).std() == pytest.approx(
         np.hypot(*means.groupby("arm").sem()), rel=0.25
@@ -100,8 +101,8 @@ def test_weights_give_the_populations_effect_and_its_effective_precision(survey)
     arms = [rows for _, rows in survey.groupby("arm")]
     means = [np.average(rows["y"], weights=rows["w"]) for rows in arms]
     errors = [
-        np.linalg.norm(r["w"] * (r["y"] - m)) / r["w"].sum()
-        for r, m in zip(arms, means, strict=True)
+        np.linalg.norm(rows["w"] * (rows["y"] - mean)) / rows["w"].sum()
+        for rows, mean in zip(arms, means, strict=True)
     ]
     shrinkage = 0.05 * draws.std()  # what the weak prior may take
     assert draws.mean() == pytest.approx(
@@ -122,8 +123,10 @@ def test_only_the_weights_ratios_matter_and_they_align_by_label(survey):
 
 @pytest.fixture(scope="module")
 def several():
-    table, rng = trial(1500), np.random.default_rng(2)
-    treated, shared = table["arm"] == "treated", rng.normal(size=1500)
+    table = trial(1500)
+    rng = np.random.default_rng(2)
+    treated = table["arm"] == "treated"
+    shared = rng.normal(size=1500)
     table["y"] = treated * (1 + table["score"]) + shared
     table["spend"] = 0.4 * treated + 0.8 * shared + 0.6 * rng.normal(size=1500)
     table["rash"] = rng.random(1500) < 0.1 + 0.4 * treated * (table["site"] == "east")
@@ -155,11 +158,11 @@ def test_correlated_noise_reaches_the_risk_and_the_interval(several):
     table, joint = several
     assert joint.correlation.loc["y", "spend"] == pytest.approx(0.8, abs=0.04)
     units = table.head(1).assign(score=0.0)
-    below = (
-        bd.decide(joint, lambda o, a, u: o["y"] < o["spend"], units)
-        .risk.sel(action="treated")
-        .item()
-    )
+
+    def spends_more(outcome, action, units):
+        return outcome["y"] < outcome["spend"]
+
+    below = bd.decide(joint, spends_more, units).risk.sel(action="treated").item()
     y, spend = (
         joint[name].expected_outcome(units).sel(action="treated").mean() for name in ("y", "spend")
     )

@@ -40,17 +40,16 @@ def test_the_family_is_recognised_and_printed(data, capsys):
 
 
 def test_each_of_three_actions_gets_its_own_effect_and_noise():
-    table, rng = trial(3000), np.random.default_rng(5)
+    table = trial(3000)
+    rng = np.random.default_rng(5)
     arm = rng.integers(3, size=3000)
     means = np.column_stack([0 * table["score"], table["score"], 1.0 * (table["age"] > 45) - 0.5])
-    table = table.assign(
-        arm=arm,
-        y=means[np.arange(3000), arm] + rng.normal(0, [0.5, 1, 2], (3000, 3))[np.arange(3000), arm],
-    )
-    posterior, units = fit(table), table.head(500)
-    noise = (posterior.predictive(units) - posterior.expected_outcome(units)).std(
-        ["chain", "draw", "unit"]
-    )
+    outcomes = means + rng.normal(0, [0.5, 1, 2], (3000, 3))
+    table = table.assign(arm=arm, y=outcomes[np.arange(3000), arm])
+    posterior = fit(table)
+    units = table.head(500)
+    residuals = posterior.predictive(units) - posterior.expected_outcome(units)
+    noise = residuals.std(["chain", "draw", "unit"])
     assert noise.values == pytest.approx([0.5, 1, 2], rel=0.08)
     chosen = bd.decide(posterior, bd.losses.NetBenefit(1)).actions
     assert np.mean(means.max(axis=1) - means[np.arange(3000), chosen]) < 0.03
@@ -79,7 +78,8 @@ def test_an_outcome_without_noise_is_reproduced(data):
 
 
 def test_no_features_gives_the_difference_in_means(data):
-    draws, groups = effects(fit(data, features=[]), data.head(1)), data.groupby("arm")["y"]
+    draws = effects(fit(data, features=[]), data.head(1))
+    groups = data.groupby("arm")["y"]
     shrinkage = 0.05 * draws.std()  # what the weak prior may take
     assert draws.mean() == pytest.approx(
         groups.mean().diff().iloc[1], abs=shrinkage + 4 * monte_carlo_error(draws)
@@ -120,7 +120,8 @@ def test_arviz_reads_the_datatree(posterior):
 
 
 def test_a_job_past_the_memory_limit_is_refused_with_an_estimate():
-    table, rng = trial(20_000), np.random.default_rng(0)
+    table = trial(20_000)
+    rng = np.random.default_rng(0)
     towns = {f"town{i}": rng.integers(1900, size=20_000).astype(str) + "t" for i in range(8)}
     with pytest.raises(bd.InputError, match=r"about \d+ GB"):
         fit(table.assign(**towns), features=[*FEATURES, *towns])
@@ -142,9 +143,8 @@ def test_a_script_needs_no_main_guard_and_the_default_route_no_pymc(tmp_path):
 
 @pytest.mark.parametrize("memory", [0.0, 0.6, 0.95])
 def test_mixing_is_measured_as_arviz_does(memory):
-    noise = np.random.default_rng(0).standard_t(4, size=(6, 2, 500)) + np.linspace(0, 0.1, 6)[
-        :, None, None
-    ] * [[0], [1]]
+    noise = np.random.default_rng(0).standard_t(4, size=(6, 2, 500))
+    noise[:, 1] += np.linspace(0, 0.1, 6)[:, None]  # the second chain disagrees more and more
     draws = lfilter([1], [1, -memory], noise)
     ess, rhat = mixing(draws)
     axes = {"chain_axis": 1, "draw_axis": 2}
@@ -158,9 +158,8 @@ def test_the_one_averaged_draw_is_the_mean_of_all(data):
     )
     posterior = fit(bent, draws=50, patience=0, family="normal")
     assert (posterior.samples["mean_term_owner"] > 0).any()
-    means = np.vstack(
-        [each.mean for each in posterior.mean_forecast(posterior.read_units(None)[1])]
-    )
+    _, encoded = posterior.read_units(None)
+    means = np.vstack([outcome.mean for outcome in posterior.mean_forecast(encoded)])
     np.testing.assert_allclose(
         means.T, posterior.expected_outcome().mean(("chain", "draw")), atol=1e-6
     )
