@@ -32,7 +32,7 @@ from bayesdecide.policies.questions import (
 _COMPARISONS = {"≤": exp.LTE, "<": exp.LT, "≥": exp.GTE}
 _TEXT = ("text", "yes-or-no text", "ISO text", "year-first text")
 _NUMBERS = ("number", "single precision")
-_TRUTH_WORDS = {True: ("true", "yes", "1"), False: ("false", "no", "0")}
+_TRUTH_WORDS = {True: ("true", "yes", "1", "1.0"), False: ("false", "no", "0", "0.0")}
 _EXACT_DIGITS = 15  # a decimal of up to so many digits has one nearest double, in any database
 _STANDARD = "postgres"  # its spelling of what is used here is the standard's
 _DATES_AS_TEXT = (None, "sqlite")  # SQLite has no dates, and the standard form must run on it too

@@ -1,5 +1,6 @@
 """A rule's words, picture, JSON, SQL and `predict` agree on every row, for every type of column."""
 
+import json
 import operator
 import re
 import sqlite3
@@ -298,3 +299,16 @@ def test_a_rule_of_format_1_with_groups_flags_and_dates_gives_the_actions_that_i
     assert policy.predict(units).tolist() == actions
     assert in_sqlite(policy.to_sql(), units) == in_duckdb(policy.to_sql(), units) == actions
     assert bd.Policy.from_json(policy.to_json()).predict(units).tolist() == actions
+
+
+@pytest.mark.parametrize("dtype", [float, int, bool])
+def test_a_format_1_group_named_by_its_column_exports_for_any_type_of_flag(dtype):
+    record = json.loads((Path(__file__).parents[1] / "saved" / "rule-1.json").read_text("utf-8"))
+    question = {"type": "Member", "group": "ok"}
+    record["rule"] = {"type": "Split", "question": question, "yes": 1, "no": 0}
+    record["learned_from"] = None
+    policy = bd.Policy.from_json(json.dumps(record))
+    units = pd.DataFrame({"ok": [1, 0]}, dtype=dtype)
+    actions = ["treated", "control"]
+    assert policy.predict(units).tolist() == actions
+    assert in_sqlite(policy.to_sql(), units) == in_duckdb(policy.to_sql(), units) == actions
