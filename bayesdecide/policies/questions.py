@@ -12,7 +12,7 @@ import pandas as pd
 from bayesdecide.data.dates import is_repeated_hour, to_instant, wall_clock
 from bayesdecide.data.features import Feature, level_name
 from bayesdecide.data.groups import group_name, in_precision_of, matches, members, several
-from bayesdecide.data.tables import column
+from bayesdecide.data.tables import column, label_key
 from bayesdecide.messages.text import exact
 
 SIGNS = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}
@@ -257,7 +257,8 @@ def membership(group: Any, units: pd.DataFrame) -> Question:
             continue
         found = values[matches(values, wanted)].unique()
         # A value that only other tables have is kept as it was given.
-        absent = [each for each in several(wanted) if not matches(pd.Series(found), each).any()]
+        found_keys = set(map(label_key, found))
+        absent = [value for value in several(wanted) if label_key(value) not in found_keys]
         spelled[name] = [*found, *absent]
     return tests_of(spelled)
 

@@ -4,6 +4,7 @@ import json
 import operator
 import re
 import sqlite3
+import time
 from ast import literal_eval
 from contextlib import closing
 from decimal import Decimal
@@ -19,6 +20,7 @@ from simulations import fit
 
 import bayesdecide as bd
 from bayesdecide.constraints import Eligible
+from bayesdecide.policies.questions import Cells, membership
 from bayesdecide.rules import Linear, Threshold, Tree
 
 ROWS = 120
@@ -312,3 +314,11 @@ def test_a_format_1_group_named_by_its_column_exports_for_any_type_of_flag(dtype
     actions = ["treated", "control"]
     assert policy.predict(units).tolist() == actions
     assert in_sqlite(policy.to_sql(), units) == in_duckdb(policy.to_sql(), units) == actions
+
+
+def test_a_group_of_many_listed_values_takes_linear_time():
+    units = pd.DataFrame({"id": np.arange(8000)})
+    start = time.process_time()
+    question = membership({"id": list(range(4000))}, units)
+    assert time.process_time() - start < 2  # comparing every pair takes over half a minute
+    assert question.holds(Cells(units)).tolist() == (units["id"] < 4000).tolist()
