@@ -50,7 +50,7 @@ _KINDS = {
         Unsaved,
         *(
             getattr(questions, name)
-            for name in ("AllOf", "Compare", "Flag", "Missing", "OneOf", "Score")
+            for name in ("AllOf", "Compare", "Flag", "HasLabel", "Missing", "OneOf", "Score")
         ),
         *(
             getattr(standard, name)

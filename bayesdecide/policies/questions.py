@@ -12,8 +12,9 @@ import pandas as pd
 from bayesdecide.data.dates import is_repeated_hour, to_instant, wall_clock
 from bayesdecide.data.features import Feature, level_name
 from bayesdecide.data.groups import group_name, in_precision_of, matches, members, several
-from bayesdecide.data.tables import column, label_key
+from bayesdecide.data.tables import column, label_key, require_single_values
 from bayesdecide.messages.text import exact
+from bayesdecide.policies.spellings import Spellings
 
 SIGNS = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}
 _OPPOSITES = {"≤": ">", "<": "≥", "≥": "<"}
@@ -168,6 +169,24 @@ class OneOf(OfOneFeature):
 
 
 @dataclass(frozen=True)
+class HasLabel(OneOf):
+    """Whether a column has one of a group's values in any spelling: "East" is "east", and 1 is true."""
+
+    def holds(self, cells: Cells) -> np.ndarray:
+        values = column(cells.units, self.feature.name, "rule's")
+        require_single_values(values)
+        return matches(values, self.levels)
+
+    def strange(self, cells: Cells) -> np.ndarray | bool:
+        """Tell which members are spelled so unusually that the rule's SQL may miss them."""
+        values = cells.units[self.feature.name]
+        spellings = Spellings.of(self.levels)
+        matching = values[self.holds(cells)].unique()
+        unusual = [cell for cell in matching if isinstance(cell, str) and cell not in spellings]
+        return values.isin(unusual).to_numpy(bool)
+
+
+@dataclass(frozen=True)
 class Score(Question):
     """Whether a weighted sum is above a threshold. A term is a number, or a question worth one for yes."""
 
@@ -225,6 +244,10 @@ class AllOf(Question):
         text = " and ".join(test.words(True) for test in self.tests)
         return text if answer else f"not ({text})"
 
+    def strange(self, cells: Cells) -> np.ndarray | bool:
+        flags = [test.strange(cells) for test in self.tests if isinstance(test, HasLabel)]
+        return np.any(flags, axis=0)
+
 
 @dataclass(frozen=True, eq=False)
 class Member(Question):
@@ -255,7 +278,9 @@ def membership(group: Any, units: pd.DataFrame) -> Question:
         if isinstance(wanted, slice):
             spelled[name] = in_precision_of(values, wanted)
             continue
-        found = values[matches(values, wanted)].unique()
+        wanted_keys = set(map(label_key, several(wanted)))
+        matching = values[matches(values, wanted)].unique()
+        found = [value for value in matching if label_key(value) in wanted_keys]
         # A value that only other tables have is kept as it was given.
         found_keys = set(map(label_key, found))
         absent = [value for value in several(wanted) if label_key(value) not in found_keys]
@@ -264,7 +289,7 @@ def membership(group: Any, units: pd.DataFrame) -> Question:
 
 
 def tests_of(group: Mapping[Any, Any]) -> AllOf:
-    """Return the question whether a unit has exactly some values, or lies in some slices."""
+    """Return the question whether a unit has some values, or lies in some slices."""
     tests: list[Question] = []
     for name, wanted in group.items():
         if isinstance(wanted, slice):
@@ -274,6 +299,12 @@ def tests_of(group: Mapping[Any, Any]) -> AllOf:
             if wanted.stop is not None:
                 tests.append(Compare(feature, missing=None, sign="≤", value=float(wanted.stop)))
         else:
-            levels = tuple(dict.fromkeys(map(level_name, several(wanted))))
-            tests.append(OneOf(Feature(name, "category", levels), missing=None, levels=levels))
+            levels = tuple(dict.fromkeys(map(_as_text, several(wanted))))
+            tests.append(HasLabel(Feature(name, "category", levels), missing=None, levels=levels))
     return AllOf(tuple(tests))
+
+
+def _as_text(value: Any) -> str:
+    """Write a value as text that is the same label. In single precision, 0.1's level name is not."""
+    name = level_name(value)
+    return name if label_key(name) == label_key(value) else str(label_key(value))

@@ -6,14 +6,17 @@ when the rule was learned, and sqlglot spells it in each dialect.
 """
 
 from collections.abc import Hashable, Sequence
+from decimal import Decimal
 from functools import singledispatchmethod
 from typing import Any, NoReturn
 
+import numpy as np
 from sqlglot import exp
 from sqlglot.dialects import Dialect
 
 from bayesdecide.data.dates import is_repeated_hour, to_instant, wall_clock
 from bayesdecide.data.features import Feature
+from bayesdecide.data.tables import label_key
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import listing, native
 from bayesdecide.policies.column_types import ColumnType
@@ -22,12 +25,14 @@ from bayesdecide.policies.questions import (
     AllOf,
     Compare,
     Flag,
+    HasLabel,
     Missing,
     OfOneFeature,
     OneOf,
     Question,
     Score,
 )
+from bayesdecide.policies.spellings import Spellings
 
 _COMPARISONS = {"≤": exp.LTE, "<": exp.LT, "≥": exp.GTE}
 _TEXT = ("text", "yes-or-no text", "ISO text", "year-first text")
@@ -118,24 +123,66 @@ class _Conditions:
 
     @_if_known.register
     def _one_of(self, question: OneOf) -> exp.Expr:
-        feature, levels = question.feature, question.levels
+        feature = question.feature
+        levels = question.levels
         if not levels:
             return exp.false()
         if self._stored(feature) == "boolean":
             return _column(feature).isin(*(level == "True" for level in levels))
         if self._stored(feature) in _NUMBERS:
-            values = [
-                int(level) if level.lstrip("-").isdigit() else float(level) for level in levels
-            ]
-            if not all(_is_short(float(level)) for level in feature.levels if "." in level):
-                self._refuse(feature, "rounded numbers")
-            # pandas gives a database the numbers in a categorical column as text.
-            number = self._number(feature, as_double=max(map(abs, values)) < 10**_EXACT_DIGITS)
-            return number.isin(*map(_literal, values))
+            self._require_short(feature, [float(level) for level in feature.levels if "." in level])
+            return self._among_numbers(feature, list(map(_level_as_number, levels)))
+        texts = self._texts_read_as(feature, levels)
+        return self._by_letter(_column(feature)).isin(*map(self._text, texts))
+
+    @_if_known.register
+    def _has_label(self, question: HasLabel) -> exp.Expr:
+        feature = question.feature
+        stored = self._stored(feature)
+        if stored != "boolean" and stored not in _NUMBERS:
+            return self._among_spellings(feature, question.levels)
+        keys = dict.fromkeys(map(label_key, question.levels))
+        if stored == "boolean":
+            truths = [truth for truth in (True, False) if truth in keys]
+            return _column(feature).isin(*truths) if truths else exp.false()
+        numbers = [Decimal(key) for key in keys if isinstance(key, Decimal | float)]
+        values = [int(number) if number == int(number) else float(number) for number in numbers]
+        if stored == "single precision":
+            values = [float(np.float32(value)) for value in values]
+        self._require_short(feature, [value for value in values if not value.is_integer()])
+        return self._among_numbers(feature, values) if values else exp.false()
+
+    def _among_numbers(self, feature: Feature, values: Sequence[float]) -> exp.Expr:
+        # pandas gives a database the numbers in a categorical column as text.
+        number = self._number(feature, as_double=max(map(abs, values)) < 10**_EXACT_DIGITS)
+        return number.isin(*map(_literal, values))
+
+    def _require_short(self, feature: Feature, fractions: Sequence[float]) -> None:
+        if not all(map(_is_short, fractions)):
+            self._refuse(feature, "rounded numbers")
+
+    def _among_spellings(self, feature: Feature, labels: Sequence[str]) -> exp.Expr:
+        if not labels:
+            return exp.false()
+        spellings = Spellings.of(self._texts_read_as(feature, labels))
+        trimmed = self._trimmed(feature)
+        lookups = [
+            (exp.Lower(this=trimmed.copy()), spellings.lower_case),
+            (trimmed, spellings.exact),
+        ]
+        conditions = [
+            self._by_letter(cell).isin(*map(self._text, sorted(texts)))
+            for cell, texts in lookups
+            if texts
+        ]
+        return exp.or_(*conditions)
+
+    def _texts_read_as(self, feature: Feature, levels: Sequence[str]) -> list[str]:
+        """Return some levels of a text column, and the other text in it that was read as them."""
         if self._stored(feature) not in _TEXT:
             self._refuse(feature, "text")
         others = [text for text, level in self._types[feature.name].spellings if level in levels]
-        return self._by_letter(_column(feature)).isin(*map(self._text, [*levels, *others]))
+        return [*levels, *others]
 
     @_if_known.register
     def _score(self, question: Score) -> exp.Expr:
@@ -234,6 +281,10 @@ class _Conditions:
 
 def _column(feature: Feature) -> exp.Column:
     return exp.column(str(feature.name), quoted=True)
+
+
+def _level_as_number(level: str) -> float:
+    return int(level) if level.lstrip("-").isdigit() else float(level)
 
 
 def _double(value: exp.Expr) -> exp.Expr:

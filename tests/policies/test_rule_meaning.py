@@ -7,6 +7,7 @@ import sqlite3
 import time
 from ast import literal_eval
 from contextlib import closing
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -322,3 +323,63 @@ def test_a_group_of_many_listed_values_takes_linear_time():
     question = membership({"id": list(range(4000))}, units)
     assert time.process_time() - start < 2  # comparing every pair takes over half a minute
     assert question.holds(Cells(units)).tolist() == (units["id"] < 4000).tolist()
+
+
+def only_for(group, values):
+    """Return a rule that gives "yes" to every member of a group on column x, and to nobody else."""
+    units = pd.DataFrame({"x": values, "z": 0})
+    losses = pd.DataFrame({"no": 0.0, "yes": -1.0}, units.index)
+    return bd.solve(losses, units, rule=Threshold("z"), constraints=[Eligible("yes", {"x": group})])
+
+
+def assert_all_forms_give(policy, values, is_member):
+    units = pd.DataFrame({"x": values})
+    actions = ["yes" if member else "no" for member in is_member]
+    loaded = bd.Policy.from_json(policy.to_json())
+    assert str(loaded) == str(policy)
+    assert policy.predict(units).tolist() == loaded.predict(units).tolist() == actions
+    assert in_sqlite(loaded.to_sql(), units) == in_duckdb(loaded.to_sql(), units) == actions
+    assert loaded.apply(units).supported.all()
+
+
+@pytest.mark.parametrize(
+    ("group", "learned_from", "members", "others"),
+    [
+        (1, [True, False], [1], [0]),
+        ("yes", [1, 0], [True], [False]),
+        ([1, "n/a"], [True, False], [True], [False]),
+        ([2, "n/a"], [2.0, 3.0], [2.0], [2.5, np.nan]),
+        (0.5, np.float32([0.5, 0.25]), np.float32([0.5]), np.float32([0.25])),
+        ("east", ["East", "West"], ["east", " EAST ", "East."], ["eastern", "west", "", None]),
+        ("East", ["east", "west"], ["East"], ["West"]),
+        (True, ["Yes", "No"], ["yes", "TRUE", "1", "1.0"], ["no", "0", "01"]),
+        (7, ["7.00", "007"], ["7", "7.0", "7.00"], ["007", "70"]),
+        ("île", ["Île", "Ile"], ["île", "ÎLE", "Île "], ["ile"]),
+        ("new york", ["New\xa0 York", "York"], ["New\xa0 York", "NEW YORK"], ["newyork"]),
+    ],
+    ids=str,
+)
+def test_a_groups_values_are_matched_as_labels_in_every_form(group, learned_from, members, others):
+    if isinstance(group, list):  # a value that no unit has is allowed only beside fitted rows
+        policy = only_for(group[0], learned_from)
+        question = membership({"x": group}, pd.DataFrame({"x": learned_from}))
+        policy = replace(policy, form=replace(policy.form, question=question))
+    else:
+        policy = only_for(group, learned_from)
+    assert_all_forms_give(policy, learned_from, [True, False])
+    assert_all_forms_give(
+        policy, [*members, *others], [True] * len(members) + [False] * len(others)
+    )
+
+
+def test_a_member_whom_sql_would_miss_is_flagged():
+    policy = only_for("new york", ["New York", "York"])
+    applied = policy.apply(pd.DataFrame({"x": ["new york", "New  York", "Boston"]}))
+    assert applied.actions.tolist() == ["yes", "yes", "no"]
+    assert applied.supported.tolist() == [True, False, True]
+
+
+def test_a_group_finds_a_fraction_in_either_precision():
+    policy = only_for(0.1, np.float32([0.1, 0.2]))
+    assert str(policy).startswith("Give 'yes' if x is '0.1'.")
+    assert policy.predict(pd.DataFrame({"x": [0.1, 0.2]})).tolist() == ["yes", "no"]
