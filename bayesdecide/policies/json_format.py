@@ -50,7 +50,16 @@ _KINDS = {
         Unsaved,
         *(
             getattr(questions, name)
-            for name in ("AllOf", "Compare", "Flag", "HasLabel", "Missing", "OneOf", "Score")
+            for name in (
+                "AllOf",
+                "Compare",
+                "Flag",
+                "HasLabel",
+                "Known",
+                "Missing",
+                "OneOf",
+                "Score",
+            )
         ),
         *(
             getattr(standard, name)
@@ -142,7 +151,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):  # keys may be numbers, which JSON's own could not be
         return {"type": "dict", "items": _plain(list(value.items()))}
     if isinstance(value, slice):
-        return {"type": "slice", "items": _plain([value.start, value.stop])}
+        return {"type": "slice", "items": _plain(questions.finite_ends(value))}
     if isinstance(value, date):  # a group's values are matched by their spelling
         return str(value)
     if isinstance(value, list | tuple | set | frozenset | range):

@@ -71,6 +71,23 @@ class Missing(Question):
 
 
 @dataclass(frozen=True)
+class Known(Question):
+    """Whether a feature has a value."""
+
+    feature: Feature
+
+    @property
+    def features(self) -> list[Feature]:
+        return [self.feature]
+
+    def holds(self, cells: Cells) -> np.ndarray:
+        return ~Missing(self.feature).holds(cells)
+
+    def words(self, answer: bool) -> str:
+        return Missing(self.feature).words(not answer)
+
+
+@dataclass(frozen=True)
 class OfOneFeature(Question):
     """`missing` is the answer of a unit with a gap; it is None, and means no, if none was seen."""
 
@@ -293,15 +310,29 @@ def tests_of(group: Mapping[Any, Any]) -> AllOf:
     tests: list[Question] = []
     for name, wanted in group.items():
         if isinstance(wanted, slice):
-            feature = Feature(name, "number")
-            if wanted.start is not None:
-                tests.append(Compare(feature, missing=None, sign="≥", value=float(wanted.start)))
-            if wanted.stop is not None:
-                tests.append(Compare(feature, missing=None, sign="≤", value=float(wanted.stop)))
+            tests += _range_tests(Feature(name, "number"), wanted)
         else:
             levels = tuple(dict.fromkeys(map(_as_text, several(wanted))))
             tests.append(HasLabel(Feature(name, "category", levels), missing=None, levels=levels))
     return AllOf(tuple(tests))
+
+
+def _range_tests(feature: Feature, interval: slice) -> list[Question]:
+    """Return a test for each finite end. A missing value lies in no range, even one without ends."""
+    low, high = finite_ends(interval)
+    tests: list[Question] = []
+    if low is not None:
+        tests.append(Compare(feature, missing=None, sign="≥", value=float(low)))
+    if high is not None:
+        tests.append(Compare(feature, missing=None, sign="≤", value=float(high)))
+    return tests or [Known(feature)]
+
+
+def finite_ends(interval: slice) -> tuple[float | None, float | None]:
+    """Return a slice's ends, with None for an infinite one, which neither JSON nor SQL can write."""
+    low = None if interval.start == -np.inf else interval.start
+    high = None if interval.stop == np.inf else interval.stop
+    return low, high
 
 
 def _as_text(value: Any) -> str:

@@ -26,6 +26,7 @@ from bayesdecide.policies.questions import (
     Compare,
     Flag,
     HasLabel,
+    Known,
     Missing,
     OfOneFeature,
     OneOf,
@@ -93,6 +94,10 @@ class _Conditions:
     @_if_known.register
     def _missing(self, question: Missing) -> exp.Expr:
         return self._is_missing(question.feature)
+
+    @_if_known.register
+    def _known(self, question: Known) -> exp.Expr:
+        return exp.not_(self._is_missing(question.feature))
 
     @_if_known.register
     def _all_of(self, question: AllOf) -> exp.Expr:

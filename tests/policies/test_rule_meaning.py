@@ -383,3 +383,18 @@ def test_a_group_finds_a_fraction_in_either_precision():
     policy = only_for(0.1, np.float32([0.1, 0.2]))
     assert str(policy).startswith("Give 'yes' if x is '0.1'.")
     assert policy.predict(pd.DataFrame({"x": [0.1, 0.2]})).tolist() == ["yes", "no"]
+
+
+@pytest.mark.parametrize(
+    ("group", "is_member"),
+    [
+        (slice(30, np.inf), [False, True, False]),
+        (slice(-np.inf, 30), [True, False, False]),
+        (slice(-np.inf, np.inf), [True, True, False]),
+        (slice(None, None), [True, True, False]),
+    ],
+    ids=str,
+)
+def test_an_infinite_end_of_a_slice_is_no_end(group, is_member):
+    values = [20, 40, np.nan]
+    assert_all_forms_give(only_for(group, values), values, is_member)
