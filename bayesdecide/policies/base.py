@@ -1,6 +1,7 @@
-"""A rule that has been found: what it says, how good it is known to be, and applying it."""
+"""A policy is a rule that has been found: what it says, how good it is known to be, and applying it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,48 +14,71 @@ from bayesdecide.data.tables import align, as_frame, sampling_weights
 from bayesdecide.data.training_rows import MinHashSignature, TrainingRows
 from bayesdecide.errors import InputError
 from bayesdecide.messages.display import Shown
-from bayesdecide.messages.text import count, number, percent
+from bayesdecide.messages.text import number
+from bayesdecide.policies.allocation import Allocation, shares_in_words
 from bayesdecide.policies.column_types import ColumnType
 from bayesdecide.policies.forms import (
     Form,
     assign,
-    describe,
+    columns_of,
     features_of,
-    in_words,
     leaf_of,
     leaves,
-    strangers,
+    unsupported,
 )
-from bayesdecide.policies.limit_use import limit_lines, readings
+from bayesdecide.policies.json_format import SavedRule, read_rule, write_rule
+from bayesdecide.policies.limit_use import limit_lines, limit_table, readings
 from bayesdecide.policies.questions import Cells
+from bayesdecide.policies.words import describe_leaf, in_words
+
+_NOT_READABLE = (
+    "Only a readable rule can be exported, and this one is unrestricted or randomised. "
+    "Search a class such as rules.Tree(depth=2), or save the fit."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Policy(Shown, ABC):
     """A rule for choosing actions. ``str(policy)`` states it in words.
 
+    `solve` and `load` return one, and every decision has one as ``decision.policy``.
+
     Attributes
     ----------
     labels : tuple
         All the actions that it chose among.
     baseline : label
+        The action of the status quo.
     status : {"optimal", "bounded", "heuristic"}
         Whether it is proven the best of its class within its limits; is within `gap` of the best; or
         was found by searching only a part of the class.
     gap : float
-        The most by which the best rule's mean loss can be lower.
+        The optimality gap: the most by which the best rule's mean loss can be lower.
     constraints : tuple of Constraint
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> import pandas as pd
+    >>> losses = pd.DataFrame({"none": 0.0, "offer": [-3.0, -1.0, 2.0, 4.0]})
+    >>> ages = pd.DataFrame({"age": [20, 30, 40, 50]})
+    >>> policy = bd.solve(losses, ages, rule=bd.rules.Threshold())
+    >>> print(policy)
+    Give 'offer' if age ≤ 30.
+    Otherwise give 'none'.
+    >>> policy.predict(pd.DataFrame({"age": [25, 60]})).tolist()
+    ['offer', 'none']
     """
 
-    labels: tuple[Any, ...]
-    baseline: Any
+    labels: tuple[Hashable, ...]
+    baseline: Hashable
     status: str = "optimal"
     gap: float = 0.0
     constraints: tuple[Constraint, ...] = ()
     _limits: pd.DataFrame | None = None
     _actions: pd.Series | None = None
     _risk: float | None = None
-    _units: int | None = None  # how many its counts and totals were for
+    _units: int | None = None  # how many units its constraints' counts and totals were for
     _learned_from: TrainingRows | MinHashSignature | None = None
 
     @abstractmethod
@@ -75,37 +99,35 @@ class Policy(Shown, ABC):
     def limits(self) -> pd.DataFrame:
         """A row per constraint: its ``use``, its ``limit``, whether it is ``kept``, and its ``price``.
 
-        The price is the fall in the total loss for one more place or one more unit of money, if one
-        could randomise between rules.
+        The price is the shadow price: the fall in the total loss for one more place or one more
+        unit of money, if one could randomise between rules.
         """
-        return (
-            readings((), np.empty(0), None).assign(price=0.0)
-            if self._limits is None
-            else self._limits.copy()
-        )
+        if self._limits is None:
+            return limit_table((), []).assign(price=0.0)
+        return self._limits.copy()
 
-    def apply(self, units: Any, weights: Any = None) -> Allocation:
+    def apply(self, units: Any, weights: str | pd.Series | None = None) -> Allocation:
         """Return the actions for new units, and what they use of each limit there.
 
         Parameters
         ----------
         units : DataFrame
+            A pandas, polars or Arrow table with the columns that the rule reads.
         weights : str or Series, optional
+            Sampling weights, for the limits on shares and on amounts per unit.
 
         Returns
         -------
         Allocation
         """
         frame = as_frame(units, "units")
-        actions, population = (
-            self.predict(frame),
-            self._scope(frame, sampling_weights(weights, frame)),
-        )
-        choice = 1.0 * (self._positions(actions) == np.arange(len(self.labels))[:, None])
+        actions = self.predict(frame)
+        population = self._scope(frame, sampling_weights(weights, frame))
+        is_chosen = self._positions(actions) == np.arange(len(self.labels))[:, None]
         return Allocation(
-            actions,
-            ~self._strangers(frame),
-            readings(self.constraints, choice, population, strict=False),
+            actions=actions,
+            supported=~self._strangers(frame),
+            limits=readings(self.constraints, is_chosen.astype(float), population, strict=False),
         )
 
     def to_sql(self, dialect: str | None = None) -> str:
@@ -124,6 +146,8 @@ class Policy(Shown, ABC):
 
         Examples
         --------
+        >>> import bayesdecide as bd
+        >>> import pandas as pd
         >>> losses = pd.DataFrame({"none": 0.0, "offer": [-3.0, -1.0, 2.0, 4.0]})
         >>> ages = pd.DataFrame({"age": [20, 30, 40, 50]})
         >>> print(bd.solve(losses, ages, rule=bd.rules.Threshold()).to_sql("bigquery"))
@@ -139,19 +163,29 @@ class Policy(Shown, ABC):
         raise InputError(_NOT_READABLE)
 
     @staticmethod
-    def from_json(text: str | bytes) -> Policy:
+    def from_json(text: str | bytes) -> ReadablePolicy:
         """Read what `to_json` wrote."""
-        from bayesdecide.policies.json_format import from_json
-
-        return from_json(text)
+        saved = read_rule(text)
+        return ReadablePolicy(
+            form=saved.form,
+            column_types=saved.column_types,
+            labels=saved.labels,
+            baseline=saved.baseline,
+            status=saved.status,
+            gap=saved.gap,
+            constraints=saved.constraints,
+            _limits=saved.limits,
+            _risk=saved.risk,
+            _units=saved.n_units,
+            _learned_from=saved.learned_from,
+        )
 
     @property
     def standing(self) -> str:
         """The status in a sentence."""
         if self.status == "optimal":
-            return (
-                f"It is the best rule of its class{' within the limits' * bool(self.constraints)}."
-            )
+            within = " within the limits" if self.constraints else ""
+            return f"It is the best rule of its class{within}."
         if self.status == "bounded":
             return f"No rule of its class is better by more than {number(self.gap)} per unit."
         return "Only a part of its class was searched, so a better rule may exist."
@@ -160,39 +194,34 @@ class Policy(Shown, ABC):
         return "\n".join([str(self), self.standing, *limit_lines(self.limits)])
 
     def _positions(self, actions: pd.Series) -> np.ndarray:
+        """Return each action's position among the labels."""
         return pd.Index(self.labels).get_indexer(actions)
 
     def _scope(self, units: pd.DataFrame, weight: np.ndarray) -> Population:
+        """Return the population on which its constraints are measured."""
         return Population(units, self.labels, weight, self.labels.index(self.baseline))
 
     def _strangers(self, units: pd.DataFrame) -> np.ndarray:
+        """Tell which units are unlike any that it was learned from."""
         return np.zeros(len(units), bool)
-
-
-_NOT_READABLE = (
-    "Only a readable rule can be exported, and this one is unrestricted "
-    "or randomised. Search a class such as "
-    "rules.Tree(depth=2), or save the fit."
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ReadablePolicy(Policy):
-    """A tree of questions. Where it was learned without gaps, a missing value answers no."""
+    """A tree of questions. Where it was learned without missing values, a missing value answers no."""
 
     form: Form
     column_types: tuple[ColumnType, ...]
 
     def predict(self, units: Any) -> pd.Series:
         frame = as_frame(units, "units")
-        return pd.Series(
-            pd.Index(self.labels).take(assign(self.form, Cells(frame))), frame.index, name="action"
-        )
+        chosen = assign(self.form, Cells(frame))
+        return pd.Series(pd.Index(self.labels).take(chosen), frame.index, name="action")
 
     @property
     def categories(self) -> dict[Any, tuple[str, ...]]:
         """The levels of each category that it asks about."""
-        levels: dict[Any, tuple[str, ...]] = {}
+        levels: dict[Hashable, tuple[str, ...]] = {}
         for feature in features_of(self.form):
             if feature.kind == "category":
                 levels[feature.name] = (*levels.get(feature.name, ()), *feature.levels)
@@ -200,99 +229,70 @@ class ReadablePolicy(Policy):
 
     def leaf(self, units: Any) -> pd.Series:
         """Return the description of each row's leaf."""
-        frame, names = as_frame(units, "units"), [describe(path) for path, _ in leaves(self.form)]
-        leaf = pd.Categorical(
-            pd.Index(names).take(leaf_of(self.form, Cells(frame))), list(dict.fromkeys(names))
-        )
-        return pd.Series(leaf, frame.index, name="leaf")
+        frame = as_frame(units, "units")
+        descriptions = pd.Index([describe_leaf(path) for path, _ in leaves(self.form)])
+        by_unit = descriptions.take(leaf_of(self.form, Cells(frame)))
+        return pd.Series(pd.Categorical(by_unit, descriptions.unique()), frame.index, name="leaf")
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row per leaf, with its action."""
-        rows = {describe(path): self.labels[action] for path, action in leaves(self.form)}
-        return pd.Series(rows, name="action").rename_axis("leaf").to_frame()
+        actions = {describe_leaf(path): self.labels[action] for path, action in leaves(self.form)}
+        return pd.Series(actions, name="action").rename_axis("leaf").to_frame()
 
     def to_sql(self, dialect: str | None = None) -> str:
-        from bayesdecide.policies.sql import in_sql
+        from bayesdecide.policies.sql import in_sql  # sqlglot is slow to import
 
         return in_sql(self.form, self.labels, self.column_types, dialect)
 
     def to_json(self) -> str:
-        from bayesdecide.policies.json_format import to_json
-
-        return to_json(self)
+        learned_from = self._learned_from
+        if isinstance(learned_from, TrainingRows):
+            learned_from = learned_from.sketch(columns_of(self.form))
+        saved = SavedRule(
+            form=self.form,
+            column_types=self.column_types,
+            labels=self.labels,
+            baseline=self.baseline,
+            status=self.status,
+            gap=self.gap,
+            constraints=self.constraints,
+            limits=self.limits,
+            risk=self.risk,
+            n_units=self._units,
+            learned_from=learned_from,
+        )
+        return write_rule(saved)
 
     def __str__(self) -> str:
         return in_words(self.form, self.labels, self.labels.index(self.baseline))
 
     def _strangers(self, units: pd.DataFrame) -> np.ndarray:
-        return strangers(self.form, Cells(units))
+        return unsupported(self.form, Cells(units))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ListedPolicy(Policy):
     """An action for each of some units, which `predict` looks up by their index labels."""
 
-    _for: pd.DataFrame
+    _for: pd.DataFrame  # those units
 
     def predict(self, units: Any) -> pd.Series:
         assert self._actions is not None
-        return self._actions.iloc[positions_among(self._for, as_frame(units, "units"))].copy()
+        positions = positions_among(self._for, as_frame(units, "units"))
+        return self._actions.iloc[positions].copy()
 
     def __str__(self) -> str:
         assert self._actions is not None
-        return f"Give each unit its own action: {shares_of(self._actions)}."
+        return f"Give each unit its own action: {shares_in_words(self._actions)}."
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Allocation(Shown):
-    """A policy applied to some units.
-
-    Attributes
-    ----------
-    actions : pandas.Series
-    supported : numpy.ndarray
-        False for units with a gap or a level of a kind that the rule never saw.
-    limits : pandas.DataFrame
-        As in `Policy.limits`. A use is missing if these units lack what it needs.
-    """
-
-    actions: pd.Series
-    supported: np.ndarray
-    limits: pd.DataFrame
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return a row per unit, with its ``action`` and whether that is ``supported``."""
-        return self.actions.to_frame().assign(supported=self.supported)
-
-    def __repr__(self) -> str:
-        strange = int((~self.supported).sum())
-        note = [f"! Unlike any that the rule was learned from: {count(strange, 'unit')}."] * bool(
-            strange
-        )
-        return "\n".join(
-            [
-                f"Of {count(len(self.actions), 'unit')}, {shares_of(self.actions)}.",
-                *limit_lines(self.limits),
-                *note,
-            ]
-        )
-
-
-def positions_among(known: pd.DataFrame, units: pd.DataFrame) -> np.ndarray:
+def positions_among(listed: pd.DataFrame, units: pd.DataFrame) -> np.ndarray:
     """Find units among those that a rule lists, and refuse others that only share their labels."""
-    position = align(known.index, units.index, "An unrestricted rule's actions")
-    for name in known.columns.intersection(units.columns):
-        if not same_cells(known[name].iloc[position], units[name]):
+    positions = align(listed.index, units.index, "An unrestricted rule's actions")
+    for name in listed.columns.intersection(units.columns):
+        if not same_cells(listed[name].iloc[positions], units[name]):
             raise InputError(
-                f"This rule only lists actions for the units that it was found for, and these have another "
-                f"{name!r}. Decide again for them, or search a readable class."
+                "This rule only lists actions for the units that it was found for, and these have "
+                f"another {name!r}. Decide again for them, or search a readable class."
             )
-    return position
-
-
-def shares_of(actions: pd.Series) -> str:
-    """Say what share of units gets each of the commonest actions."""
-    shares = actions.value_counts(normalize=True).head(6)
-    return ", ".join(
-        f"{percent(s)} get {a!r}" for a, s in zip(shares.index.tolist(), shares, strict=True)
-    )
+    return positions

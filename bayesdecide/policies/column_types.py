@@ -46,9 +46,15 @@ _YEAR_FIRST = r" *\d{4}[-/]\d\d[-/]\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)? *"
 
 @dataclass(frozen=True)
 class ColumnType:
-    """A column's type. `spellings` pairs other text in it with the level that it was read as.
+    """How one column was stored.
 
-    The level is "" for text that was read as missing.
+    Attributes
+    ----------
+    name : label
+    stored : str
+        Its type. These words are written into saved rules, so they must not change.
+    spellings : tuple of (str, str)
+        Other text in the column, each with the level that it was read as, or "" if as missing.
     """
 
     name: Hashable
@@ -69,24 +75,27 @@ def _column_type(feature: Feature, values: pd.Series) -> ColumnType:
     cells = pd.Series(values.dropna().unique())
     if isinstance(cells.dtype, pd.CategoricalDtype):
         cells = cells.astype(cells.cat.categories.dtype)
-    blank = is_missing(cells)
+    is_blank = is_missing(cells)
     stored = _BY_INFERRED_TYPE.get(pd.api.types.infer_dtype(cells.astype(object)), "other")
     if stored == "number" and is_single_precision(cells):
         stored = "single precision"
     elif stored == "timestamp" and any(cell.tzinfo for cell in cells.head(1)):
         stored = "zoned timestamp"
     elif stored == "text" and feature.kind != "category":
-        stored = _type_of_text(feature, cells[~blank])
+        stored = _type_of_text(feature, cells[~is_blank])
     # SQL's TRIM takes only spaces, so other blanks must be listed.
-    blanks = tuple((cell, "") for cell in cells[blank] if cell.strip(" "))
+    blanks = tuple((cell, "") for cell in cells[is_blank] if cell.strip(" "))
     return ColumnType(feature.name, stored, spellings=blanks)
 
 
 def _type_of_text(feature: Feature, words: pd.Series) -> Stored:
+    """Tell how text that is read as numbers or dates is spelled."""
     patterns: dict[Stored, str]
     if feature.kind == "date":
         patterns = {"ISO text": _ISO, "year-first text": _YEAR_FIRST}
     else:
         patterns = {"text": _NUMERAL, "yes-or-no text": _TRUTH_WORD}
-    fitting = (stored for stored, pattern in patterns.items() if words.str.fullmatch(pattern).all())
-    return next(fitting, "other")
+    for stored, pattern in patterns.items():
+        if words.str.fullmatch(pattern).all():
+            return stored
+    return "other"

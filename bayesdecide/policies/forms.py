@@ -1,13 +1,17 @@
-"""A rule that has been found. Every readable rule is a tree of questions with an action at each leaf."""
+"""The form of a readable rule: a tree of questions with an action at each leaf.
 
-from collections.abc import Callable, Iterator, Sequence
+Every readable class of rules has this one form. A threshold is one split, a quadrant is two, and a
+linear rule is one split on a weighted sum.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayesdecide.data.features import Feature
-from bayesdecide.policies.questions import Cells, Compare, Missing, OfOneFeature, Question
+from bayesdecide.policies.questions import Cells, Question
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Split:
 
 
 Form = Split | int  # a leaf is the position of its action
-Path = tuple[tuple[Question, bool], ...]
+Path = tuple[tuple[Question, bool], ...]  # the questions and answers that lead to a leaf
 
 
 def leaves(form: Form, path: Path = ()) -> Iterator[tuple[Path, int]]:
@@ -32,19 +36,12 @@ def leaves(form: Form, path: Path = ()) -> Iterator[tuple[Path, int]]:
         yield path, form
 
 
-def questions_of(form: Form) -> list[Question]:
-    """Return a rule's questions, and those inside its scores and groups."""
+def features_of(form: Form) -> list[Feature]:
+    """Return the features that a rule's questions read, in the order in which they are first read."""
     if not isinstance(form, Split):
         return []
-    question = form.question
-    inner = getattr(question, "terms", None) or getattr(question, "tests", ())
-    asked = [question, *(part for part in inner if isinstance(part, Question))]
-    return [*asked, *questions_of(form.yes), *questions_of(form.no)]
-
-
-def features_of(form: Form) -> list[Feature]:
-    """Return the features that a rule's questions read."""
-    return list(dict.fromkeys(f for question in questions_of(form) for f in question.features))
+    features = [*form.question.features, *features_of(form.yes), *features_of(form.no)]
+    return list(dict.fromkeys(features))
 
 
 def columns_of(form: Form) -> list[Any]:
@@ -53,38 +50,44 @@ def columns_of(form: Form) -> list[Any]:
 
 
 def leaf_of(form: Form, cells: Cells) -> np.ndarray:
-    """Return the number of each unit's leaf."""
+    """Return the number of each unit's leaf, in the order of `leaves`."""
     if not isinstance(form, Split):
         return np.zeros(len(cells.units), np.int16)
-    later = leaf_of(form.no, cells) + sum(1 for _ in leaves(form.yes))
-    return later + form.question.holds(cells) * (leaf_of(form.yes, cells) - later)
+    n_leaves_if_yes = sum(1 for _ in leaves(form.yes))
+    if_no = leaf_of(form.no, cells) + n_leaves_if_yes
+    says_yes = form.question.holds(cells)
+    if_yes = leaf_of(form.yes, cells)
+    return if_no + says_yes * (if_yes - if_no)  # np.where, without a branch for each unit
 
 
 def assign(form: Form, cells: Cells) -> np.ndarray:
     """Return the position of each unit's action."""
-    return np.array([action for _, action in leaves(form)]).take(leaf_of(form, cells))
+    actions = np.array([action for _, action in leaves(form)])
+    return actions.take(leaf_of(form, cells))
 
 
-def strangers(form: Form, cells: Cells) -> np.ndarray:
-    """Tell which units are asked a question that the rule never saw their kind of answer to."""
+def unsupported(form: Form, cells: Cells) -> np.ndarray:
+    """Tell which units meet a question with a kind of value that the rule was not learned from."""
     if not isinstance(form, Split):
         return np.zeros(len(cells.units), bool)
-    deeper = np.where(
-        form.question.holds(cells), strangers(form.yes, cells), strangers(form.no, cells)
-    )
-    return deeper | form.question.strange(cells)
+    says_yes = form.question.holds(cells)
+    further_down = np.where(says_yes, unsupported(form.yes, cells), unsupported(form.no, cells))
+    return further_down | form.question.unsupported(cells)
 
 
 def pruned(form: Form, cells: Cells, inside: np.ndarray | bool = True) -> Form:
-    """Remove the splits that change no unit's action. A leaf only grows by that."""
+    """Remove the splits that change the action of no unit `inside`. A leaf only grows by that."""
     if not isinstance(form, Split):
         return form
-    holds = form.question.holds(cells)
-    yes, no = pruned(form.yes, cells, inside & holds), pruned(form.no, cells, inside & ~holds)
-    differ = inside & (assign(yes, cells) != assign(no, cells))
-    if not (differ & holds).any():
+    says_yes = form.question.holds(cells)
+    yes = pruned(form.yes, cells, inside & says_yes)
+    no = pruned(form.no, cells, inside & ~says_yes)
+    sides_differ = inside & (assign(yes, cells) != assign(no, cells))
+    if not (sides_differ & says_yes).any():
         return no
-    return Split(form.question, yes, no) if (differ & ~holds).any() else yes
+    if not (sides_differ & ~says_yes).any():
+        return yes
+    return Split(form.question, yes, no)
 
 
 def with_leaves(form: Form, replace: Callable[[int], Form]) -> Form:
@@ -92,40 +95,3 @@ def with_leaves(form: Form, replace: Callable[[int], Form]) -> Form:
     if not isinstance(form, Split):
         return replace(form)
     return Split(form.question, with_leaves(form.yes, replace), with_leaves(form.no, replace))
-
-
-def describe(path: Path) -> str:
-    """Describe the units of a leaf, without what a later answer on the same feature makes idle."""
-    known = {
-        question.feature
-        for question, answer in path
-        if (isinstance(question, OfOneFeature) and not question.admits_missing(answer))
-        or (isinstance(question, Missing) and not answer)
-    }
-    kept: dict[Any, str] = {}
-    for question, answer in path:
-        # A later bound on the same side is tighter, or its split would have been pruned.
-        key: Any = id(question)
-        if isinstance(question, Compare):
-            key = (question.feature, question.bounds_below(answer))
-        if isinstance(question, OfOneFeature):
-            kept[key] = question.words(answer, may_be_missing=question.feature not in known)
-        else:
-            kept[key] = question.words(answer)
-    return " and ".join(kept.values()) or "everyone"
-
-
-def in_words(form: Form, actions: Sequence[Any], baseline: int) -> str:
-    """State a rule as sentences, one for each action."""
-    paths: dict[int, list[Path]] = {}
-    for path, action in leaves(form):
-        paths.setdefault(action, []).append(path)
-    rest = baseline if baseline in paths else max(paths, key=lambda action: len(paths[action]))
-    if len(paths) == 1:
-        return f"Give everyone {actions[rest]!r}."
-    lines = [
-        f"Give {actions[action]!r} if " + ",\n  or if ".join(map(describe, own)) + "."
-        for action, own in paths.items()
-        if action != rest
-    ]
-    return "\n".join([*lines, f"Otherwise give {actions[rest]!r}."])

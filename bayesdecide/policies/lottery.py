@@ -14,52 +14,54 @@ from bayesdecide.runtime.unit_random import keyed_uniforms, unit_keys
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Lottery(Policy):
-    """A policy that gives actions by lot. Its limits hold on average over the lot.
+    """A policy that gives actions at random. Its limits hold in expectation.
 
     Attributes
     ----------
     rules : tuple
-        Readable rules with the chance of each; empty if each unit has chances of its own.
+        Pairs of a probability and a readable rule; empty if each unit has probabilities of its own.
     """
 
     rules: tuple[tuple[float, ReadablePolicy], ...]
-    _table: np.ndarray
-    _for: pd.DataFrame
+    _table: np.ndarray  # (action, unit) probabilities
+    _for: pd.DataFrame  # those units
 
     def predict_probabilities(self, units: Any) -> pd.DataFrame:
-        """Return each row's chance of each action."""
-        frame, labels = as_frame(units, "units"), pd.Index(self.labels, name="action")
-        if not self.rules:
-            return pd.DataFrame(
-                self._table.T[positions_among(self._for, frame)], frame.index, labels
+        """Return each row's probability of each action."""
+        frame = as_frame(units, "units")
+        labels = pd.Index(self.labels, name="action")
+        if self.rules:
+            one_hot = np.eye(len(labels))
+            probabilities = sum(
+                probability * one_hot[labels.get_indexer(rule.predict(frame))]
+                for probability, rule in self.rules
             )
-        each = (
-            share * np.eye(len(labels))[labels.get_indexer(rule.predict(frame))]
-            for share, rule in self.rules
-        )
-        return pd.DataFrame(sum(each), frame.index, labels)
+        else:
+            probabilities = self._table.T[positions_among(self._for, frame)]
+        return pd.DataFrame(probabilities, index=frame.index, columns=labels)
 
     def predict(self, units: Any) -> pd.Series:
-        """Return one draw of the lot. It is tied to a unit's index label, so it never changes."""
-        chances = self.predict_probabilities(units)
-        chosen = draw_lots(chances.to_numpy().T, chances.index)
-        return pd.Series(pd.Index(self.labels).take(chosen), chances.index, name="action")
+        """Return one random draw. It is tied to a unit's index label, so it never changes."""
+        probabilities = self.predict_probabilities(units)
+        chosen = draw_lots(probabilities.to_numpy().T, probabilities.index)
+        return pd.Series(pd.Index(self.labels).take(chosen), probabilities.index, name="action")
 
     def __str__(self) -> str:
         if self.rules:
             return "\n".join(
-                f"With a chance of {percent(share)}: {rule}" for share, rule in self.rules
+                f"With a chance of {percent(probability)}: {rule}"
+                for probability, rule in self.rules
             )
-        shares = zip(self.labels, self._table.mean(axis=1), strict=True)
-        return (
-            "Give actions by lot: on average "
-            + ", ".join(f"{percent(s)} get {a!r}" for a, s in shares if s)
-            + "."
-        )
+        shares = [
+            f"{percent(share)} get {label!r}"
+            for label, share in zip(self.labels, self._table.mean(axis=1), strict=True)
+            if share
+        ]
+        return f"Give actions by lot: on average {', '.join(shares)}."
 
 
-def draw_lots(chances: np.ndarray, index: pd.Index) -> np.ndarray:
-    """Draw each unit's action from (action, unit) chances."""
-    return (
-        keyed_uniforms(unit_keys(index, 0), 1) * chances.sum(axis=0) > chances.cumsum(axis=0)[:-1]
-    ).sum(axis=0)
+def draw_lots(probabilities: np.ndarray, index: pd.Index) -> np.ndarray:
+    """Draw each unit's action from (action, unit) probabilities, by inverting their running total."""
+    uniforms = keyed_uniforms(unit_keys(index, 0), 1)
+    running_total = probabilities.cumsum(axis=0)[:-1]
+    return (uniforms * probabilities.sum(axis=0) > running_total).sum(axis=0)

@@ -8,7 +8,7 @@ when the rule was learned, and sqlglot spells it in each dialect.
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from functools import singledispatchmethod
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 from sqlglot import exp
@@ -19,7 +19,7 @@ from bayesdecide.data.features import Feature
 from bayesdecide.data.tables import label_key
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import listing, native
-from bayesdecide.policies.column_types import ColumnType
+from bayesdecide.policies.column_types import ColumnType, Stored
 from bayesdecide.policies.forms import Form, Split, leaves
 from bayesdecide.policies.questions import (
     AllOf,
@@ -40,38 +40,49 @@ _TEXT = ("text", "yes-or-no text", "ISO text", "year-first text")
 _NUMBERS = ("number", "single precision")
 _TRUTH_WORDS = {True: ("true", "yes", "1", "1.0"), False: ("false", "no", "0", "0.0")}
 _EXACT_DIGITS = 15  # a decimal of up to so many digits has one nearest double, in any database
+_SECONDS_PER_DAY = 86_400
 _STANDARD = "postgres"  # its spelling of what is used here is the standard's
 _DATES_AS_TEXT = (None, "sqlite")  # SQLite has no dates, and the standard form must run on it too
 _WITH_INTERVALS = ("duckdb", "postgres")
 
 
 def in_sql(
-    form: Form, actions: Sequence[Any], types: Sequence[ColumnType], dialect: str | None
+    form: Form, actions: Sequence[Hashable], types: Sequence[ColumnType], dialect: str | None
 ) -> str:
     """Return a CASE expression, or refuse a rule that SQL cannot state."""
     try:
-        generator = Dialect.get_or_raise(dialect or _STANDARD)
+        sqlglot_dialect = Dialect.get_or_raise(dialect or _STANDARD)
     except ValueError as error:
         raise InputError(
             f"{error} Choose one of sqlglot's, such as 'postgres', 'mysql' or 'bigquery'."
         ) from None
-    given = [actions[position] for _, position in leaves(form)]
-    if len({isinstance(action, str) for action in given}) > 1:
-        raise InputError(
-            f"SQL gives a result one type, but the actions {listing(dict.fromkeys(given))} mix text "
-            "and numbers. Label them all with text."
-        )
-    conditions = _Conditions({each.name: each for each in types}, dialect)
+    _require_one_type([actions[position] for _, position in leaves(form)])
+    conditions = _Conditions({column.name: column for column in types}, dialect)
 
     def case(form: Form, indent: str) -> str:
         if not isinstance(form, Split):
-            action = _literal(actions[form])
-            return (_double(action) if isinstance(actions[form], float) else action).sql(generator)
-        condition = conditions.of(form.question).sql(generator)
-        yes, no = (case(side, indent + "  ") for side in (form.yes, form.no))
-        return f"CASE WHEN {condition}\n{indent}  THEN {yes}\n{indent}  ELSE {no}\n{indent}END"
+            return _action_literal(actions[form]).sql(sqlglot_dialect)
+        condition = conditions.of(form.question).sql(sqlglot_dialect)
+        if_yes = case(form.yes, indent + "  ")
+        if_no = case(form.no, indent + "  ")
+        return (
+            f"CASE WHEN {condition}\n{indent}  THEN {if_yes}\n{indent}  ELSE {if_no}\n{indent}END"
+        )
 
     return case(form, indent="")
+
+
+def _require_one_type(actions: Sequence[Hashable]) -> None:
+    if len({isinstance(action, str) for action in actions}) > 1:
+        raise InputError(
+            f"SQL gives a result one type, but the actions {listing(dict.fromkeys(actions))} mix text "
+            "and numbers. Label them all with text."
+        )
+
+
+def _action_literal(action: Hashable) -> exp.Expr:
+    literal = _literal(action)
+    return _double(literal) if isinstance(action, float) else literal
 
 
 class _Conditions:
@@ -82,6 +93,7 @@ class _Conditions:
         self._dialect = dialect
 
     def of(self, question: Question) -> exp.Expr:
+        """Return a condition that is true just where the answer is yes."""
         condition = self._if_known(question)
         if isinstance(question, OfOneFeature) and question.missing:
             return exp.or_(condition, self._is_missing(question.feature))
@@ -89,6 +101,7 @@ class _Conditions:
 
     @singledispatchmethod
     def _if_known(self, question: Question) -> exp.Expr:
+        """Return the condition for units that have a value, by the type of question."""
         raise InputError("To export this rule, give its group as a column's name or as a dict.")
 
     @_if_known.register
@@ -105,11 +118,14 @@ class _Conditions:
 
     @_if_known.register
     def _compare(self, question: Compare) -> exp.Expr:
-        feature, value = question.feature, question.value
+        feature = question.feature
+        value = question.value
         if feature.kind == "date":
-            left, right = self._date(feature), self._date_literal(feature, value)
+            left = self._date(feature)
+            right = self._date_literal(feature, value)
         elif self._stored(feature) == "duration" and self._dialect in _WITH_INTERVALS:
-            left = exp.Extract(this=exp.var("EPOCH"), expression=_column(feature)) / 86_400
+            seconds = exp.Extract(this=exp.var("EPOCH"), expression=_column(feature))
+            left = seconds / _SECONDS_PER_DAY
             right = _literal(value)
         else:
             # Large whole numbers are compared as `predict` holds them, in double precision.
@@ -119,7 +135,8 @@ class _Conditions:
 
     @_if_known.register
     def _flag(self, question: Flag) -> exp.Expr:
-        feature, value = question.feature, question.value
+        feature = question.feature
+        value = question.value
         if self._stored(feature) == "boolean":
             return _column(feature).eq(value)
         if self._stored(feature) == "yes-or-no text":
@@ -138,7 +155,7 @@ class _Conditions:
             self._require_short(feature, [float(level) for level in feature.levels if "." in level])
             return self._among_numbers(feature, list(map(_level_as_number, levels)))
         texts = self._texts_read_as(feature, levels)
-        return self._by_letter(_column(feature)).isin(*map(self._text, texts))
+        return self._case_sensitive(_column(feature)).isin(*map(self._text, texts))
 
     @_if_known.register
     def _has_label(self, question: HasLabel) -> exp.Expr:
@@ -176,7 +193,7 @@ class _Conditions:
             (trimmed, spellings.exact),
         ]
         conditions = [
-            self._by_letter(cell).isin(*map(self._text, sorted(texts)))
+            self._case_sensitive(cell).isin(*map(self._text, sorted(texts)))
             for cell, texts in lookups
             if texts
         ]
@@ -190,7 +207,7 @@ class _Conditions:
         return [*levels, *others]
 
     @_if_known.register
-    def _score(self, question: Score) -> exp.Expr:
+    def _weighted_sum(self, question: Score) -> exp.Expr:
         # Doubles throughout and in the same order, so that the sum is rounded as in `predict`.
         products = [
             exp.Mul(this=_literal(weight), expression=self._term(term))
@@ -206,7 +223,7 @@ class _Conditions:
             return self._number(term, as_double=True)
         return _double(exp.case().when(self.of(term), _literal(1)).else_(_literal(0)))
 
-    def _stored(self, feature: Feature) -> str:
+    def _stored(self, feature: Feature) -> Stored:
         return self._types[feature.name].stored
 
     def _is_missing(self, feature: Feature) -> exp.Expr:
@@ -248,18 +265,22 @@ class _Conditions:
         return text
 
     def _date_literal(self, feature: Feature, days: float) -> exp.Expr:
-        stored, instant = self._stored(feature), to_instant(days, feature.time_zone)
+        stored = self._stored(feature)
+        instant = to_instant(days, feature.time_zone)
         if stored in _TEXT:
             return _literal(wall_clock(days))
         local = instant.tz_localize(None)
         if stored == "zoned timestamp":
-            text, sql_type = str(instant), "TIMESTAMPTZ"
+            text = str(instant)
+            sql_type = "TIMESTAMPTZ"
         elif local == local.normalize():
-            text, sql_type = str(local.date()), "DATE"
+            text = str(local.date())
+            sql_type = "DATETIME" if stored == "timestamp" else "DATE"
         else:
-            text, sql_type = str(local), "DATETIME"
+            text = str(local)
+            sql_type = "DATETIME"
         if self._dialect not in _DATES_AS_TEXT:
-            return exp.cast(_literal(text), "DATETIME" if stored == "timestamp" else sql_type)
+            return exp.cast(_literal(text), sql_type)
         # In the hour that the clocks repeat, local times as text are out of order.
         if is_repeated_hour(days, feature.time_zone):
             self._refuse(feature, "UTC")
@@ -268,7 +289,7 @@ class _Conditions:
     def _text(self, text: str) -> exp.Expr:
         return exp.National(this=text) if self._dialect == "tsql" else _literal(text)
 
-    def _by_letter(self, text: exp.Expr) -> exp.Expr:
+    def _case_sensitive(self, text: exp.Expr) -> exp.Expr:
         """Tell 'a' from 'A', as MySQL and SQL Server by default do not."""
         if self._dialect == "mysql":
             return exp.cast(text, "BINARY")
@@ -297,14 +318,15 @@ def _double(value: exp.Expr) -> exp.Expr:
 
 
 def _is_short(value: float) -> bool:
+    """Tell whether a number survives being written as a decimal of `_EXACT_DIGITS` digits."""
     return float(f"{value:.{_EXACT_DIGITS}g}") == value
 
 
-def _literal(value: Any) -> exp.Expr:
+def _literal(value: Hashable) -> exp.Expr:
     value = native(value)
     if not isinstance(value, float):
         return exp.convert(value)
     if not _is_short(value):
         return exp.Literal.number(f"{value:.16e}")  # an exponent makes it a double, not a decimal
-    whole = value.is_integer() and abs(value) < 10**_EXACT_DIGITS
-    return exp.convert(int(value) if whole else value)
+    is_whole = value.is_integer() and abs(value) < 10**_EXACT_DIGITS
+    return exp.convert(int(value) if is_whole else value)

@@ -90,19 +90,19 @@ TYPES = NUMBERS | FLAGS | DATES | CATEGORIES
 NO_SQL = {"durations", "day first", "month names", "intervals", "categorical thirds"}
 
 
-def table_of(kind, rng, *, most, gaps):
+def table_of(kind, rng, *, most, missing_share):
     codes = pd.Series(rng.integers(most, size=ROWS)) * (2 if most == 14 else 1)
     values = TYPES[kind](codes)
-    blank = rng.random(ROWS) < gaps
+    blank = rng.random(ROWS) < missing_share
     is_text = isinstance(values[0], str) and values.dtype != "category"
     values = values.mask(blank, rng.choice(["", "  ", None]) if is_text else None)
     return pd.DataFrame({'x "1"': values, "z": rng.integers(4, size=ROWS)}), codes.mask(blank, 99)
 
 
 def learned(kind, seed):
-    """Return a rule, and its own rows followed by some with gaps and values that it never saw."""
+    """Return a rule, and its own rows followed by some with missing and other values that it never saw."""
     rng = np.random.default_rng([seed, list(TYPES).index(kind)])
-    units, codes = table_of(kind, rng, most=14, gaps=0.15 * (seed % 2))
+    units, codes = table_of(kind, rng, most=14, missing_share=0.15 * (seed % 2))
     level = (
         codes.mask(codes < 99, codes % 4) // 2 if "bool" in kind or kind in FLAGS else codes // 4
     )
@@ -117,7 +117,7 @@ def learned(kind, seed):
         rule=Linear() if linear else Tree(2),
         progress=False,
     )
-    return policy, [units, table_of(kind, rng, most=40, gaps=0.2)[0]]
+    return policy, [units, table_of(kind, rng, most=40, missing_share=0.2)[0]]
 
 
 def in_sqlite(expression, units):
@@ -288,7 +288,7 @@ def test_doses_have_no_more_digits_than_they_need():
     table = pd.DataFrame({"x": rng.normal(size=300), "arm": rng.uniform(0, 3, 300)})
     table["y"] = -((table["arm"] - 1.5 - table["x"] / 2) ** 2) + rng.normal(0, 0.3, 300)
     posterior = fit(table, features=["x"]).thinned(50)
-    assert posterior.actions[0] <= table["arm"].min() < table["arm"].max() <= posterior.actions[-1]
+    assert table["arm"].min() <= posterior.actions[0] < posterior.actions[-1] <= table["arm"].max()
     for rule, decimals in ((Threshold(), 3), (None, 4)):
         doses = bd.decide(posterior, bd.losses.NetBenefit(1), rule=rule).actions
         assert doses.nunique() > 1 and doses.equals(doses.round(decimals))

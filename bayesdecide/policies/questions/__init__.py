@@ -1,0 +1,37 @@
+"""The questions that a rule asks of a unit. Each answers for a table, and states itself in words."""
+
+from bayesdecide.policies.questions.basic import (
+    Cells,
+    Compare,
+    Flag,
+    Missing,
+    OfOneFeature,
+    OneOf,
+    Question,
+    Score,
+)
+from bayesdecide.policies.questions.groups import (
+    AllOf,
+    HasLabel,
+    Known,
+    Member,
+    finite_ends,
+    membership,
+)
+
+__all__ = [
+    "AllOf",
+    "Cells",
+    "Compare",
+    "Flag",
+    "HasLabel",
+    "Known",
+    "Member",
+    "Missing",
+    "OfOneFeature",
+    "OneOf",
+    "Question",
+    "Score",
+    "finite_ends",
+    "membership",
+]
