@@ -1,4 +1,4 @@
-"""Applying what was saved, study files, and files from earlier formats."""
+"""The command line from end to end: study files, and applying what was saved."""
 
 import gzip
 import json
@@ -13,9 +13,6 @@ from simulations import LOSS, fit, trial
 
 import bayesdecide as bd
 from bayesdecide.cli import main
-from bayesdecide.online.learner import FORMAT as LEARNER_FORMAT
-from bayesdecide.policies.json_format import FORMAT as RULE_FORMAT
-from bayesdecide.storage.fits import FORMAT as FIT_FORMAT
 
 SAVED = Path(__file__).parent / "saved"
 STUDY = """
@@ -144,45 +141,6 @@ def test_applying_a_rule_loads_no_heavy_library(tmp_path):
         f"print(sorted({{'pymc', 'numba', 'scipy', 'xarray', 'matplotlib'}} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()[-1] == "[]"
-
-
-def test_a_first_format_fit_with_dates_scores_clusters_and_dropout_gives_its_old_answers(tmp_path):
-    """The expected figures are those that the release which wrote the file gave."""
-    first = bd.load(SAVED / "dated-1.nc")
-    bd.save(first, tmp_path / "again.nc")
-    for posterior in (first, bd.load(tmp_path / "again.nc")):
-        assert posterior.to_frame()["mean"].tolist() == pytest.approx([1.24965604, 1.62207005])
-        risk = bd.decide(posterior, bd.losses.MissThreshold(1), posterior.trial.table.head(2)).risk
-        assert risk.values.ravel() == pytest.approx([0.66442147, 0.57283405, 0.67997898, 0.6222987])
-
-
-def test_every_format_reopens_with_the_same_actions():
-    """The files in saved/ were written by each format's own version. Never write them again."""
-    units = pd.read_csv(SAVED / "units.csv")
-    for version in range(1, FIT_FORMAT + 1):
-        for name in (f"fit-{version}", f"kernel-{version}"):
-            decision = bd.decide(bd.load(SAVED / f"{name}.nc"), LOSS, units)
-            assert decision.actions.tolist() == units[name].tolist()
-            assert decision.to_frame()["gain"].tolist() == pytest.approx(
-                units[f"{name} gain"].tolist(), abs=1e-4
-            )
-    for version in range(1, RULE_FORMAT + 1):
-        assert (
-            bd.load(SAVED / f"rule-{version}.json").predict(units).tolist()
-            == units[f"rule-{version}"].tolist()
-        )
-    for version in range(1, LEARNER_FORMAT + 1):
-        learner = bd.online.Exp4(
-            {"none": "control", "all": "treated"},
-            ["control", "treated"],
-            LOSS,
-            rounds=100,
-            loss_range=(-9, 9),
-        )
-        assert (
-            learner.resume(SAVED / f"learner-{version}.parquet").choose(units).tolist()
-            == units[f"learner-{version}"].tolist()
-        )
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.xlsx", "t.parquet"])

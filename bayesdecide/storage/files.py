@@ -2,14 +2,21 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from bayesdecide.errors import InputError
-from bayesdecide.policies.base import Policy
+from bayesdecide.policies.base import Policy, ReadablePolicy
 from bayesdecide.runtime.atomic_writing import replacing
 
+if TYPE_CHECKING:
+    from bayesdecide.evidence.base import Evidence
+    from bayesdecide.models.ensembles import JointPosterior
+    from bayesdecide.models.posterior import Posterior
 
-def save(result: Any, path: str | PathLike[str]) -> None:
+_BYTES_PEEKED = 8  # the length of HDF5's signature; JSON's "{" may follow a byte order mark
+
+
+def save(result: "Evidence | Policy", path: str | PathLike[str]) -> None:
     """Save a fit as netCDF, which ArviZ and xarray can also open, or a readable rule as JSON.
 
     A fit holds the fitted rows' index and the columns that it used, and no others. For your own PyMC
@@ -21,6 +28,19 @@ def save(result: Any, path: str | PathLike[str]) -> None:
     result : Posterior, JointPosterior or Policy
     path : path
         Where to write, such as ``"fit.nc"`` or ``"rule.json"``.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> import json, pathlib, tempfile
+    >>> import pandas as pd
+    >>> losses = pd.DataFrame({"none": 0.0, "offer": [-1.0, -2.0]})
+    >>> policy = bd.solve(losses, rule=bd.rules.Constant())
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "rule.json")
+    ...     bd.save(policy, path)
+    ...     print(json.loads(path.read_text())["in_words"])
+    Give everyone 'offer'.
     """
     if isinstance(result, Policy):
         with replacing(path) as temporary:
@@ -31,8 +51,10 @@ def save(result: Any, path: str | PathLike[str]) -> None:
         save_fit(result, path)
 
 
-def load(path: str | PathLike[str]) -> Any:
-    """Load a fit or a rule that `save` wrote. No code in the file is ever run.
+def load(path: str | PathLike[str]) -> "Posterior | JointPosterior | ReadablePolicy":
+    """Load a fit or a rule that `save` wrote, in this release or an earlier one.
+
+    No code in the file is ever run.
 
     Parameters
     ----------
@@ -41,16 +63,30 @@ def load(path: str | PathLike[str]) -> Any:
     Returns
     -------
     Posterior, JointPosterior or Policy
+        Whichever the file holds, whatever its suffix.
 
     Raises
     ------
     InputError
         If the file is damaged, was not saved by bayesdecide, or comes from a newer version.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> import tempfile
+    >>> import pandas as pd
+    >>> losses = pd.DataFrame({"none": 0.0, "offer": [-3.0, -1.0, 2.0, 4.0]})
+    >>> ages = pd.DataFrame({"age": [20, 30, 40, 50]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     bd.save(bd.solve(losses, ages, rule=bd.rules.Threshold()), f"{folder}/rule.json")
+    ...     policy = bd.load(f"{folder}/rule.json")
+    >>> policy.predict(pd.DataFrame({"age": [25, 60]})).tolist()
+    ['offer', 'none']
     """
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
     with Path(path).open("rb") as file:
-        is_json = b"{" in file.read(8)
+        is_json = b"{" in file.read(_BYTES_PEEKED)
     if is_json:
         return Policy.from_json(Path(path).read_bytes())
     from bayesdecide.storage.fits import load_fit

@@ -1,139 +1,105 @@
 """A posterior as plain data and arrays, and back."""
 
-from dataclasses import asdict
-from typing import Any
-
-import numpy as np
-
-from bayesdecide.data.features import Feature
-from bayesdecide.data.trial import Roles, Trial, assemble_trial
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.models.base import Model
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.effect_prior import EffectPrior
-from bayesdecide.models.families import family_from_dict, family_to_dict
-from bayesdecide.models.gp.kernels import kernel_from_dict, kernel_to_dict
 from bayesdecide.models.gp.model import KernelModel
 from bayesdecide.models.posterior import Posterior
-from bayesdecide.models.priors import FunctionPrior, Priors
-from bayesdecide.models.response.basis import Basis, NumericBasis
-from bayesdecide.models.response.coding import Coding
-from bayesdecide.models.response.factors import Catalogue
 from bayesdecide.models.response.model import ResponseModel
-from bayesdecide.models.response.propensity import PropensityFeatures
-from bayesdecide.regression.regressors import Regressors
-from bayesdecide.storage.adjustments import adjustments_from_record, adjustments_to_record
-from bayesdecide.storage.embedded import table_from_bytes, table_to_bytes
+from bayesdecide.storage.families import family_from_record, family_to_record
+from bayesdecide.storage.kernel_models import kernel_model_from_record, kernel_model_to_record
+from bayesdecide.storage.plain import Groups, Record
+from bayesdecide.storage.response_models import (
+    response_model_from_format_1,
+    response_model_from_record,
+    response_model_to_record,
+)
+from bayesdecide.storage.trials import trial_from_record, trial_to_record
 
-Groups = dict[str, dict[str, np.ndarray]]
-_TABLES = ("knots", "curves")
 
-
-def to_record(posterior: Posterior) -> tuple[dict[str, Any], Groups]:
+def to_record(posterior: Posterior) -> tuple[Record, Groups]:
     """Return what goes into JSON, and the arrays by group."""
-    model, trial = posterior.model, posterior.trial
-    if not isinstance(model, ResponseModel | KernelModel):
+    model = posterior.model
+    if isinstance(model, ResponseModel):
+        model_record, model_groups = response_model_to_record(model)
+    elif isinstance(model, KernelModel):
+        model_record, model_groups = kernel_model_to_record(model)
+    else:
         return {"model": "custom"}, {}
+    trial_record, trial_groups = trial_to_record(posterior.trial)
     record = {
-        "roles": asdict(trial.roles),
-        "features": [asdict(feature) for feature in trial.features],
-        "columns": trial.columns,
-        "index_names": trial.table.index.names,
-        "family": family_to_dict(model.family),
-        "convergence": asdict(posterior.convergence),
-        "diagnostics": [asdict(note) for note in posterior.diagnostics],
-        "effect_priors": [asdict(belief) for belief in posterior.effect_priors],
+        "family": family_to_record(model.family),
+        "convergence": _convergence_to_record(posterior.convergence),
+        "diagnostics": [_diagnostic_to_record(note) for note in posterior.diagnostics],
+        "effect_priors": [_effect_prior_to_record(prior) for prior in posterior.effect_priors],
         "run": {"chains": posterior.chains, "sampler": posterior.sampler, "seed": posterior.seed},
     }
-    groups = {"samples": dict(posterior.samples), "table": {"parquet": table_to_bytes(trial)}}
-    if isinstance(model, KernelModel):
-        own = {
-            "model": "kernel",
-            "kernel": kernel_to_dict(model.kernel),
-            "learn_scales": model.learn_scales,
-        }
-        return record | own, groups | {
-            "spectra": {f"leaf_{i}": v for i, v in enumerate(model.spectra)}
-        }
-    numeric = [asdict(part) for part in model.basis.numeric]
-    groups |= {
-        "basis": {f"{k}_{i}": part.pop(k) for i, part in enumerate(numeric) for k in _TABLES},
-        "scores": {"weights": model.scores.weights, "mixes": model.scores.mixes},
-        "coding": asdict(model.coding),
-        "catalogue": model.catalogue._asdict(),
-    }
-    own = {"model": "response", "priors": asdict(model.priors), "numeric": numeric}
-    adjustments, their_groups = adjustments_to_record(model)
-    return record | own | {
-        "categories": model.basis.categories
-    } | adjustments, groups | their_groups
+    groups = {"samples": dict(posterior.samples)}
+    return trial_record | record | model_record, groups | trial_groups | model_groups
 
 
-def from_record(record: dict[str, Any], groups: Groups, file_format: int) -> Posterior:
+def from_record(record: Record, groups: Groups, file_format: int) -> Posterior:
     """Undo `to_record`, as this release or an earlier one wrote it."""
     if record["model"] == "custom":
         raise InputError(
             "This file holds the draws of your own PyMC model, but not its code. Build the model "
             "again, and call from_pymc(model, data, ..., trace=xarray.open_datatree(path))."
         )
-    if file_format == 1:
-        record = _record_from_format_1(record)
-    features = [Feature(**f | {"levels": tuple(f["levels"])}) for f in record["features"]]
-    table = table_from_bytes(groups["table"]["parquet"], record["index_names"], record["columns"])
-    trial = assemble_trial(table, Roles(**record["roles"]), features, ())
-    if file_format == 1 and "scores" in groups:
-        groups = _groups_from_format_1(groups, trial)
     return Posterior(
-        _model(record, groups, trial),
+        _model_from_record(record, groups, file_format),
         groups["samples"],
-        convergence=Convergence(**record["convergence"]),
-        diagnostics=[Diagnostic(**note) for note in record["diagnostics"]],
-        effect_priors=[EffectPrior(**belief) for belief in record["effect_priors"]],
-        **record["run"],
+        chains=record["run"]["chains"],
+        convergence=_convergence_from_record(record["convergence"]),
+        diagnostics=[_diagnostic_from_record(note) for note in record["diagnostics"]],
+        sampler=record["run"]["sampler"],
+        seed=record["run"]["seed"],
+        effect_priors=[_effect_prior_from_record(prior) for prior in record["effect_priors"]],
     )
 
 
-def _record_from_format_1(record: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had no calendar, no adjustment and no learned noise."""
-    return record | {"calendar": []}
-
-
-def _groups_from_format_1(groups: Groups, trial: Trial) -> Groups:
-    """Give no weight in the propensity scores to the calendar's regressors, which come last."""
-    weights = groups["scores"]["weights"]
-    added = Regressors(trial)(trial.x[:1]).shape[1] - len(weights)
-    return groups | {
-        "scores": groups["scores"] | {"weights": np.pad(weights, ((0, added), (0, 0)))}
-    }
-
-
-def _model(record: dict[str, Any], groups: Groups, trial: Trial) -> Model:
-    family: Any = family_from_dict(record["family"])
+def _model_from_record(record: Record, groups: Groups, file_format: int) -> Model:
+    trial = trial_from_record(record, groups)
+    family = family_from_record(record["family"])
     if record["model"] == "kernel":
-        spectra = tuple(groups["spectra"][f"leaf_{i}"] for i in range(len(groups["spectra"])))
-        return KernelModel(
-            trial, family, kernel_from_dict(record["kernel"]), record["learn_scales"], spectra
-        )
-    tables: dict[str, Any] = groups["basis"]
-    numeric = tuple(
-        NumericBasis(**part, **{k: tables[f"{k}_{i}"] for k in _TABLES})
-        for i, part in enumerate(record["numeric"])
-    )
-    priors: Any = {
-        k: FunctionPrior(**v) if isinstance(v, dict) else v for k, v in record["priors"].items()
+        return kernel_model_from_record(record, groups, trial, family)
+    if file_format == 1:
+        record, groups = response_model_from_format_1(record, groups, trial)
+    return response_model_from_record(record, groups, trial, family)
+
+
+def _convergence_to_record(convergence: Convergence) -> Record:
+    return {"ess": convergence.ess, "rhat": convergence.rhat, "sweeps": convergence.sweeps}
+
+
+def _convergence_from_record(record: Record) -> Convergence:
+    return Convergence(ess=record["ess"], rhat=record["rhat"], sweeps=record["sweeps"])
+
+
+def _diagnostic_to_record(diagnostic: Diagnostic) -> Record:
+    return {"code": diagnostic.code, "message": diagnostic.message}
+
+
+def _diagnostic_from_record(record: Record) -> Diagnostic:
+    return Diagnostic(code=record["code"], message=record["message"])
+
+
+def _effect_prior_to_record(prior: EffectPrior) -> Record:
+    return {
+        "action": prior.action,
+        "low": prior.low,
+        "high": prior.high,
+        "chance": prior.chance,
+        "against": prior.against,
     }
-    cluster = trial.position("cluster")
-    adjustments = tuple(map(tuple, record.get("adjustment", {}).get("columns", ())))
-    model = ResponseModel(
-        trial,
-        family,
-        Priors(**priors),
-        Coding(**groups["coding"]),
-        PropensityFeatures(Regressors(trial), cluster, **groups["scores"]),
-        Basis(numeric, tuple(map(tuple, record["categories"])), cluster, adjustments),
-        Catalogue(**groups["catalogue"]),
-        **adjustments_from_record(record, groups, family),
+
+
+def _effect_prior_from_record(record: Record) -> EffectPrior:
+    return EffectPrior(
+        action=record["action"],
+        low=record["low"],
+        high=record["high"],
+        chance=record["chance"],
+        against=record["against"],
     )
-    model.require_consistent(groups["samples"])
-    return model

@@ -1,3 +1,5 @@
+"""Saving a fit and loading it, and refusing files that are damaged."""
+
 import json
 from pathlib import Path
 
@@ -13,7 +15,9 @@ import bayesdecide as bd
 TABLES = {
     "plain": lambda t: t,
     "hurdle": lambda t: t.assign(y=np.exp(t["y"]) * (t.index % 3 > 0)),
-    "binary, with gaps": lambda t: t.assign(y=t["y"] > 3, age=t["age"].mask(t.index % 9 == 0)),
+    "binary, with missing values": lambda t: t.assign(
+        y=t["y"] > 3, age=t["age"].mask(t.index % 9 == 0)
+    ),
     "dates and categories": lambda t: t.assign(
         age=pd.to_datetime(t["age"], unit="D", utc=True), site=pd.Categorical(t["age"] % 3)
     ),
@@ -95,3 +99,12 @@ def test_a_failed_save_leaves_the_old_file(saved, posterior, monkeypatch):
         bd.save(posterior, saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_users_own_kernel_is_refused_since_it_could_not_be_loaded(data, tmp_path):
+    class Own(bd.kernels.Linear):
+        pass
+
+    posterior = fit(data.head(40), features=["age"], kernel=Own(["age", "arm"]), draws=20)
+    with pytest.raises(bd.InputError, match="your own kernel"):
+        bd.save(posterior, tmp_path / "fit.nc")
