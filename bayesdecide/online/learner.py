@@ -2,10 +2,10 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from numbers import Integral
 from os import PathLike
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -18,27 +18,31 @@ from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.runtime.atomic_writing import replacing
 
 FORMAT = 1
-_RECENT = 50  # rounds by which a row's weight in the logs is set
+# Rounds that set a row's adaptive weight. More give steadier weights, which follow the learner later.
+_WEIGHT_WINDOW = 50
+
+type SavedState = dict[str, Any]
 
 
 class Learner(Shown, ABC):
-    """The base of all learners. `_state` holds plain numbers and lists, which are saved with the record."""
+    """The base of all learners.
 
-    actions: tuple[Any, ...]
-    rounds: int
-    _rng: np.random.Generator
+    A file names a learner by `_saved_name` and its state by the keys of `_saved_state`. Those are
+    strings, so that renaming a class or an attribute changes no file.
+    """
 
-    def __init__(self, actions: Sequence[Any], rounds: int, seed: int) -> None:
-        if len(set(actions)) < max(2, len(actions)) or not (
-            isinstance(rounds, Integral) and rounds > 0
-        ):
+    _saved_name: ClassVar[str]
+
+    def __init__(self, actions: Sequence[Hashable], rounds: int, seed: int) -> None:
+        are_distinct = len(set(actions)) == len(actions)
+        has_rounds = isinstance(rounds, Integral) and rounds > 0
+        if len(actions) < 2 or not are_distinct or not has_rounds:
             raise InputError(
                 "A learner needs two or more different choices, and a whole number of rounds from 1 up."
             )
         self.actions = tuple(actions)
         self.rounds = int(rounds)
         self._rng = np.random.default_rng(seed)
-        self._state: dict[str, Any] = {}
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
@@ -62,9 +66,8 @@ class Learner(Shown, ABC):
     @property
     def headline(self) -> str:
         """The state in a sentence."""
-        bound = (
-            "no bound is proven" if np.isnan(self.bound) else f"its bound is {number(self.bound)}"
-        )
+        is_proven = not np.isnan(self.bound)
+        bound = f"its bound is {number(self.bound)}" if is_proven else "no bound is proven"
         return (
             f"After {count(len(self.to_frame()), 'round')}, {type(self).__name__}'s regret is "
             f"{number(self.regret)} in all, and {bound}."
@@ -80,7 +83,7 @@ class Learner(Shown, ABC):
             "format": FORMAT,
             "made": self._specification(),
             "random": self._rng.bit_generator.state,
-            "state": self._state,
+            "state": self._saved_state(),
         }
         table.attrs = {"bayesdecide": json.dumps(saved)}
         with replacing(path) as temporary:
@@ -97,37 +100,36 @@ class Learner(Shown, ABC):
             raise InputError(f"{path} was saved by a newer bayesdecide. Upgrade to open it.")
         if saved["made"] != self._specification():
             raise InputError(f"{path} holds {saved['made']}, but this is {self._specification()}.")
-        self._state, self._rng.bit_generator.state = saved["state"], saved["random"]
-        self._restore(table)
+        self._rng.bit_generator.state = saved["random"]
+        self._restore(table, saved["state"])
         return self
 
     @abstractmethod
-    def _record(self) -> pd.DataFrame: ...
+    def _record(self) -> pd.DataFrame:
+        """Return every round as it is saved, finished or not."""
 
     @abstractmethod
-    def _restore(self, record: pd.DataFrame) -> None: ...
+    def _saved_state(self) -> SavedState:
+        """Return the rest of what a file needs, as numbers and lists."""
+
+    @abstractmethod
+    def _restore(self, record: pd.DataFrame, state: SavedState) -> None:
+        """Take over what `_record` and `_saved_state` returned."""
 
     def _specification(self) -> str:
-        return f"{type(self).__name__} over {list(self.actions)} for {self.rounds} rounds"
+        """Describe the arguments. A file resumes only if its text is the same, so never reword it."""
+        return f"{self._saved_name} over {list(self.actions)} for {self.rounds} rounds"
 
     @property
-    def _chance_columns(self) -> list[str]:
+    def _probability_columns(self) -> list[str]:
         return [f"chance of {action}" for action in self.actions]
 
-    def _logs(self, outcome: str, features: Sequence[Any], options: dict[str, Any]) -> Logs:
-        """Weigh each round by how evenly the rounds before it explored, which steadies the variance.
-
-        The weights depend only on the past, so estimates stay centred (after Hadad et al. 2021).
-        """
+    def _logs(self, outcome: str, features: Sequence[Hashable], options: dict[str, Any]) -> Logs:
         table = self.to_frame().reset_index(drop=True)
         if table.empty:
             raise InputError("The learner has finished no round yet.")
-        chances = table[self._chance_columns]
-        variance = (
-            (1 / chances.where(chances > 0)).sum(axis=1).shift(fill_value=len(self.actions) ** 2)
-        )
-        weights = variance.rolling(_RECENT, min_periods=1).mean() ** -0.5
-        propensity = dict(zip(self.actions, self._chance_columns, strict=True))
+        weights = _adaptive_weights(table[self._probability_columns])
+        propensity = dict(zip(self.actions, self._probability_columns, strict=True))
         with trusted_tables():
             return Logs(
                 table,
@@ -140,27 +142,19 @@ class Learner(Shown, ABC):
             )
 
 
-def drawn(chances: np.ndarray, lots: np.ndarray) -> np.ndarray:
-    """Return the action on which each unit's lot falls, from (unit, action) chances."""
-    totals = chances.cumsum(axis=1)
-    return (totals <= lots[:, None] * totals[:, -1:]).sum(axis=1)
+def _adaptive_weights(probabilities: pd.DataFrame) -> pd.Series:
+    """Return weights that keep intervals valid when a learner has nearly stopped exploring.
+
+    They stabilise the variance, after Hadad et al. (2021). A round's weight depends only on the
+    rounds before it, so estimates stay centred.
+    """
+    n_actions = probabilities.shape[1]
+    variance = (1 / probabilities.where(probabilities > 0)).sum(axis=1)
+    earlier_variance = variance.shift(fill_value=n_actions**2)  # as if it began uniformly
+    return earlier_variance.rolling(_WEIGHT_WINDOW, min_periods=1).mean() ** -0.5
 
 
-def scaled(losses: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
-    """Map losses to the range from 0 to 1, or refuse those outside their stated range."""
-    low, high = ends
-    if not ((losses >= low) & (losses <= high)).all():
-        raise InputError(
-            f"Losses must lie in loss_range, from {low:g} to {high:g}, but these run from "
-            f"{losses.min():g} to {losses.max():g}. Nothing was learned from them."
-        )
-    return (losses - low) / (high - low)
-
-
-def checked_range(ends: Any) -> tuple[float, float]:
-    """Return a range of losses, or refuse it."""
-    if np.shape(ends) != (2,) or not -np.inf < ends[0] < ends[1] < np.inf:
-        raise InputError(
-            f"loss_range must be the least and the greatest loss, such as (0, 1), not {ends!r}."
-        )
-    return float(ends[0]), float(ends[1])
+def draw_actions(probabilities: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """Return each unit's action, from (unit, action) probabilities and a uniform number for each."""
+    running_totals = probabilities.cumsum(axis=1)
+    return (running_totals <= uniforms[:, None] * running_totals[:, -1:]).sum(axis=1)

@@ -16,7 +16,7 @@ POLICIES = {
 }
 
 
-def chance(units, actions, effect=0.4):
+def success_probability(units, actions, effect=0.4):
     return 0.5 + effect * (actions == "b") * np.sign(units["x"])
 
 
@@ -27,7 +27,7 @@ def run(learner, rounds, batch, seed=0, start=0, effect=0.4):
         rng = np.random.default_rng([seed, first])
         units = pd.DataFrame({"x": rng.normal(size=batch)}, range(first, first + batch))
         actions = learner.choose(units)
-        mean = chance(units, actions, effect)
+        mean = success_probability(units, actions, effect)
         learner.learn(units, actions, 1.0 * (rng.random(batch) < mean))
         regrets.append(0.5 + effect * (units["x"] > 0) - mean)
     return np.concatenate(regrets)
@@ -44,7 +44,9 @@ def thompson(rounds, **options):
 
 
 def test_hedges_figures_round_by_round_and_after_a_pause(tmp_path):
-    hedge, whole, chosen = Hedge(ACTIONS, rounds=1000), Hedge(ACTIONS, rounds=1000), []
+    hedge = Hedge(ACTIONS, rounds=1000)
+    whole = Hedge(ACTIONS, rounds=1000)
+    chosen = []
     losses = pd.DataFrame({"b": [1, 0] * 500, "a": [0, 1] * 500})
     for index, row in enumerate(losses.to_dict("records")):
         if index == 301:
@@ -80,13 +82,14 @@ def test_regret_is_sublinear(make, tmp_path):
 
 @pytest.mark.parametrize("make", [exp4, thompson])
 def test_a_resumed_learner_goes_on_as_the_first_would(make, tmp_path):
-    first, late = make(300), pd.DataFrame({"x": [0.5]}, [-1])
+    first = make(300)
+    late = pd.DataFrame({"x": [0.5]}, [-1])
     run(first, 100, 50)
-    given = first.choose(late)
+    late_action = first.choose(late)
     first.save(tmp_path / "saved")
     second = make(300).resume(tmp_path / "saved")
     for learner in (first, second):
-        learner.learn(late, given, pd.Series([1.0], [-1]))
+        learner.learn(late, late_action, pd.Series([1.0], [-1]))
         run(learner, 100, 50, start=100)
     pd.testing.assert_frame_equal(first.to_frame(), second.to_frame())
     with pytest.raises(bd.InputError, match=r"for 300 rounds.*but this is"):
@@ -99,7 +102,6 @@ def test_a_budget_is_paced_and_never_overspent(make):
     learner = make(3000, budget=bd.constraints.Budget(total=1800, cost={"b": 2}))
     run(learner, 3000, 100)
     table = learner.to_frame()
-    print(table["spent"].cumsum().iloc[[749, 1499, 2249, 2999]].tolist())
     assert 1650 < table["spent"].sum() == learner.spent <= 1800
     assert table["spent"].iloc[:1500].sum() == pytest.approx(900, rel=0.25)
     assert (table.iloc[1500:].query("action == 'b'")["x"] > 0).mean() > 0.85
@@ -108,7 +110,7 @@ def test_a_budget_is_paced_and_never_overspent(make):
 def test_replay_agrees_with_a_live_run():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.normal(size=16000), "arm": rng.choice(ACTIONS, 16000)})
-    table["y"] = 1.0 * (rng.random(16000) < chance(table, table["arm"]))
+    table["y"] = 1.0 * (rng.random(16000) < success_probability(table, table["arm"]))
     logs = bd.Logs(table, outcome="y", action="arm", features=["x"], propensity=0.5)
     live = exp4(8000)
     replayed = bd.replay(exp4(8000), logs, GAIN, batch=200)
@@ -126,13 +128,14 @@ def test_intervals_from_adaptive_logs_cover(effect):
         run(learner, 360, 60, seed, effect=effect)
         low, high = bd.evaluate(POLICIES["wrong"], learner.to_logs(), GAIN, baseline="a").interval
         covered.append(low < -effect / 2 < high)
-    print("coverage", np.mean(covered))
     assert 0.91 <= np.mean(covered) <= 0.99
 
 
 def test_mistaken_feedback_is_refused_and_changes_nothing():
-    learner, units = exp4(10), pd.DataFrame({"x": [1.0, -1.0]})
-    actions, outcomes = learner.choose(units), pd.Series([0.0, 1.0])
+    learner = exp4(10)
+    units = pd.DataFrame({"x": [1.0, -1.0]})
+    actions = learner.choose(units)
+    outcomes = pd.Series([0.0, 1.0])
     for call, message in (
         (lambda: learner.choose(units), "still await"),
         (lambda: learner.learn(units, actions, 3 * outcomes), "must lie in loss_range"),
