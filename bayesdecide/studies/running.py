@@ -6,15 +6,14 @@ so neither where it runs nor in what order can change a study.
 
 import pickle
 import time
-import zipfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import suppress
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from dataclasses import dataclass
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from rich.progress import Progress
@@ -31,13 +30,22 @@ Work = Callable[[int], Arrays]
 Outcome = Arrays | str  # a failed job leaves the reason
 
 _WORTH_PROCESSES = 12.0  # seconds of remaining work; starting a process and its imports takes a few
-_MOST_PROCESSES = 16
+_MOST_PROCESSES = 16  # each holds its own copy of the work and the libraries
+# The finished jobs of a study that was stopped, so that the same call after Ctrl-C goes on from there.
 _interrupted: dict[str, dict[int, Outcome]] = {}
 
 
 @dataclass(frozen=True)
 class Runner:
-    """Where a study runs, where it keeps finished jobs, and whether it shows its progress."""
+    """Where a study runs, where it keeps finished jobs, and whether it shows its progress.
+
+    Attributes
+    ----------
+    executor : concurrent.futures.Executor or Dask client, optional
+    checkpoint : path, optional
+        A folder. Each study has a folder inside it, with a file of arrays for each finished job.
+    progress : bool
+    """
 
     executor: Any = None
     checkpoint: str | PathLike[str] | None = None
@@ -51,60 +59,81 @@ class Runner:
             )
 
     def run(self, work: Work, jobs: int, label: str) -> list[Outcome]:
-        """Return every job's outcome, in order. Only those not finished earlier are run."""
+        """Return every job's result, in order. Only those not finished earlier are run."""
         if jobs == 0:
             return []
+        # Other code may give other results, so jobs are reused only by the code that ran them.
         key = fingerprint((__version__, work, jobs))
         folder = None if self.checkpoint is None else Path(self.checkpoint, key)
-        done = _interrupted.pop(key, {}) | (_stored(folder, jobs) if folder else {})
-        waiting = [job for job in range(jobs) if isinstance(done.get(job, ""), str)]
+        results = _interrupted.get(key, {})
+        if folder is not None:
+            results |= _read_checkpoint(folder, jobs)
         _interrupted.clear()
-        _interrupted[key] = done  # the same call after Ctrl-C picks up from here
-        with Progress(transient=True, disable=not self.progress) as bar:
-            search_problem = bar.add_task(label, total=jobs, completed=jobs - len(waiting))
-            for job, outcome in self._outcomes(work, waiting):
-                done[job] = outcome
-                if folder and not isinstance(outcome, str):
-                    with replacing(folder / f"{job}.npz") as path, path.open("wb") as file:
-                        np.savez_compressed(file, allow_pickle=False, **outcome)
-                bar.advance(search_problem)
+        _interrupted[key] = results
+        waiting = [job for job in range(jobs) if not isinstance(results.get(job), dict)]
+        with Progress(transient=True, disable=not self.progress) as progress:
+            bar = progress.add_task(label, total=jobs, completed=jobs - len(waiting))
+            for job, result in self._run_jobs(work, waiting):
+                results[job] = result
+                if folder is not None and not isinstance(result, str):
+                    _write_checkpoint(folder, job, result)
+                progress.advance(bar)
         _interrupted.pop(key, None)
-        return [done[job] for job in range(jobs)]
+        return [results[job] for job in range(jobs)]
 
-    def _outcomes(self, work: Work, waiting: list[int]) -> Iterator[tuple[int, Outcome]]:
-        if self.executor is not None:
-            executor = getattr(self.executor, "get_executor", lambda: self.executor)()
-            yield from _spread(lambda: executor, pickled(work), waiting, len(waiting))
+    def _run_jobs(self, work: Work, waiting: list[int]) -> Iterator[tuple[int, Outcome]]:
+        if self.executor is None:
+            return _run_locally(work, waiting)
+        is_dask_client = hasattr(self.executor, "get_executor")
+        executor = self.executor.get_executor() if is_dask_client else self.executor
+        return _submit(lambda: executor, pickled(work), waiting, most_running=len(waiting))
+
+
+def _run_locally(work: Work, waiting: list[int]) -> Iterator[tuple[int, Outcome]]:
+    """Run jobs in this process, until their time shows that starting other processes would pay."""
+    shortest_seconds = np.inf
+    while waiting:
+        job = waiting.pop(0)
+        start = time.perf_counter()
+        yield job, _attempt(work, job)
+        shortest_seconds = min(shortest_seconds, time.perf_counter() - start)
+        seconds_left = shortest_seconds * len(waiting)
+        if cores() > 1 and len(waiting) > 1 and seconds_left > _WORTH_PROCESSES:
+            try:
+                pickled_work = pickled(work)
+            except Exception:  # what cannot be sent to a process runs here
+                continue
+            yield from _run_in_processes(pickled_work, waiting)
             return
-        shortest, packed = np.inf, None
-        while waiting and packed is None:
-            start, job = time.perf_counter(), waiting.pop(0)
-            yield job, _attempt(work, job)
-            shortest = min(shortest, time.perf_counter() - start)
-            if cores() > 1 and len(waiting) > 1 and shortest * len(waiting) > _WORTH_PROCESSES:
-                with suppress(Exception):  # what cannot be sent to a process runs here
-                    packed = pickled(work)
-        if packed is not None:
-            from loky import (
-                get_reusable_executor,  # needs no __main__ guard, unlike the built-in pool
-            )
-
-            size = min(cores(), _MOST_PROCESSES, len(waiting))
-            yield from _spread(lambda: get_reusable_executor(size), packed, waiting, size + 1)
 
 
-def _spread(
-    executor: Callable[[], Any], packed: bytes, waiting: list[int], ahead: int
+def _run_in_processes(pickled_work: bytes, waiting: list[int]) -> Iterator[tuple[int, Outcome]]:
+    from loky import get_reusable_executor  # needs no __main__ guard, unlike the built-in pool
+
+    n_processes = min(cores(), _MOST_PROCESSES, len(waiting))
+    return _submit(
+        lambda: get_reusable_executor(n_processes),
+        pickled_work,
+        waiting,
+        most_running=n_processes + 1,
+    )
+
+
+def _submit(
+    get_executor: Callable[[], Executor], pickled_work: bytes, waiting: list[int], most_running: int
 ) -> Iterator[tuple[int, Outcome]]:
-    """Submit jobs. One that is lost with its process is tried again alone, to clear the innocent."""
+    """Yield results as they finish. `get_executor` may replace a pool that has broken.
+
+    A job that kills its process takes others with it, so each lost job is tried again alone.
+    """
     running: dict[Future[Outcome], int] = {}
     lost: list[int] = []
     try:
         while waiting or running:
-            while waiting and len(running) < ahead:
+            while waiting and len(running) < most_running:
                 job = waiting.pop(0)
                 try:
-                    running[executor().submit(_attempt_packed, packed, job)] = job
+                    running[get_executor().submit(_attempt_pickled, pickled_work, job)] = job
                 except BrokenExecutor:
                     lost.append(job)
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -118,10 +147,10 @@ def _spread(
             future.cancel()
     for job in sorted(lost):
         try:
-            outcome = executor().submit(_attempt_packed, packed, job).result()
+            result = get_executor().submit(_attempt_pickled, pickled_work, job).result()
         except Exception as error:
-            outcome = reason(error)
-        yield job, outcome
+            result = reason(error)
+        yield job, result
 
 
 def reason(error: Exception) -> str:
@@ -136,20 +165,26 @@ def _attempt(work: Work, job: int) -> Outcome:
         return reason(error)
 
 
-def _attempt_packed(packed: bytes, job: int) -> Outcome:
-    return _attempt(_unpacked(packed), job)
+def _attempt_pickled(pickled_work: bytes, job: int) -> Outcome:
+    return _attempt(_unpickled(pickled_work), job)
 
 
 @lru_cache(maxsize=1)
-def _unpacked(packed: bytes) -> Work:
-    return pickle.loads(packed)
+def _unpickled(pickled_work: bytes) -> Work:
+    return pickle.loads(pickled_work)
 
 
-def _stored(folder: Path, jobs: int) -> dict[int, Outcome]:
-    found: dict[int, Outcome] = {}
-    for job in range(jobs):
-        # A file that is missing or damaged only means that its job runs again.
-        unreadable = suppress(OSError, ValueError, EOFError, zipfile.BadZipFile)
-        with unreadable, (folder / f"{job}.npz").open("rb") as file:
-            found[job] = dict(np.load(file, allow_pickle=False))
-    return found
+def _write_checkpoint(folder: Path, job: int, arrays: Arrays) -> None:
+    with replacing(folder / f"{job}.npz") as path, path.open("wb") as file:
+        np.savez_compressed(file, allow_pickle=False, **arrays)
+
+
+def _read_checkpoint(folder: Path, n_jobs: int) -> dict[int, Outcome]:
+    results: dict[int, Outcome] = {}
+    for job in range(n_jobs):
+        try:
+            with (folder / f"{job}.npz").open("rb") as file:
+                results[job] = dict(np.load(file, allow_pickle=False))
+        except OSError, ValueError, EOFError, BadZipFile:
+            continue  # a file that is missing or damaged only means that its job runs again
+    return results
