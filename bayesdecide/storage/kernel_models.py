@@ -1,5 +1,7 @@
 """A Gaussian process and its kernel as plain data and arrays, and back."""
 
+from collections.abc import Hashable
+
 from bayesdecide.data.trial import Trial
 from bayesdecide.errors import InputError
 from bayesdecide.models.families.base import Family
@@ -81,14 +83,24 @@ def kernel_from_record(record: Record) -> Kernel:
             return Linear(columns=record["columns"], variance=record["variance"])
         case "SquaredExponential":
             return SquaredExponential(
-                columns=record["columns"], length=record["length"], variance=record["variance"]
+                columns=record["columns"],
+                length=_length_from_record(record),
+                variance=record["variance"],
             )
         case "Matern":
             return Matern(
                 columns=record["columns"],
-                length=record["length"],
+                length=_length_from_record(record),
                 variance=record["variance"],
                 smoothness=record["smoothness"],
             )
         case unknown:
             raise ValueError(f"there is no kernel {unknown!r}")
+
+
+def _length_from_record(record: Record) -> float | dict[Hashable, float] | None:
+    """Give lengths by column their own keys again, since JSON turns a numbered column's into text."""
+    if not isinstance(record["length"], dict):
+        return record["length"]
+    column_of = {str(column): column for column in record["columns"]}
+    return {column_of.get(key, key): length for key, length in record["length"].items()}

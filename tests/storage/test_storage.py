@@ -101,6 +101,7 @@ def test_a_failed_save_leaves_the_old_file(saved, posterior, monkeypatch):
     assert list(saved.parent.iterdir()) == [saved]
 
 
+@pytest.mark.filterwarnings("ignore::bayesdecide.ConvergenceWarning")
 def test_a_users_own_kernel_is_refused_since_it_could_not_be_loaded(data, tmp_path):
     class Own(bd.kernels.Linear):
         pass
@@ -108,3 +109,12 @@ def test_a_users_own_kernel_is_refused_since_it_could_not_be_loaded(data, tmp_pa
     posterior = fit(data.head(40), features=["age"], kernel=Own(["age", "arm"]), draws=20)
     with pytest.raises(bd.InputError, match="your own kernel"):
         bd.save(posterior, tmp_path / "fit.nc")
+
+
+@pytest.mark.filterwarnings("ignore::bayesdecide.ConvergenceWarning")
+def test_a_kernel_keeps_the_length_of_a_numbered_column(data, tmp_path):
+    kernel = bd.kernels.SquaredExponential([0, "arm"], length={0: 3.0})
+    table = data.head(40).rename(columns={"age": 0})
+    posterior = fit(table, features=[0], kernel=kernel, draws=20)
+    bd.save(posterior, tmp_path / "fit.nc")
+    assert bd.load(tmp_path / "fit.nc").expected_outcome().equals(posterior.expected_outcome())
