@@ -260,7 +260,7 @@ def test_faulty_tables_and_arguments_are_refused():
 
 def test_the_check_after_a_solve_catches_a_faulty_solver(monkeypatch):
     faulty = Solution([(1.0, None, np.ones(4, int))], "optimal", 0.0, np.zeros(1), None)
-    monkeypatch.setattr("bayesdecide.solvers.solve.solve_task", lambda *given: faulty)
+    monkeypatch.setattr("bayesdecide.solvers.solve.solve_problem", lambda *arguments: faulty)
     with pytest.raises(RuntimeError, match="breaks a limit"):
         bd.solve(gains([1, 2, 3, 4]), constraints=[Capacity("treat", count=2)])
 
