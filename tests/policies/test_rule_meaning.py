@@ -1,10 +1,13 @@
 """A rule's words, picture, JSON, SQL and `predict` agree on every row, for every type of column."""
 
+import json
 import operator
 import re
 import sqlite3
+import time
 from ast import literal_eval
 from contextlib import closing
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -18,6 +21,7 @@ from simulations import fit
 
 import bayesdecide as bd
 from bayesdecide.constraints import Eligible
+from bayesdecide.policies.questions import Cells, membership
 from bayesdecide.rules import Linear, Threshold, Tree
 
 ROWS = 120
@@ -86,19 +90,19 @@ TYPES = NUMBERS | FLAGS | DATES | CATEGORIES
 NO_SQL = {"durations", "day first", "month names", "intervals", "categorical thirds"}
 
 
-def table_of(kind, rng, *, most, gaps):
+def table_of(kind, rng, *, most, missing_share):
     codes = pd.Series(rng.integers(most, size=ROWS)) * (2 if most == 14 else 1)
     values = TYPES[kind](codes)
-    blank = rng.random(ROWS) < gaps
+    blank = rng.random(ROWS) < missing_share
     is_text = isinstance(values[0], str) and values.dtype != "category"
     values = values.mask(blank, rng.choice(["", "  ", None]) if is_text else None)
     return pd.DataFrame({'x "1"': values, "z": rng.integers(4, size=ROWS)}), codes.mask(blank, 99)
 
 
 def learned(kind, seed):
-    """Return a rule, and its own rows followed by some with gaps and values that it never saw."""
+    """Return a rule, and its own rows followed by some with missing and other values that it never saw."""
     rng = np.random.default_rng([seed, list(TYPES).index(kind)])
-    units, codes = table_of(kind, rng, most=14, gaps=0.15 * (seed % 2))
+    units, codes = table_of(kind, rng, most=14, missing_share=0.15 * (seed % 2))
     level = (
         codes.mask(codes < 99, codes % 4) // 2 if "bool" in kind or kind in FLAGS else codes // 4
     )
@@ -113,7 +117,7 @@ def learned(kind, seed):
         rule=Linear() if linear else Tree(2),
         progress=False,
     )
-    return policy, [units, table_of(kind, rng, most=40, gaps=0.2)[0]]
+    return policy, [units, table_of(kind, rng, most=40, missing_share=0.2)[0]]
 
 
 def in_sqlite(expression, units):
@@ -284,7 +288,7 @@ def test_doses_have_no_more_digits_than_they_need():
     table = pd.DataFrame({"x": rng.normal(size=300), "arm": rng.uniform(0, 3, 300)})
     table["y"] = -((table["arm"] - 1.5 - table["x"] / 2) ** 2) + rng.normal(0, 0.3, 300)
     posterior = fit(table, features=["x"]).thinned(50)
-    assert posterior.actions[0] <= table["arm"].min() < table["arm"].max() <= posterior.actions[-1]
+    assert table["arm"].min() <= posterior.actions[0] < posterior.actions[-1] <= table["arm"].max()
     for rule, decimals in ((Threshold(), 3), (None, 4)):
         doses = bd.decide(posterior, bd.losses.NetBenefit(1), rule=rule).actions
         assert doses.nunique() > 1 and doses.equals(doses.round(decimals))
@@ -298,3 +302,99 @@ def test_a_rule_of_format_1_with_groups_flags_and_dates_gives_the_actions_that_i
     assert policy.predict(units).tolist() == actions
     assert in_sqlite(policy.to_sql(), units) == in_duckdb(policy.to_sql(), units) == actions
     assert bd.Policy.from_json(policy.to_json()).predict(units).tolist() == actions
+
+
+@pytest.mark.parametrize("dtype", [float, int, bool])
+def test_a_format_1_group_named_by_its_column_exports_for_any_type_of_flag(dtype):
+    record = json.loads((Path(__file__).parents[1] / "saved" / "rule-1.json").read_text("utf-8"))
+    question = {"type": "Member", "group": "ok"}
+    record["rule"] = {"type": "Split", "question": question, "yes": 1, "no": 0}
+    record["learned_from"] = None
+    policy = bd.Policy.from_json(json.dumps(record))
+    units = pd.DataFrame({"ok": [1, 0]}, dtype=dtype)
+    actions = ["treated", "control"]
+    assert policy.predict(units).tolist() == actions
+    assert in_sqlite(policy.to_sql(), units) == in_duckdb(policy.to_sql(), units) == actions
+
+
+def test_a_group_of_many_listed_values_takes_linear_time():
+    units = pd.DataFrame({"id": np.arange(8000)})
+    start = time.process_time()
+    question = membership({"id": list(range(4000))}, units)
+    assert time.process_time() - start < 2  # comparing every pair takes over half a minute
+    assert question.holds(Cells(units)).tolist() == (units["id"] < 4000).tolist()
+
+
+def only_for(group, values):
+    """Return a rule that gives "yes" to every member of a group on column x, and to nobody else."""
+    units = pd.DataFrame({"x": values, "z": 0})
+    losses = pd.DataFrame({"no": 0.0, "yes": -1.0}, units.index)
+    return bd.solve(losses, units, rule=Threshold("z"), constraints=[Eligible("yes", {"x": group})])
+
+
+def assert_all_forms_give(policy, values, is_member):
+    units = pd.DataFrame({"x": values})
+    actions = ["yes" if member else "no" for member in is_member]
+    loaded = bd.Policy.from_json(policy.to_json())
+    assert str(loaded) == str(policy)
+    assert policy.predict(units).tolist() == loaded.predict(units).tolist() == actions
+    assert in_sqlite(loaded.to_sql(), units) == in_duckdb(loaded.to_sql(), units) == actions
+    assert loaded.apply(units).supported.all()
+
+
+@pytest.mark.parametrize(
+    ("group", "learned_from", "members", "others"),
+    [
+        (1, [True, False], [1], [0]),
+        ("yes", [1, 0], [True], [False]),
+        ([1, "n/a"], [True, False], [True], [False]),
+        ([2, "n/a"], [2.0, 3.0], [2.0], [2.5, np.nan]),
+        (0.5, np.float32([0.5, 0.25]), np.float32([0.5]), np.float32([0.25])),
+        ("east", ["East", "West"], ["east", " EAST ", "East."], ["eastern", "west", "", None]),
+        ("East", ["east", "west"], ["East"], ["West"]),
+        (True, ["Yes", "No"], ["yes", "TRUE", "1", "1.0"], ["no", "0", "01"]),
+        (7, ["7.00", "007"], ["7", "7.0", "7.00"], ["007", "70"]),
+        ("île", ["Île", "Ile"], ["île", "ÎLE", "Île "], ["ile"]),
+        ("new york", ["New\xa0 York", "York"], ["New\xa0 York", "NEW YORK"], ["newyork"]),
+    ],
+    ids=str,
+)
+def test_a_groups_values_are_matched_as_labels_in_every_form(group, learned_from, members, others):
+    if isinstance(group, list):  # a value that no unit has is allowed only beside fitted rows
+        policy = only_for(group[0], learned_from)
+        question = membership({"x": group}, pd.DataFrame({"x": learned_from}))
+        policy = replace(policy, form=replace(policy.form, question=question))
+    else:
+        policy = only_for(group, learned_from)
+    assert_all_forms_give(policy, learned_from, [True, False])
+    assert_all_forms_give(
+        policy, [*members, *others], [True] * len(members) + [False] * len(others)
+    )
+
+
+def test_a_member_whom_sql_would_miss_is_flagged():
+    policy = only_for("new york", ["New York", "York"])
+    applied = policy.apply(pd.DataFrame({"x": ["new york", "New  York", "Boston"]}))
+    assert applied.actions.tolist() == ["yes", "yes", "no"]
+    assert applied.supported.tolist() == [True, False, True]
+
+
+def test_a_group_finds_a_fraction_in_either_precision():
+    policy = only_for(0.1, np.float32([0.1, 0.2]))
+    assert str(policy).startswith("Give 'yes' if x is '0.1'.")
+    assert policy.predict(pd.DataFrame({"x": [0.1, 0.2]})).tolist() == ["yes", "no"]
+
+
+@pytest.mark.parametrize(
+    ("group", "is_member"),
+    [
+        (slice(30, np.inf), [False, True, False]),
+        (slice(-np.inf, 30), [True, False, False]),
+        (slice(-np.inf, np.inf), [True, True, False]),
+        (slice(None, None), [True, True, False]),
+    ],
+    ids=str,
+)
+def test_an_infinite_end_of_a_slice_is_no_end(group, is_member):
+    values = [20, 40, np.nan]
+    assert_all_forms_give(only_for(group, values), values, is_member)
