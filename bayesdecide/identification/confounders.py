@@ -11,7 +11,8 @@ adjust for the same columns, always and without shrinkage, by least squares:
 A number may really be a code, such as a store's, and a date may carry a shock of its own. So if the action
 jumps about between a number's neighbouring values, every value gets a knot, which makes it a level.
 
-By the Frisch-Waugh-Lovell theorem, an effect then rests only on the part of the action that is left.
+By the theorem of Frisch and Waugh (1933) and Lovell (1963), an effect then rests only on the part of the
+action that these columns leave unexplained.
 """
 
 from dataclasses import dataclass
@@ -26,15 +27,20 @@ from bayesdecide.data.trial import Trial
 
 # Splines get a column for this many rows, which costs a randomised trial at most 2% in standard error.
 _ROWS_PER_KNOT = 25
-_MOST_KNOTS = 24  # enough for an hour that is given as a number
-_MOST_SPLINE_COLUMNS = 200
-_ROWS_FOR_KNOTS = 50_000
-_ROWS_PER_CODE = 3
-_ACTIONS_TESTED = 4
-_CLEARLY = 2.5  # standard errors
+_MAX_KNOTS = 24  # enough for an hour that is given as a number
+_MAX_SPLINE_COLUMNS = 200  # of all numbers together, which bounds the time of a regression
+_ROWS_FOR_KNOTS = 50_000  # quantiles from more rows would hardly move
+_ROWS_PER_CODE = 3  # a number whose values repeat less than this is not taken for a code
+_ACTIONS_TESTED = 4  # the commonest ones: testing more costs time, and adds false alarms
+_JUMP_Z = (
+    2.5  # standard errors: lower finds more codes, and gives more smooth numbers needless knots
+)
 _RIDGE = 1e-10  # relative to a column's size; it only settles columns that repeat others
+# Conjugate gradients run nearly to rounding error, since stopping early would shrink small levels.
+_RELATIVE_TOLERANCE = 1e-10
+_ABSOLUTE_TOLERANCE = 1e-12
 # Rows' worth of comparisons inside clusters. Fewer are taken for slips in assigning whole clusters.
-_LEAST_WITHIN = 10
+_MIN_ROWS_WITHIN = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,28 +70,31 @@ class Confounders:
         features = trial.described
         used = informative(features, trial.x[:, : len(features)])
         level_counts = {i: len(features[i].levels) for i in used if features[i].kind == "category"}
-        numbers = [i for i in used if i not in level_counts]
-        affordable = min(
-            (independent_units or len(trial.y)) // _ROWS_PER_KNOT, _MOST_SPLINE_COLUMNS
-        )
-        knot_count = int(np.clip(1 + affordable // max(len(numbers), 1), 2, _MOST_KNOTS))
+        numbers = [position for position in used if position not in level_counts]
+        n_units = independent_units or len(trial.y)
+        spline_columns = min(n_units // _ROWS_PER_KNOT, _MAX_SPLINE_COLUMNS)
+        knot_count = int(np.clip(1 + spline_columns // max(len(numbers), 1), 2, _MAX_KNOTS))
         knots = {
-            position: _knots(trial.x[:, position], knot_count, None if independent_units else trial)
+            position: _knots(trial, position, knot_count, may_be_code=not independent_units)
             for position in numbers
         }
-        return cls(knots, level_counts, Calendar.of(features, trial.x))
+        return cls(knots=knots, level_counts=level_counts, calendar=Calendar.of(features, trial.x))
 
-    def __call__(self, x: np.ndarray) -> sparse.csr_array:
-        """Return the (unit, column) matrix. Its first column is the constant."""
+    def categories(self, x: np.ndarray) -> list[tuple[np.ndarray, int]]:
+        """Return the units' levels and the number of levels, for each category and calendar cycle."""
         categories = [(x[:, position], count) for position, count in self.level_counts.items()]
         for levels, cycle in zip(self.calendar.columns(x), self.calendar.features, strict=True):
             categories.append((levels, len(cycle.levels)))
-        blocks = [
-            indicators(np.zeros(len(x), dtype=int), 1),
-            *(_spline(x[:, position], knots) for position, knots in self.knots.items()),
-            # A level that was not seen has the code `count`, and a missing one comes after it.
-            *(indicators(np.nan_to_num(v, nan=count + 1), count + 2) for v, count in categories),
-        ]
+        return categories
+
+    def __call__(self, x: np.ndarray) -> sparse.csr_array:
+        """Return the (unit, column) matrix. Its first column is the constant."""
+        blocks = [indicators(np.zeros(len(x), dtype=int), 1)]
+        for position, knots in self.knots.items():
+            blocks.append(_spline(x[:, position], knots))
+        for levels, n_levels in self.categories(x):
+            # A level that was not seen has the code `n_levels`, and a missing one comes after it.
+            blocks.append(indicators(np.nan_to_num(levels, nan=n_levels + 1), n_levels + 2))
         return sparse.hstack(blocks, format="csr")
 
 
@@ -112,13 +121,13 @@ class Projection:
         weighted = sparse.diags_array(weight) @ matrix
         gram = matrix.T @ weighted
         totals = indicators(self.groups, len(self._group_weight)).T @ weighted
-        self._sizes = np.where(gram.diagonal() > 0, gram.diagonal(), 1.0)
+        self._column_squares = np.where(gram.diagonal() > 0, gram.diagonal(), 1.0)
         between = totals.T @ (sparse.diags_array(1 / self._group_weight) @ totals)
-        self._gram = (gram - between + sparse.diags_array(_RIDGE * self._sizes)).tocsr()
+        self._gram = (gram - between + sparse.diags_array(_RIDGE * self._column_squares)).tocsr()
 
     def normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the dense Gram matrix within clusters, and each column's whole sum of squares."""
-        return self._gram.toarray() - np.diag(_RIDGE * self._sizes), self._sizes
+        return self._gram.toarray() - np.diag(_RIDGE * self._column_squares), self._column_squares
 
     def group_means(self, values: np.ndarray) -> np.ndarray:
         """Return each cluster's weighted mean of a value for each row."""
@@ -127,13 +136,14 @@ class Projection:
     def coefficients(self, values: np.ndarray) -> np.ndarray:
         """Return the columns' coefficients. A category's average to zero over the rows."""
         within = values - self.group_means(values)[self.groups]
-        # Conjugate gradients need no factorisation, which crossed categories would make dense.
+        # Conjugate gradients (Hestenes and Stiefel 1952) need no factorisation, which crossed
+        # categories would make dense.
         solution, _ = cg(
             self._gram,
             self.matrix.T @ (self.weight * within),
-            rtol=1e-10,
-            atol=1e-12 * float(self.weight @ np.abs(values)),
-            M=sparse.diags_array(1 / self._sizes),
+            rtol=_RELATIVE_TOLERANCE,
+            atol=_ABSOLUTE_TOLERANCE * float(self.weight @ np.abs(values)),
+            M=sparse.diags_array(1 / self._column_squares),
         )
         return solution
 
@@ -148,24 +158,23 @@ def action_columns(trial: Trial) -> np.ndarray:
     if trial.roles.continuous:
         dose = trial.dose
         return ((dose - dose.mean()) / dose.std())[:, None]
-    return 1.0 * (trial.arm[:, None] == np.arange(1, len(trial.actions)))
+    return (trial.arm[:, None] == np.arange(1, len(trial.actions))).astype(float)
 
 
 def varies_within(trial: Trial, clusters: np.ndarray) -> bool:
     """Tell whether actions can be compared inside clusters. If not, whole clusters were assigned."""
-    action = trial.dose if trial.roles.continuous else trial.arm
     sizes = np.maximum(np.bincount(clusters), 1)
     if trial.roles.continuous:
-        within = action - (np.bincount(clusters, action) / sizes)[clusters]
-        rows_worth = within @ within / action.var()
+        dose = trial.dose
+        within = dose - (np.bincount(clusters, dose) / sizes)[clusters]
+        rows_worth = within @ within / dose.var()
     else:
-        cells, counts = np.unique(
-            clusters * np.int64(len(trial.actions)) + action, return_counts=True
-        )
-        commonest = np.zeros(len(sizes), dtype=int)
-        np.maximum.at(commonest, cells // len(trial.actions), counts)
-        rows_worth = 2 * (len(action) - commonest.sum())  # each odd one out makes a pair
-    return bool(rows_worth >= min(_LEAST_WITHIN, len(action) / 10))
+        n_actions = np.int64(len(trial.actions))
+        cells, cell_sizes = np.unique(clusters * n_actions + trial.arm, return_counts=True)
+        majority_sizes = np.zeros(len(sizes), dtype=int)
+        np.maximum.at(majority_sizes, cells // n_actions, cell_sizes)
+        rows_worth = 2 * (len(clusters) - majority_sizes.sum())  # each odd one out makes a pair
+    return bool(rows_worth >= min(_MIN_ROWS_WITHIN, len(clusters) / 10))
 
 
 def indicators(codes: np.ndarray, count: int) -> sparse.csr_array:
@@ -174,36 +183,44 @@ def indicators(codes: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csr_array(entries, shape=(len(codes), count))
 
 
-def _knots(values: np.ndarray, most: int, trial: Trial | None) -> np.ndarray:
-    """Return every distinct value if they are few or act as codes in a trial, and otherwise quantiles."""
+def _knots(trial: Trial, position: int, max_knots: int, *, may_be_code: bool) -> np.ndarray:
+    """Return a number's distinct values if they are few or act as codes, and otherwise quantiles."""
+    values = trial.x[:, position]
     is_present = ~np.isnan(values)
     present = values[is_present]
     sample = present[:: 1 + len(present) // _ROWS_FOR_KNOTS]
     knots = np.unique(sample)
-    if len(knots) > most:
-        repeats = len(knots) <= min(MAX_LEVELS, len(sample) / _ROWS_PER_CODE)
-        if repeats and trial is not None and _jumps_about(trial, is_present, present):
+    if len(knots) > max_knots:
+        values_repeat = len(knots) <= min(MAX_LEVELS, len(sample) / _ROWS_PER_CODE)
+        if may_be_code and values_repeat and _action_jumps_about(trial, is_present, present):
             return np.unique(present)
-        knots = np.quantile(sample, np.linspace(0, 1, most)[1:-1], method="lower")
+        knots = np.quantile(sample, np.linspace(0, 1, max_knots)[1:-1], method="lower")
     return np.unique([present.min(), *knots, present.max()])
 
 
-def _jumps_about(trial: Trial, rows: np.ndarray, values: np.ndarray) -> bool:
-    """Tell whether the action differs between neighbouring values by more than chance (von Neumann 1941)."""
+def _action_jumps_about(trial: Trial, rows: np.ndarray, values: np.ndarray) -> bool:
+    """Tell whether the action differs between neighbouring values by more than chance.
+
+    The statistic is the mean square successive difference (von Neumann 1941).
+    """
     _, level, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    commonest = np.argsort(-trial.counts)[:_ACTIONS_TESTED]
-    actions = [trial.dose] if trial.roles.continuous else [trial.arm == arm for arm in commonest]
-    for action in (each[rows] for each in actions):
+    if trial.roles.continuous:
+        actions = [trial.dose[rows]]
+    else:
+        commonest = np.argsort(-trial.counts)[:_ACTIONS_TESTED]
+        actions = [trial.arm[rows] == arm for arm in commonest]
+    for action in actions:
         steps = np.diff(np.bincount(level, action) / sizes)
-        squares = steps**2 / ((1 / sizes[1:] + 1 / sizes[:-1]) * action.var() + 1e-300)
+        step_variances = (1 / sizes[1:] + 1 / sizes[:-1]) * action.var()
+        squares = steps**2 / (step_variances + 1e-300)
         # By chance each has a mean of one and, as neighbours share a value, adds three to the variance.
-        if squares.sum() > len(steps) + _CLEARLY * np.sqrt(3 * len(steps)):
+        if squares.sum() > len(steps) + _JUMP_Z * np.sqrt(3 * len(steps)):
             return True
     return False
 
 
 def _spline(values: np.ndarray, knots: np.ndarray) -> sparse.csr_array:
-    """Return a tent around each knot but the first, whose column marks missing values instead."""
+    """Return the linear B-spline of each knot but the first, whose column marks missing values."""
     missing = np.isnan(values)
     place = np.interp(np.where(missing, knots[0], values), knots, np.arange(len(knots)))
     left = np.floor(place).astype(np.intp)

@@ -16,11 +16,29 @@ from scipy.special import xlogy
 from bayesdecide.data.features import Feature
 from bayesdecide.messages.text import percent
 
-_SURPRISE = 22.0  # minus the log chance of so many rows without the action: 32 rows at one half
-_SPLIT_GAIN = 10.0  # in log-likelihood
-_DEPTH = 6
-_CELLS = 64
-_FEWEST_DESCRIBED = 10  # describing fewer would come close to showing people's own values
+# The log-likelihood ratio at which a region counts as empty. It is that of 32 rows at a rate of one
+# half, and is strict because so many regions are searched.
+_EMPTY_LOG_RATIO = 22.0
+_SPLIT_LOG_RATIO = (
+    10.0  # what a split must add to the log-likelihood, so that noise seldom makes one
+)
+_MAX_DEPTH = 6  # deeper searches follow slanted edges more closely, and take longer
+_CUTS = 64  # about so many quantiles of a number are tried as splits
+_ROWS_FOR_CUTS = 4096  # enough to place those quantiles
+_MIN_TAIL_ROWS = 8  # shorter tails are not worth testing
+_NEIGHBOURS_PER_ROW = 4  # of a tail: more give a steadier rate, but a less local one
+_LEVEL_ODDS = 20  # against any level being empty by chance, which is a test at 5%
+_MAX_RATE = 0.99  # keeps the log probability of an empty level finite
+_MAX_CONDITIONS_DESCRIBED = 3  # more are hard to read
+_MAX_VALUES_SHOWN = 6  # likewise
+_MIN_UNITS_DESCRIBED = 10  # describing fewer would come close to showing people's own values
+
+_WORDS = {  # for each test, and for its negation
+    "<": ("<", "≥"),
+    ">": (">", "≤"),
+    "in": ("is", "is not"),
+    "missing": ("is missing", "is known"),
+}
 
 
 class Condition(NamedTuple):
@@ -37,20 +55,20 @@ class Condition(NamedTuple):
             passed = np.isnan(values)
         elif self.test == "in":
             passed = np.isin(values, self.value)
+        elif self.test == "<":
+            passed = values < self.value[0]
         else:
-            passed = values < self.value[0] if self.test == "<" else values > self.value[0]
+            passed = values > self.value[0]
         return passed != self.negated
 
     def show(self, feature: Feature) -> str:
         """Write the test in the user's terms."""
-        words = {
-            "<": ("<", "≥"),
-            ">": (">", "≤"),
-            "in": ("is", "is not"),
-            "missing": ("is missing", "is known"),
-        }[self.test][self.negated]
-        values = " or ".join(feature.show(value) for value in self.value[:6])
-        return f"{feature.name} {words} {values}{' or …' * (len(self.value) > 6)}".strip()
+        plain, negation = _WORDS[self.test]
+        words = negation if self.negated else plain
+        values = [feature.show(value) for value in self.value[:_MAX_VALUES_SHOWN]]
+        if len(self.value) > _MAX_VALUES_SHOWN:
+            values.append("…")
+        return f"{feature.name} {words} {' or '.join(values)}".strip()
 
 
 @dataclass(frozen=True)
@@ -68,112 +86,169 @@ class Region:
         return " and ".join(test.show(features[test.feature]) for test in self.conditions)
 
 
+class _EmptySide(NamedTuple):
+    """A condition that no row with the action meets, and the evidence that this is no accident."""
+
+    log_ratio: float
+    condition: Condition
+
+
 def empty_regions(
     features: Sequence[Feature], x: np.ndarray, taken: np.ndarray, path: tuple[Condition, ...] = ()
 ) -> Iterator[Region]:
     """Yield regions, within `path`, that hold many rows and none for which `taken` is true."""
     while taken.any() and not taken.all():
         candidates = (
-            found
+            side
             for index, feature in enumerate(features)
-            for found in _empty_sides(index, feature, x[:, index], taken)
+            for side in _empty_sides(index, feature, x[:, index], taken)
         )
-        surprise, side = max(candidates, key=lambda found: found[0], default=(0.0, None))
-        if side is None or surprise < _SURPRISE:
+        clearest = max(candidates, key=lambda side: side.log_ratio, default=None)
+        if clearest is None or clearest.log_ratio < _EMPTY_LOG_RATIO:
             break
-        yield Region((*path, side))
-        rest = ~side.holds(x[:, side.feature])
-        x, taken = x[rest], taken[rest]
-    if len(path) < _DEPTH and (split := _best_split(features, x, taken)):
-        for side in (split, split._replace(negated=True)):
-            inside = side.holds(x[:, side.feature])
-            yield from empty_regions(features, x[inside], taken[inside], (*path, side))
+        condition = clearest.condition
+        yield Region((*path, condition))
+        outside = ~condition.holds(x[:, condition.feature])
+        x = x[outside]
+        taken = taken[outside]
+    if len(path) >= _MAX_DEPTH:
+        return
+    split = _best_split(features, x, taken)
+    if split is None:
+        return
+    for condition in (split, split._replace(negated=True)):
+        inside = condition.holds(x[:, condition.feature])
+        yield from empty_regions(features, x[inside], taken[inside], (*path, condition))
 
 
 def where_mostly(features: Sequence[Feature], x: np.ndarray, marked: np.ndarray) -> str:
     """Describe the marked units by a few conditions, or return "" if nothing sets them apart."""
-    path: tuple[Condition, ...] = ()
+    path: list[Condition] = []
     inside = np.ones(len(x), dtype=bool)
-    while len(path) < 3 and (split := _best_split(features, x[inside], marked[inside])):
-        sides = [split, split._replace(negated=True)]
-        kept = [inside & side.holds(x[:, side.feature]) for side in sides]
-        richer = int(marked[kept[1]].mean() > marked[kept[0]].mean())
-        if marked[kept[richer]].sum() < max(marked.sum() / 2, _FEWEST_DESCRIBED):
+    while len(path) < _MAX_CONDITIONS_DESCRIBED:
+        condition = _best_split(features, x[inside], marked[inside])
+        if condition is None:
             break
-        side, inside = sides[richer], kept[richer]
-        # A tighter bound on the same side replaces the looser one.
-        looser = [c for c in path if c.test == "<" and c._replace(value=side.value) == side]
-        path = (*(c for c in path if c not in looser), side)
+        passes = condition.holds(x[:, condition.feature])
+        if marked[inside & ~passes].mean() > marked[inside & passes].mean():
+            condition = condition._replace(negated=True)
+            passes = ~passes
+        if marked[inside & passes].sum() < max(marked.sum() / 2, _MIN_UNITS_DESCRIBED):
+            break
+        inside &= passes
+        path = [earlier for earlier in path if not _tightens(condition, earlier)]
+        path.append(condition)
     if not path:
         return ""
     share = percent(marked[inside].sum() / marked.sum())
-    return f"{share} have {Region(path).show(features)}"
+    return f"{share} have {Region(tuple(path)).show(features)}"
 
 
-def _surprise(empty: int, nearby: np.ndarray) -> float:
-    """Return minus the log chance that the empty rows and those nearby split as they did."""
-    hits, rows = int(nearby.sum()), len(nearby)
-    return float(_fit(hits, rows) - _fit(hits, rows + empty))
+def _tightens(later: Condition, earlier: Condition) -> bool:
+    """Tell whether a condition bounds the same side of the same number as an earlier one."""
+    return earlier.test == "<" and earlier._replace(value=later.value) == later
 
 
-def _fit(hits: np.ndarray | int, rows: np.ndarray | int) -> np.ndarray:
-    rate = hits / np.maximum(rows, 1)
-    return xlogy(hits, rate) + xlogy(rows - hits, 1 - rate)
+def _log_likelihood(n_taken: np.ndarray | int, n_rows: np.ndarray | int) -> np.ndarray:
+    """Return the maximum of the Bernoulli log-likelihood."""
+    rate = n_taken / np.maximum(n_rows, 1)
+    return xlogy(n_taken, rate) + xlogy(n_rows - n_taken, 1 - rate)
+
+
+def _log_ratio(n_empty: int, taken_nearby: np.ndarray) -> float:
+    """Return the log-likelihood ratio against the empty rows sharing one rate with those nearby."""
+    n_taken = int(taken_nearby.sum())
+    n_nearby = len(taken_nearby)
+    return float(_log_likelihood(n_taken, n_nearby) - _log_likelihood(n_taken, n_nearby + n_empty))
 
 
 def _empty_sides(
     index: int, feature: Feature, values: np.ndarray, taken: np.ndarray
-) -> Iterator[tuple[float, Condition]]:
+) -> Iterator[_EmptySide]:
+    """Yield the conditions on one feature under which the action was never taken."""
     missing = np.isnan(values)
-    if missing.any() and not missing.all():
-        for negated in (False, True):
-            if not taken[side := missing != negated].any():
-                found = Condition(index, "missing", negated=negated)
-                yield _surprise(int(side.sum()), taken[~side]), found
-        values, taken = values[~missing], taken[~missing]
-    if missing.all() or not taken.any():
+    if missing.all():
+        return
+    if missing.any():
+        for negated, side in ((False, missing), (True, ~missing)):
+            if not taken[side].any():
+                condition = Condition(index, "missing", negated=negated)
+                yield _EmptySide(_log_ratio(int(side.sum()), taken[~side]), condition)
+        values = values[~missing]
+        taken = taken[~missing]
+    if not taken.any():
         return
     if feature.kind == "category":
-        rows, hits = (np.bincount(values.astype(int), weights) for weights in (None, taken))
-        empty = np.flatnonzero((hits == 0) & (rows > 0))
-        # Small levels count together only if each is unlikely to be empty by chance.
-        empty = empty[-rows[empty] * np.log1p(-min(taken.mean(), 0.99)) > np.log(20 * len(rows))]
-        if len(empty):
-            found = Condition(index, "in", tuple(empty.astype(float)))
-            yield _surprise(int(rows[empty].sum()), taken[~found.holds(values)]), found
-        return
-    for sign in (1, -1):
-        distance = (sign * values[taken]).max() - sign * values
-        beyond = int((distance < 0).sum())
-        if beyond >= 8:
-            inside = np.flatnonzero(distance >= 0)
-            most = min(4 * beyond, len(inside)) - 1
-            nearby = inside[distance[inside] <= np.partition(distance[inside], most)[most]]
-            edge = float(sign * (sign * values[taken]).max())
-            yield (
-                _surprise(beyond, taken[nearby]),
-                Condition(index, ">" if sign > 0 else "<", (edge,)),
-            )
+        yield from _empty_levels(index, values, taken)
+    else:
+        yield from _empty_tails(index, values, taken)
+
+
+def _empty_levels(index: int, values: np.ndarray, taken: np.ndarray) -> Iterator[_EmptySide]:
+    levels = values.astype(int)
+    n_rows = np.bincount(levels)
+    n_taken = np.bincount(levels, taken)
+    empty = np.flatnonzero((n_taken == 0) & (n_rows > 0))
+    # Small levels count together only if each is unlikely to be empty by chance.
+    log_p_empty = n_rows[empty] * np.log1p(-min(taken.mean(), _MAX_RATE))
+    empty = empty[-log_p_empty > np.log(_LEVEL_ODDS * len(n_rows))]
+    if len(empty):
+        condition = Condition(index, "in", tuple(empty.astype(float)))
+        taken_elsewhere = taken[~condition.holds(values)]
+        yield _EmptySide(_log_ratio(int(n_rows[empty].sum()), taken_elsewhere), condition)
+
+
+def _empty_tails(index: int, values: np.ndarray, taken: np.ndarray) -> Iterator[_EmptySide]:
+    for sign in (1, -1):  # the upper tail, and then the lower
+        edge = (sign * values[taken]).max()
+        depth = edge - sign * values  # how far inside the edge each row lies
+        n_beyond = int((depth < 0).sum())
+        if n_beyond < _MIN_TAIL_ROWS:
+            continue
+        inside = np.flatnonzero(depth >= 0)
+        last = min(_NEIGHBOURS_PER_ROW * n_beyond, len(inside)) - 1
+        nearby = inside[depth[inside] <= np.partition(depth[inside], last)[last]]
+        condition = Condition(index, ">" if sign > 0 else "<", (float(sign * edge),))
+        yield _EmptySide(_log_ratio(n_beyond, taken[nearby]), condition)
 
 
 def _best_split(features: Sequence[Feature], x: np.ndarray, taken: np.ndarray) -> Condition | None:
-    best, found = _SPLIT_GAIN + float(_fit(int(taken.sum()), len(taken))), None
+    """Return the condition across which the rate differs most, if it clearly differs."""
+    n_taken = int(taken.sum())
+    n_rows = len(taken)
+    best_log_likelihood = _SPLIT_LOG_RATIO + float(_log_likelihood(n_taken, n_rows))
+    best = None
     for index, feature in enumerate(features):
-        known = ~np.isnan(x[:, index])
-        values, hit = x[known, index], taken[known]
-        if len(values) == 0:
+        present = ~np.isnan(x[:, index])
+        if not present.any():
             continue
-        if feature.kind == "category":
-            cuts, cells = np.arange(len(feature.levels) + 1.0), values.astype(int)
-        else:
-            sample = np.sort(values[:: max(1, len(values) // 4096)])
-            cuts = np.unique(sample[:: max(1, len(sample) // _CELLS)])
-            cells = np.searchsorted(cuts, values, "right")
-        rows, hits = (np.bincount(cells, w, len(cuts) + 1)[:-1] for w in (None, hit))
-        if feature.kind != "category":
-            rows, hits = rows.cumsum(), hits.cumsum()
-        fit = _fit(hits, rows) + _fit(taken.sum() - hits, len(taken) - rows)
-        if fit.max() > best:
-            test: Literal["in", "<"] = "in" if feature.kind == "category" else "<"
-            best, found = fit.max(), Condition(index, test, (float(cuts[fit.argmax()]),))
-    return found
+        cuts, rows_inside, taken_inside = _counts_by_cut(feature, x[present, index], taken[present])
+        inside = _log_likelihood(taken_inside, rows_inside)
+        outside = _log_likelihood(n_taken - taken_inside, n_rows - rows_inside)
+        log_likelihood = inside + outside
+        if log_likelihood.max() > best_log_likelihood:
+            best_log_likelihood = log_likelihood.max()
+            cut = float(cuts[log_likelihood.argmax()])
+            best = Condition(index, "in" if feature.kind == "category" else "<", (cut,))
+    return best
+
+
+def _counts_by_cut(
+    feature: Feature, values: np.ndarray, taken: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the levels or cuts to try, how many rows each selects, and how many of those took the action.
+
+    A level selects its own rows, and a cut the rows strictly below it.
+    """
+    if feature.kind == "category":
+        cuts = np.arange(len(feature.levels) + 1.0)
+        cells = values.astype(int)
+    else:
+        sample = np.sort(values[:: max(1, len(values) // _ROWS_FOR_CUTS)])
+        cuts = np.unique(sample[:: max(1, len(sample) // _CUTS)])
+        cells = np.searchsorted(cuts, values, "right")
+    n_rows = np.bincount(cells, minlength=len(cuts) + 1)[:-1]
+    n_taken = np.bincount(cells, taken, minlength=len(cuts) + 1)[:-1]
+    if feature.kind == "category":
+        return cuts, n_rows, n_taken
+    return cuts, n_rows.cumsum(), n_taken.cumsum()

@@ -1,6 +1,6 @@
 """Where the data cannot speak: units unlike the fitted ones, and actions never tried on them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,8 +12,11 @@ from bayesdecide.data.trial import Trial
 from bayesdecide.identification.regions import Region, empty_regions
 from bayesdecide.messages.text import count, number
 
-_FAR = 0.25  # beyond the fitted range by this share of its width
-_FEW_ROWS = 5
+_FAR = 0.25  # of the fitted range's width: new units often lie a little beyond it, and are let pass
+_ROUNDING = 1e-6  # the relative margin around a number that never varied
+_FEW_ROWS = 5  # an action with fewer has no support, unless the other actions have few rows too
+_DOSE_QUANTILES = (0.25, 0.5, 0.75)  # finer bands would hold too few rows to show an empty region
+_ACTIONS_PER_CLUSTER = 1.2  # below this mean, whole clusters were assigned, with a few slips
 
 
 class LackOfOverlap(NamedTuple):
@@ -26,12 +29,25 @@ class LackOfOverlap(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Support:
-    """What the fitted rows cover. Doses are judged in a few bands, which `borders` separate."""
+    """What the fitted rows cover. A group is an action, or a band of doses.
+
+    Attributes
+    ----------
+    features : tuple of Feature
+    group_names : tuple of str
+    dose_borders : array or None
+        Between the bands, if the action is a dose.
+    group_sizes : (group,) array
+    low, high, had_missing : (feature,) array
+        Each feature's range, and whether it was ever missing.
+    never_taken : tuple
+        Pairs of a group and a region in which it has no row.
+    """
 
     features: tuple[Feature, ...]
-    names: tuple[str, ...]
-    borders: np.ndarray | None
-    counts: np.ndarray
+    group_names: tuple[str, ...]
+    dose_borders: np.ndarray | None
+    group_sizes: np.ndarray
     low: np.ndarray
     high: np.ndarray
     had_missing: np.ndarray
@@ -41,92 +57,116 @@ class Support:
     def of(
         cls,
         trial: Trial,
-        rows: Any = slice(None),
+        rows: slice = slice(None),
         clusters: np.ndarray | None = None,
-        cleared: Any = (),
+        always_possible: Container[int] = (),
     ) -> Support:
-        """Survey a trial. Regions are looked for among some rows, for actions not `cleared`."""
-        features, group, borders = trial.described, trial.arm, None
-        x, names = trial.x[:, : len(features)], tuple(map(repr, trial.actions))
+        """Survey a trial.
+
+        Empty regions are looked for among `rows`, for all actions but those known to have been
+        `always_possible`.
+        """
+        features = trial.described
+        x = trial.x[:, : len(features)]
         if trial.roles.continuous:
-            dose = trial.dose
-            borders = np.unique(np.quantile(dose, [0.25, 0.5, 0.75], method="lower"))
-            borders = borders[borders < dose.max()]
-            group, ends = np.searchsorted(borders, dose), [dose.min(), *borders, dose.max()]
-            names = tuple(f"a dose from {number(a)} to {number(b)}" for a, b in pairwise(ends))
-        if (position := trial.position("cluster")) is not None:
-            clusters = trial.x[:, position].astype(int)
-        counts = np.bincount(group, minlength=len(names))
-        rows = _independent(np.arange(len(group))[rows], trial, clusters)
-        sampled = np.asfortranarray(x[rows])
+            dose_borders, group_names = _dose_bands(trial.dose)
+            group = np.searchsorted(dose_borders, trial.dose)
+        else:
+            dose_borders = None
+            group_names = tuple(repr(action) for action in trial.actions)
+            group = trial.arm
+        cluster_position = trial.position("cluster")
+        if cluster_position is not None:
+            clusters = trial.x[:, cluster_position].astype(int)
+        searched = _independent_rows(np.arange(len(group))[rows], trial, clusters)
+        searched_x = np.asfortranarray(x[searched])
         never_taken = tuple(
-            (action, region)
-            for action in range(len(names))
-            if action not in cleared
-            for region in empty_regions(features, sampled, group[rows] == action)
+            (index, region)
+            for index in range(len(group_names))
+            if index not in always_possible
+            for region in empty_regions(features, searched_x, group[searched] == index)
         )
-        low, high = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
         return cls(
-            features, names, borders, counts, low, high, np.isnan(x).any(axis=0), never_taken
+            features=features,
+            group_names=group_names,
+            dose_borders=dose_borders,
+            group_sizes=np.bincount(group, minlength=len(group_names)),
+            low=np.fmin.reduce(x, axis=0),
+            high=np.fmax.reduce(x, axis=0),
+            had_missing=np.isnan(x).any(axis=0),
+            never_taken=never_taken,
         )
 
     def gaps(self, x: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
-        """List the gaps that hold at least one of these encoded units."""
-        return [gap for gap in self._strangers(x) if gap.units.any()] + self.untried(x, actions)
+        """List every lack of overlap that holds at least one of these encoded units."""
+        unfamiliar = [lack for lack in self._unfamiliar_units(x) if lack.units.any()]
+        return unfamiliar + self.untried(x, actions)
 
     def untried(self, x: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
         """List only those about actions that were not tried."""
-        group = (
-            np.arange(len(actions))
-            if self.borders is None
-            else np.searchsorted(self.borders, actions)
-        )
-        return [gap for gap in self._untried(x, group) if gap.units.any()]
+        if self.dose_borders is None:
+            group = np.arange(len(actions))
+        else:
+            group = np.searchsorted(self.dose_borders, actions)
+        return [lack for lack in self._untried_actions(x, group) if lack.units.any()]
 
-    def _strangers(self, x: np.ndarray) -> Iterator[LackOfOverlap]:
+    def _unfamiliar_units(self, x: np.ndarray) -> Iterator[LackOfOverlap]:
         for index, feature in enumerate(self.features):
-            values, low, high = x[:, index], self.low[index], self.high[index]
+            values = x[:, index]
+            low = self.low[index]
+            high = self.high[index]
             if not self.had_missing[index]:
                 message = f"{feature.name} is missing, which it never was in the fit"
-                yield LackOfOverlap(message, np.isnan(values), None)
+                yield LackOfOverlap(message, units=np.isnan(values), actions=None)
             if np.isnan(low):
-                yield LackOfOverlap(
-                    f"{feature.name} was always missing in the fit", ~np.isnan(values), None
-                )
+                message = f"{feature.name} was always missing in the fit"
+                unfamiliar = ~np.isnan(values)
             elif feature.kind == "category":
                 message = f"{feature.name} has a level that the fit never saw"
-                yield LackOfOverlap(message, values == len(feature.levels), None)
+                unfamiliar = values == len(feature.levels)
             else:
-                margin = _FAR * (high - low) + 1e-6 * abs(high) * (high == low)
-                fitted = f"{feature.show(low)} to {feature.show(high)}"
-                far = (values < low - margin) | (values > high + margin)
-                yield LackOfOverlap(
-                    f"{feature.name} is far outside its fitted range of {fitted}", far, None
-                )
+                fitted_range = f"{feature.show(low)} to {feature.show(high)}"
+                message = f"{feature.name} is far outside its fitted range of {fitted_range}"
+                margin = _FAR * (high - low) if high > low else _ROUNDING * abs(high)
+                unfamiliar = (values < low - margin) | (values > high + margin)
+            yield LackOfOverlap(message, units=unfamiliar, actions=None)
 
-    def _untried(self, x: np.ndarray, group: np.ndarray) -> Iterator[LackOfOverlap]:
-        for action in np.flatnonzero(self.counts < min(_FEW_ROWS, self.counts.mean() / 2)).tolist():
-            message = f"{self.names[action]} has only {count(self.counts[action], 'row')}"
-            yield LackOfOverlap(message, np.ones(len(x), dtype=bool), group == action)
-        for action, region in self.never_taken:
-            message = f"{self.names[action]} was never taken where {region.show(self.features)}"
-            yield LackOfOverlap(message, region.holds(x), group == action)
-
-
-def _independent(rows: np.ndarray, trial: Trial, clusters: np.ndarray | None) -> np.ndarray:
-    """Keep one row per cluster where whole clusters were assigned, and otherwise all."""
-    if clusters is not None:
-        pairs, first = np.unique(
-            clusters[rows] * len(trial.actions) + trial.arm[rows], return_index=True
-        )
-        if len(pairs) < 1.2 * len(np.unique(clusters[rows])):
-            return rows[first]
-    return rows
+    def _untried_actions(self, x: np.ndarray, group: np.ndarray) -> Iterator[LackOfOverlap]:
+        """`group` holds the group of each action that is asked about."""
+        sizes = self.group_sizes
+        for index in np.flatnonzero(sizes < min(_FEW_ROWS, sizes.mean() / 2)).tolist():
+            message = f"{self.group_names[index]} has only {count(sizes[index], 'row')}"
+            yield LackOfOverlap(message, units=np.ones(len(x), dtype=bool), actions=group == index)
+        for index, region in self.never_taken:
+            where = region.show(self.features)
+            message = f"{self.group_names[index]} was never taken where {where}"
+            yield LackOfOverlap(message, units=region.holds(x), actions=group == index)
 
 
-def supported_actions(gaps: Sequence[LackOfOverlap], units: int, actions: int) -> np.ndarray:
-    """Return the (action, unit) table of which choices the data support."""
+def supported_actions(lacks: Sequence[LackOfOverlap], units: int, actions: int) -> np.ndarray:
+    """Return which choices the data support, as a table of so many actions by so many units."""
     supported = np.ones((actions, units), dtype=bool)
-    for gap in gaps:
-        supported[slice(None) if gap.actions is None else gap.actions] &= ~gap.units
+    for lack in lacks:
+        affected = slice(None) if lack.actions is None else lack.actions
+        supported[affected] &= ~lack.units
     return supported
+
+
+def _dose_bands(dose: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return the borders between a few bands of doses, and each band's name."""
+    borders = np.unique(np.quantile(dose, _DOSE_QUANTILES, method="lower"))
+    borders = borders[borders < dose.max()]
+    bands = pairwise([dose.min(), *borders, dose.max()])
+    return borders, tuple(f"a dose from {number(low)} to {number(high)}" for low, high in bands)
+
+
+def _independent_rows(rows: np.ndarray, trial: Trial, clusters: np.ndarray | None) -> np.ndarray:
+    """Keep one row per cluster where whole clusters were assigned, and otherwise all."""
+    if clusters is None:
+        return rows
+    cells = clusters[rows] * len(trial.actions) + trial.arm[rows]
+    _, first_in_cell = np.unique(cells, return_index=True)
+    n_clusters = len(np.unique(clusters[rows]))
+    if len(first_in_cell) < _ACTIONS_PER_CLUSTER * n_clusters:
+        return rows[first_in_cell]
+    return rows

@@ -1,14 +1,15 @@
 """Least-squares adjustment of the scores, wherever the propensities are estimated or clipped.
 
 Cross-fitted models shrink small confounders, such as 200 stores with 7 rows each, and so leave their
-joint effect in the estimate. Let X hold every column of `core.confounders` and the action, with the
-clusters absorbed. Two regressions on X, in sample and without shrinkage, take that effect out:
+joint effect in the estimate. Let X hold every column of `identification.confounders` and the action,
+with the clusters absorbed. Two regressions on X, in sample and without shrinkage, take that effect out:
 
     m* = m + Xβ    so that the residuals r* are orthogonal to X
     w* = w + Xλ    so that the weighted rows have the mean of X that the policy would give all rows
 
-These are augmented balancing weights. The mean of ``m* + w r*`` equals that of ``m* + w* r*``, so the
-first regression suffices to learn a rule. Only w* shows how noisy that mean is.
+The second is linear calibration (Deville and Särndal 1992), and together they are augmented balancing
+weights. The mean of ``m* + w r*`` equals that of ``m* + w* r*``, so the first regression suffices to learn
+a rule. Only w* shows how noisy that mean is.
 
 When a policy is judged, X gains a last column: whether the row's action is the policy's. Otherwise what
 the policy knows of the effect, and the model does not, would be shrunk toward the average effect.
@@ -17,7 +18,7 @@ the policy knows of the effect, and the model does not, would be shrunk toward t
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -27,12 +28,13 @@ from bayesdecide.identification.confounders import Confounders, Projection, indi
 from bayesdecide.offpolicy.sample import Sample
 
 _COLLINEAR = 1e-8  # the share of a column's size below which it only repeats others
-_DOSE_DEGREE = 3
-_MOST_LEVERAGE = 0.99
-_MOST_SMOOTH_KNOTS = 24
+_UNIDENTIFIED = 1e-3  # the relative error of a solution above which the equations have none
+_DOSE_DEGREE = 3  # a cubic can rise and level off, and leaves most of the dose's variation
+_MAX_LEVERAGE = 0.99  # keeps the variance finite where the columns are nearly as many as the rows
+_MAX_SMOOTH_KNOTS = 24  # a number gets more only if each of its values is taken for a level
 
 
-class Fit(NamedTuple):
+class Coefficients(NamedTuple):
     """Coefficients of the confounders, of each action, and of following the policy that is judged."""
 
     confounders: np.ndarray
@@ -51,7 +53,7 @@ class ConfounderRegression:
     def __init__(
         self,
         sample: Sample,
-        actions: Sequence[Any],
+        actions: Sequence[Hashable],
         confounders: Confounders,
         *,
         absorbs_clusters: bool,
@@ -59,25 +61,22 @@ class ConfounderRegression:
         self.sample = sample
         self.confounders = confounders
         self.absorbs_clusters = absorbs_clusters
-        self.matrix = self.confounders(sample.trial.x)
+        self.matrix = confounders(sample.trial.x)
         self.basis = _action_basis(sample, actions)
         if sample.trial.roles.continuous:
-            logged = sparse.csr_array(sample.logged.table().T @ self.basis)
+            action_columns = sparse.csr_array(sample.logged.table().T @ self.basis)
         else:
-            logged = indicators(sample.trial.arm, len(actions)) @ self.basis
+            action_columns = indicators(sample.trial.arm, len(actions)) @ self.basis
         self.projection = Projection(
-            sparse.hstack([self.matrix, logged], format="csr"),
+            sparse.hstack([self.matrix, action_columns], format="csr"),
             sample.trial.weight,
             sample.clusters if absorbs_clusters else None,
         )
-        gram, sizes = self.projection.normal_equations()
-        self._scale = np.sqrt(sizes)
+        gram, column_squares = self.projection.normal_equations()
+        self._scale = np.sqrt(column_squares)
         self._gram = gram / np.outer(self._scale, self._scale)
-        factor, order, rank, _ = linalg.lapack.dpstrf(self._gram, tol=_COLLINEAR)
-        # LAPACK takes a first pivot whatever its size.
-        rank = rank if self._gram.diagonal().max() > _COLLINEAR else 0
-        self._kept = order[:rank] - 1
-        self._factor = (factor[:rank, :rank], False)
+        self._kept, upper_factor = _pivoted_cholesky(self._gram)
+        self._factor = (upper_factor, False)  # as `cho_solve` takes it
 
     def within(self, values: np.ndarray) -> np.ndarray:
         """Return a value for each row, less its mean in the absorbed cluster or else overall."""
@@ -98,18 +97,18 @@ class ConfounderRegression:
         """Return what neither the columns nor the absorbed clusters explain."""
         return self.within(values - self.projection.matrix @ self.solve(self.moments(values)))
 
-    def split(self, values: np.ndarray) -> tuple[Fit, np.ndarray]:
+    def split(self, values: np.ndarray) -> tuple[Coefficients, np.ndarray]:
         """Return the regression of some values, and each row's fitted part that is not the action's."""
         coefficients = self.solve(self.moments(values))
-        fit = self.as_fit(coefficients)
+        fit = self.unpack(coefficients)
         fitted = values - self.within(values - self.projection.matrix @ coefficients)
         return fit, fitted - self.sample.logged.mean_of(fit.actions[:, None])
 
-    def without_comparison(self) -> tuple[np.ndarray, np.ndarray]:
+    def single_action_levels(self) -> tuple[np.ndarray, np.ndarray]:
         """Mark the rows whose level or absorbed cluster holds one action only, and list such columns."""
         trial = self.sample.trial
         action = trial.dose if trial.roles.continuous else trial.arm
-        action = np.unique(action, return_inverse=True)[1]
+        _, action = np.unique(action, return_inverse=True)
         one_action = _holds_one_action(self.matrix, action)
         marked = self.matrix @ one_action > 0
         if self.absorbs_clusters:
@@ -122,7 +121,7 @@ class ConfounderRegression:
         moments = self.action_moments(shift)
         wanted = moments / self._scale
         reached = self._gram @ (self.solve(moments) * self._scale)
-        return bool(np.abs(wanted - reached).max() <= 1e-3 * np.abs(wanted).max())
+        return bool(np.abs(wanted - reached).max() <= _UNIDENTIFIED * np.abs(wanted).max())
 
     def identifies_every_action(self) -> bool:
         """Tell the same of all shifts at once."""
@@ -134,33 +133,37 @@ class ConfounderRegression:
         moved = self.basis.T @ shift * self.projection.weight.sum()
         return np.concatenate([np.zeros(self.matrix.shape[1]), moved])
 
-    def as_fit(self, coefficients: np.ndarray, followed: float = 0.0) -> Fit:
+    def unpack(self, coefficients: np.ndarray, followed: float = 0.0) -> Coefficients:
         """Split the columns' coefficients, with one for each action."""
         confounders, terms = np.split(coefficients, [self.matrix.shape[1]])
-        return Fit(confounders=confounders, actions=self.basis @ terms, followed=followed)
+        return Coefficients(confounders=confounders, actions=self.basis @ terms, followed=followed)
 
     @cached_property
     def inflation(self) -> float:
         """The factor by which in-sample residuals understate the variance, as in HC1.
 
-        Absorbed clusters are nested in the errors, and cost nothing. Where whole clusters were assigned,
-        the leverage that counts is that on the clusters' means.
+        HC1 is that of MacKinnon and White (1985). Absorbed clusters are nested in the errors, and cost
+        nothing. Where whole clusters were assigned, the leverage that counts is that on their means.
         """
-        sample, projection = self.sample, self.projection
-        absorbed = len(np.unique(projection.groups))
-        leverage = len(self._kept) / max(len(sample) - absorbed, 1)
+        sample = self.sample
         if sample.clusters is not None and not sample.within_clusters and len(self._kept):
-            sizes = np.bincount(sample.clusters, projection.weight)
-            columns = projection.matrix[:, self._kept] @ sparse.diags_array(
-                1 / self._scale[self._kept]
-            )
-            members = indicators(sample.clusters, len(sizes)).T
-            totals = members @ sparse.diags_array(projection.weight) @ columns
-            overall = totals.sum(axis=0)
-            between = (totals.T @ sparse.diags_array(1 / sizes) @ totals).toarray()
-            between -= np.outer(overall, overall) / sizes.sum()
-            leverage = np.trace(linalg.cho_solve(self._factor, between)) / len(sizes)
-        return 1 / (1 - min(float(leverage), _MOST_LEVERAGE))
+            leverage = self._mean_leverage_of(sample.clusters)
+        else:
+            n_absorbed = len(np.unique(self.projection.groups))
+            leverage = len(self._kept) / max(len(sample) - n_absorbed, 1)
+        return 1 / (1 - min(leverage, _MAX_LEVERAGE))
+
+    def _mean_leverage_of(self, clusters: np.ndarray) -> float:
+        """Return the mean leverage of the clusters' means."""
+        weight = self.projection.weight
+        sizes = np.bincount(clusters, weight)
+        scaling = sparse.diags_array(1 / self._scale[self._kept])
+        columns = self.projection.matrix[:, self._kept] @ scaling
+        totals = indicators(clusters, len(sizes)).T @ sparse.diags_array(weight) @ columns
+        overall = totals.sum(axis=0)
+        between = (totals.T @ sparse.diags_array(1 / sizes) @ totals).toarray()
+        between -= np.outer(overall, overall) / sizes.sum()
+        return float(np.trace(linalg.cho_solve(self._factor, between)) / len(sizes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,30 +173,31 @@ class Calibration:
     adjustment: ConfounderRegression
     judged: Choice
 
-    def of_residuals(self, residual: np.ndarray) -> Fit:
+    def of_residuals(self, residual: np.ndarray) -> Coefficients:
         """Return β, whose fitted values move from the residuals into the model."""
         adjustment = self.adjustment
-        along_followed = self._weight * self._followed @ adjustment.within(residual)
-        fit = self._solve(adjustment.moments(residual), along_followed)
+        followed_moment = self._weight * self._followed @ adjustment.within(residual)
+        fit = self._solve(adjustment.moments(residual), followed_moment)
         return self._with_mean(fit, np.average(residual, weights=self._weight))
 
-    def of_weights(self, choice: Choice, ratio: np.ndarray) -> Fit:
+    def of_weights(self, choice: Choice, ratio: np.ndarray) -> Coefficients:
         """Return λ, whose fitted values make a policy's importance weights balance every column."""
         adjustment = self.adjustment
-        moments, along_followed = self._shift(choice, adjustment.sample.logged)
+        moments, followed_moment = self._shift(choice, adjustment.sample.logged)
         fit = self._solve(
             moments - adjustment.moments(ratio),
-            along_followed - self._weight * self._followed @ adjustment.within(ratio),
+            followed_moment - self._weight * self._followed @ adjustment.within(ratio),
         )
         return self._with_mean(fit, 1 - np.average(ratio, weights=self._weight))
 
     def degrees_of_freedom(self, one: Choice, other: Choice) -> int:
         """Count the rows or clusters whose actions still vary so as to tell two policies apart, less two.
 
-        This is Satterthwaite's count for the least-squares weights. Where it is small, the regression
-        has fitted the very residuals that would have shown the noise.
+        This is Satterthwaite's (1946) count for the least-squares weights. Where it is small, the
+        regression has fitted the very residuals that would have shown the noise.
         """
-        adjustment, sample = self.adjustment, self.adjustment.sample
+        adjustment = self.adjustment
+        sample = adjustment.sample
         if not adjustment.identifies(one.shares(self._weight) - other.shares(self._weight)):
             return 0
         fit = self._solve(*self._shift(one, other))
@@ -220,9 +224,10 @@ class Calibration:
         """The last column's regression on the others, and its sum of squares that is left, if any."""
         adjustment = self.adjustment
         coefficients = adjustment.solve(adjustment.moments(self._followed))
-        left = adjustment.within(self._followed - adjustment.projection.matrix @ coefficients)
-        squares = float(self._weight @ left**2)
-        return coefficients, squares if squares > _COLLINEAR * self._weight.sum() else 0.0
+        residual = adjustment.within(self._followed - adjustment.projection.matrix @ coefficients)
+        squares = float(self._weight @ residual**2)
+        is_collinear = squares <= _COLLINEAR * self._weight.sum()
+        return coefficients, 0.0 if is_collinear else squares
 
     def _shift(self, one: Choice, other: Choice) -> tuple[np.ndarray, float]:
         """Return how much larger the columns' weighted sums are under one choice than under another."""
@@ -230,16 +235,17 @@ class Calibration:
         followed = self.judged.chance_of(one) - self.judged.chance_of(other)
         return self.adjustment.action_moments(shift), float(np.sum(self._weight * followed))
 
-    def _solve(self, moments: np.ndarray, along_followed: float) -> Fit:
+    def _solve(self, moments: np.ndarray, followed_moment: float) -> Coefficients:
         """Solve with the last column partialled out, so that one factorisation serves every policy."""
         on_others, squares = self._partialled
-        slope = (along_followed - on_others @ moments) / squares if squares else 0.0
-        return self.adjustment.as_fit(self.adjustment.solve(moments) - slope * on_others, slope)
+        followed = (followed_moment - on_others @ moments) / squares if squares else 0.0
+        others = self.adjustment.solve(moments) - followed * on_others
+        return self.adjustment.unpack(others, followed)
 
-    def _fitted(self, fit: Fit) -> np.ndarray:
+    def _fitted(self, fit: Coefficients) -> np.ndarray:
         return fit.at(self.adjustment.matrix, self.adjustment.sample.logged, self.judged)
 
-    def _with_mean(self, fit: Fit, mean: float) -> Fit:
+    def _with_mean(self, fit: Coefficients, mean: float) -> Coefficients:
         """Restore the intercept, which the regression absorbed."""
         intercept = mean - np.average(self._fitted(fit), weights=self._weight)
         return fit._replace(actions=fit.actions + intercept)
@@ -250,22 +256,28 @@ def confounders_of(sample: Sample, cluster: Hashable | None) -> Confounders:
     trial = sample.trial
     if sample.clusters is None or sample.within_clusters:
         return Confounders.of(trial)
-    found = Confounders.of(trial, independent_units=int(sample.clusters.max()) + 1)
+    confounders = Confounders.of(trial, independent_units=int(sample.clusters.max()) + 1)
     # The clusters themselves would explain the action entirely, even if they are named as a feature.
-    others = {position for position, f in enumerate(trial.described) if f.name != cluster}
+    others = {i for i, feature in enumerate(trial.described) if feature.name != cluster}
     return replace(
-        found,
-        knots={k: knots for k, knots in found.knots.items() if k in others},
-        level_counts={k: levels for k, levels in found.level_counts.items() if k in others},
+        confounders,
+        knots={i: knots for i, knots in confounders.knots.items() if i in others},
+        level_counts={i: count for i, count in confounders.level_counts.items() if i in others},
     )
 
 
 def without_levels(confounders: Confounders) -> Confounders:
     """Leave out the categories, and the numbers whose many knots make levels of their values."""
-    smooth = {
-        k: knots for k, knots in confounders.knots.items() if len(knots) <= _MOST_SMOOTH_KNOTS
-    }
+    smooth = {i: knots for i, knots in confounders.knots.items() if len(knots) <= _MAX_SMOOTH_KNOTS}
     return replace(confounders, knots=smooth, level_counts={})
+
+
+def _pivoted_cholesky(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns that do not repeat others, and the upper factor of their Gram matrix."""
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=_COLLINEAR)
+    if gram.diagonal().max() <= _COLLINEAR:  # LAPACK takes a first pivot whatever its size
+        rank = 0
+    return pivots[:rank] - 1, factor[:rank, :rank]  # and it counts from one
 
 
 def _holds_one_action(matrix: sparse.csr_array, action: np.ndarray) -> np.ndarray:
@@ -275,7 +287,7 @@ def _holds_one_action(matrix: sparse.csr_array, action: np.ndarray) -> np.ndarra
     return np.diff(rows_by_action.indptr) == 1
 
 
-def _action_basis(sample: Sample, actions: Sequence[Any]) -> Any:
+def _action_basis(sample: Sample, actions: Sequence[Hashable]) -> np.ndarray | sparse.csr_array:
     """Return the (action, column) terms: a dose's powers, or indicators of all but the commonest label."""
     trial = sample.trial
     if trial.roles.continuous:

@@ -8,7 +8,9 @@ import numpy as np
 from bayesdecide.data.amounts import Units
 from bayesdecide.offpolicy.events import Events, power_sums
 from bayesdecide.offpolicy.sample import MeanEstimate, Sample
-from bayesdecide.offpolicy.uncompared import Rereading
+from bayesdecide.offpolicy.uncompared import AlternativeContrast
+
+_Z = 1.96  # a bias is divided by this, so that it widens the 95% interval by about its own size
 
 
 class Allowances(NamedTuple):
@@ -22,27 +24,27 @@ class Allowances(NamedTuple):
     most_df : int or None
         The degrees of freedom that this adjustment leaves.
     bias : float
-        How far taming the weights moved the estimate.
-    rereading : Rereading or None
-        Of the rows that have no comparison in their level or cluster.
+        How far trimming or shrinking the weights moved the estimate.
+    rereading : AlternativeContrast or None
+        For the rows that have no comparison in their level or cluster.
     """
 
     events: Events
     inflation: float = 1.0
     most_df: int | None = None
     bias: float = 0.0
-    rereading: Rereading | None = None
+    rereading: AlternativeContrast | None = None
 
     def widen(
         self, estimate: MeanEstimate, influence_sums: np.ndarray, rows: Units = slice(None)
     ) -> MeanEstimate:
         """Apply them to a jackknife estimate over some rows. See `Events.allow_for` for the sums."""
         estimate = estimate._replace(
-            error=estimate.error * self.inflation**0.5 + abs(self.bias) / 1.96,
+            error=estimate.error * self.inflation**0.5 + abs(self.bias) / _Z,
             df=estimate.df if self.most_df is None else min(estimate.df, self.most_df),
         )
         if self.rereading is not None:
-            estimate = estimate._replace(second=self.rereading.beside(estimate, rows))
+            estimate = estimate._replace(alternative=self.rereading.estimate(estimate, rows))
         return self.events.allow_for(estimate, influence_sums)
 
 
@@ -59,8 +61,8 @@ class Contrast:
         """Return the mean over all rows, or over some."""
         weight = self.sample.trial.weight[rows]
         influence = self.multiplier[rows] * (weight / weight.sum())
-        plain = self.sample.estimate(self.terms[rows], rows)
-        return self.allowances.widen(plain, power_sums(influence), rows)
+        jackknife = self.sample.estimate(self.terms[rows], rows)
+        return self.allowances.widen(jackknife, power_sums(influence), rows)
 
     def is_one_sided(self, rows: Units) -> bool:
         """Tell whether some rows followed only one of two rules, so that a gain rests on the model."""

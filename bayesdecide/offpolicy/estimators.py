@@ -1,4 +1,14 @@
-"""A policy's loss on each row, by each estimator. The mean is the estimate, and the spread its error."""
+"""A policy's loss on each row, by each estimator. The mean is the estimate, and the spread its error.
+
+With m the modelled loss, w the importance weight, L the loss that was seen and r its residual:
+
+    direct             m
+    ipw                w L                  Horvitz and Thompson 1952
+    self_normalised    w L / mean(w)        Swaminathan and Joachims 2015
+    dr                 m + w r              Dudík, Langford and Li 2011
+    switch             dr, large w dropped  Wang, Agarwal and Dudík 2017
+    shrinkage          dr, large w shrunk   Su, Dimakopoulou, Krishnamurthy and Dudík 2020
+"""
 
 from typing import NamedTuple
 
@@ -6,15 +16,24 @@ import numpy as np
 
 from bayesdecide.offpolicy.scores import Scores, Weighed
 
-_CANDIDATES = 12
+_N_THRESHOLDS = 12  # tried from the median weight to the largest, at one pass over the rows each
+_NOTABLY_REDUCED = 0.9  # a weight that keeps less than this share is reported
 
 
 class Terms(NamedTuple):
-    """Each row's part in the policy's risk, and in a comparison with another policy.
+    """Each row's part in a policy's risk.
 
-    They differ for inverse-propensity weighting, whose classical value is uncentred. `bias` is how far
-    taming the weights moved the estimate, and `tamed` is how many weights it cut by a tenth or more.
-    `multiplier` is the importance weight that the row's residual gets, before any calibration.
+    Attributes
+    ----------
+    alone, paired : (row,) array
+        The terms for the policy's own risk, and for a comparison with another policy. They differ for
+        inverse-propensity weighting, whose classical value is uncentred.
+    multiplier : (row,) array
+        The importance weight that the row's residual gets, before any calibration.
+    bias : float
+        How far dropping or shrinking large weights moved the estimate.
+    tamed : int
+        How many weights that cut by a tenth or more.
     """
 
     alone: np.ndarray
@@ -26,41 +45,55 @@ class Terms(NamedTuple):
 
 def terms_of(scores: Scores, policy: Weighed) -> Terms:
     """Apply the scores' estimator."""
-    modelled, ratio, weight = policy.modelled, policy.calibrated, scores.sample.trial.weight
-    if scores.estimator == "direct":
-        return Terms(modelled, modelled, np.zeros(len(ratio)))
-    robust = modelled + ratio * policy.residual
-    if scores.estimator in ("switch", "shrinkage") and policy.ratio.any():
-        return _tamed(scores, policy, scores.sample.estimate(robust).mean)
+    estimator = scores.estimator
+    if estimator == "direct":
+        return _direct(policy)
+    ratio = policy.calibrated
+    robust = policy.modelled + ratio * policy.residual
+    if estimator in ("switch", "shrinkage") and policy.ratio.any():
+        return _with_best_threshold(scores, policy, scores.sample.estimate(robust).mean)
     # Calibrated weights give the weighting estimators this same mean, and only this form has its error.
-    if scores.estimator == "dr" or policy.is_calibrated:
-        return Terms(robust, robust, policy.ratio)
-    if scores.estimator == "self_normalised" and (total := np.average(ratio, weights=weight)) > 0:
-        risk = np.average(ratio * scores.seen, weights=weight) / total
-        linearised = risk + ratio * (scores.seen - risk) / total
-        return Terms(linearised, linearised, ratio)
-    return Terms(ratio * scores.seen if scores.estimator == "ipw" else robust, robust, ratio)
+    if estimator == "dr" or policy.is_calibrated:
+        return Terms(alone=robust, paired=robust, multiplier=policy.ratio)
+    if estimator == "ipw":
+        return Terms(alone=ratio * scores.seen, paired=robust, multiplier=ratio)
+    if estimator == "self_normalised":
+        weight = scores.sample.trial.weight
+        mean_ratio = np.average(ratio, weights=weight)
+        if mean_ratio > 0:
+            risk = np.average(ratio * scores.seen, weights=weight) / mean_ratio
+            linearised = risk + ratio * (scores.seen - risk) / mean_ratio
+            return Terms(alone=linearised, paired=linearised, multiplier=ratio)
+    # No row followed the policy, so there are no weights to normalise or to reduce.
+    return Terms(alone=robust, paired=robust, multiplier=ratio)
 
 
-def _tamed(scores: Scores, policy: Weighed, unbiased: float) -> Terms:
-    """Drop (Wang et al. 2017) or shrink (Su et al. 2020) large weights, to the least squared error."""
+def _direct(policy: Weighed) -> Terms:
+    no_weights = np.zeros(len(policy.ratio))
+    return Terms(alone=policy.modelled, paired=policy.modelled, multiplier=no_weights)
+
+
+def _with_best_threshold(scores: Scores, policy: Weighed, unbiased_risk: float) -> Terms:
+    """Drop or shrink the weights above the threshold that has the least estimated squared error."""
     ratio = policy.ratio
-    best = np.inf, Terms(policy.modelled, policy.modelled, np.zeros(len(ratio)))
-    levels = np.quantile(
-        ratio[ratio > 0], 1 - np.geomspace(0.5, 1 / len(ratio), _CANDIDATES), method="higher"
-    )
-    for level in (np.inf, *np.unique(levels)[::-1]):
-        eased = (
-            ratio * (ratio <= level)
-            if scores.estimator == "switch"
-            else ratio / (1 + (ratio / level) ** 2)
-        )
-        calibrated = eased
-        if scores.adjustment is not None:  # the eased weights must balance the confounders too
-            calibrated = policy.calibrated - scores.adjustment.residuals(ratio - eased)
+    tail_shares = np.geomspace(0.5, 1 / len(ratio), _N_THRESHOLDS)
+    thresholds = np.unique(np.quantile(ratio[ratio > 0], 1 - tail_shares, method="higher"))
+    best = _direct(policy)
+    least_squared_error = np.inf
+    for threshold in (np.inf, *thresholds[::-1]):
+        if scores.estimator == "switch":
+            reduced = ratio * (ratio <= threshold)
+        else:
+            reduced = ratio / (1 + (ratio / threshold) ** 2)
+        calibrated = reduced
+        if scores.adjustment is not None:  # the reduced weights must balance the confounders too
+            calibrated = policy.calibrated - scores.adjustment.residuals(ratio - reduced)
         terms = policy.modelled + calibrated * policy.residual
-        mean, error = scores.sample.estimate(terms)[:2]
-        if (squared := error**2 + (mean - unbiased) ** 2) < best[0]:
-            cut = int((eased < 0.9 * ratio).sum())
-            best = squared, Terms(terms, terms, eased, bias=mean - unbiased, tamed=cut)
-    return best[1]
+        estimate = scores.sample.estimate(terms)
+        bias = estimate.mean - unbiased_risk
+        squared_error = estimate.error**2 + bias**2
+        if squared_error < least_squared_error:
+            least_squared_error = squared_error
+            n_reduced = int((reduced < _NOTABLY_REDUCED * ratio).sum())
+            best = Terms(alone=terms, paired=terms, multiplier=reduced, bias=bias, tamed=n_reduced)
+    return best

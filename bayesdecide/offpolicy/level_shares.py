@@ -19,14 +19,17 @@ from bayesdecide.data.trial import Trial
 from bayesdecide.identification.confounders import Confounders, indicators
 from bayesdecide.offpolicy.sample import Sample
 
-_BY_CHANCE, _CLEARLY = 2.0, 4.0  # standard errors, between which the rescaling is phased in
-_ACTIONS_TESTED = 4
-_MOST_CELLS = 2**24  # of a (level, action) table
-_MOST_PAIRED = 8  # factors
-_ROWS_FOR_PAIRS = 50_000
-_ROWS_PER_CELL = 4
-_BANDS = 8  # of a number, for its pairs
-_MOST_LENT = 2.0  # times a level's own size
+# Between these standard errors the rescaling is phased in, so that no estimate jumps at a threshold.
+_Z_START = 2.0
+_Z_FULL = 4.0
+_ACTIONS_TESTED = 4  # the commonest ones: testing more costs time, and adds false alarms
+_MAX_CELLS = 2**24  # of a (level, action) table, which is then 128 MB
+_MAX_PAIRED = 8  # factors, since the number of pairs grows with its square
+_ROWS_FOR_PAIRS = 50_000  # more would find weaker pairs, and take longer
+_ROWS_PER_CELL = 4  # in sparser cells, most would hold one action only
+_BANDS = 8  # of a number, for its pairs: more follow it more closely, with fewer rows in each cell
+_MAX_LENT = 2.0  # times a level's own size: more would remove more bias, and add variance
+_SPARE_LEVELS = 2  # in every factor, for unseen and for missing values
 
 
 class Factor(NamedTuple):
@@ -58,23 +61,30 @@ class LevelTotals(NamedTuple):
 
     @classmethod
     def of(cls, factor: Factor, trial: Trial, inverse: np.ndarray) -> LevelTotals:
-        """Add up a trial's rows, given one over each logged action's chance."""
+        """Add up a trial's rows, given one over each logged action's propensity."""
         shape = (factor.size, len(trial.actions))
         cells = np.ravel_multi_index((factor.levels, trial.arm), shape)
-        addends = (None, trial.weight, trial.weight * inverse)
-        return cls(*(np.bincount(cells, a, shape[0] * shape[1]).reshape(shape) for a in addends))
+
+        def totals(values: np.ndarray | None) -> np.ndarray:
+            return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape)
+
+        return cls(
+            rows=totals(None),
+            weight=totals(trial.weight),
+            represented=totals(trial.weight * inverse),
+        )
 
     def multipliers(self, strength: float) -> np.ndarray:
         """Return the (level, action) multipliers of the importance weights."""
-        lent = self._lends * np.minimum(self._lacking_per_lender(), _MOST_LENT)
+        lent = self._lends * np.minimum(self._lacking_per_lender(), _MAX_LENT)
         wanted = self.weight.sum(axis=1, keepdims=True) * (1 + lent)
         full = np.divide(wanted, self.represented, out=np.ones(wanted.shape), where=self.rows > 0)
         return 1 + strength * (full - 1)
 
-    def stood_for(self, strength: float) -> np.ndarray:
+    def coverage(self, strength: float) -> np.ndarray:
         """Return how fully other levels stand for each level that holds one action only."""
         lacks = self.rows == 0
-        covered = _MOST_LENT / np.maximum(self._lacking_per_lender(), _MOST_LENT)
+        covered = _MAX_LENT / np.maximum(self._lacking_per_lender(), _MAX_LENT)
         one_action = np.count_nonzero(self.rows, axis=1) == 1
         return strength * one_action * (lacks * covered).sum(axis=1) / (lacks.shape[1] - 1)
 
@@ -118,7 +128,8 @@ class Factors:
     @classmethod
     def of(cls, confounders: Confounders, x: np.ndarray) -> Factors:
         """Choose them from a trial's encoded units."""
-        coded, borders = [], {}
+        coded = []
+        borders = {}
         for position, knots in confounders.knots.items():
             present = x[~np.isnan(x[:, position]), position]
             if np.isin(present, knots).all():
@@ -129,25 +140,25 @@ class Factors:
 
     def __call__(self, x: np.ndarray) -> list[Factor]:
         """Return the factors. Two more levels in each hold unseen and missing values."""
-        confounders, calendar = self.confounders, self.confounders.calendar
-        found = [(x[:, position], count) for position, count in confounders.level_counts.items()]
-        for levels, cycle in zip(calendar.columns(x), calendar.features, strict=True):
-            found.append((levels, len(cycle.levels)))
+        categories = self.confounders.categories(x)
         for position in self.coded:
-            values, knots = x[:, position], confounders.knots[position]
+            values = x[:, position]
+            knots = self.confounders.knots[position]
             levels = np.where(np.isin(values, knots), np.searchsorted(knots, values), np.nan)
-            found.append((levels, len(knots)))
+            categories.append((levels, len(knots)))
         for position, borders in self.borders.items():
             values = x[:, position]
-            found.append((np.where(np.isnan(values), np.nan, np.digitize(values, borders)), _BANDS))
+            bands = np.where(np.isnan(values), np.nan, np.digitize(values, borders))
+            categories.append((bands, _BANDS))
         return [
-            Factor(np.nan_to_num(v, nan=count + 1).astype(int), count + 2) for v, count in found
+            Factor(np.nan_to_num(levels, nan=n_levels + 1).astype(int), n_levels + _SPARE_LEVELS)
+            for levels, n_levels in categories
         ]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LevelShares:
-    """What rescales the weights of any rows, as a sample taught it.
+    """The multipliers that were learned from a sample, which rescale the weights of any rows.
 
     Attributes
     ----------
@@ -175,38 +186,39 @@ class Rescaling(NamedTuple):
 
     level_shares: LevelShares
     multiplier: np.ndarray
-    stood_for: np.ndarray
+    coverage: np.ndarray
 
 
 def rescale(sample: Sample, confounders: Confounders, inverse: np.ndarray) -> Rescaling:
-    """Learn the rescaling from one over each logged action's estimated chance."""
+    """Learn the rescaling from one over each logged action's estimated propensity."""
     trial = sample.trial
     read_factors = Factors.of(confounders, trial.x)
     factors = read_factors(trial.x)
     multiplier = np.ones(len(sample))
-    stood_for = np.zeros(len(sample))
+    coverage = np.zeros(len(sample))
 
-    def apply(factor: Factor, strength: float, *, is_absorbed: bool) -> np.ndarray:
+    def post_stratify(factor: Factor, strength: float, *, is_absorbed: bool) -> np.ndarray:
+        """Update every row's multiplier and coverage, and return the factor's own table."""
         totals = LevelTotals.of(factor, trial, inverse * multiplier)
         table = totals.multipliers(strength)
         multiplier[:] *= table[factor.levels, trial.arm]
-        if is_absorbed:
-            stood_for[:] = np.maximum(stood_for, totals.stood_for(strength)[factor.levels])
+        if is_absorbed:  # by the regression, which has no columns for the cells of a pair
+            coverage[:] = np.maximum(coverage, totals.coverage(strength)[factor.levels])
         return table
 
-    strengths = _strengths(sample, factors, banded=len(read_factors.borders))
-    tables = {
-        positions: apply(_cells(factors, positions), strength, is_absorbed=len(positions) == 1)
-        for positions, strength in strengths.items()
-        if strength > 0
-    }
+    tables = {}
+    strengths = _strengths(sample, factors, n_banded=len(read_factors.borders))
+    for positions, strength in strengths.items():
+        if strength > 0:
+            cells = _cells(factors, positions)
+            tables[positions] = post_stratify(cells, strength, is_absorbed=len(positions) == 1)
     cluster_strength = 0.0
     if sample.within_clusters:
         cluster_strength = _strength(_clusters(sample), trial.arm, len(trial.actions))
     if cluster_strength:
-        apply(_clusters(sample), cluster_strength, is_absorbed=True)
+        post_stratify(_clusters(sample), cluster_strength, is_absorbed=True)
     shares = LevelShares(factors=read_factors, tables=tables, cluster_strength=cluster_strength)
-    return Rescaling(level_shares=shares, multiplier=multiplier, stood_for=stood_for)
+    return Rescaling(level_shares=shares, multiplier=multiplier, coverage=coverage)
 
 
 def _clusters(sample: Sample) -> Factor:
@@ -219,36 +231,40 @@ def _cells(factors: list[Factor], positions: tuple[int, ...]) -> Factor:
     return first if len(positions) == 1 else first.crossed(factors[positions[1]])
 
 
-def _strengths(sample: Sample, factors: list[Factor], banded: int) -> dict[tuple[int, ...], float]:
+def _strengths(
+    sample: Sample, factors: list[Factor], n_banded: int
+) -> dict[tuple[int, ...], float]:
     """Return how fully to rescale each factor, and then each pair of those with the most levels.
 
-    The last few factors are `banded` numbers, which count only in pairs, since splines serve them alone.
+    The last `n_banded` factors are numbers, which count only in pairs, since splines serve them alone.
     """
     rows = np.arange(len(sample))
     if sample.clusters is not None and not sample.within_clusters:
         rows = np.unique(sample.clusters, return_index=True)[1]  # one for each assignment
-    arm, actions = sample.trial.arm, len(sample.trial.actions)
+    arm = sample.trial.arm
+    n_actions = len(sample.trial.actions)
     strengths: dict[tuple[int, ...], float] = {
-        (position,): _strength(factor.take(rows), arm[rows], actions)
-        for position, factor in enumerate(factors[: len(factors) - banded])
+        (position,): _strength(factor.take(rows), arm[rows], n_actions)
+        for position, factor in enumerate(factors[: len(factors) - n_banded])
     }
     rows = rows[:: 1 + len(rows) // _ROWS_FOR_PAIRS]
     by_size = sorted(range(len(factors)), key=lambda position: -factors[position].size)
-    for pair in combinations(by_size[:_MOST_PAIRED], 2):
+    for pair in combinations(by_size[:_MAX_PAIRED], 2):
         one, other = (factors[position].take(rows) for position in pair)
-        if (one.size - 2) * (other.size - 2) * _ROWS_PER_CELL <= len(rows):
-            strengths[pair] = _strength(one.crossed(other), arm[rows], actions, (one, other))
+        n_cells = (one.size - _SPARE_LEVELS) * (other.size - _SPARE_LEVELS)
+        if n_cells * _ROWS_PER_CELL <= len(rows):
+            strengths[pair] = _strength(one.crossed(other), arm[rows], n_actions, (one, other))
     return strengths
 
 
 def _strength(
-    factor: Factor, arm: np.ndarray, actions: int, margins: tuple[Factor, ...] = ()
+    factor: Factor, arm: np.ndarray, n_actions: int, margins: tuple[Factor, ...] = ()
 ) -> float:
     """Return from zero to one how clearly rows of a level share their action, beyond any margins."""
-    if factor.size * actions > _MOST_CELLS:
+    if factor.size * n_actions > _MAX_CELLS:
         return 0.0
-    commonest = np.argsort(-np.bincount(arm), kind="stable")[: min(actions - 1, _ACTIONS_TESTED)]
-    clearest = 0.0
+    commonest = np.argsort(-np.bincount(arm), kind="stable")[: min(n_actions - 1, _ACTIONS_TESTED)]
+    largest_z = 0.0
     for action in commonest:
         residual = (arm == action) - np.mean(arm == action)
         for margin in margins:
@@ -258,5 +274,5 @@ def _strength(
         products = np.sum(sums**2 - squares)
         variance = 2 * np.sum(squares**2 - fourths)
         if variance > 1e-9:
-            clearest = max(clearest, products / np.sqrt(variance))
-    return float(np.clip((clearest - _BY_CHANCE) / (_CLEARLY - _BY_CHANCE), 0, 1))
+            largest_z = max(largest_z, products / np.sqrt(variance))
+    return float(np.clip((largest_z - _Z_START) / (_Z_FULL - _Z_START), 0, 1))

@@ -1,4 +1,4 @@
-"""A table of logged actions, with the chance that each had of being taken."""
+"""A table of logged actions, with the probability that each had of being taken."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
@@ -15,7 +15,7 @@ from bayesdecide.data.choices import Choice
 from bayesdecide.data.features import encode, level_name
 from bayesdecide.data.rounding import dose_grid
 from bayesdecide.data.tables import as_frame, column, is_missing, rows_at_fault
-from bayesdecide.data.trial import read_trial
+from bayesdecide.data.trial import Trial, read_trial
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.identification.confounders import varies_within
@@ -26,14 +26,16 @@ from bayesdecide.messages.text import count, listing, native
 from bayesdecide.offpolicy.adjustment import ConfounderRegression, confounders_of, without_levels
 from bayesdecide.offpolicy.balance import Balance, balance_of
 from bayesdecide.offpolicy.dropout_weights import DropoutWeights
-from bayesdecide.offpolicy.propensities import Given, Propensities
+from bayesdecide.offpolicy.propensities import Propensities, PropensitySpec
 from bayesdecide.offpolicy.sample import Sample
-from bayesdecide.offpolicy.stated import read_propensities
+from bayesdecide.offpolicy.stated import StatedPropensity, read_propensities
+from bayesdecide.regression.estimators import SklearnEstimator, is_estimator
 
 LEARNERS = ("dr", "ipw", "direct")  # those that score each row on its own
 ESTIMATORS = (*LEARNERS, "self_normalised", "switch", "shrinkage")
-_DOSE_GRID = 41
-_SURVEYED = 50_000  # rows searched for regions where an action was never taken
+_DOSE_GRID = 41  # doses: a finer grid makes every table of scores larger
+_ROWS_SURVEYED = 50_000  # for untried regions: more would find smaller ones, and take longer
+_MIN_CLUSTERS = 4  # with fewer, the spread between clusters says next to nothing
 
 
 class Logs(Shown):
@@ -51,8 +53,8 @@ class Logs(Shown):
     features : list of str
         Columns that were known before the action, for the outcome and propensity models.
     propensity : dict, DataFrame, str, Series or float, optional
-        A dict from each action to its chance or to a column of chances, or a table of them. Or the
-        chance of the action that was logged (for a dose, its density): a column, a Series, or one
+        A dict from each action to its probability or to a column of them, or a table of them. Or the
+        probability of the action that was logged (for a dose, its density): a column, a Series, or one
         number for all. By default they are estimated.
     cluster : str, optional
         Rows in a cluster stay in one fold, and intervals allow for their dependence. With estimated
@@ -76,7 +78,9 @@ class Logs(Shown):
     bandwidth : float, optional
         Of the normal kernel around a dose, in its own units.
     folds : int, default 5
+        For cross-fitting: each row is predicted by models that were fitted to the other folds.
     seed : int
+        Of the folds.
 
     Attributes
     ----------
@@ -87,6 +91,35 @@ class Logs(Shown):
     ------
     InputError
         If the table cannot be used, or the propensities cannot be those of these actions.
+
+    References
+    ----------
+    Robins, Rotnitzky and Zhao (1994). Estimation of regression coefficients when some regressors are not
+    always observed. *Journal of the American Statistical Association*.
+
+    Dudík, Langford and Li (2011). Doubly robust policy evaluation and learning. *Proceedings of ICML*.
+
+    Chernozhukov et al. (2018). Double/debiased machine learning for treatment and structural parameters.
+    *The Econometrics Journal*.
+
+    Examples
+    --------
+    In this trial of job training, 185 of 445 men were assigned to training at random.
+
+    >>> import bayesdecide as bd
+    >>> logs = bd.Logs(
+    ...     bd.datasets.supported_work(),
+    ...     outcome="earnings",
+    ...     action="arm",
+    ...     features=["age", "school"],
+    ...     propensity={"training": 185 / 445, "none": 260 / 445},
+    ... )
+    >>> logs.actions
+    ('none', 'training')
+    >>> result = bd.evaluate("training", logs, bd.losses.NetBenefit(1), baseline="none")
+    >>> low, high = result.interval
+    >>> 0 < low < 1800 < high
+    True
     """
 
     def __init__(
@@ -96,28 +129,25 @@ class Logs(Shown):
         outcome: Hashable,
         action: Hashable,
         features: Iterable[Hashable],
-        propensity: Any = None,
+        propensity: StatedPropensity | None = None,
         cluster: Hashable | None = None,
-        weights: Any = None,
+        weights: Hashable | pd.Series | None = None,
         estimator: str = "dr",
-        outcome_model: Any = None,
-        propensity_model: Any = None,
+        outcome_model: SklearnEstimator | Evidence | None = None,
+        propensity_model: SklearnEstimator | None = None,
         clip: float | None = None,
         continuous: bool | None = None,
         bandwidth: float | None = None,
         folds: int = 5,
         seed: int = 0,
     ) -> None:
-        _check_options(outcome_model, propensity_model, clip, bandwidth, folds, seed)
-        table, by_action = as_frame(data, "data"), isinstance(propensity, Mapping | pd.DataFrame)
-        if continuous is None:  # many whole numbers are items, here
+        _check_models(outcome_model, propensity_model)
+        _check_numbers(clip=clip, bandwidth=bandwidth, folds=folds, seed=seed)
+        table = as_frame(data, "data")
+        is_by_action = isinstance(propensity, Mapping | pd.DataFrame)
+        if continuous is None:
             logged = column(table, action, "action")
-            continuous = (
-                not by_action
-                and not pd.api.types.is_integer_dtype(logged)
-                and looks_like_a_dose(logged)
-                and bool((logged.dropna() % 1).any())
-            )
+            continuous = not is_by_action and _is_dose(logged)
         trial = read_trial(
             table,
             outcome,
@@ -133,21 +163,10 @@ class Logs(Shown):
             self.actions = dose_grid(dose.min(), dose.max(), _DOSE_GRID)
             position = np.interp(dose, self.actions, np.arange(_DOSE_GRID))
         else:
-            named = (
-                [native(label) for label in propensity if label not in trial.actions]
-                if by_action
-                else []
-            )
-            self.actions = sort_labels([*trial.actions, *named])
-            position = np.array([self.actions.index(label) for label in trial.actions], np.int32)[
-                trial.arm
-            ]
-            trial = replace(trial, actions=self.actions, arm=position)
-        clusters = (
-            None
-            if cluster is None
-            else _clusters(column(trial.table, cluster, "cluster").iloc[trial.rows])
-        )
+            trial = _with_every_action(trial, propensity)
+            self.actions = trial.actions
+            position = trial.arm
+        clusters = None if cluster is None else _read_clusters(trial, cluster)
         self.cluster = cluster
         self.dropout = DropoutWeights.of(trial)
         self.sample = Sample(
@@ -158,24 +177,31 @@ class Logs(Shown):
             clusters=clusters,
             within_clusters=clusters is not None and varies_within(trial, clusters),
         ).weighted_for(self.dropout)
-        self.estimator, self.outcome_model = checked_estimator(estimator), outcome_model
+        self.estimator = checked_estimator(estimator)
+        self.outcome_model = outcome_model
         self.continuous = continuous
-        self._given = read_propensities(
-            propensity, self.sample, self.actions, propensity_model, clip, bandwidth
+        self._spec = PropensitySpec(
+            actions=self.actions, model=propensity_model, clip=clip, bandwidth=bandwidth
         )
+        if propensity is not None:
+            if propensity_model is not None:
+                raise InputError("Give either the propensities or a propensity_model, not both.")
+            of_all, of_logged = read_propensities(propensity, self.sample, self.actions)
+            self._spec = replace(self._spec, table=of_all, logged_chance=of_logged)
 
     @cached_property
     def propensities(self) -> Propensities:
         """The propensities, which are estimated when first needed if they were not given."""
-        fitted = self._given.fitted(self.sample)
-        if self._given.known or self.continuous:
+        fitted = self._spec.fitted(self.sample)
+        if self._spec.known or self.continuous:
             return fitted
         return fitted.rescaled_to_levels(confounders_of(self.sample, self.cluster))
 
     @cached_property
     def adjustment(self) -> ConfounderRegression | None:
         """The regression on the confounders, unless the importance weights are those of the design."""
-        sample, known = self.sample, self._given.known
+        sample = self.sample
+        known = self._spec.known
         if known and not self.propensities.clipped:
             return None
         confounders = confounders_of(sample, self.cluster)
@@ -198,13 +224,16 @@ class Logs(Shown):
     @cached_property
     def support(self) -> Support:
         """What the logged rows cover."""
-        rows = slice(None, None, 1 + len(self.sample) // _SURVEYED)
+        rows = slice(None, None, 1 + len(self.sample) // _ROWS_SURVEYED)
         return Support.of(
-            self.sample.trial, rows, self.sample.clusters, self.propensities.everywhere()
+            self.sample.trial,
+            rows=rows,
+            clusters=self.sample.clusters,
+            always_possible=self.propensities.always_possible(),
         )
 
     @cached_property
-    def fitted_models(self) -> dict[Any, Any]:
+    def fitted_models(self) -> dict[Hashable, Any]:
         """The outcome models that have been fitted, for later calls to reuse."""
         return {}
 
@@ -214,93 +243,105 @@ class Logs(Shown):
 
     def subset(self, rows: np.ndarray) -> Logs:
         """Return some of the complete rows, by position. Every model is fitted afresh to those."""
-        return self.of(self.sample.subset(rows), self._given.subset(rows))
+        return self.of(self.sample.subset(rows), self._spec.subset(rows))
 
-    def of(self, sample: Sample, given: Given) -> Logs:
+    def of(self, sample: Sample, spec: PropensitySpec) -> Logs:
         """Return logs with these settings, of other rows."""
         other = copy(self)
         for name in ("propensities", "adjustment", "diagnostics", "support", "fitted_models"):
-            vars(other).pop(name, None)
-        other.sample, other._given = sample, given
+            vars(other).pop(name, None)  # these were cached for the old rows
+        other.sample = sample
+        other._spec = spec
         return other
 
     def reuse_propensities(self, whole: Logs, rows: np.ndarray) -> None:
         """Take over what has been worked out for the logs that these are a subset of."""
-        fitted: Any = whole.propensities
-        chances = fitted.chances and (lambda chosen: fitted.chances(rows[chosen]))
-        propensities = replace(
-            fitted,
-            sample=self.sample,
-            logged_chance=fitted.logged_chance[rows],
-            chances=chances,
-            multiplier=None if fitted.multiplier is None else fitted.multiplier[rows],
-            stood_for=None if fitted.stood_for is None else fitted.stood_for[rows],
-        )
-        vars(self).update(propensities=propensities, support=whole.support)
+        self.propensities = whole.propensities.restricted_to(self.sample, rows)
+        self.support = whole.support
 
     def unlike(self, units: pd.DataFrame, chosen: np.ndarray) -> np.ndarray:
         """Tell which units are unlike the logged rows that had their action, if they have the features."""
         features = self.sample.trial.features
         if not all(feature.name in units.columns for feature in features):
             return np.zeros(len(units), bool)
-        gaps = self.support.gaps(encode(features, units), self.actions)
-        return ~supported_actions(gaps, len(units), len(self.actions))[
-            chosen, np.arange(len(units))
-        ]
+        lacks = self.support.gaps(encode(features, units), self.actions)
+        supported = supported_actions(lacks, len(units), len(self.actions))
+        return ~supported[chosen, np.arange(len(units))]
 
     def __repr__(self) -> str:
-        trial, clusters = self.sample.trial, self.sample.clusters
+        trial = self.sample.trial
+        clusters = self.sample.clusters
         actions = "a dose" if self.continuous else f"the actions {listing(self.actions, 8)}"
         within = "" if clusters is None else f" in {count(int(clusters.max()) + 1, 'cluster')}"
         lines = [
             f"Logs of {trial.roles.outcome!r}: {count(len(trial.y), 'row')}{within}, with {actions}",
-            f"Propensities are {'known' if self._given.known else 'estimated'}; the estimator is "
+            f"Propensities are {'known' if self._spec.known else 'estimated'}; the estimator is "
             f"{self.estimator!r}.",
         ]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
 
-def checked_estimator(name: Any, allowed: tuple[str, ...] = ESTIMATORS) -> str:
+def checked_estimator(name: str, allowed: tuple[str, ...] = ESTIMATORS) -> str:
     """Return an estimator's name, or refuse it."""
     if name not in allowed:
         raise InputError(f"The estimator must here be one of {listing(allowed)}, not {name!r}.")
     return name
 
 
-def _clusters(values: pd.Series) -> np.ndarray:
-    if is_missing(values).any():
+def _is_dose(logged: pd.Series) -> bool:
+    """Tell whether logged actions are doses. Many whole numbers are taken for items' codes."""
+    if pd.api.types.is_integer_dtype(logged) or not looks_like_a_dose(logged):
+        return False
+    return bool((logged.dropna() % 1).any())
+
+
+def _with_every_action(trial: Trial, propensity: StatedPropensity | None) -> Trial:
+    """Sort the actions, with any that have a propensity but were never taken."""
+    untaken = []
+    if isinstance(propensity, Mapping | pd.DataFrame):
+        untaken = [native(label) for label in propensity if label not in trial.actions]
+    actions = sort_labels([*trial.actions, *untaken])
+    new_position = np.array([actions.index(label) for label in trial.actions], np.int32)
+    return replace(trial, actions=actions, arm=new_position[trial.arm])
+
+
+def _read_clusters(trial: Trial, cluster: Hashable) -> np.ndarray:
+    """Number the complete rows' clusters from zero, in the order of their labels."""
+    values = column(trial.table, cluster, "cluster").iloc[trial.rows]
+    missing = is_missing(values)
+    if missing.any():
         raise InputError(
-            f"The cluster {values.name!r} is missing in {rows_at_fault(values, is_missing(values))}. Give "
+            f"The cluster {values.name!r} is missing in {rows_at_fault(values, missing)}. Give "
             "those rows a cluster, or leave them out."
         )
-    codes, distinct = pd.factorize(
-        values if pd.api.types.is_numeric_dtype(values) else values.map(level_name), sort=True
-    )
-    if len(distinct) < 4:
+    labels = values if pd.api.types.is_numeric_dtype(values) else values.map(level_name)
+    codes, distinct = pd.factorize(labels, sort=True)
+    if len(distinct) < _MIN_CLUSTERS:
         raise InputError(
-            f"Column {values.name!r} has {len(distinct)} clusters, and intervals need at least 4."
+            f"Column {values.name!r} has {len(distinct)} clusters, and intervals need at least "
+            f"{_MIN_CLUSTERS}."
         )
     return codes
 
 
-def _check_options(
-    outcome_model: Any, propensity_model: Any, clip: Any, bandwidth: Any, folds: Any, seed: Any
-) -> None:
-    for name, model in (("outcome_model", outcome_model), ("propensity_model", propensity_model)):
-        usable = not isinstance(model, type) and hasattr(model, "fit") and hasattr(model, "predict")
-        if not (
-            model is None or usable or (name == "outcome_model" and isinstance(model, Evidence))
-        ):
-            raise InputError(
-                f"{name} must be a scikit-learn estimator, such as RidgeCV(), not {model!r}."
-            )
+def _check_models(outcome_model: object, propensity_model: object) -> None:
+    if not isinstance(outcome_model, Evidence):
+        _check_estimator("outcome_model", outcome_model)
+    _check_estimator("propensity_model", propensity_model)
+
+
+def _check_estimator(name: str, model: object) -> None:
+    if model is not None and not is_estimator(model):
+        raise InputError(
+            f"{name} must be a scikit-learn estimator, such as RidgeCV(), not {model!r}."
+        )
+
+
+def _check_numbers(*, clip: object, bandwidth: object, folds: object, seed: object) -> None:
     for name, value in (("clip", clip), ("bandwidth", bandwidth)):
         if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
             raise InputError(f"{name} must be a number above zero, not {value!r}.")
-    if not (
-        isinstance(folds, Integral)
-        and int(folds) >= 2
-        and isinstance(seed, Integral)
-        and int(seed) >= 0
-    ):
+    folds_are_valid = isinstance(folds, Integral) and int(folds) >= 2
+    seed_is_valid = isinstance(seed, Integral) and int(seed) >= 0
+    if not (folds_are_valid and seed_is_valid):
         raise InputError("folds must be a whole number from 2 up, and seed one from 0 up.")

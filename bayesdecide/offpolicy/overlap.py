@@ -1,4 +1,4 @@
-"""Where the logs are too thin to judge a policy."""
+"""Where the logs are too thin to judge a policy: a lack of overlap, or of positivity."""
 
 from dataclasses import dataclass
 
@@ -13,19 +13,23 @@ from bayesdecide.messages.text import number, percent
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.propensities import LEAST_ROWS
 
-MOST_EXTRAPOLATED = 0.02
-_MOST_CELLS, _MOST_ROWS = 2**22, 30_000
-_DESCRIBED = 5
+MOST_EXTRAPOLATED = 0.02  # lets a few stray units pass, while little of the value rests on a model
+# The survey takes evenly spaced rows. These two trade its precision for memory and time.
+_MAX_CELLS = 2**22
+_MAX_ROWS = 30_000
+_MAX_ACTIONS_DESCRIBED = 5  # keeps the headline readable
+_HEAVY_ROW = 0.1  # one row's share of the weight that is worth a warning
+_SHORTFALL_Z = 2  # standard errors by which the weights' mean must fall short, to rule out chance
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Overlap(Shown):
     """How well some logs cover what a policy does.
 
     Attributes
     ----------
     effective_rows : float
-        How many rows, had they followed the policy, the importance weights are worth.
+        How many rows, had they followed the policy, the importance weights are worth (Kish 1965).
     extrapolated : float
         The share of the policy's choices, and so of its value, that rests on a model and not on rows.
     largest_weight : float
@@ -52,88 +56,101 @@ class Overlap(Shown):
     @property
     def headline(self) -> str:
         """The finding in a sentence or a few."""
-        thin = (
-            f", and {percent(self.extrapolated)} of the value rests on extrapolation"
-            if self.extrapolated
-            else ""
-        )
-        heavy = (
-            f" One row holds {percent(self.largest_weight)} of the weight."
-            if self.largest_weight > 0.1
-            else ""
-        )
-        return " ".join(
-            [
-                f"The logs are worth {number(self.effective_rows)} rows that followed the rule{thin}.{heavy}",
-                *self.regions,
-            ]
-        )
+        text = f"The logs are worth {number(self.effective_rows)} rows that followed the rule"
+        if self.extrapolated:
+            text += f", and {percent(self.extrapolated)} of the value rests on extrapolation"
+        text += "."
+        if self.largest_weight > _HEAVY_ROW:
+            text += f" One row holds {percent(self.largest_weight)} of the weight."
+        return " ".join([text, *self.regions])
 
     def __repr__(self) -> str:
         return self.headline
 
 
 def thin_cells(logs: Logs, rows: np.ndarray) -> tuple[np.ndarray, list[LackOfOverlap]]:
-    """Return the (action, row) choices that the logs cannot speak to, and the described gaps."""
-    propensities, actions = logs.propensities, logs.actions
-    thin = np.zeros((len(actions), len(rows)), bool)
-    if propensities.chances is not None:
-        thin |= propensities.chances(rows) < propensities.thin[:, None]
-    elif not logs.continuous:  # a logged action's chance leaves at most the rest to the others
-        thin |= (1 - propensities.logged_chance[rows] < propensities.thin[:, None]) & (
-            logs.sample.trial.arm[rows] != np.arange(len(actions))[:, None]
-        )
-    gaps = logs.support.untried(logs.sample.trial.x[rows], actions)
-    return thin | ~supported_actions(gaps, len(rows), len(actions)), gaps
+    """Mark the (action, row) choices that the logs cannot speak to, and list the untried regions."""
+    propensities = logs.propensities
+    trial = logs.sample.trial
+    n_actions = len(logs.actions)
+    threshold = propensities.thin_below[:, None]
+    thin = np.zeros((n_actions, len(rows)), bool)
+    if propensities.table is not None:
+        thin |= propensities.table(rows) < threshold
+    elif not logs.continuous:
+        # The logged action's propensity leaves at most the rest to each of the others.
+        is_other_action = trial.arm[rows] != np.arange(n_actions)[:, None]
+        thin |= is_other_action & (1 - propensities.logged_chance[rows] < threshold)
+    untried = logs.support.untried(trial.x[rows], logs.actions)
+    return thin | ~supported_actions(untried, len(rows), n_actions), untried
 
 
 def overlap_of(logs: Logs, choice: Choice, ratio: np.ndarray) -> Overlap:
     """Survey a policy, from its importance weights and a sample of the rows."""
-    sample, actions = logs.sample, logs.actions
-    rows = np.arange(
-        0,
-        len(sample),
-        1 + max(len(sample) * len(actions) // _MOST_CELLS, len(sample) // _MOST_ROWS),
-    )
-    (thin, gaps), weight = thin_cells(logs, rows), sample.trial.weight[rows]
-    chances = np.broadcast_to(choice.take(rows).table() if thin.any() else 0.0, thin.shape)
-    by_action = (chances * thin) @ weight / weight.sum() if thin.any() else np.zeros(len(actions))
-    regions = []
-    for action in np.argsort(-by_action, kind="stable")[
-        : min(_DESCRIBED, np.count_nonzero(by_action))
-    ].tolist():
-        marked = thin[action] & (chances[action] > 0)
-        known = [
-            gap.description
-            for gap in gaps
-            if gap.actions is not None and gap.actions[action] and gap.units[marked].mean() > 0.5
-        ]
-        where = where_mostly(sample.trial.described, sample.trial.x[rows], thin[action])
-        text = (
-            known[0]
-            if known
-            else f"{actions[action]!r} had next to no chance for some rows"
-            + (f", of which {where}" if where else "")
-        )
-        regions.append(f"For {percent(by_action[action])} of units: {text}.")
-    weighted, extrapolated = ratio * sample.trial.weight, float(by_action.sum())
-    # Where only the logged action's chance is known, weights that average under one betray a hole.
-    mean, error = sample.estimate(ratio)[:2]
-    if (
-        logs.propensities.chances is None
-        and not logs.continuous
-        and 1 - mean > extrapolated + 2 * error
-    ):
-        extrapolated = 1 - mean
+    sample = logs.sample
+    stride = 1 + max(len(sample) * len(logs.actions) // _MAX_CELLS, len(sample) // _MAX_ROWS)
+    rows = np.arange(0, len(sample), stride)
+    thin_shares, regions = _thin_choices(logs, choice, rows)
     columns = {
         "share": choice.shares(sample.trial.weight),
-        "share_logged": sample.logged.take(rows).shares(weight),
-        "thin": by_action,
+        "share_logged": sample.logged.take(rows).shares(sample.trial.weight[rows]),
+        "thin": thin_shares,
     }
+    weight = ratio * sample.trial.weight
     return Overlap(
-        float(weighted.sum() ** 2 / (weighted @ weighted)) if weighted.any() else 0.0,
-        extrapolated,
-        float(weighted.max() / weighted.sum()) if weighted.any() else 0.0,
-        tuple(dict.fromkeys(regions)),
-        pd.DataFrame(columns, pd.Index(actions, name="action")),
+        effective_rows=float(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0.0,
+        extrapolated=_extrapolated_share(logs, ratio, float(thin_shares.sum())),
+        largest_weight=float(weight.max() / weight.sum()) if weight.any() else 0.0,
+        regions=regions,
+        _table=pd.DataFrame(columns, index=pd.Index(logs.actions, name="action")),
     )
+
+
+def _thin_choices(
+    logs: Logs, choice: Choice, rows: np.ndarray
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return the share of units that get each action where it is thin, and descriptions of where."""
+    thin, untried = thin_cells(logs, rows)
+    if not thin.any():
+        return np.zeros(len(logs.actions)), ()
+    weight = logs.sample.trial.weight[rows]
+    probabilities = np.broadcast_to(choice.take(rows).table(), thin.shape)
+    shares = (probabilities * thin) @ weight / weight.sum()
+    n_described = min(_MAX_ACTIONS_DESCRIBED, int(np.count_nonzero(shares)))
+    descriptions = []
+    for action in np.argsort(-shares, kind="stable")[:n_described].tolist():
+        affected = thin[action] & (probabilities[action] > 0)
+        text = _untried_region(untried, action, affected)
+        if text is None:
+            text = _rare_region(logs, rows, action, thin[action])
+        descriptions.append(f"For {percent(shares[action])} of units: {text}.")
+    return shares, tuple(dict.fromkeys(descriptions))
+
+
+def _untried_region(untried: list[LackOfOverlap], action: int, affected: np.ndarray) -> str | None:
+    """Describe a region in which an action was never taken, if one holds most of the affected rows."""
+    for lack in untried:
+        if lack.actions is not None and lack.actions[action] and lack.units[affected].mean() > 0.5:
+            return lack.description
+    return None
+
+
+def _rare_region(logs: Logs, rows: np.ndarray, action: int, thin: np.ndarray) -> str:
+    """Describe the rows for which an action's propensity is tiny."""
+    trial = logs.sample.trial
+    text = f"{logs.actions[action]!r} had next to no chance for some rows"
+    where = where_mostly(trial.described, trial.x[rows], thin)
+    return f"{text}, of which {where}" if where else text
+
+
+def _extrapolated_share(logs: Logs, ratio: np.ndarray, thin_share: float) -> float:
+    """Return the share that was seen to be thin, or a larger one that the weights betray.
+
+    Where only the logged action's propensity is known, thin choices may go unseen. The importance weights
+    then average under one, by the share of the policy's choices that could not have been logged.
+    """
+    if logs.propensities.table is not None or logs.continuous:
+        return thin_share
+    mean_ratio = logs.sample.estimate(ratio)
+    shortfall = 1 - mean_ratio.mean
+    return shortfall if shortfall > thin_share + _SHORTFALL_Z * mean_ratio.error else thin_share

@@ -1,8 +1,13 @@
-"""The chance that each logged action had, known or estimated, and the weights that follow."""
+"""The propensities of logged actions, known or estimated, and the importance weights that follow.
+
+A propensity is an action's probability given the features (Rosenbaum and Rubin 1983), or a dose's
+density. A row's importance weight, called its `ratio` here, is a policy's probability of the logged action
+over that action's propensity.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,144 +17,152 @@ from bayesdecide.data.amounts import Units
 from bayesdecide.data.choices import Choice
 from bayesdecide.identification.confounders import Confounders
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.text import count, number, percent
+from bayesdecide.messages.text import count, number
 from bayesdecide.offpolicy.crossfit import CrossFit, Model
-from bayesdecide.offpolicy.learners import classify, regress
+from bayesdecide.offpolicy.learners import classify, dose_density
 from bayesdecide.offpolicy.level_shares import LevelShares, rescale
+from bayesdecide.offpolicy.propensity_checks import excess_weight, table_mismatch
 from bayesdecide.offpolicy.sample import Sample
+from bayesdecide.regression.estimators import SklearnEstimator
 
-LEAST_ROWS = 30  # of an action or a policy, for them to count as evidence
+LEAST_ROWS = 30  # of an action or a policy: the customary size at which a mean is roughly normal
+# Estimated propensities are clipped at these shares. Higher ones trade variance for bias.
 _THIN_OF_EQUAL_SHARE = 0.02
-_THIN_OF_OWN_SHARE = 0.2
-_SURPRISE = 5.0  # standard errors
-CHECKED = 200_000
+_THIN_OF_OVERALL_SHARE = 0.2
+_MAX_SHARE_ERROR = 0.02  # with a larger standard error, an untried region could go unnoticed
+_BANDWIDTH_FACTOR = 0.8  # a wider kernel blurs the dose's effect, and a narrower one adds variance
 
 
-@dataclass(frozen=True, eq=False)
-class Given:
-    """What the user said: an (action, row or 1) table, the logged action's chance, or neither."""
-
-    actions: tuple[Any, ...]
-    table: np.ndarray | None
-    logged_chance: np.ndarray | None
-    model: Any
-    clip: float | None
-    bandwidth: float | None
-
-    @property
-    def known(self) -> bool:
-        """Whether any chances were given."""
-        return self.logged_chance is not None
-
-    def subset(self, rows: np.ndarray) -> Given:
-        """Return those of some rows."""
-        table = (
-            self.table if self.table is None or self.table.shape[1] == 1 else self.table[:, rows]
-        )
-        return replace(
-            self,
-            table=table,
-            logged_chance=None if self.logged_chance is None else self.logged_chance[rows],
-        )
-
-    def fitted(self, sample: Sample, learned: Propensities | None = None) -> Propensities:
-        """Estimate what was not given, by what was `learned` from other rows if anything was."""
-        table, logged_chance = self.table, self.logged_chance
-        thin = _thin_chances(sample, self.actions) if learned is None else learned.thin
-        if logged_chance is None:
-            models = getattr(learned and learned.chances, "models", None)
-            chances = (
-                CrossFit(sample, models)
-                if models
-                else CrossFit.fitted(sample, lambda rows: self._estimated(sample, rows))
-            )
-            logged_chance = np.concatenate(
-                [sample.logged.take(t).mean_of(chances(t)) for t in sample.tiles()]
-            )
-            return Propensities(self, sample, logged_chance, chances, thin)
-        if table is None:
-            return Propensities(self, sample, logged_chance, None, thin)
-        return Propensities(
-            self,
-            sample,
-            logged_chance,
-            lambda rows: table if table.shape[1] == 1 else table[:, rows],
-            thin,
-        )
-
-    def _estimated(self, sample: Sample, rows: np.ndarray) -> Model:
-        trial = sample.trial.subset(rows)
-        if not trial.roles.continuous:
-            predict = classify(trial, self.model)
-            return lambda new, chosen: predict(new.trial.x[chosen])
-        # A dose is its prediction plus noise, whose density is a smoothed histogram.
-        plain = replace(
-            trial, roles=replace(trial.roles, continuous=False), actions=(0,), arm=0 * trial.arm
-        )
-        centre, grid = regress(plain, trial.dose, (0,), self.model), np.array(self.actions)
-        noise = trial.dose - centre(trial.x)[0]
-        width = 0.5 * noise.std() * len(noise) ** -0.2 + 1e-3 * np.ptp(grid)
-        points, sorted_noise = np.linspace(-np.ptp(grid), np.ptp(grid), 801), np.sort(noise)
-
-        def density(new: Sample, chosen: np.ndarray) -> np.ndarray:
-            below = np.searchsorted(sorted_noise, points) / len(noise)
-            middle = centre(new.trial.x[chosen])
-            ends = [
-                np.clip(grid + side * 2 * width, grid[0], grid[-1])[:, None] for side in (-1, 1)
-            ]
-            low, high = (np.interp(end - middle, points, below) for end in ends)
-            return (high - low) / (ends[1] - ends[0])
-
-        return density
-
-
-@dataclass(frozen=True, eq=False)
-class Propensities:
-    """The chances of a sample's actions.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PropensitySpec:
+    """What the user said about the propensities.
 
     Attributes
     ----------
-    logged_chance : numpy.ndarray
-        Each logged action's chance.
-    chances : callable or None
-        Gives all actions' chances for some rows, if they are known or estimated.
-    thin : numpy.ndarray
-        For each action the chance, or for a dose the density, below which the logs say next to nothing.
-    level_shares, multiplier, stood_for
-        The `Rescaling` of estimated chances within levels and clusters, if there is one.
+    actions : tuple
+    table : (action, row or 1) array or None
+        Every action's propensity, if that follows from what was stated.
+    logged_chance : (row,) array or None
+        The logged action's propensity, unless it is to be estimated.
+    model, clip, bandwidth
+        The `propensity_model`, `clip` and `bandwidth` of `Logs`.
     """
 
-    given: Given
+    actions: tuple[Any, ...]
+    table: np.ndarray | None = None
+    logged_chance: np.ndarray | None = None
+    model: SklearnEstimator | None = None
+    clip: float | None = None
+    bandwidth: float | None = None
+
+    @property
+    def known(self) -> bool:
+        """Whether the propensities were stated."""
+        return self.logged_chance is not None
+
+    def subset(self, rows: np.ndarray) -> PropensitySpec:
+        """Return those of some rows."""
+        return replace(
+            self,
+            table=None if self.table is None else _columns_of(self.table, rows),
+            logged_chance=_rows_of(self.logged_chance, rows),
+        )
+
+    def fitted(self, sample: Sample, learned: Propensities | None = None) -> Propensities:
+        """Estimate what was not stated, by what was `learned` from other rows if anything was."""
+        table: Callable[[Units], np.ndarray] | None
+        if self.logged_chance is None:
+            table = self._cross_fitted(sample, learned)
+            logged = np.concatenate(
+                [sample.logged.take(tile).mean_of(table(tile)) for tile in sample.tiles()]
+            )
+        else:
+            table = None if self.table is None else partial(_columns_of, self.table)
+            logged = self.logged_chance
+        return Propensities(
+            given=self,
+            sample=sample,
+            logged_chance=logged,
+            table=table,
+            thin_below=_thin_below(sample, self.actions) if learned is None else learned.thin_below,
+        )
+
+    def _cross_fitted(self, sample: Sample, learned: Propensities | None) -> CrossFit:
+        if learned is not None and isinstance(learned.table, CrossFit):
+            return CrossFit(sample, learned.table.models)
+
+        def fit(training_rows: np.ndarray) -> Model:
+            trial = sample.trial.subset(training_rows)
+            if trial.roles.continuous:
+                predict = dose_density(trial, self.actions, self.model)
+            else:
+                predict = classify(trial, self.model)
+            return lambda scored, rows: predict(scored.trial.x[rows])
+
+        return CrossFit.fitted(sample, fit)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Propensities:
+    """The propensities of a sample's actions.
+
+    Attributes
+    ----------
+    given : PropensitySpec
+    sample : Sample
+    logged_chance : (row,) array
+        Each logged action's propensity.
+    table : callable or None
+        Gives the (action, row) propensities of some rows, if all actions' are known or estimated.
+    thin_below : (action,) array
+        The propensity below which the logs say next to nothing about each action.
+    level_shares, multiplier, coverage
+        The `Rescaling` of estimated propensities within levels and clusters, if there is one.
+    """
+
+    given: PropensitySpec
     sample: Sample
     logged_chance: np.ndarray
-    chances: Callable[[Units], np.ndarray] | None
-    thin: np.ndarray
+    table: Callable[[Units], np.ndarray] | None
+    thin_below: np.ndarray
     level_shares: LevelShares | None = None
     multiplier: np.ndarray | None = None
-    stood_for: np.ndarray | None = None
+    coverage: np.ndarray | None = None
 
     @cached_property
     def modelled_inverse(self) -> np.ndarray:
-        """One over each logged action's chance, after any clipping."""
-        return 1 / np.maximum(self.logged_chance, self._floor)
+        """One over each logged action's propensity, after any clipping."""
+        return 1 / np.maximum(self.logged_chance, self._clip_at)
 
     @cached_property
     def inverse(self) -> np.ndarray:
         """The same after any rescaling to the levels' own shares."""
         if self.multiplier is None:
             return self.modelled_inverse
-        most = 1 / self.given.clip if self.given.clip else np.inf
-        return np.clip(self.modelled_inverse * self.multiplier, 1, most)
+        largest = 1 / self.given.clip if self.given.clip else np.inf
+        return np.clip(self.modelled_inverse * self.multiplier, 1, largest)
+
+    @cached_property
+    def clipped(self) -> int:
+        """How many rows' propensities were raised."""
+        return int((self.logged_chance < self._clip_at).sum())
 
     def rescaled_to_levels(self, confounders: Confounders) -> Propensities:
         """Return estimated propensities that know each level's and cluster's own shares of the actions."""
         rescaling = rescale(self.sample, confounders, self.modelled_inverse)
         return replace(self, **rescaling._asdict())
 
-    @cached_property
-    def clipped(self) -> int:
-        """How many rows' chances were raised."""
-        return int((self.logged_chance < self._floor).sum())
+    def restricted_to(self, subsample: Sample, rows: np.ndarray) -> Propensities:
+        """Return the propensities of a subsample, which holds these rows, without fitting again."""
+        table = self.table
+        return replace(
+            self,
+            sample=subsample,
+            logged_chance=self.logged_chance[rows],
+            table=None if table is None else lambda positions: table(rows[positions]),
+            multiplier=_rows_of(self.multiplier, rows),
+            coverage=_rows_of(self.coverage, rows),
+        )
 
     def ratio(self, choice: Choice, rows: Units) -> np.ndarray:
         """Return the importance weight of some rows, for a choice for those rows."""
@@ -160,90 +173,78 @@ class Propensities:
     def ratios(self, rows: Units) -> np.ndarray:
         """Return the (action, row) weights of the rules that give everyone one action."""
         logged = self.sample.logged.take(rows)
-        if not self.sample.trial.roles.continuous:
-            return logged.table() * self.inverse[rows]
-        grid = np.array(self.given.actions)[:, None] / self._bandwidth
-        assert logged.position is not None
-        dose = np.interp(logged.position, np.arange(len(grid)), grid[:, 0])
-        # A kernel at the edge loses half its mass.
-        inside = ndtr(grid[-1] - grid) - ndtr(grid[0] - grid)
-        return (
-            np.exp(-((grid - dose) ** 2) / 2)
-            / (np.sqrt(2 * np.pi) * self._bandwidth * inside)
-            * self.inverse[rows]
-        )
+        matches = self._kernel(logged) if self.sample.trial.roles.continuous else logged.table()
+        return matches * self.inverse[rows]
 
-    def everywhere(self) -> set[int]:
-        """Return the actions that known chances show to have been possible for all, or nearly all."""
-        sample, table = self.sample, self.given.table
+    def always_possible(self) -> set[int]:
+        """Return the actions that known propensities show to have been possible for all, or nearly all."""
+        sample = self.sample
         if not self.given.known or sample.trial.roles.continuous or self.diagnostics:
             return set()
+        table = self.given.table
         if table is not None and table.shape[1] == 1:
             return set(range(len(table)))
         # An action's weights average to the share of rows for which it was possible.
-        weight = self.inverse * sample.stands_for
-        mean, square = (np.bincount(sample.trial.arm, weight**k) / len(sample) for k in (1, 2))
-        error = np.sqrt(square / len(sample))
-        return set(np.flatnonzero((mean > 1 - error) & (error < 0.02)).tolist())
+        weight = self.inverse * sample.relative_dropout_weight
+        share = np.bincount(sample.trial.arm, weight) / len(sample)
+        mean_square = np.bincount(sample.trial.arm, weight**2) / len(sample)
+        error = np.sqrt(mean_square / len(sample))
+        return set(np.flatnonzero((share > 1 - error) & (error < _MAX_SHARE_ERROR)).tolist())
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        """What was clipped, and whether known chances disagree with the actions that were taken."""
-        found = []
+        """What was clipped, and whether known propensities disagree with the actions that were taken."""
+        diagnostics = []
         if self.clipped:
+            clip_at = self._clip_at
+            highest = clip_at[self.logged_chance < clip_at].max()
             message = (
                 f"The propensities of {count(self.clipped, 'row')} were raised, to at most "
-                f"{number(np.max(self._floor, where=self.logged_chance < self._floor, initial=0))}, which "
-                "trades variance for bias."
+                f"{number(highest)}, which trades variance for bias."
             )
-            found.append(Diagnostic("clipped", message))
-        if self.given.known and (worst := self._mismatch()):
-            found.append(Diagnostic("propensity_mismatch", worst))
-        return tuple(found)
+            diagnostics.append(Diagnostic("clipped", message))
+        mismatch = self._mismatch()
+        if mismatch is not None:
+            diagnostics.append(Diagnostic("propensity_mismatch", mismatch))
+        return tuple(diagnostics)
+
+    def _mismatch(self) -> str | None:
+        if not self.given.known:
+            return None
+        if self.table is None:
+            return excess_weight(self.sample, self.inverse, self.given.actions)
+        return table_mismatch(self.sample, self.table, self.given.actions)
 
     @property
-    def _floor(self) -> np.ndarray:
+    def _clip_at(self) -> np.ndarray:
+        """The least propensity that each row may have."""
         if self.given.clip or self.given.known:
             return np.broadcast_to(self.given.clip or 0.0, len(self.logged_chance))
-        return self.sample.logged.mean_of(self.thin[:, None])
+        return self.sample.logged.mean_of(self.thin_below[:, None])
+
+    def _kernel(self, logged: Choice) -> np.ndarray:
+        """Return the (dose, row) normal kernel around each dose of the grid (Kallus and Zhou 2018)."""
+        assert logged.position is not None
+        grid = np.array(self.given.actions)[:, None] / self._bandwidth
+        dose = np.interp(logged.position, np.arange(len(grid)), grid[:, 0])
+        mass_inside = ndtr(grid[-1] - grid) - ndtr(grid[0] - grid)  # one half at the grid's edge
+        normaliser = np.sqrt(2 * np.pi) * self._bandwidth * mass_inside
+        return np.exp(-((grid - dose) ** 2) / 2) / normaliser
 
     @cached_property
     def _bandwidth(self) -> float:
-        step = self.given.actions[1] - self.given.actions[0]
+        bandwidth = self.given.bandwidth
+        if bandwidth is None:
+            n_rows = len(self.logged_chance)
+            bandwidth = _BANDWIDTH_FACTOR * self.sample.trial.dose.std() * n_rows**-0.2
+        grid_step = self.given.actions[1] - self.given.actions[0]
         return max(
-            self.given.bandwidth
-            or 0.8 * self.sample.trial.dose.std() * len(self.logged_chance) ** -0.2,
-            step / 2,
-        )
-
-    def _mismatch(self) -> str | None:
-        sample, actions = self.sample, self.given.actions
-        if self.chances is None:  # the weights of one action can average under one, but never over
-            means = np.bincount(sample.trial.arm, self.inverse * sample.stands_for) / len(sample)
-            action = int(means.argmax())
-            if sample.trial.roles.continuous or means[action] < 1.2:
-                return None
-            mean, error = sample.estimate(self.inverse * (sample.trial.arm == action))[:2]
-            if mean < 1.2 + _SURPRISE * error:
-                return None
-            return (
-                f"The propensities are too small for {actions[action]!r}: its rows stand for "
-                f"{percent(mean)} of all rows."
-            )
-        rows = np.arange(0, len(sample), 1 + len(sample) * len(actions) // (8 * CHECKED))
-        surprises = surprises_of(sample, self.chances(rows), rows)
-        if surprises.max() < _SURPRISE:
-            return None
-        action = int(surprises.argmax())
-        return (
-            f"The propensities do not match the logs: {actions[action]!r} was taken in "
-            f"{percent(np.mean(sample.trial.arm == action))} of rows, and they promise "
-            f"{percent(self.chances(rows)[action].mean())}, or promise it to other rows."
-        )
+            bandwidth, grid_step / 2
+        )  # a narrower kernel would miss doses between the grid's
 
 
-def _thin_chances(sample: Sample, actions: tuple[Any, ...]) -> np.ndarray:
-    """Return the chance below which each action is too rare to learn about.
+def _thin_below(sample: Sample, actions: tuple[Any, ...]) -> np.ndarray:
+    """Return the propensity below which each action is too rare to learn about.
 
     An action that is rare everywhere but has enough rows, such as a small holdout, is evidence. It is
     thin only where it is much rarer still.
@@ -251,21 +252,14 @@ def _thin_chances(sample: Sample, actions: tuple[Any, ...]) -> np.ndarray:
     if sample.trial.roles.continuous:
         return np.full(len(actions), _THIN_OF_EQUAL_SHARE / (actions[-1] - actions[0]))
     counts = sample.trial.counts
-    by_own_share = np.where(counts >= LEAST_ROWS, _THIN_OF_OWN_SHARE * counts / len(sample), 1.0)
-    return np.minimum(_THIN_OF_EQUAL_SHARE / len(actions), by_own_share)
+    by_share = np.where(counts >= LEAST_ROWS, _THIN_OF_OVERALL_SHARE * counts / len(sample), 1.0)
+    return np.minimum(_THIN_OF_EQUAL_SHARE / len(actions), by_share)
 
 
-def surprises_of(sample: Sample, chances: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return by how many standard errors each action's count, or its pattern, departs from its chances."""
-    missed, worst = sample.logged.take(rows).table() - chances, np.zeros(len(chances))
-    groups = None if sample.clusters is None else sample.clusters[rows]
-    weight = sample.stands_for[rows]
-    for along in (weight, weight * (chances - chances.mean(axis=1, keepdims=True))):
-        terms = missed * along
-        variance = np.broadcast_to(chances * (1 - chances) * along**2, missed.shape).sum(axis=1)
-        if groups is not None:
-            variance = np.maximum(
-                variance, [np.sum(np.bincount(groups, term) ** 2) for term in terms]
-            )
-        worst = np.maximum(worst, np.abs(terms.sum(axis=1)) / np.sqrt(variance + 1))
-    return worst
+def _columns_of(table: np.ndarray, rows: Units) -> np.ndarray:
+    """Return some rows' part of an (action, row) table, which may have one column for all."""
+    return table if table.shape[1] == 1 else table[:, rows]
+
+
+def _rows_of(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values[rows]

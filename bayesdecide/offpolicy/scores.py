@@ -1,35 +1,33 @@
-"""Scores: for each row and action, an estimate of the loss that is right on average.
+"""Doubly robust scores: for each row and action, an estimate of the loss that is right on average.
 
 With m a model of the loss, L the loss that was seen and w the importance weight, action a scores
-``m(a) + w(a) * (L - m(logged action))``. That is right on average if either m or the propensities are.
+``m(a) + w(a) * (L - m(logged action))``. That is right on average if either m or the propensities are
+(Robins, Rotnitzky and Zhao 1994), and a rule is learned by minimising its mean (Athey and Wager 2021).
 Inverse-propensity weighting takes the mean of L for m, and the direct method leaves out the second term.
 Where the weights are estimated, both m and w are then adjusted for every confounder.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesdecide.data.amounts import Units
 from bayesdecide.data.choices import Choice
-from bayesdecide.data.training_rows import TrainingRows
 from bayesdecide.distributions import Certain
-from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.identification.confounders import Confounders
 from bayesdecide.losses.base import AppliedLoss, Loss
-from bayesdecide.messages.text import listing
-from bayesdecide.offpolicy.adjustment import Calibration, ConfounderRegression, Fit
-from bayesdecide.offpolicy.crossfit import CrossFit, Model
-from bayesdecide.offpolicy.learners import regress
+from bayesdecide.offpolicy.adjustment import Calibration, Coefficients, ConfounderRegression
+from bayesdecide.offpolicy.crossfit import CrossFit
 from bayesdecide.offpolicy.logs import Logs
+from bayesdecide.offpolicy.loss_models import cross_fit_posterior, cross_fit_regression
 from bayesdecide.offpolicy.sample import Sample
 from bayesdecide.runtime.parallel import in_parallel
 
-_POSTERIOR_DRAWS = 100
-_ROBUST = ("dr", "switch", "shrinkage")
+_DOUBLY_ROBUST = ("dr", "switch", "shrinkage")
+_WEIGHTING_ONLY = ("ipw", "self_normalised")
 
 
 class Weighed(NamedTuple):
@@ -53,20 +51,33 @@ class Corrections(NamedTuple):
     """What `offpolicy.adjustment` adds to the model of the loss, and to each policy's weights."""
 
     confounders: Confounders
-    model: Fit
-    weights: list[Fit]
+    model: Coefficients
+    weights: list[Coefficients]
 
 
 class Scores:
-    """The scores of some logs under a loss. Tables of all rows and actions are made only on request."""
+    """The scores of some logs under a loss. Tables of all rows and actions are made only on request.
+
+    Attributes
+    ----------
+    seen : (row,) array
+        The loss under the logged action.
+    modelled : callable
+        Gives some rows' modelled losses, in a shape that broadcasts to (action, row).
+    residual : (row,) array
+        The loss that was seen, less the modelled one.
+    """
 
     def __init__(self, logs: Logs, loss: Loss, estimator: str) -> None:
-        self.logs, self.sample, self.estimator = logs, logs.sample, estimator
+        self.logs = logs
+        self.sample = logs.sample
+        self.estimator = estimator
         self.loss = applied_to(logs.sample, loss, logs.actions)
-        self.seen, self._propensities = seen_losses(self.loss, self.sample), logs.propensities
-        self.modelled = self._model()
-        # The first pass also gives each action's total, by which the best constant rule is picked.
-        parts = list(self._by_tile(self._first_pass))
+        self.seen = seen_losses(self.loss, self.sample)
+        self._propensities = logs.propensities
+        self.modelled = self._loss_model()
+        # One pass also gives each action's total, by which the best constant rule is picked.
+        parts = self._by_tile(self._residuals_and_totals)
         self.residual = np.concatenate([residual for residual, _ in parts])
         self._totals = np.sum([totals for _, totals in parts], axis=0)
 
@@ -107,7 +118,7 @@ class Scores:
         return table
 
     def weigh(self, choices: list[Choice]) -> list[Weighed]:
-        """Score some policies in one pass. The first is the one being judged."""
+        """Return the components of some policies' scores, in one pass. The first policy is judged."""
         modelled = np.empty((len(choices), len(self.sample)))
         ratios = np.empty_like(modelled)
 
@@ -117,15 +128,18 @@ class Scores:
                 modelled[index, tile] = choice.take(tile).mean_of(table)
                 ratios[index, tile] = self._propensities.ratio(choice.take(tile), tile)
 
-        list(self._by_tile(fill))
-        if (corrections := self.corrections(choices, ratios)) is not None:
+        self._by_tile(fill)
+        corrections = self.corrections(choices, ratios)
+        if corrections is not None:
             return self._corrected(corrections, choices, modelled, ratios)
+        judged = choices[0]
         residual = self.residual
-        if (slopes := self.slopes(choices[0], ratios[0])).any():
-            slope = slopes[self.sample.fold]
-            residual = residual - slope * choices[0].chance_of(self.sample.logged)
+        slope_by_fold = self.slopes(judged, ratios[0])
+        if slope_by_fold.any():
+            slope = slope_by_fold[self.sample.fold]
+            residual = residual - slope * judged.chance_of(self.sample.logged)
             for index, choice in enumerate(choices):
-                modelled[index] += slope * choice.chance_of(choices[0])
+                modelled[index] += slope * choice.chance_of(judged)
         return [
             Weighed(modelled=losses, ratio=ratio, calibrated=ratio, residual=residual)
             for losses, ratio in zip(modelled, ratios, strict=True)
@@ -141,7 +155,10 @@ class Scores:
         return Corrections(
             confounders=self.adjustment.confounders,
             model=calibration.of_residuals(self.residual),
-            weights=[calibration.of_weights(*pair) for pair in zip(choices, ratios, strict=True)],
+            weights=[
+                calibration.of_weights(choice, ratio)
+                for choice, ratio in zip(choices, ratios, strict=True)
+            ],
         )
 
     def _corrected(
@@ -152,50 +169,61 @@ class Scores:
         ratios: np.ndarray,
     ) -> list[Weighed]:
         """Apply the corrections. A partition has no adjustment of its own, and leaves its clusters in."""
-        adjustment, logged, judged = self.adjustment, self.sample.logged, choices[0]
+        adjustment = self.adjustment
+        logged = self.sample.logged
+        judged = choices[0]
         matrix = adjustment.matrix if adjustment else corrections.confounders(self.sample.trial.x)
         unexplained = self.residual - corrections.model.at(matrix, logged, judged)
         residual = adjustment.within(unexplained) if adjustment else unexplained
         cluster_effects = unexplained - residual
-        found = []
+        components = []
         for index, choice in enumerate(choices):
             modelled[index] += corrections.model.at(matrix, choice, judged) + cluster_effects
             calibrated = ratios[index] + corrections.weights[index].at(matrix, logged, judged)
             if adjustment:
                 calibrated = 1 + adjustment.within(calibrated)
-            found.append(Weighed(modelled[index], ratios[index], calibrated, residual))
-        return found
+            components.append(
+                Weighed(
+                    modelled=modelled[index],
+                    ratio=ratios[index],
+                    calibrated=calibrated,
+                    residual=residual,
+                )
+            )
+        return components
 
     @cached_property
     def _shifts(self) -> tuple[np.ndarray, np.ndarray]:
         """What the adjustment adds to the modelled loss: a part for each row, and one for each action."""
         assert self.adjustment is not None
-        fit, by_row = self.adjustment.split(self.residual)
-        return by_row, fit.actions
+        coefficients, by_row = self.adjustment.split(self.residual)
+        return by_row, coefficients.actions
 
     def slopes(self, choice: Choice, ratio: np.ndarray) -> np.ndarray:
         """Return each fold's coefficient on "the policy would do this", from the other folds.
 
         A policy may know what the model does not, which would otherwise be left in the noise.
         """
-        if (
-            self.logs.outcome_model is not None
-            or self.logs.continuous
-            or self.estimator not in _ROBUST
-        ):
+        is_default_model = self.logs.outcome_model is None and self.estimator in _DOUBLY_ROBUST
+        if self.logs.continuous or not is_default_model:
             return np.zeros(0)
-        fold, pull = self.sample.fold, (ratio * self.sample.trial.weight) ** 2
+
+        def sum_outside_each_fold(values: np.ndarray) -> np.ndarray:
+            by_fold = np.bincount(self.sample.fold, values)
+            return by_fold.sum() - by_fold
+
+        # Least squares with the squares of the weights minimises the variance of the estimate.
         followed = choice.chance_of(self.sample.logged)
-        parts = (
-            (pull * followed * by) ** k
-            for by, k in ((self.residual, 1), (followed, 1), (self.residual, 2))
-        )
-        moment, size, variance = (
-            own.sum() - own for own in (np.bincount(fold, part) for part in parts)
-        )
+        weighted = (ratio * self.sample.trial.weight) ** 2 * followed
+        moment = sum_outside_each_fold(weighted * self.residual)
+        moment_variance = sum_outside_each_fold((weighted * self.residual) ** 2)
+        squares = sum_outside_each_fold(weighted * followed)
         # Shrinking by its own error keeps a coefficient that is mostly noise from adding any.
         return np.divide(
-            moment**2 - variance, moment * size, out=np.zeros(len(size)), where=moment**2 > variance
+            moment**2 - moment_variance,
+            moment * squares,
+            out=np.zeros(len(squares)),
+            where=moment**2 > moment_variance,
         )
 
     @cached_property
@@ -207,76 +235,50 @@ class Scores:
     def predicted(self) -> CrossFit | None:
         """The models of the loss, or of the outcome if that serves; None for weighting alone."""
         logs = self.logs
-        if self.estimator in ("ipw", "self_normalised"):
+        if self.estimator in _WEIGHTING_ONLY:
             return None
         if isinstance(logs.outcome_model, Evidence):
-            return CrossFit.fitted(self.sample, self._from_posterior(logs.outcome_model))
+            return cross_fit_posterior(logs, logs.outcome_model, self._loss_for)
         if not self.loss.loss.linear:
-            return self._cross_fitted(self.seen)
+            return cross_fit_regression(logs, self.seen)
         # A model of the outcome serves every linear loss, with costs and values that are no features.
         if "outcome" not in logs.fitted_models:
-            logs.fitted_models["outcome"] = self._cross_fitted(self.sample.trial.y)
+            logs.fitted_models["outcome"] = cross_fit_regression(logs, self.sample.trial.y)
         return logs.fitted_models["outcome"]
 
     def confounders_part(self) -> np.ndarray:
         """Return the part of each row's modelled loss that was fitted in sample, to the confounders."""
         if self.adjustment is None or self.predicted is None or self.logs.outcome_model is not None:
             return np.zeros(len(self.sample))
-        return self.adjustment.matrix @ self.adjustment.split(self.seen)[0].confounders
+        coefficients, _ = self.adjustment.split(self.seen)
+        return self.adjustment.matrix @ coefficients.confounders
 
-    def _cross_fitted(self, target: np.ndarray) -> CrossFit:
-        """Fit each fold's model. The default one learns only what the confounders leave.
+    def _loss_for(self, sample: Sample) -> AppliedLoss:
+        if sample is self.sample:
+            return self.loss
+        return applied_to(sample, self.loss.loss, self.logs.actions)
 
-        A model that shrank the confounders would mistake the rest of them for an effect that differs
-        between levels, and no additive adjustment could take that out again.
-        """
-        logs, trial = self.logs, self.sample.trial
-        adjustment = self.adjustment if logs.outcome_model is None else None
-        confounders = coefficients = None
-        if adjustment is not None:
-            fit, by_row = adjustment.split(target)
-            confounders, coefficients = adjustment.confounders, fit.confounders
-            target = target - by_row + np.mean(by_row - adjustment.matrix @ coefficients)
-
-        def fit_to(rows: np.ndarray) -> Model:
-            predict = regress(
-                trial.subset(rows),
-                target[rows],
-                logs.actions,
-                logs.outcome_model,
-                guards_bias=not logs.propensities.given.known,
-            )
-
-            def model(sample: Sample, chosen: np.ndarray) -> np.ndarray:
-                x = sample.trial.x[chosen]
-                return (
-                    predict(x)
-                    if confounders is None
-                    else predict(x) + confounders(x) @ coefficients
-                )
-
-            return model
-
-        return CrossFit.fitted(self.sample, fit_to)
-
-    def _by_tile(self, work: Callable[[slice], Any]) -> Iterator[Any]:
+    def _by_tile[Result](self, work: Callable[[slice], Result]) -> list[Result]:
         tiles = self.sample.tiles()
-        return in_parallel(work, tiles) if len(tiles) > 1 else map(work, tiles)
+        return list(in_parallel(work, tiles) if len(tiles) > 1 else map(work, tiles))
 
-    def _model(self) -> Callable[[Units], np.ndarray]:
+    def _loss_model(self) -> Callable[[Units], np.ndarray]:
         """Return a function from rows to their modelled losses, which broadcast to (action, row)."""
-        if (predicted := self.predicted) is None:
+        predicted = self.predicted
+        if predicted is None:
             mean = np.full((len(self.logs.actions), 1), self.centre)
             return lambda rows: mean
         if isinstance(self.logs.outcome_model, Evidence) or not self.loss.loss.linear:
             return predicted
 
         def from_outcomes(rows: Units) -> np.ndarray:
-            return self.loss.table([Certain(own[None]) for own in predicted(rows)], rows)[:, 0]
+            outcomes = [Certain(means[None]) for means in predicted(rows)]
+            return self.loss.table(outcomes, rows)[:, 0]
 
         return from_outcomes
 
-    def _first_pass(self, tile: slice) -> tuple[np.ndarray, np.ndarray]:
+    def _residuals_and_totals(self, tile: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Return some rows' residuals, and their part in each action's total score."""
         table = self.modelled(tile)
         weight = self.sample.trial.weight[tile]
         residual = self.seen[tile] - self.sample.logged.take(tile).mean_of(table)
@@ -285,68 +287,35 @@ class Scores:
 
     def _weighted_totals(self, tile: slice, residual: np.ndarray) -> np.ndarray:
         """Return what some rows' residuals add to each action's total score."""
-        trial, actions = self.sample.trial, len(self.logs.actions)
+        trial = self.sample.trial
+        n_actions = len(self.logs.actions)
         if self.estimator == "direct":
-            return np.zeros(actions)
+            return np.zeros(n_actions)
         weighted = trial.weight[tile] * residual
         if self.logs.continuous:
             return self._propensities.ratios(tile) @ weighted
-        return np.bincount(trial.arm[tile], weighted * self._propensities.inverse[tile], actions)
-
-    def _from_posterior(self, posterior: Evidence) -> Callable[[np.ndarray], Model]:
-        logs, units, roles = self.logs, self.sample.units, self.sample.trial.roles
-        if not logs.continuous and not set(logs.actions) <= set(posterior.actions):
-            raise InputError(f"The outcome_model needs the actions {listing(logs.actions, 30)}.")
-        learned = (
-            posterior.trial
-            and TrainingRows.of(posterior.trial).seen(units, (roles.outcome, roles.action)).any()
-        )
-
-        def fit(rows: np.ndarray) -> Model:
-            key = ("posterior", int(self.sample.fold[rows].astype(int) @ np.arange(len(rows))))
-            if learned and key not in logs.fitted_models:
-                logs.fitted_models[key] = posterior.refit(units.iloc[np.sort(rows)], brief=True)
-            own = (
-                logs.fitted_models.get(key, posterior)
-                .for_loss(self.loss.loss.linear)
-                .thinned(_POSTERIOR_DRAWS)
-            )
-
-            def risk(sample: Sample, chosen: np.ndarray) -> np.ndarray:
-                encoded = own.read_units(sample.units.iloc[chosen])[1]
-                loss = (
-                    self.loss
-                    if sample is self.sample
-                    else applied_to(sample, self.loss.loss, logs.actions)
-                )
-
-                def part(tile: slice) -> np.ndarray:
-                    response = own.respond(encoded[tile])
-                    return loss.table([response(a) for a in logs.actions], chosen[tile]).mean(
-                        axis=1
-                    )
-
-                return np.hstack(list(in_parallel(part, own.tiles(len(chosen)))))
-
-            return risk
-
-        return fit
+        return np.bincount(trial.arm[tile], weighted * self._propensities.inverse[tile], n_actions)
 
 
-def applied_to(sample: Sample, loss: Loss, actions: tuple[Any, ...]) -> AppliedLoss:
+def applied_to(sample: Sample, loss: Loss, actions: tuple[Hashable, ...]) -> AppliedLoss:
     """Check a loss's amounts against the logged rows."""
     return AppliedLoss(loss, actions, sample.units, continuous=sample.trial.roles.continuous)
 
 
 def seen_losses(loss: AppliedLoss, sample: Sample) -> np.ndarray:
     """Apply a loss to each row's own outcome and action; for a dose, to its neighbours on the grid."""
-    position, y, actions = sample.logged.position, sample.trial.y, loss.actions
+    position = sample.logged.position
     assert position is not None
-    seen, neighbours = np.zeros(len(y)), 1 + sample.trial.roles.continuous
-    below = position.astype(np.int16 if len(actions) < 2**15 else int)
-    groups = np.split(np.argsort(below, kind="stable"), np.bincount(below).cumsum()[:-1])
-    for index, rows in enumerate(groups):
-        for action in range(index, min(index + neighbours, len(actions)) if len(rows) else 0):
-            losses = loss.expected(Certain(y[None, rows]), actions[action], rows)[0]
+    n_actions = len(loss.actions)
+    n_neighbours = 2 if sample.trial.roles.continuous else 1
+    below = position.astype(np.int16 if n_actions < 2**15 else int)  # short integers sort faster
+    rows_by_action = np.split(np.argsort(below, kind="stable"), np.bincount(below).cumsum()[:-1])
+    seen = np.zeros(len(sample))
+    for first, rows in enumerate(rows_by_action):
+        if len(rows) == 0:
+            continue
+        for action in range(first, min(first + n_neighbours, n_actions)):
+            outcome = Certain(sample.trial.y[None, rows])
+            losses = loss.expected(outcome, loss.actions[action], rows)[0]
             seen[rows] += losses * (1 - np.abs(position[rows] - action))
     return seen

@@ -1,107 +1,115 @@
 """Reading the propensities that a user states, and refusing those that cannot be meant."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesdecide.data.amounts import table_of
+from bayesdecide.data.amounts import PerUnit, table_of
 from bayesdecide.data.tables import per_row, rows_at_fault
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import listing
-from bayesdecide.offpolicy.propensities import CHECKED, Given, surprises_of
+from bayesdecide.offpolicy.propensity_checks import mismatch_z
 from bayesdecide.offpolicy.sample import Sample
+
+type ByAction = Mapping[Any, PerUnit] | pd.DataFrame
+type StatedPropensity = ByAction | PerUnit  # every action's, or only the logged action's
+
+_SUM_TOLERANCE = 1e-3  # lets propensities that were rounded still sum to one
+_MAX_ROWS = 200_000  # that are checked for a mix-up, which trades power for time
+# A mix-up is reported if the propensities are clearly wrong as stated, and plausible read otherwise.
+_WRONG_Z = 4.0
+_PLAUSIBLE_Z = 3.2
 
 
 def read_propensities(
-    given: Any,
-    sample: Sample,
-    actions: tuple[Any, ...],
-    model: Any,
-    clip: float | None,
-    bandwidth: float | None,
-) -> Given:
-    """Check what the user gave against the logged actions."""
-    if given is None:
-        return Given(actions, None, None, model, clip, bandwidth)
-    if model is not None:
-        raise InputError("Give either the propensities or a propensity_model, not both.")
-    table, logged_chance = logged_chances(given, sample, actions)
-    if table is not None and not isinstance(given, Mapping | pd.DataFrame):
-        _refuse_one_actions_chance(sample, table, logged_chance, actions)
-    return Given(actions, table, logged_chance, None, clip, bandwidth)
+    stated: StatedPropensity, sample: Sample, actions: tuple[Hashable, ...]
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Return what `logged_chances` does, after a check for a common mix-up."""
+    table, logged = logged_chances(stated, sample, actions)
+    if table is not None and not isinstance(stated, Mapping | pd.DataFrame):
+        _refuse_one_actions_propensity(sample, table, logged, actions)
+    return table, logged
 
 
 def logged_chances(
-    given: Any, sample: Sample, actions: tuple[Any, ...]
+    stated: StatedPropensity, sample: Sample, actions: tuple[Hashable, ...]
 ) -> tuple[np.ndarray | None, np.ndarray]:
-    """Return all actions' chances, if they follow from what was given, and the logged action's."""
-    units, dose = sample.units, sample.trial.roles.continuous
-    table: Any
-    if isinstance(given, Mapping | pd.DataFrame):
-        if dose:
+    """Return every action's propensities, if they follow from what was stated, and the logged action's."""
+    units = sample.units
+    table = None
+    if isinstance(stated, Mapping | pd.DataFrame):
+        if sample.trial.roles.continuous:
             raise InputError(
                 "The action is a dose, so give the density of the logged dose, as a column or a number."
             )
-        table = _table(given, actions, units)
-        logged_chance = sample.logged.mean_of(table)
+        table = _read_table(stated, actions, units)
+        logged = sample.logged.mean_of(table)
     else:
-        logged_chance = (
-            np.full(len(units), float(given))
-            if isinstance(given, Real)
-            else per_row(given, units, "propensity")
-        )
-        table = (
-            np.where(sample.logged.table() > 0, logged_chance, 1 - logged_chance)
-            if len(actions) == 2
-            else None
-        )
-    if (faulty := ~((logged_chance > 0) & (logged_chance <= (np.inf if dose else 1)))).any():
+        if isinstance(stated, Real):
+            logged = np.full(len(units), float(stated))
+        else:
+            logged = per_row(stated, units, "propensity")
+        if len(actions) == 2:
+            table = np.where(sample.logged.table() > 0, logged, 1 - logged)
+    _check_range(logged, sample)
+    return table, logged
+
+
+def _check_range(logged: np.ndarray, sample: Sample) -> None:
+    is_density = sample.trial.roles.continuous
+    is_valid = (logged > 0) & (is_density | (logged <= 1))
+    if not is_valid.all():
+        allowed = "above 0" if is_density else "above 0 and at most 1"
+        where = rows_at_fault(pd.Series(logged, sample.units.index), ~is_valid)
         raise InputError(
-            "The propensity of a logged action must be above "
-            f"0{'' if dose else ' and at most 1'}, but is not in "
-            f"{rows_at_fault(pd.Series(logged_chance, units.index), faulty)}. An action that was taken "
-            "had some chance."
+            f"The propensity of a logged action must be {allowed}, but is not in {where}. An action "
+            "that was taken had some chance."
         )
-    return table, logged_chance
 
 
-def _table(given: Any, actions: tuple[Any, ...], units: pd.DataFrame) -> np.ndarray:
-    absent = [action for action in actions if action not in given]
+def _read_table(stated: ByAction, actions: tuple[Hashable, ...], units: pd.DataFrame) -> np.ndarray:
+    """Return the (action, row) propensities, with one column if they are the same for all rows."""
+    absent = [action for action in actions if action not in stated]
     if absent:
         raise InputError(
-            f"The propensities are for {listing(given, 30)}, but the logs also hold {listing(absent)}."
+            f"The propensities are for {listing(stated, 30)}, but the logs also hold {listing(absent)}."
         )
-    same = isinstance(given, Mapping) and all(isinstance(value, Real) for value in given.values())
-    shown = units.iloc[:1] if same else units
-    table = table_of("propensity", given, actions, shown)
-    faulty = (
-        (table < 0).any(axis=0) | (table > 1).any(axis=0) | (np.abs(table.sum(axis=0) - 1) > 1e-3)
-    )
+    is_constant = isinstance(stated, Mapping) and all(isinstance(p, Real) for p in stated.values())
+    if is_constant:
+        units = units.iloc[:1]
+    table = table_of("propensity", stated, actions, units)
+    sums = table.sum(axis=0)
+    faulty = ((table < 0) | (table > 1)).any(axis=0) | (np.abs(sums - 1) > _SUM_TOLERANCE)
     if faulty.any():
-        sums = pd.Series(table.sum(axis=0), shown.index)
-        where = f"sum to {sums.iloc[0]:g}" if same else f"do not in {rows_at_fault(sums, faulty)}"
+        if is_constant:
+            fault = f"sum to {sums[0]:g}"
+        else:
+            fault = f"do not in {rows_at_fault(pd.Series(sums, units.index), faulty)}"
         raise InputError(
-            f"Propensities must lie from 0 to 1 and sum to one over the actions, but these {where}."
+            f"Propensities must lie from 0 to 1 and sum to one over the actions, but these {fault}."
         )
     return table
 
 
-def _refuse_one_actions_chance(
-    sample: Sample, table: np.ndarray, logged_chance: np.ndarray, actions: tuple[Any, ...]
+def _refuse_one_actions_propensity(
+    sample: Sample, table: np.ndarray, logged: np.ndarray, actions: tuple[Hashable, ...]
 ) -> None:
-    rows = np.arange(0, len(logged_chance), 1 + len(logged_chance) // CHECKED)
-    as_given = surprises_of(sample, table[:, rows], rows).max()
-    for action, other in (
-        (1, np.array([1 - logged_chance, logged_chance])),
-        (0, np.array([logged_chance, 1 - logged_chance])),
-    ):
-        if as_given > 4 > 1.25 * surprises_of(sample, other[:, rows], rows).max():
+    """Refuse a column that holds the same one of two actions' propensity in every row."""
+    rows = np.arange(0, len(logged), 1 + len(logged) // _MAX_ROWS)
+    if mismatch_z(sample, table[:, rows], rows).max() <= _WRONG_Z:
+        return
+    stated = logged[rows]
+    tables_if_meant_for = {
+        actions[1]: np.array([1 - stated, stated]),
+        actions[0]: np.array([stated, 1 - stated]),
+    }
+    for action, other_table in tables_if_meant_for.items():
+        if mismatch_z(sample, other_table, rows).max() < _PLAUSIBLE_Z:
             raise InputError(
-                f"This propensity looks like the chance of {actions[action]!r} in every row, but "
-                "it must be the chance "
-                "of the action that the row had. Give each action's own, as in "
+                f"This propensity looks like the chance of {action!r} in every row, but it must be the "
+                "chance of the action that the row had. Give each action's own, as in "
                 f"{{{actions[0]!r}: …, {actions[1]!r}: …}}."
             )

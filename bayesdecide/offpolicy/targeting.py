@@ -15,8 +15,9 @@ from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import number
 from bayesdecide.offpolicy.sample import MeanEstimate, Sample
 
-_GRID = np.linspace(0.02, 1, 50)
-_GROUPS = 40
+_SHARES = np.linspace(0.02, 1, 50)  # the shares treated at which the curve is reported
+_JACKKNIFE_GROUPS = 40  # more give the errors more degrees of freedom, and take longer
+_EMPTY = 1e-9  # the weight that rounding can leave at a rank whose rows were all left out
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,38 +56,53 @@ class Targeting(Shown):
 
 
 def targeting_of(sample: Sample, priority: np.ndarray, gain: np.ndarray) -> Targeting:
-    """Rank rows by priority, highest first. Errors come from leaving out each of some random groups."""
-    rank, weight = np.unique(-priority, return_inverse=True)[1], sample.trial.weight
-    group = np.unique((sample.lot * _GROUPS).astype(int), return_inverse=True)[1]
-    sizes, gains = np.bincount(rank, weight), np.bincount(rank, weight * gain)
-    whole, left_out = _statistics(sizes, gains), []
-    for rows in np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1]):
-        less = (
-            np.bincount(rank[rows], values, len(sizes))
-            for values in (weight[rows], (weight * gain)[rows])
-        )
-        left_out.append(_statistics(sizes - next(less), gains - next(less)))
-    errors = np.std(left_out, axis=0) * np.sqrt(len(left_out) - 1)
-    rows = np.array(
-        [
-            (m, *MeanEstimate(m, e, len(left_out) - 1).interval())
-            for m, e in zip(whole, errors, strict=True)
-        ]
+    """Rank rows by priority, highest first. Errors come from a jackknife over random groups of rows."""
+    _, rank = np.unique(-priority, return_inverse=True)
+    weight = sample.trial.weight
+    weighted_gain = weight * gain
+    sizes = np.bincount(rank, weight)
+    gains = np.bincount(rank, weighted_gain)
+    replicates = []
+    for rows in _jackknife_groups(sample):
+        sizes_left = sizes - np.bincount(rank[rows], weight[rows], len(sizes))
+        gains_left = gains - np.bincount(rank[rows], weighted_gain[rows], len(sizes))
+        replicates.append(_statistics(sizes_left, gains_left))
+    df = len(replicates) - 1
+    errors = np.std(replicates, axis=0) * np.sqrt(df)
+    estimates = [
+        (value, *MeanEstimate(mean=value, error=error, df=df).interval())
+        for value, error in zip(_statistics(sizes, gains), errors, strict=True)
+    ]
+    summary, gain_curve, lift_curve = np.split(np.array(estimates), [2, 2 + len(_SHARES)])
+    return Targeting(
+        _curve=pd.DataFrame(
+            np.hstack([gain_curve, lift_curve]),
+            index=pd.Index(_SHARES.round(2), name="share"),
+            columns=["gain", "gain_low", "gain_high", "lift", "lift_low", "lift_high"],
+        ),
+        _summary=pd.DataFrame(
+            summary, index=["autoc", "qini"], columns=["estimate", "low", "high"]
+        ),
     )
-    names = [f"{name}{end}" for name in ("gain", "lift") for end in ("", "_low", "_high")]
-    curve = pd.DataFrame(
-        np.hstack(np.split(rows[2:], 2)), pd.Index(_GRID.round(2), name="share"), names
-    )
-    return Targeting(curve, pd.DataFrame(rows[:2], ["autoc", "qini"], ["estimate", "low", "high"]))
+
+
+def _jackknife_groups(sample: Sample) -> list[np.ndarray]:
+    """Return the rows of each random group. A cluster's rows stay together."""
+    _, group = np.unique((sample.lot * _JACKKNIFE_GROUPS).astype(int), return_inverse=True)
+    return np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
 
 
 def _statistics(sizes: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """Return the AUTOC, the Qini coefficient, and the gain and the lift on the grid, from sums by rank."""
-    kept = sizes > 1e-9
-    share, total = (np.append(0, own[kept].cumsum()) / sizes.sum() for own in (sizes, gains))
-    width, slope = np.diff(share), gains[kept] / sizes[kept]
+    filled = sizes > _EMPTY
+    share = np.append(0, sizes[filled].cumsum()) / sizes.sum()
+    total_gain = np.append(0, gains[filled].cumsum()) / sizes.sum()
+    mean_gain = total_gain[-1]
     # On each piece G(q) = intercept + slope × q, so the integral of G(q) / q has a closed form.
-    autoc = (total[1:-1] - slope[1:] * share[1:-1]) @ np.log(share[2:] / share[1:-1])
-    qini = width @ (total[1:] + total[:-1]) / 2 - total[-1] / 2
-    curve = np.interp(_GRID, share, total)
-    return np.concatenate([[autoc, qini], curve, curve / _GRID - total[-1]])
+    # The first piece starts at the origin, and has no intercept.
+    slopes = gains[filled] / sizes[filled]
+    intercepts = total_gain[1:-1] - slopes[1:] * share[1:-1]
+    autoc = intercepts @ np.log(share[2:] / share[1:-1])
+    qini = np.diff(share) @ (total_gain[1:] + total_gain[:-1]) / 2 - mean_gain / 2
+    curve = np.interp(_SHARES, share, total_gain)
+    return np.concatenate([[autoc, qini], curve, curve / _SHARES - mean_gain])

@@ -1,15 +1,15 @@
-"""A second reading of the rows whose level or cluster holds one action only.
+"""An alternative estimate from the rows whose level or cluster holds one action only.
 
 Their level's own coefficient takes up their outcomes, so the adjusted estimate lends them the effect of
-the other rows. That is an extrapolation: one-time customers need not respond as regulars do. The second
-reading compares them with each other instead, which is right if their actions were random given the other
-features. Nothing in the logs can choose between the two, so an interval covers both.
+the other rows. That is an extrapolation: one-time customers need not respond as regulars do. The
+alternative compares them with each other instead, which is right if their actions were random given the
+other features. Nothing in the logs can choose between the two, so an interval covers both.
 
 A row counts here only so far as similar levels do not already stand for its own, as they do in
 `offpolicy.level_shares` when levels clearly differ in their shares. Nothing stands for a level of one row.
 
 Let u be such a row's residual with its level's or cluster's effect left in, and w the difference of two
-policies' importance weights. The second reading moves the gain by the covariance of w and u among those
+policies' importance weights. The alternative moves the gain by the covariance of w and u among those
 rows, times their share. It therefore fades away with that share, and where they all had the same action.
 """
 
@@ -21,20 +21,20 @@ from bayesdecide.data.amounts import Units
 from bayesdecide.data.choices import Choice
 from bayesdecide.offpolicy.adjustment import Calibration
 from bayesdecide.offpolicy.propensities import LEAST_ROWS
-from bayesdecide.offpolicy.sample import MeanEstimate, Reading, Sample
+from bayesdecide.offpolicy.sample import AlternativeEstimate, MeanEstimate, Sample
 from bayesdecide.offpolicy.scores import Scores
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Uncompared:
-    """Those rows of a sample.
+    """The rows of a sample whose level or cluster holds one action only.
 
     Attributes
     ----------
     marked : (row,) array
         From zero to one, how far each row counts as one of them.
     residual : (row,) array
-        The u above.
+        The u of this module's docstring.
     inverse : (row,) array
         Their inverse propensities, scaled so that each action's rows stand for all of them.
     """
@@ -47,17 +47,19 @@ class Uncompared:
     @classmethod
     def of(cls, scores: Scores, calibration: Calibration) -> Uncompared | None:
         """Find the rows, if there are any."""
-        sample, regression = scores.sample, calibration.adjustment
+        sample = scores.sample
+        regression = calibration.adjustment
         propensities = scores.logs.propensities
-        one_action_rows, one_action_columns = regression.without_comparison()
-        stood_for = 0.0 if propensities.stood_for is None else propensities.stood_for
-        marked = one_action_rows * (1.0 - stood_for)
+        one_action_rows, one_action_columns = regression.single_action_levels()
+        marked = one_action_rows.astype(float)
+        if propensities.coverage is not None:
+            marked *= 1 - propensities.coverage
         if not marked.any():
             return None
-        followed = calibration.of_residuals(scores.residual).followed
+        effect_of_following = calibration.of_residuals(scores.residual).followed
         values = scores.residual + scores.confounders_part()
-        if followed:
-            values = values - followed * calibration.judged.chance_of(sample.logged)
+        if effect_of_following:
+            values = values - effect_of_following * calibration.judged.chance_of(sample.logged)
         # These coefficients average zero in each category, so the effects of any two are comparable.
         coefficients = regression.projection.coefficients(values)
         coefficients[one_action_columns] = 0
@@ -69,8 +71,10 @@ class Uncompared:
             inverse=inverse if scores.logs.continuous else _normalised(inverse, marked, sample),
         )
 
-    def reread(self, scores: Scores, one: Choice, other: Choice, differs: np.ndarray) -> Rereading:
-        """Return what is needed to read one policy's gain over another from these rows."""
+    def reread(
+        self, scores: Scores, one: Choice, other: Choice, differs: np.ndarray
+    ) -> AlternativeContrast:
+        """Return what is needed to estimate one policy's gain over another from these rows."""
         propensities = scores.logs.propensities
         rescaled = self.inverse / propensities.inverse
 
@@ -80,34 +84,44 @@ class Uncompared:
             return propensities.ratio(choice, slice(None)) * rescaled
 
         differs = np.broadcast_to(differs, len(self.sample))
-        return Rereading(uncompared=self, multiplier=ratio(other) - ratio(one), differs=differs)
+        return AlternativeContrast(
+            uncompared=self, multiplier=ratio(other) - ratio(one), differs=differs
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Rereading:
-    """For two policies: each row's w, and the chance that they give it different actions."""
+class AlternativeContrast:
+    """For two policies: each row's w, and the probability that they give it different actions."""
 
     uncompared: Uncompared
     multiplier: np.ndarray
     differs: np.ndarray
 
-    def beside(self, first: MeanEstimate, rows: Units) -> Reading | None:
-        """Return the second reading of a gain over some rows, given the first."""
+    def estimate(self, adjusted: MeanEstimate, rows: Units) -> AlternativeEstimate | None:
+        """Return the alternative to the adjusted estimate of a gain over some rows, if there is one."""
         sample = self.uncompared.sample
         weight = sample.trial.weight[rows]
-        marked_weight = weight * self.uncompared.marked[rows]
-        if not marked_weight @ self.differs[rows] > 0:
+        marked = self.uncompared.marked[rows]
+        marked_weight = weight * marked
+        differing_weight = marked_weight @ self.differs[rows]
+        if not differing_weight > 0:
             return None
-        multiplier, residual = self.multiplier[rows], self.uncompared.residual[rows]
-        terms = self.uncompared.marked[rows].copy()
-        for values in (multiplier, residual):
-            terms *= values - np.average(values, weights=marked_weight)
-        shift = sample.estimate(terms, rows)
-        # This share of the gain no longer rests on the first reading, and so sheds its error.
-        compared = min(marked_weight @ np.maximum(sign * multiplier, 0) for sign in (1, -1))
-        replaced = min(compared, marked_weight @ self.differs[rows]) / (weight @ self.differs[rows])
-        error = np.hypot((1 - replaced) * first.error, shift.error)
-        return Reading(shift=shift.mean, error=float(error))
+
+        def centred(values: np.ndarray) -> np.ndarray:
+            return values - np.average(values, weights=marked_weight)
+
+        multiplier = self.multiplier[rows]
+        covariance_terms = marked * centred(multiplier) * centred(self.uncompared.residual[rows])
+        shift = sample.estimate(covariance_terms, rows)
+        # This share of the gain no longer rests on the adjusted estimate, and so sheds its error.
+        compared_weight = min(
+            marked_weight @ np.maximum(multiplier, 0),
+            marked_weight @ np.maximum(-multiplier, 0),
+            differing_weight,
+        )
+        replaced_share = compared_weight / (weight @ self.differs[rows])
+        error = np.hypot((1 - replaced_share) * adjusted.error, shift.error)
+        return AlternativeEstimate(shift=shift.mean, error=float(error))
 
 
 def _normalised(inverse: np.ndarray, marked: np.ndarray, sample: Sample) -> np.ndarray:
@@ -115,5 +129,5 @@ def _normalised(inverse: np.ndarray, marked: np.ndarray, sample: Sample) -> np.n
     arm = sample.trial.arm
     weight = sample.trial.weight * marked
     represented = np.maximum(np.bincount(arm, weight * inverse), 1e-12 * weight.sum())
-    enough = np.minimum(np.bincount(arm, marked) / LEAST_ROWS, 1)
-    return inverse * (enough * weight.sum() / represented)[arm]
+    reliability = np.minimum(np.bincount(arm, marked) / LEAST_ROWS, 1)
+    return inverse * (reliability * weight.sum() / represented)[arm]

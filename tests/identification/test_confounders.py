@@ -74,11 +74,11 @@ def test_clusters_that_were_assigned_whole_are_told_from_mixed_ones():
     one_slip = whole.assign(
         arm=whole["arm"].mask(whole.index == 0, "new").mask(whole.index == 1, "old")
     )
-    found = [
-        varies_within(read_trial(each, "y", "arm", [], for_logs=True), table["site"].to_numpy())
-        for each in (table, whole, one_slip)
+    is_mixed = [
+        varies_within(read_trial(design, "y", "arm", [], for_logs=True), table["site"].to_numpy())
+        for design in (table, whole, one_slip)
     ]
-    assert found == [True, False, False]
+    assert is_mixed == [True, False, False]
 
 
 def test_dropout_is_learned_by_arm_and_features():

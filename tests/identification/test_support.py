@@ -10,10 +10,9 @@ from bayesdecide.identification.support import Support, supported_actions
 
 def supported(table, features=("age", "score", "site")):
     read = read_trial(table, "y", "arm", features)
-    found = supported_actions(
-        Support.of(read).gaps(read.x, read.actions), len(read.x), len(read.actions)
-    )
-    return found[:, np.argsort(read.rows)]
+    lacks = Support.of(read).gaps(read.x, read.actions)
+    is_supported = supported_actions(lacks, len(read.x), len(read.actions))
+    return is_supported[:, np.argsort(read.rows)]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +65,8 @@ def test_an_arm_with_two_rows_is_chosen_only_on_request(data):
 def test_an_action_is_not_chosen_where_it_was_never_taken():
     table = trial(1500)
     table = table[(table["arm"] == "control") | (table["age"] <= 55)]
-    posterior, old = fit(table), table["age"] > 55
+    posterior = fit(table)
+    old = table["age"] > 55
     decision = bd.decide(posterior, LOSS)
     assert (decision.actions[old] == "control").all()
     assert (effects(posterior).mean(axis=(0, 1))[old] > 0.5).any()

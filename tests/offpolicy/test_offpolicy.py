@@ -24,8 +24,8 @@ def by_sign(units):
 def world(rows, seed=0, effect=1.0, constant=0.0, confounding=0.0):
     rng = np.random.default_rng(seed)
     x, z = rng.normal(size=(2, rows))
-    chance = special.expit(confounding * z)
-    treated = rng.random(rows) < chance
+    propensity = special.expit(confounding * z)
+    treated = rng.random(rows) < propensity
     y = 2 * z + treated * (effect * x + constant) + rng.normal(size=rows)
     return pd.DataFrame(
         {
@@ -33,7 +33,7 @@ def world(rows, seed=0, effect=1.0, constant=0.0, confounding=0.0):
             "z": z,
             "arm": np.where(treated, "b", "a"),
             "y": y,
-            "e": np.where(treated, chance, 1 - chance),
+            "e": np.where(treated, propensity, 1 - propensity),
         }
     )
 
@@ -57,17 +57,17 @@ def test_the_three_arm_score():
 
 def test_each_estimator_follows_its_formula():
     table = world(300, confounding=1).assign(w=np.linspace(1, 3, 300))
-    chances = pd.DataFrame({"b": special.expit(table["x"]), "a": special.expit(-table["x"])})
+    policy = pd.DataFrame({"b": special.expit(table["x"]), "a": special.expit(-table["x"])})
     logs = logs_of(
         table,
         propensity="e",
         weights="w",
         outcome_model=DummyRegressor(strategy="constant", constant=0),
     )
-    ratio = np.where(table["arm"] == "b", chances["b"], chances["a"]) / table["e"]
+    ratio = np.where(table["arm"] == "b", policy["b"], policy["a"]) / table["e"]
     loss, y = bd.losses.NetBenefit(2, cost={"b": 0.3}), 2 * table["y"] - 0.3 * (table["arm"] == "b")
     values = {
-        name: bd.evaluate(chances[::-1], logs, loss, baseline="a", estimator=name)
+        name: bd.evaluate(policy[::-1], logs, loss, baseline="a", estimator=name)
         for name in ("ipw", "self_normalised", "direct")
     }
     assert values["ipw"].value == pytest.approx(np.average(ratio * y, weights=table["w"]))
@@ -75,7 +75,7 @@ def test_each_estimator_follows_its_formula():
         np.average(y, weights=ratio * table["w"])
     )
     assert values["direct"].value == pytest.approx(
-        np.average(-0.3 * chances["b"], weights=table["w"]), abs=1e-3
+        np.average(-0.3 * policy["b"], weights=table["w"]), abs=1e-3
     )
     centred = (ratio - (table["arm"] == "a") / table["e"]) * (y - np.average(y, weights=table["w"]))
     assert values["ipw"].gain == pytest.approx(np.average(centred, weights=table["w"]))
@@ -119,7 +119,7 @@ def test_either_model_finds_a_confounder_that_no_additive_adjustment_can(
     blind, unbiased, monkeypatch
 ):
     # The shares within pairs of features would find it too, and hide a failure of the models.
-    monkeypatch.setattr("bayesdecide.offpolicy.level_shares._MOST_PAIRED", 0)
+    monkeypatch.setattr("bayesdecide.offpolicy.level_shares._MAX_PAIRED", 0)
     rng = np.random.default_rng(0)
     u, v = rng.choice([-1, 1], size=(2, 4000))
     treated = rng.random(4000) < special.expit(u * v)
@@ -178,8 +178,8 @@ def test_noise_is_seldom_deployed():
 def test_copies_within_a_cluster_do_not_shrink_the_interval():
     table = world(300).assign(person=range(300))
     once, copied = (
-        evaluate(by_sign, logs_of(own, cluster="person"), estimator="dr")
-        for own in (table, pd.concat([table] * 10))
+        evaluate(by_sign, logs_of(rows, cluster="person"), estimator="dr")
+        for rows in (table, pd.concat([table] * 10))
     )
     assert np.ptp(copied.interval) == pytest.approx(np.ptp(once.interval), rel=0.1)
 
@@ -203,13 +203,13 @@ def test_the_loss_is_applied_before_any_weighting():
     assert (result.value, result.gain) == pytest.approx((-0.25, 0.75), abs=0.04)
 
 
-def test_taming_heavy_weights_is_reported():
+def test_reducing_heavy_weights_is_reported():
     logs = logs_of(world(2000, 1, confounding=4), propensity="e")
     plain = evaluate("b", logs, baseline="logged")
     for estimator in ("switch", "shrinkage"):
-        tamed = evaluate("b", logs, baseline="logged", estimator=estimator)
-        assert np.ptp(tamed.value_interval) < np.ptp(plain.value_interval)
-        assert "clipped" in codes(tamed)
+        reduced = evaluate("b", logs, baseline="logged", estimator=estimator)
+        assert np.ptp(reduced.value_interval) < np.ptp(plain.value_interval)
+        assert "clipped" in codes(reduced)
     assert "clipped" in codes(logs_of(world(2000, 1, confounding=4), propensity="e", clip=0.05))
 
 
@@ -250,14 +250,12 @@ def test_rows_that_chose_a_rule_are_recognised(learned):
     table, decision = learned
     fresh = world(1000, seed=1)
     alone = evaluate(decision.policy, logs_of(fresh))
-    assert (alone.basis, alone.verdict) == (
-        "held out",
-        "deploy",
-    ) and alone.recommended is decision.policy
+    assert (alone.basis, alone.verdict) == ("held out", "deploy")
+    assert alone.recommended is decision.policy
     for policy in (decision.policy, bd.Policy.from_json(decision.policy.to_json())):
         assert evaluate(policy, logs_of(fresh)).gain == alone.gain
-        for own in (table, table.sample(900, random_state=0).reset_index(drop=True)):
-            result = evaluate(policy, logs_of(own))
+        for rows in (table, table.sample(900, random_state=0).reset_index(drop=True)):
+            result = evaluate(policy, logs_of(rows))
             assert (result.basis, result.verdict, result.interval[0]) == (
                 "in sample",
                 "experiment",
@@ -302,7 +300,7 @@ def test_a_decision_is_validated_on_successive_folds(learned):
     assert table.loc["rule", "claimed"] > result.gain - 0.1
 
 
-def test_a_bayes_decision_is_set_beside_its_claim_and_its_rivals(tmp_path):
+def test_a_bayes_decision_is_set_beside_its_claim_and_its_comparators(tmp_path):
     posterior = bd.fit(
         world(900), outcome="y", action="arm", features=["x", "z"], family="normal", progress=False
     )
@@ -381,12 +379,12 @@ def test_cross_validation_finds_the_depth():
 def test_a_region_that_was_never_tried_is_mapped_and_kept_out_of(propensity):
     table = world(3000, effect=0, constant=1)
     table.loc[table["x"] > 1, ["arm", "e"]] = "a", 1.0
-    given = (
+    stated = (
         pd.DataFrame({"b": 0.5 * (table["x"] <= 1)}).eval("a = 1 - b")
         if propensity == "both"
         else propensity
     )
-    logs = logs_of(table, propensity=given)
+    logs = logs_of(table, propensity=stated)
     result = evaluate("b", logs)
     assert (result.verdict, "unsupported" in codes(result)) == ("experiment", True)
     assert result.support.extrapolated == pytest.approx(0.16, abs=0.02)
@@ -453,7 +451,8 @@ def test_the_targeting_curve_has_its_known_area_and_ignores_ties_and_order():
     for name, exact in (("qini", 1 / (2 * np.sqrt(np.pi))), ("autoc", 0.903197)):
         assert summary.loc[name, "low"] - 0.01 < exact < summary.loc[name, "high"] + 0.01
     one, other = (
-        bd.targeting_curve("coarse", logs_of(own), GAIN) for own in (table, table.sort_values("y"))
+        bd.targeting_curve("coarse", logs_of(rows), GAIN)
+        for rows in (table, table.sort_values("y"))
     )
     pd.testing.assert_frame_equal(one.to_frame(), other.to_frame(), atol=1e-6)
     tied = bd.targeting_curve(lambda units: 0 * units["x"], logs_of(table), GAIN)

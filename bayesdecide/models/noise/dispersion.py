@@ -18,7 +18,7 @@ from bayesdecide.models.families.quasi import QuasiPoisson
 from bayesdecide.models.noise.outliers import Outliers, winsorise
 from bayesdecide.models.noise.residuals import PilotFit, Residuals, coarse, residuals_of
 from bayesdecide.models.noise.stepwise import Stepwise, fit_stepwise
-from bayesdecide.models.regression import Regression
+from bayesdecide.regression.glm import Regression
 
 MOST_ROWS = 30_000  # for choosing terms; every row counts toward the sizes
 _STEEP = 4.0  # the ratio of the largest variance to the smallest

@@ -31,7 +31,7 @@ from bayesdecide.models.noise.components import Bins, Components, Kind
 from bayesdecide.models.noise.dispersion import MOST_ROWS, Dispersion
 from bayesdecide.models.noise.residuals import Fitted
 from bayesdecide.models.noise.stepwise import Stepwise, fit_stepwise
-from bayesdecide.models.regression import Regression
+from bayesdecide.regression.glm import Regression
 
 MANY_ZEROS = 0.02
 _MIXTURE_ARRAYS = ("noise_chance", "noise_mean", "noise_spread")  # (draw, group, band, component)

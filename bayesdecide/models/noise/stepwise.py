@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesdecide.data.features import Feature
-from bayesdecide.models.regression import Regression
+from bayesdecide.regression.glm import Regression
 
 ALL_GROUPS = -1
 _MOST_TERMS = 10

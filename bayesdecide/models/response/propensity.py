@@ -1,4 +1,4 @@
-"""Scores that predict the logged action, which become features of the response.
+"""Propensity scores, which become features of the response.
 
 A prior that shrinks many weak confounders toward zero hands their joint effect to the action
 (Hahn, Murray and Carvalho 2020). With the score as a feature, one coefficient can take it back.
@@ -14,17 +14,31 @@ from bayesdecide.data.features import Feature
 from bayesdecide.data.trial import Trial
 from bayesdecide.models.families.counts import Bernoulli
 from bayesdecide.models.families.symmetric import Normal
-from bayesdecide.models.regression import Regression
+from bayesdecide.regression.glm import Regression
 from bayesdecide.regression.regressors import Regressors
 
-_MOST_ROWS = 20_000
-_MOST_SCORES = 3
-_LEVEL = 1e-3
+_MAX_ROWS = 20_000  # a score is only a feature, so more rows would buy little for their time
+_MAX_SCORES = 3  # of each kind, since every score is one more feature for the sampler
+_SIGNIFICANCE = 1e-3  # strict, so that a randomised trial seldom gets a score
+_SINGULAR = 1e-10  # smaller relative singular values come from columns that repeat others
+# Clusters that explain this share of the action's variance were assigned nearly whole.
+_ASSIGNED_WHOLE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class PropensityFeatures:
-    """(regressor, score) weights, and the (cluster, score) mixes with a last row for new clusters."""
+    """Turns encoded units into their propensity scores.
+
+    Attributes
+    ----------
+    regressors : Regressors
+    cluster : int or None
+        The cluster's position among the encoded columns.
+    weights : (regressor, score) array
+        The coefficients of each score that rests on the features. It is a linear predictor.
+    mixes : (cluster, score) array
+        Each cluster's mean action, less the overall mean. A last row of zeros serves new clusters.
+    """
 
     regressors: Regressors
     cluster: int | None
@@ -34,59 +48,86 @@ class PropensityFeatures:
     @property
     def features(self) -> list[Feature]:
         """A name for each score."""
-        count = self.weights.shape[1] + self.mixes.shape[1]
-        return [Feature(f"propensity score {index + 1}", "number") for index in range(count)]
+        n_scores = self.weights.shape[1] + self.mixes.shape[1]
+        return [Feature(f"propensity score {index + 1}", "number") for index in range(n_scores)]
 
     def append_to(self, x: np.ndarray) -> np.ndarray:
         """Return encoded units with their scores as further columns."""
-        columns = [self.regressors(x) @ self.weights] if self.weights.size else []
+        scores = []
+        if self.weights.size:
+            scores.append(self.regressors(x) @ self.weights)
         if self.mixes.size:
-            columns.append(self.mixes[np.maximum(x[:, self.cluster], -1).astype(int)])
-        return np.column_stack([x, *columns]) if columns else x
+            cluster = np.maximum(x[:, self.cluster], -1).astype(int)  # new ones are negative
+            scores.append(self.mixes[cluster])
+        return np.column_stack([x, *scores]) if scores else x
 
 
 def learn_scores(trial: Trial) -> PropensityFeatures:
     """Fit the scores. There are none if the action looks randomly assigned."""
     regressors = Regressors(trial)
     cluster = trial.position("cluster")
-    sample = trial.sample(_MOST_ROWS)
-    matrix, targets = regressors(sample.x), _targets(sample)
-    centred = targets - targets.mean(axis=0)
-    solution, _, rank, _ = np.linalg.lstsq(matrix.T @ matrix, matrix.T @ centred, rcond=1e-10)
-    weights = []
-    for index in _predictable(((matrix @ solution) ** 2).sum(axis=0), targets, int(rank) - 1):
-        family = (Normal if trial.roles.continuous else Bernoulli).learn(targets[:, index])
-        y, extras = family.standardise(targets[:, index]), {"log_noise": 0.0}
-        weights.append(Regression(family, matrix, y, np.ones(len(y)), extras).ridge().coefficients)
-    mixes = np.empty((0, 0)) if cluster is None else _cluster_mixes(trial, cluster)
     return PropensityFeatures(
-        regressors, cluster, np.reshape(weights, (len(weights), matrix.shape[1])).T, mixes
+        regressors=regressors,
+        cluster=cluster,
+        weights=_score_coefficients(trial.sample(_MAX_ROWS), regressors),
+        mixes=np.empty((0, 0)) if cluster is None else _cluster_mixes(trial, cluster),
     )
 
 
-def _targets(trial: Trial) -> np.ndarray:
-    if trial.roles.continuous:
-        return trial.dose[:, None]
-    return 1.0 * (trial.arm[:, None] == np.arange(len(trial.actions) == 2, len(trial.actions)))
-
-
-def _predictable(explained: np.ndarray, targets: np.ndarray, df: int) -> np.ndarray:
-    """Return the few targets whose explained sum of squares is furthest beyond chance."""
-    statistic = explained / np.maximum(targets.var(axis=0), 1e-300)
-    clear = (df > 1) & (chdtrc(max(df, 1), statistic) * len(statistic) < _LEVEL)
-    return np.argsort(-statistic)[: min(_MOST_SCORES, clear.sum())]
+def _score_coefficients(trial: Trial, regressors: Regressors) -> np.ndarray:
+    """Fit a ridge regression of each target that least squares shows to depend on the features."""
+    matrix = regressors(trial.x)
+    targets = _targets(trial)
+    centred = targets - targets.mean(axis=0)
+    solution, _, rank, _ = np.linalg.lstsq(matrix.T @ matrix, matrix.T @ centred, rcond=_SINGULAR)
+    explained = ((matrix @ solution) ** 2).sum(axis=0)
+    family_class = Normal if trial.roles.continuous else Bernoulli
+    coefficients = []
+    for index in _predictable(explained, targets, df=int(rank) - 1):
+        family = family_class.learn(targets[:, index])
+        regression = Regression(
+            likelihood=family,
+            matrix=matrix,
+            y=family.standardise(targets[:, index]),
+            weight=np.ones(len(matrix)),
+            extras={"log_noise": 0.0},
+        )
+        coefficients.append(regression.ridge().coefficients)
+    return np.reshape(coefficients, (len(coefficients), matrix.shape[1])).T
 
 
 def _cluster_mixes(trial: Trial, position: int) -> np.ndarray:
-    cluster, targets = trial.x[:, position].astype(int), _targets(trial)
-    count = len(trial.features[position].levels)
-    sizes = np.bincount(cluster, minlength=count)[:, None]
+    """Return the clusters' means of each target that clearly differs between them."""
+    cluster = trial.x[:, position].astype(int)
+    n_clusters = len(trial.features[position].levels)
+    sizes = np.bincount(cluster, minlength=n_clusters)[:, None]
+    targets = _targets(trial)
     centred = targets - targets.mean(axis=0)
-    means = np.column_stack([np.bincount(cluster, each, count) for each in centred.T]) / np.maximum(
-        sizes, 1
-    )
-    between = (sizes * means**2).sum(axis=0)
+    totals = np.column_stack([np.bincount(cluster, target, n_clusters) for target in centred.T])
+    means = totals / np.maximum(sizes, 1)
+    explained = (sizes * means**2).sum(axis=0)
     # Where whole clusters were assigned, the mix is the action itself.
-    between *= between < 0.8 * (centred**2).sum(axis=0)
-    chosen = _predictable(between, targets, count - 1)
+    explained[explained >= _ASSIGNED_WHOLE * (centred**2).sum(axis=0)] = 0
+    chosen = _predictable(explained, targets, df=n_clusters - 1)
     return np.vstack([means[:, chosen], np.zeros((1, len(chosen)))])
+
+
+def _targets(trial: Trial) -> np.ndarray:
+    """Return the (row, target) values to predict: the dose, or an indicator of each action."""
+    if trial.roles.continuous:
+        return trial.dose[:, None]
+    n_actions = len(trial.actions)
+    first = 1 if n_actions == 2 else 0  # of two actions, either one's indicator says it all
+    return (trial.arm[:, None] == np.arange(first, n_actions)).astype(float)
+
+
+def _predictable(explained: np.ndarray, targets: np.ndarray, df: int) -> np.ndarray:
+    """Return the few targets whose explained sum of squares is furthest beyond chance.
+
+    Each has a chi-squared test, with Bonferroni's correction.
+    """
+    if df <= 1:
+        return np.empty(0, dtype=int)
+    statistic = explained / np.maximum(targets.var(axis=0), 1e-300)
+    is_significant = chdtrc(df, statistic) * len(statistic) < _SIGNIFICANCE
+    return np.argsort(-statistic)[: min(_MAX_SCORES, is_significant.sum())]
