@@ -56,6 +56,8 @@ def fit_mean(
     """
     if allow_classifier and hasattr(estimator, "predict_proba"):
         outcomes, classes = np.unique(y, return_inverse=True)
+        if len(outcomes) == 1:  # most classifiers refuse a single class
+            return lambda new: np.full(len(new), outcomes[0], dtype=float)
         classifier = fitted_copy(estimator, matrix, classes, weight)
         return lambda new: classifier.predict_proba(new) @ outcomes
     regressor = fitted_copy(estimator, matrix, y, weight)
