@@ -1,5 +1,6 @@
 """How one column of a model's array is worked out for new units."""
 
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
@@ -32,6 +33,10 @@ class Line:
             numbers = parse_numbers(pd.Series(cells.levels))[cells.values.astype(int)]
         return self.intercept + self.slope * numbers
 
+    def read(self, cells: pd.Series) -> np.ndarray:
+        """Return the values for a table's cells, with NaN wherever there is no number."""
+        return self.intercept + self.slope * parse_numbers(cells)
+
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
@@ -50,13 +55,33 @@ class Lookup:
     def __call__(self, cells: Cells) -> np.ndarray:
         return np.array([self.by_level[level] for level in cells.levels])[cells.values.astype(int)]
 
+    def read(self, cells: pd.Series) -> np.ndarray:
+        """Return the values for a table's cells, with NaN for a level that the fit never saw."""
+        codes, levels = pd.factorize(cells, use_na_sentinel=False)
+        return np.array([self.by_level.get(level_name(level), np.nan) for level in levels])[codes]
+
 
 @dataclass(frozen=True, eq=False)
 class Coding:
-    """A constant plus a sum of products. Only an interaction has more than one factor in a term."""
+    """A constant plus a sum of products. Only an interaction has more than one factor in a term.
+
+    Attributes
+    ----------
+    terms : tuple of tuples of Line or Lookup
+    constant : float
+    alternatives : tuple of Coding
+        Codings from other columns that give the same values in the fitted rows.
+    constant_columns : tuple of Lookup
+        For a constant array, the constant columns that it may have been made from.
+    spread : float
+        The range of the fitted values, by which a disagreement with an alternative is judged.
+    """
 
     terms: tuple[tuple[Line | Lookup, ...], ...] = ()
     constant: float = 0.0
+    alternatives: tuple[Coding, ...] = ()
+    constant_columns: tuple[Lookup, ...] = ()
+    spread: float = 0.0
 
     @classmethod
     def of(cls, factor: Line | Lookup) -> Coding:
@@ -67,6 +92,18 @@ class Coding:
     def factors(self) -> list[Line | Lookup]:
         """The factors of all the terms."""
         return [factor for term in self.terms for factor in term]
+
+    @property
+    def columns(self) -> list[Hashable]:
+        """The columns and mediators that the factors read, each once."""
+        return list(dict.fromkeys(factor.column for factor in self.factors))
+
+    def read(self, table: Mapping[Hashable, pd.Series]) -> np.ndarray:
+        """Return the values for a table's columns, with NaN wherever a factor has none."""
+        products = (
+            math.prod(factor.read(table[factor.column]) for factor in term) for term in self.terms
+        )
+        return np.asarray(self.constant + sum(products))
 
     def __call__(self, units: Mapping[Hashable, Cells], n_units: int) -> np.ndarray:
         """Return the (unit,) values, or (draw, unit) ones if they come from a mediator's draws."""

@@ -77,6 +77,7 @@ def from_pymc(
 
     from bayesdecide.models.nuts import divergences
     from bayesdecide.models.pymc.model import CustomModel
+    from bayesdecide.models.pymc.posterior import CustomPosterior
     from bayesdecide.models.pymc.traces import group_of
 
     if not isinstance(model, pymc.Model):
@@ -90,13 +91,13 @@ def from_pymc(
         pretreatment=[pretreatment] if isinstance(pretreatment, str) else pretreatment,
     )
     if trace is None:
-        posterior = Posterior.sampled(custom, Run(chains, draws, patience, seed, progress))
+        posterior = CustomPosterior.sampled(custom, Run(chains, draws, patience, seed, progress))
     else:
         sizes = group_of(trace, "posterior").sizes
         n_draws = sizes.get("chain", 0) * sizes.get("draw", 0)
         samples = custom.samples_of(trace, thin=max(1, n_draws // _MOST_DRAWS))
         convergence = check(custom, samples, sizes["chain"], sizes["draw"])
-        posterior = Posterior(
+        posterior = CustomPosterior(
             custom,
             samples,
             chains=sizes["chain"],

@@ -53,6 +53,7 @@ class CausalGraph:
     ) -> None:
         self._free = model.free_RVs
         self._sources = sources
+        self._labels = _column_labels(model)
         self._n_rows = len(table)
         self.observed = observed_values(model)
         shapes = evaluate([each.shape for each in self._free], {})
@@ -140,7 +141,13 @@ class CausalGraph:
         elif array not in self.codings:
             mediators = list(self._causes.values())
             columns = _columns(array, self.arrays[array])
-            self.codings[array] = [self._sources.coding(each, mediators) for each in columns]
+            for index, label in enumerate(self._labels.get(array.name, ())):
+                if any(label == source.name for source in self._sources.columns):
+                    columns[index] = Column(label, columns[index].cells)
+            self.codings[array] = [
+                self._sources.coding(each, mediators, in_matrix=len(columns) > 1)
+                for each in columns
+            ]
 
     def _factors(self, arrays: Iterable[TensorVariable]) -> list[Line | Lookup]:
         return [
@@ -271,6 +278,15 @@ def observed_values(model: pm.Model) -> dict[TensorVariable, np.ndarray]:
     """Return what each observed variable was observed to be."""
     values = evaluate([model.rvs_to_values[each] for each in model.observed_RVs], {})
     return dict(zip(model.observed_RVs, values, strict=True))
+
+
+def _column_labels(model: pm.Model) -> dict[str | None, Sequence[Hashable]]:
+    """Return the coordinates along the second axis of each matrix that has them, by its name."""
+    return {
+        name: model.coords.get(dims[1]) or ()
+        for name, dims in model.named_vars_to_dims.items()
+        if len(dims) == 2
+    }
 
 
 def _distribution_of(variable: TensorVariable) -> list[Variable]:

@@ -26,6 +26,7 @@ from bayesdecide.models.base import Model, Predictor, Run, Samples, Setting, Var
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.families import FAMILIES
 from bayesdecide.models.nuts import run_until_converged
+from bayesdecide.models.pymc.ambiguity import require_one_reading
 from bayesdecide.models.pymc.censoring import check_censoring
 from bayesdecide.models.pymc.changes import log_change, settings_of, with_change, with_outcomes
 from bayesdecide.models.pymc.codings import Cells, Lookup
@@ -108,6 +109,18 @@ class CustomModel(Model):
             return Blend(parts) if n_points > 1 else parts[0]
 
         return lambda x: lambda action, units=ALL: outcome(x[units], action)
+
+    def require_unambiguous(self, units: pd.DataFrame) -> None:
+        """Refuse units for which the fitted rows do not settle what one of the arrays should hold."""
+        for array, codings in self._graph.codings.items():
+            for coding in codings:
+                require_one_reading(
+                    str(array.name),
+                    coding,
+                    units,
+                    action=self.trial.roles.action,
+                    actions=self.trial.actions,
+                )
 
     def samples_of(self, trace: Any, thin: int) -> Samples:
         """Check a trace against the model and the model under it, and keep every so many draws."""

@@ -6,6 +6,7 @@ rows. An array is read from a column only if neither the action nor a mediator d
 """
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -55,11 +56,11 @@ class Sources:
 
     def is_moved(self, array: Column, causes: Sequence[Cause]) -> bool:
         """Tell whether any of some causes determines an array."""
-        if not array.is_numeric or self._from_columns(array, self._pretreatment) is not None:
+        if not array.is_numeric or self._from_columns(array, self._pretreatment):
             return False
         return any(Dependence(array, cause, self.columns).exists() for cause in causes)
 
-    def coding(self, array: Column, mediators: Sequence[Cause]) -> Coding:
+    def coding(self, array: Column, mediators: Sequence[Cause], *, in_matrix: bool) -> Coding:
         """Return how to work out an array for any units under any action, or refuse it."""
         if not array.is_numeric:
             raise InputError(
@@ -67,30 +68,49 @@ class Sources:
                 "matched to a column. Give every row a finite value, in the table and in the model."
             )
         if array.n_levels == 1:
-            return Coding(constant=float(array.numbers[0]))
+            return self._constant(array, in_matrix=in_matrix)
         if factor := self._from_action(array):
             return Coding.of(factor)
         for mediator in mediators:
             if line := line_through(array, mediator.column):
                 return Coding.of(Line(mediator.column.name, *line))
-        if factor := self._from_columns(array, self._pretreatment):
-            return Coding.of(factor)
+        if declared := self._from_columns(array, self._pretreatment):
+            return _likeliest(array, declared)
         features = self._features(mediators)
         for mediator in mediators:
             if Dependence(array, mediator, self.columns).exists():
                 raise self._held_fixed(array, f"the mediator {str(mediator.column.name)!r}")
         dependence = Dependence(array, self.action, self.columns)
         if dependence.exists():
-            if interaction := self._interaction(dependence, features, mediators):
-                return interaction
+            if interactions := self._interactions(dependence, features, mediators):
+                return _likeliest(array, interactions)
             raise self._held_fixed(array, f"the action {self.action.column.name!r}")
-        if factor := self._from_columns(array, features):
-            return Coding.of(factor)
+        if codings := self._from_columns(array, features):
+            return _likeliest(array, codings)
         raise InputError(
             f"The model's data {array.name!r} is not a column of the table, nor a rescaling or a "
             "coding of one. Add it to the table; or, if it involves the action or a mediator, "
             "compute it inside the model."
         )
+
+    def _constant(self, array: Column, *, in_matrix: bool) -> Coding:
+        """Code an array that has one value in all the fitted rows, such as a common follow-up."""
+        value = float(array.numbers[0])
+        constant = [
+            column
+            for column in self.columns
+            if column.n_levels == 1 and not is_missing(column.cells).any()
+        ]
+        equal = [column for column in constant if np.isclose(column.numbers[0], value, atol=0)]
+        named = [column for column in constant if column.name == array.name]
+        if named and named[0] in equal:
+            return Coding.of(Line(array.name, intercept=0, slope=1))
+        may_be_intercept = in_matrix and value == 1
+        candidates = named or (equal if may_be_intercept else constant)
+        lookups = [
+            Lookup.learned(column.name, column.cells, array.numbers) for column in candidates
+        ]
+        return Coding(constant=value, constant_columns=tuple(lookups))
 
     def _features(self, mediators: Sequence[Cause]) -> list[Column]:
         return [
@@ -104,8 +124,11 @@ class Sources:
         action = self.action.column
         return _line(array, action) if self.action.is_amount else _lookup(array, action)
 
-    def _from_columns(self, array: Column, columns: Sequence[Column]) -> Line | Lookup | None:
-        """Match an array to the likeliest column: one of its name, a copy, or else a finer grouping."""
+    def _from_columns(self, array: Column, columns: Sequence[Column]) -> list[Coding]:
+        """Return the codings of single columns that give an array, with the likeliest first.
+
+        That is the column of the array's name, or a copy, or else a finer grouping.
+        """
         # Consecutive whole numbers may be used as positions, where a line would run off the end.
         is_index = (
             array.cells.dtype.kind in "iub"
@@ -118,6 +141,8 @@ class Sources:
             is_finer = column.n_levels != array.n_levels
             return column.name != array.name, is_finer, lines[column] is None, not column.is_label
 
+        codings = []
+        is_rescaling = False
         for column in sorted(columns, key=unlikeliness):
             line = lines[column]
             holds_levels = (
@@ -127,26 +152,33 @@ class Sources:
                 or column in self._pretreatment
                 or _marks_one_level(array, column)
             )
-            if holds_levels and (is_index or line is None) and (found := _lookup(array, column)):
-                return found
-            if line is not None:
-                return line
-        return None
+            # Three values do not lie on a line by chance, so a mere table of levels is no match for one.
+            if is_rescaling and line is None:
+                continue
+            lookup = _lookup(array, column) if holds_levels and (is_index or line is None) else None
+            factor = lookup or line
+            if factor is None:
+                continue
+            if not codings:
+                is_rescaling = factor is line and array.n_levels > 2
+            codings.append(Coding.of(factor))
+        return codings
 
-    def _interaction(
+    def _interactions(
         self, dependence: Dependence, features: Sequence[Column], mediators: Sequence[Cause]
-    ) -> Coding | None:
-        """Return an array as a product of the action and one feature, if that is plainly what it is."""
+    ) -> list[Coding]:
+        """Return the products of the action and one feature that plainly give an array."""
         # Of a column and the array, either may be the derived one if each gives the other back.
         is_in_table = np.isfinite(dependence.array.position)
         partners = [column for column in dependence.partners if column in features]
+        codings = []
         for partner in sorted(partners, key=lambda column: not column.is_numeric):
             if is_in_table and not dependence.is_interaction(partner):
                 continue
             coding = _fit_interaction(dependence.array, self.action, partner)
             if coding is not None and not self.is_moved(partner, [self.action, *mediators]):
-                return coding
-        return None
+                codings.append(coding)
+        return codings
 
     def _held_fixed(self, array: Column, cause: str) -> InputError:
         copies = [column.name for column in self.columns if column.recodes(array)]
@@ -158,6 +190,14 @@ class Sources:
             "and holding it fixed would hide a part of the effect. Compute it inside the model. If "
             f"it was in fact known before the action was chosen, {otherwise}."
         )
+
+
+def _likeliest(array: Column, codings: Sequence[Coding]) -> Coding:
+    """Return the coding that the array's name settles, or else the first, with the rest as alternatives."""
+    for coding in codings:
+        if array.name in coding.columns:
+            return coding
+    return replace(codings[0], alternatives=tuple(codings[1:]), spread=float(np.ptp(array.numbers)))
 
 
 def _line(array: Column, column: Column) -> Line | None:
