@@ -14,11 +14,10 @@ from pymc.distributions.distribution import support_point
 from pymc.distributions.transforms import Ordered, ZeroSumTransform
 from pymc.logprob.transforms import LogTransform
 from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Mul
 from pytensor.tensor import TensorVariable
 
 from bayesdecide.models.base import Samples, Setting
+from bayesdecide.models.pymc.hierarchy import is_top_level
 from bayesdecide.models.pymc.interpreter import INTERPRETED, log_density, reached, substitute
 from bayesdecide.models.pymc.prior import transforms_of
 
@@ -26,7 +25,7 @@ from bayesdecide.models.pymc.prior import transforms_of
 def settings_of(model: pm.Model) -> dict[str, Setting]:
     """Return a factor of one on each continuous variable's width. A sweep moves the top-level ones."""
     return {
-        rv.name: Setting(1.0, 2.0 if _is_top_level(rv, model) else 1.0)
+        rv.name: Setting(1.0, 2.0 if is_top_level(rv, model) else 1.0)
         for rv in model.free_RVs
         if rv.dtype.startswith("float")
     }
@@ -102,18 +101,3 @@ def _change_of_width(variable: TensorVariable, model: pm.Model, factor: float) -
     is_normal = isinstance(variable.owner.op, pm.TruncatedNormal)
     power = factor**-2 if is_normal else 1 / factor
     return (power - 1) * before
-
-
-def _is_top_level(rv: TensorVariable, model: pm.Model) -> bool:
-    """Tell whether a prior has no learned parameter, even by way of a non-centred form."""
-    if reached(rv.owner.inputs, model.free_RVs):
-        return False
-    if not isinstance(rv.owner.op, pm.Normal) or rv.ndim == 0:
-        return True
-    positive = [v for v in model.free_RVs if model.rvs_to_transforms[v] is not None]
-    for product in (v.owner for v in ancestors(model.basic_RVs) if v.owner):
-        if isinstance(getattr(product.op, "scalar_op", None), Mul):
-            factors = [reached([factor], model.free_RVs) for factor in product.inputs]
-            if [rv] in factors and any(free and set(free) <= set(positive) for free in factors):
-                return False
-    return True

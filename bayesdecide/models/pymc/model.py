@@ -29,8 +29,10 @@ from bayesdecide.models.nuts import run_until_converged
 from bayesdecide.models.pymc.ambiguity import require_one_reading
 from bayesdecide.models.pymc.censoring import check_censoring
 from bayesdecide.models.pymc.changes import log_change, settings_of, with_change, with_outcomes
+from bayesdecide.models.pymc.clusters import with_clusters
 from bayesdecide.models.pymc.codings import Cells, Lookup
 from bayesdecide.models.pymc.graph import CausalGraph
+from bayesdecide.models.pymc.hierarchy import grouping_columns
 from bayesdecide.models.pymc.labels import alias, storable
 from bayesdecide.models.pymc.nodes import ExactNode, Node
 from bayesdecide.models.pymc.prior import draw_prior, starting_point
@@ -75,7 +77,8 @@ class CustomModel(Model):
         # PyMC's own copy refuses initial values, and plain pickle refuses a model.
         self._pickled_model = cloudpickle.dumps(model)
         self._read_graph(outcome, action)
-        self.trial = self._read_trial(outcome, action)
+        groupings = grouping_columns(self._graph, self._model)
+        self.trial = with_clusters(self._read_trial(outcome, action), groupings)
         self.knows_parameters = all(isinstance(node, ExactNode) for node in self._graph.nodes)
         self.family = FAMILIES[self._graph.outcome.family].learn(self.trial.y)
 
@@ -112,6 +115,10 @@ class CustomModel(Model):
 
     def require_unambiguous(self, units: pd.DataFrame) -> None:
         """Refuse units for which the fitted rows do not settle what one of the arrays should hold."""
+        for feature in self.trial.features:
+            column(
+                units, feature.name, "feature"
+            )  # the model has no parameter for an unnamed cluster
         for array, codings in self._graph.codings.items():
             for coding in codings:
                 require_one_reading(

@@ -17,7 +17,8 @@ def cells_of(trial: Trial, x: np.ndarray, actions: np.ndarray) -> dict[Hashable,
     labels = () if trial.roles.continuous else tuple(map(level_name, trial.actions))
     found: dict[Hashable, Cells] = {trial.roles.action: Cells(actions, labels)}
     for feature, values in zip(trial.features, x.T, strict=True):
-        if np.isnan(values).any() or (feature.levels and (values == len(feature.levels)).any()):
+        is_new = (values < 0) | (values == len(feature.levels))  # a new cluster's code is negative
+        if np.isnan(values).any() or (feature.levels and is_new.any()):
             raise InputError(
                 f"Some units have a missing value or a new level in {feature.name!r}, for which "
                 "your PyMC model has no parameter. Leave them out, or use the built-in model."

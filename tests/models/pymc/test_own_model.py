@@ -241,6 +241,13 @@ def test_a_sweep_skips_the_standard_parts_of_a_hierarchy():
     assert swept == ["spread", "centre", "slope"]
 
 
+def test_a_sweep_does_not_take_ordered_values_for_their_own_scale():
+    with pm.Model() as model:
+        steps = pm.Normal("steps", shape=3, transform=pm.distributions.transforms.ordered)
+        pm.Normal("obs", 2 * steps, observed=[1, 2, 3])
+    assert settings_of(model)["steps"].step == 2
+
+
 def flat_model(table, potential=False):
     with pm.Model() as model:
         treated = pm.Data("treated", (table["arm"] == "treated").to_numpy(float))
