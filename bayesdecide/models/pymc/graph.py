@@ -15,7 +15,7 @@ from pytensor.tensor import TensorVariable
 
 from bayesdecide.data.tables import column, numbers
 from bayesdecide.errors import InputError
-from bayesdecide.messages.text import listing
+from bayesdecide.messages.text import count, listing
 from bayesdecide.models.pymc.codings import Coding, Line, Lookup
 from bayesdecide.models.pymc.columns import Column
 from bayesdecide.models.pymc.dependence import Cause
@@ -118,6 +118,7 @@ class CausalGraph:
             arrays = [each for each in self.arrays if each in parents]
             for array in arrays:
                 self._learn_codings(array)
+                self._require_no_empty_product(array)
             self._require_no_action_by_group(variable, arrays)
             mediated = [each for each in arrays if self._mediators_behind([each])]
             constants = {
@@ -148,6 +149,18 @@ class CausalGraph:
                 self._sources.coding(each, mediators, in_matrix=len(columns) > 1)
                 for each in columns
             ]
+
+    def _require_no_empty_product(self, array: TensorVariable) -> None:
+        """Refuse a column of zeros beside the action's, which may be its product with an untreated level."""
+        has_action = any(
+            self._sources.action.column.name in coding.columns for coding in self.codings[array]
+        )
+        if has_action and not self.arrays[array].any(axis=0).all():
+            raise InputError(
+                f"The model's data {array.name!r} holds the action, and a column that is zero in "
+                "every fitted row, so nothing shows what that column is under another action. Drop "
+                "it, or compute the products with the action inside the model."
+            )
 
     def _factors(self, arrays: Iterable[TensorVariable]) -> list[Line | Lookup]:
         return [
@@ -305,6 +318,11 @@ def _outcome_variable(
     observed: dict[TensorVariable, np.ndarray], table: pd.DataFrame, name: Hashable
 ) -> TensorVariable:
     y = numbers(column(table, name, "outcome"))
+    if np.isnan(y).any():
+        raise InputError(
+            f"The outcome {name!r} is missing in {count(np.isnan(y).sum(), 'row')}. Drop those rows "
+            "from the table before building the model. They can still be passed to decide as units."
+        )
     for variable, values in observed.items():
         if values.shape == y.shape and np.allclose(values, y, rtol=1e-6, atol=0):
             return variable

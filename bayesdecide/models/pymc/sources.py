@@ -84,6 +84,7 @@ class Sources:
         if dependence.exists():
             if interactions := self._interactions(dependence, features, mediators):
                 return _likeliest(array, interactions)
+            self._require_every_level_in_every_arm(dependence)
             raise self._held_fixed(array, f"the action {self.action.column.name!r}")
         if codings := self._from_columns(array, features):
             return _likeliest(array, codings)
@@ -179,6 +180,22 @@ class Sources:
             if coding is not None and not self.is_moved(partner, [self.action, *mediators]):
                 codings.append(coding)
         return codings
+
+    def _require_every_level_in_every_arm(self, dependence: Dependence) -> None:
+        """Refuse a product of the action and a category, if the fit lacks some of their combinations."""
+        if self.action.is_amount:
+            return
+        action = self.action.column
+        for partner in dependence.partners:
+            if partner.is_numeric or not dependence.is_interaction(partner):
+                continue
+            if (pd.crosstab(partner.codes, action.codes) == 0).any(axis=None):
+                raise InputError(
+                    f"The model's data {dependence.array.name!r} is determined by the action "
+                    f"{action.name!r} and {partner.name!r}, but some levels of {partner.name!r} "
+                    "never had some action, so the fitted rows do not show its value there. Put the "
+                    "action and the levels in pm.Data separately, and multiply them inside the model."
+                )
 
     def _held_fixed(self, array: Column, cause: str) -> InputError:
         copies = [column.name for column in self.columns if column.recodes(array)]

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 from pytensor.tensor import TensorVariable
 
-from bayesdecide.data.features import level_name
+from bayesdecide.data.features import Feature, level_name
 from bayesdecide.data.trial import Trial
 from bayesdecide.errors import InputError
 from bayesdecide.models.pymc.codings import Cells
@@ -17,14 +17,25 @@ def cells_of(trial: Trial, x: np.ndarray, actions: np.ndarray) -> dict[Hashable,
     labels = () if trial.roles.continuous else tuple(map(level_name, trial.actions))
     found: dict[Hashable, Cells] = {trial.roles.action: Cells(actions, labels)}
     for feature, values in zip(trial.features, x.T, strict=True):
-        is_new = (values < 0) | (values == len(feature.levels))  # a new cluster's code is negative
-        if np.isnan(values).any() or (feature.levels and is_new.any()):
-            raise InputError(
-                f"Some units have a missing value or a new level in {feature.name!r}, for which "
-                "your PyMC model has no parameter. Leave them out, or use the built-in model."
-            )
+        _require_seen_values(feature, values)
         found[feature.name] = Cells(values, feature.levels)
     return found
+
+
+def _require_seen_values(feature: Feature, values: np.ndarray) -> None:
+    if np.isnan(values).any():
+        raise InputError(
+            f"Some units have a missing value in {feature.name!r}, for which your PyMC model has "
+            "no parameter. Leave them out, or use the built-in model."
+        )
+    # A new cluster's code is negative, and a new category's comes after the last level.
+    if feature.levels and ((values < 0) | (values == len(feature.levels))).any():
+        raise InputError(
+            f"Some units have a new level in {feature.name!r}, and your PyMC model's data are known "
+            "only for the fitted levels. If the data were computed from that column, as a logarithm "
+            "or a count of days is, add the derived column to the table and to the units. Otherwise "
+            "leave those units out, or use the built-in model."
+        )
 
 
 def coded_arrays(

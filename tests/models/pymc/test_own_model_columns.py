@@ -85,3 +85,50 @@ def test_a_feature_of_the_sites_may_change():
     table = PEOPLE.assign(staff=lambda t: t.site.map({"a": 1, "b": 2.5, "c": 3, "d": 7}))
     posterior = adopt(effect_of("f", lambda t: t.staff), table)
     assert unit_effects(posterior, table.assign(staff=4.0)) == pytest.approx(4)
+
+
+DERIVED = {
+    "a logarithm": (PEOPLE.assign(source=np.arange(ROWS) % 9 + 1), np.log, 10),
+    "a count of days": (
+        PEOPLE.assign(source=pd.to_datetime(np.arange(ROWS) % 9, unit="D")),
+        lambda dates: (dates - pd.Timestamp(0)).dt.days / 7,
+        pd.Timedelta(days=30),
+    ),
+}
+
+
+@pytest.mark.parametrize(("table", "derive", "shift"), DERIVED.values(), ids=DERIVED)
+def test_a_function_of_a_column_needs_a_column_of_its_own_for_new_values(table, derive, shift):
+    build = effect_of("f", lambda t: derive(t.source))
+    units = table.assign(source=table.source + shift)
+    with pytest.raises(bd.InputError, match="add the derived column"):
+        adopt(build, table).expected_outcome(units)
+    posterior = adopt(build, table.assign(derived=derive(table.source)))
+    units["derived"] = derive(units.source)
+    assert unit_effects(posterior, units) == pytest.approx(units.derived)
+
+
+@pytest.mark.parametrize(
+    ("levels", "cause"), [("abcd", "never had some action"), ("d", "zero in every fitted row")]
+)
+def test_a_product_with_a_level_that_never_had_the_action_is_refused(levels, cause):
+    def build(table):
+        products = [table.arm * (table.site == level) for level in levels]
+        design = data("design", np.column_stack([table.arm, *products]))
+        normal(design @ pm.Normal("b", shape=1 + len(levels)), table)
+
+    with pytest.raises(bd.InputError, match=f"{cause}.*inside the model"):
+        adopt(build, PEOPLE.assign(arm=lambda t: t.arm * (t.site != "d")))
+
+
+@pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+def test_rows_with_no_outcome_are_to_be_dropped():
+    with pytest.raises(bd.InputError, match=r"missing in 3 rows\. Drop those rows"):
+        adopt(effect_of("x", lambda t: t.x), PEOPLE.assign(y=lambda t: t.y.mask(t.index < 3)))
+
+
+def test_a_decision_can_be_pickled():
+    decision = bd.decide(adopt(effect_of("x", lambda t: t.x - 2)), bd.losses.NetBenefit(1))
+    copy = pickle.loads(pickle.dumps(decision))
+    assert copy.to_frame().equals(decision.to_frame())
+    assert copy.policy.predict(pd.DataFrame({"x": [1.0, 3.0]})).tolist() == [0, 1]
