@@ -1,7 +1,7 @@
 """Distributions with a density."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -166,6 +166,84 @@ class LogNormal(Distribution):
     def _score(self, point: Array) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(point, 0) / self.mean) / self.deviation + self.deviation / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Weibull(Distribution):
+    """A time to an event, whose hazard rises with time if `shape` is over one."""
+
+    name = "Weibull"
+    varying: ClassVar = {"scale": True, "shape": True}
+    scale: np.ndarray
+    shape: np.ndarray
+
+    @cached_property
+    def mean(self) -> np.ndarray:  # type: ignore[override]
+        return self.scale * special.gamma(1 + 1 / self.shape)
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return self.scale * (-special.log_ndtr(-score)) ** (1 / self.shape)
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        log_hazard = np.log(self.shape / self.scale) + special.xlogy(
+            self.shape - 1, outcome / self.scale
+        )
+        return log_hazard - self._cumulative_hazard(outcome)
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return -np.expm1(-self._cumulative_hazard(point))
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        share_below = special.gammainc(1 + 1 / self.shape, self._cumulative_hazard(point))
+        return point * self.chance_below(point) - self.mean * share_below
+
+    def limits(self) -> tuple[Array, Array]:
+        return 0.0, np.inf
+
+    def reaches_zero(self, power: float) -> bool:
+        return bool((self.shape + power <= 0).any())
+
+    def _cumulative_hazard(self, point: Array) -> np.ndarray:
+        return (np.maximum(point, 0) / self.scale) ** self.shape
+
+
+@dataclass(frozen=True, eq=False)
+class Beta(Distribution):
+    """A proportion, from a beta distribution whose two parameters sum to `size`."""
+
+    name = "beta"
+    varying: ClassVar = {"mean": True, "size": True}
+    mean: np.ndarray
+    size: np.ndarray
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        return special.betaincinv(*self._shapes(), special.ndtr(score))
+
+    def variance(self) -> Array:
+        return self.mean * (1 - self.mean) / (self.size + 1)
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        a, b = self._shapes()
+        return (
+            special.xlogy(a - 1, outcome) + special.xlog1py(b - 1, -outcome) - special.betaln(a, b)
+        )
+
+    def chance_below(self, point: Array) -> np.ndarray:
+        return special.betainc(*self._shapes(), np.clip(point, 0, 1))
+
+    def shortfall(self, point: Array) -> np.ndarray:
+        a, b = self._shapes()
+        share_below = special.betainc(a + 1, b, np.clip(point, 0, 1))
+        return point * self.chance_below(point) - self.mean * share_below
+
+    def limits(self) -> tuple[Array, Array]:
+        return 0.0, 1.0
+
+    def reaches_zero(self, power: float) -> bool:
+        return bool((self.mean * self.size + power <= 0).any())
+
+    def _shapes(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.size * self.mean, self.size * (1 - self.mean)
 
 
 def _standard_quantile(inverse: Any, parameter: np.ndarray, score: np.ndarray) -> np.ndarray:

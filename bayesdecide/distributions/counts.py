@@ -14,6 +14,7 @@ from bayesdecide.distributions.quadrature import Function
 from bayesdecide.distributions.surrogate import Exact
 from bayesdecide.errors import InputError
 
+NEGLIGIBLE = 1e-13  # the probability at which a sum over the upper tail stops
 _FEW_COUNTS, _MOST_COUNT = 100, 20_000
 
 
@@ -40,11 +41,11 @@ class Count(Distribution):
             if (self.excess < 0).all():
                 return self.unit * stats.binom.ppf(remaining, size.round(), mean / size)
             return self.unit * stats.nbinom.ppf(remaining, size, size / (size + mean))
-        return _quantile_of(self._atoms(), remaining)
+        return _quantile_of(self.atoms(), remaining)
 
     def _integrated(self, function: Function) -> Exact:
         total, size = np.zeros((2, *self.mean.shape))
-        for value, chance in self._atoms():
+        for value, chance in self.atoms():
             part = chance * function(np.broadcast_to(value, total.shape))
             total += part
             size += np.abs(part)
@@ -69,7 +70,7 @@ class Count(Distribution):
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
         count, density = np.round(outcome / self.unit), np.full(self.mean.shape, -np.inf)
         for value, log_chance in zip(
-            range(int(count.max()) + 1), self._log_chances(), strict=False
+            range(int(count.max()) + 1), self.log_probabilities(), strict=False
         ):
             np.copyto(density, log_chance, where=count == value)
         return density
@@ -81,7 +82,8 @@ class Count(Distribution):
         # The Poisson limit, to every digit, without a case of its own.
         return np.broadcast_to(np.where(self.excess == 0, 1e-30, self.excess), self.mean.shape)
 
-    def _log_chances(self) -> Iterator[np.ndarray]:
+    def log_probabilities(self) -> Iterator[np.ndarray]:
+        """Yield the (draw, unit) log probability of each count from zero upward, without end."""
         mean, excess = self.mean / self.unit, self._excess()
         room = np.maximum(excess * mean, -1 + 1e-15)
         log_chance, log_odds = -np.log1p(room) / excess, np.log(mean + 1e-300) - np.log1p(room)
@@ -90,17 +92,18 @@ class Count(Distribution):
             step = np.log(np.maximum(1 + self.excess * count, 1e-300) / (count + 1))
             log_chance = log_chance + log_odds + step
 
-    def _atoms(self) -> Iterator[tuple[Array, np.ndarray]]:
+    def atoms(self) -> Iterator[tuple[Array, np.ndarray]]:
+        """Yield each outcome from the least upward, with its (draw, unit) probability."""
         last, most = self.mean.max() / self.unit, self.limits()[1]
         if last > _MOST_COUNT:
             raise InputError(
                 f"Some expected counts exceed {_MOST_COUNT:,}, too many to sum over. Use a linear "
                 "loss, or the gamma family; and check for units far outside the fitted range."
             )
-        for count, log_chance in enumerate(self._log_chances()):
+        for count, log_chance in enumerate(self.log_probabilities()):
             chance = np.exp(log_chance)
             yield np.minimum(count * self.unit, most), chance
-            if count >= last and chance.max() < 1e-13:
+            if count >= last and chance.max() < NEGLIGIBLE:
                 return
 
 
@@ -115,12 +118,17 @@ class BetaBinomial(Distribution):
     size: np.ndarray
 
     def at_score(self, score: np.ndarray) -> np.ndarray:
-        return _quantile_of(self._atoms(), special.ndtr(score) + np.zeros(self.mean.shape))
+        return _quantile_of(self.atoms(), special.ndtr(score) + np.zeros(self.mean.shape))
+
+    def expect(self, function: Function) -> np.ndarray:
+        if len(np.atleast_2d(self.trials)) > 1:  # a mediator's draws, which the surrogate lacks
+            return self._integrated(function)[0]
+        return super().expect(function)
 
     def _integrated(self, function: Function) -> Exact:
         shape = self.mean.shape
         return np.asarray(
-            sum(chance * function(np.broadcast_to(value, shape)) for value, chance in self._atoms())
+            sum(chance * function(np.broadcast_to(value, shape)) for value, chance in self.atoms())
         ), 0
 
     def variance(self) -> Array:
@@ -131,7 +139,7 @@ class BetaBinomial(Distribution):
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return reduce(
-                np.logaddexp, (np.log(chance) + rate * value for value, chance in self._atoms())
+                np.logaddexp, (np.log(chance) + rate * value for value, chance in self.atoms())
             )
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
@@ -149,7 +157,8 @@ class BetaBinomial(Distribution):
         chance = (self.mean / self.trials).clip(1e-12, 1 - 1e-12)
         return self.size * chance, self.size * (1 - chance)
 
-    def _atoms(self) -> Iterator[tuple[Array, np.ndarray]]:
+    def atoms(self) -> Iterator[tuple[Array, np.ndarray]]:
+        """Yield each outcome from the least upward, with its (draw, unit) probability."""
         (a, b), trials = self._shapes(), self.trials
         if trials.max() > _MOST_COUNT:
             raise InputError(
@@ -170,7 +179,9 @@ def quantile_of_counts(
     """Return the quantiles of a mixture of counts with (part, draw, unit) chances."""
     remaining = special.ndtr(np.minimum(score, 6)) + np.zeros(parts[0].mean.shape)
     values = np.zeros(remaining.shape)
-    for logs in itertools.islice(zip(*(p._log_chances() for p in parts), strict=True), _MOST_COUNT):
+    for logs in itertools.islice(
+        zip(*(p.log_probabilities() for p in parts), strict=True), _MOST_COUNT
+    ):
         remaining -= (chances * np.exp(logs)).sum(axis=0)
         if not (beyond := remaining > 0).any():
             break

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import special
@@ -34,7 +34,7 @@ class FiniteMixture(Distribution):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return self.components[0].name + " mixture" * (len(self.components) > 1)
+        return self.components[-1].name + " mixture" * (len(self.components) > 1)
 
     @cached_property
     def mean(self) -> np.ndarray:  # type: ignore[override]
@@ -62,10 +62,11 @@ class FiniteMixture(Distribution):
         return self._log_average(lambda component: component.log_density(outcome))
 
     def has_mass(self, outcome: np.ndarray) -> np.ndarray:
-        return self.components[0].has_mass(outcome)
+        return np.any([component.has_mass(outcome) for component in self.components], axis=0)
 
     def limits(self) -> tuple[Array, Array]:
-        return self.components[0].limits()
+        lows, highs = zip(*(component.limits() for component in self.components), strict=True)
+        return reduce(np.minimum, lows), reduce(np.maximum, highs)
 
     def reaches_zero(self, power: float) -> bool:
         return any(component.reaches_zero(power) for component in self.components)
@@ -77,6 +78,24 @@ class FiniteMixture(Distribution):
     def _log_average(self, ask: Callable[[Distribution], Array]) -> np.ndarray:
         pairs = zip(np.log(self.chances), self.components, strict=True)
         return np.logaddexp.reduce([log + ask(component) for log, component in pairs])
+
+
+def by_composition(probabilities: np.ndarray, components: Sequence[Distribution]) -> FiniteMixture:
+    """Return a mixture whose `at_score` gives draws, not quantiles.
+
+    A score picks a component by the (component, draw, unit) probabilities, and its remainder a value.
+    """
+
+    def draw(score: np.ndarray) -> np.ndarray:
+        remaining = special.ndtr(score) + np.zeros(probabilities.shape[1:])
+        outcome = np.zeros(remaining.shape)
+        for probability, component in zip(probabilities, components, strict=True):
+            level = np.clip(remaining / np.maximum(probability, 1e-300), 1e-12, 1 - 1e-12)
+            np.copyto(outcome, component.at_score(special.ndtri(level)), where=remaining >= 0)
+            remaining = remaining - probability
+        return outcome
+
+    return FiniteMixture(probabilities, components, quantile=draw)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,10 @@ from scipy import stats
 
 import bayesdecide as bd
 from bayesdecide import distributions as d
+from bayesdecide.distributions.continuous import Beta, Weibull
+from bayesdecide.distributions.location_scale import LocationScale
+from bayesdecide.distributions.mixtures import by_composition
+from bayesdecide.distributions.restricted import Censored, TruncatedCount
 
 
 def tile(value, units=2):
@@ -21,6 +25,9 @@ CASES = {
     "student": (d.StudentT(tile(3), column(2), column(6)), stats.t(6, 3, 2)),
     "gamma": (d.Gamma(tile(3), column(0.7)), stats.gamma(0.7, scale=3 / 0.7)),
     "lognormal": (d.LogNormal(tile(3), column(0.6)), stats.lognorm(0.6, scale=3 * np.exp(-0.18))),
+    "weibull": (Weibull(tile(3), column(1.5)), stats.weibull_min(1.5, scale=3)),
+    "beta": (Beta(tile(0.3), column(10)), stats.beta(3, 7)),
+    "logistic": (LocationScale(stats.logistic(), tile(3), column(0.5)), stats.logistic(3, 0.5)),
     "poisson": (d.Count(tile(3), np.zeros((1, 1))), stats.poisson(3)),
     "negative binomial": (d.Count(tile(3), column(0.5)), stats.nbinom(2, 0.4)),
     "beta-binomial": (
@@ -99,6 +106,34 @@ def test_quantiles_of_large_counts(excess, theirs):
     assert d.Count(tile(300), column(excess)).at_score(scores) == pytest.approx(
         theirs.ppf(stats.norm.cdf(scores))
     )
+
+
+@pytest.mark.parametrize("rows", [1, 400], ids=["fixed limits", "limits by draw"])
+@pytest.mark.parametrize(("lower", "upper"), [(2, np.inf), (-np.inf, 4), (2, 4)])
+@pytest.mark.parametrize("name", ["normal", "gamma", "weibull", "logistic", "poisson"])
+def test_a_censored_outcome_is_the_clipped_one(name, lower, upper, rows):
+    latent, exact = CASES[name]
+    censored = Censored(latent, np.full((rows, 1), lower), np.full((rows, 1), upper))
+    clipped = exact.ppf((np.arange(200_000) + 0.5) / 200_000).clip(lower, upper)
+    assert censored.mean.mean() == pytest.approx(clipped.mean(), abs=1e-3)
+    assert censored.expect(np.arctan).mean() == pytest.approx(np.arctan(clipped).mean(), abs=1e-3)
+    for point in (2, 3, 4, 5):
+        assert censored.chance_below(point).mean() == pytest.approx(
+            np.mean(clipped < point), abs=1e-4
+        )
+
+
+def test_a_hurdle_count_is_a_mixture_of_zero_and_a_truncated_count():
+    count, exact = CASES["poisson"]
+    positive = TruncatedCount(count, lower=np.ones((1, 1)), upper=np.full((1, 1), np.inf))
+    hurdle = by_composition(np.array([tile(0.4), tile(0.6)]), [d.Certain(tile(0)), positive])
+    probabilities = np.append(0.4, 0.6 * exact.pmf(np.arange(1, 30)) / exact.sf(0))
+    assert hurdle.mean == pytest.approx(tile(probabilities @ np.arange(30)))
+    assert np.exp(hurdle.log_density(np.array([0, 2])))[0] == pytest.approx(probabilities[[0, 2]])
+    draws = hurdle.at_score(stats.norm.ppf((np.arange(800) + 0.5) / 800).reshape(400, 2))
+    shares = np.bincount(draws.ravel().astype(int), minlength=30) / 800
+    assert shares == pytest.approx(probabilities, abs=0.002)
+    assert np.max(hurdle.limits()[1]) == np.inf
 
 
 def wide_draws(kind, spread):

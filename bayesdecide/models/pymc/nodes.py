@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -16,9 +16,11 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.type import RandomType
 
 from bayesdecide.distributions import Certain, Distribution
 from bayesdecide.errors import InputError
+from bayesdecide.models.pymc.common_noise import CommonNoise
 from bayesdecide.models.pymc.interpreter import (
     INTERPRETED,
     Values,
@@ -138,7 +140,7 @@ class ExactNode(Node):
 
 
 class SimulatedNode(Node):
-    """A variable that PyMC simulates, draw by draw. Its signature is its log density."""
+    """A variable that is simulated once for each draw. Its signature is its log density."""
 
     def __init__(self, variable: TensorVariable, parents: Parents) -> None:
         super().__init__(variable, parents)
@@ -146,21 +148,39 @@ class SimulatedNode(Node):
         inputs = {each: placeholder(each) for each in (*parents.drawn, *parents.fixed)}
         self._inputs = [*inputs.values(), size]
         self._resized = rebuilt(variable, parents.as_constants() | inputs, size)
-        self._function = pm.compile(
-            self._inputs, self._resized, mode=INTERPRETED, on_unused_input="ignore"
+        self._noise = CommonNoise(self._resized, n_units=size, name=self.name)
+        self._common = pytensor.function(
+            [*self._inputs, *self._noise.scores],
+            self._noise.outcome,
+            mode=INTERPRETED,
+            on_unused_input="ignore",
         )
 
     def __call__(self, values: Values, shape: tuple[int, int], seed: int) -> Distribution:
         drawn, fixed = self._arguments(values)
         n_draws, n_units = shape
-        outcomes = np.empty(shape)
+        by_draw = [
+            [*(parent[draw] for parent in drawn), *fixed, n_units] for draw in range(n_draws)
+        ]
+        scores = self._noise.stratified_scores(n_draws, seed)
         with self._lock:
-            generators = [each for each in self._function.get_shared() if not hasattr(each, "ndim")]
-            for index, generator in enumerate(generators):
-                generator.set_value(np.random.default_rng([seed, index]))
-            for draw in range(n_draws):
-                outcomes[draw] = self._function(*(each[draw] for each in drawn), *fixed, n_units)
-        return _Simulated(outcomes)
+            outcomes = [self._common(*by_draw[draw], *scores[draw]) for draw in range(n_draws)]
+        return _Simulated(
+            mean=np.array(outcomes, dtype=float),
+            replicate=partial(self._replicate, by_draw, seed),
+        )
+
+    def _replicate(self, by_draw: Sequence[Sequence[Any]], seed: int) -> np.ndarray:
+        """Return (draw, unit) outcomes in which each unit has noise of its own."""
+        with self._lock:
+            for index, shared in enumerate(self._independent.get_shared()):
+                if isinstance(shared.type, RandomType):
+                    shared.set_value(np.random.default_rng([seed, index]))
+            return np.array([self._independent(*arguments) for arguments in by_draw], dtype=float)
+
+    @cached_property
+    def _independent(self) -> Function:
+        return pm.compile(self._inputs, self._resized, mode=INTERPRETED, on_unused_input="ignore")
 
     def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
         drawn, fixed = self._arguments(values)
@@ -182,8 +202,15 @@ class SimulatedNode(Node):
         )
 
 
+@dataclass(frozen=True, eq=False)
 class _Simulated(Certain):
-    """One simulated outcome for each draw, which must not be scored as if it were certain."""
+    """One simulated outcome for each draw, with noise that all units share."""
+
+    replicate: Callable[[], np.ndarray]
+
+    def at_score(self, score: np.ndarray) -> np.ndarray:
+        """Return draws with common noise if the units share their scores, and otherwise with their own."""
+        return self.mean if score.shape[-1] == 1 else self.replicate()
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
         raise InputError(

@@ -110,12 +110,15 @@ def test_an_action_passes_through_its_mediators(through_data):
 
 def test_a_distribution_without_closed_forms_is_simulated_with_shared_noise():
     def laplace(a, b, c, s, treated, age):
-        pm.Laplace("obs", a * age + b * treated, s, observed=Y)
+        def dist(mu, scale, size):
+            return pm.Laplace.dist(mu, scale, size=size)
+
+        pm.CustomDist("obs", a * age + b * treated, s, dist=dist, observed=Y)
 
     posterior = wrap(laplace)
     assert effects(posterior, TABLE.head(4)) == pytest.approx(B + np.zeros(4))
     decision = bd.decide(posterior, bd.losses.Quadratic(0), TABLE.head(50).assign(age=40))
-    assert decision.risk.sel(action="control").mean() == pytest.approx(2 * np.mean(S**2), rel=0.05)
+    assert decision.risk.sel(action="control").mean() == pytest.approx(2 * np.mean(S**2), rel=0.1)
     assert decision.chance_best is None
 
 

@@ -25,8 +25,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesdecide.ConvergenceWarning"
 NEW = pd.DataFrame({"x": [-3.0, 9.0]})
 
 
-def laplace(mean, table):
-    pm.Laplace("y", mean, 1, observed=table["y"])
+def simulated(mean, table):
+    pm.Moyal("y", mean, 1, observed=table["y"])
 
 
 def mixture(mean, table):
@@ -46,7 +46,7 @@ def standard(values):
 
 
 @pytest.mark.parametrize(
-    "likelihood", [normal, laplace, pytest.param(mixture, marks=pytest.mark.long), custom]
+    "likelihood", [normal, simulated, pytest.param(mixture, marks=pytest.mark.long), custom]
 )
 def test_statistics_of_the_rows_keep_their_fitted_values(likelihood):
     def build(table):
@@ -58,7 +58,7 @@ def test_statistics_of_the_rows_keep_their_fitted_values(likelihood):
 
 
 @pytest.mark.parametrize(
-    "likelihood", [normal, laplace, pytest.param(mixture, marks=pytest.mark.long)]
+    "likelihood", [normal, simulated, pytest.param(mixture, marks=pytest.mark.long)]
 )
 def test_a_mediator_centred_inside_the_model_still_carries_the_effect(likelihood):
     def build(table):
@@ -68,7 +68,7 @@ def test_a_mediator_centred_inside_the_model_still_carries_the_effect(likelihood
     assert unit_effects(adopt(build, MEDIATED), NEW) == pytest.approx(2)
 
 
-@pytest.mark.parametrize("likelihood", [normal, laplace])
+@pytest.mark.parametrize("likelihood", [normal, simulated])
 def test_a_parameter_and_its_hyperparameter_may_both_enter_the_mean(likelihood):
     def build(table):
         overall = pm.Normal("overall")
@@ -100,7 +100,7 @@ BETWEEN_ROWS = {
 }
 
 
-@pytest.mark.parametrize("likelihood", [normal, laplace])
+@pytest.mark.parametrize("likelihood", [normal, simulated])
 @pytest.mark.parametrize("term", BETWEEN_ROWS.values(), ids=BETWEEN_ROWS)
 def test_dependence_on_other_rows_is_refused(term, likelihood):
     def build(table):
@@ -193,7 +193,7 @@ def test_a_censored_outcome_is_the_recorded_value_and_says_so():
     table = PEOPLE.assign(y=PEOPLE["y"].clip(0))
     posterior = adopt(tobit, table)
     truth = [stats.norm.pdf(0), stats.norm.cdf(1) + stats.norm.pdf(1)]
-    assert posterior.to_frame()["mean"].tolist() == pytest.approx(truth, abs=0.04)
+    assert posterior.to_frame()["mean"].tolist() == pytest.approx(truth, abs=1e-9)
     assert "clipped at the limits" in repr(posterior)
 
 
@@ -210,6 +210,6 @@ def test_rows_that_no_parameter_touches_are_scored_exactly():
 
 
 def test_a_simulated_likelihood_is_not_scored_as_if_it_were_certain():
-    posterior = adopt(lambda table: laplace(pm.Normal("a") * arm(table), table))
+    posterior = adopt(lambda table: custom(pm.Normal("a") * arm(table), table))
     with pytest.raises(bd.InputError, match="cannot be scored"):
         bd.compare({"one": posterior, "other": posterior})
