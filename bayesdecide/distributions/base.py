@@ -4,56 +4,78 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
 
 from bayesdecide.distributions.quadrature import Function, integrate
-from bayesdecide.distributions.surrogate import FEWEST_DRAWS, Exact, Parameters, through_anchors
+from bayesdecide.distributions.surrogate import FEWEST_DRAWS, Integral, Parameters, by_surrogate
 from bayesdecide.errors import InputError
 
 Array = np.ndarray | float
+TINY = 1e-300  # stands in for zero under a logarithm or a division
 
 
 class Distribution(ABC):
-    """What a loss may ask of an outcome."""
+    """An outcome's distribution for each draw and unit.
+
+    A subclass needs only a mean and `at_score`. The other answers then come by quadrature, and it
+    overrides those for which it has a formula.
+
+    Attributes
+    ----------
+    name : str
+        The family's name in messages.
+    mean : (draw, unit) array
+    surrogate_fields : dict
+        The fields that differ by draw, with a location first, and for each whether the polynomial
+        surrogate takes its logarithm. If there are none, every draw is worked out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bayesdecide.distributions import Distribution, Normal
+    >>> outcome = Normal(mean=np.array([[1.0, 2.0]]), deviation=np.ones((1, 1)))
+    >>> isinstance(outcome, Distribution)
+    True
+    >>> outcome.expect(np.square).round(3)
+    array([[2., 5.]])
+    """
 
     name: ClassVar[str]
-    varying: ClassVar[dict[str, bool]] = {}  # the fields that draws vary, and whether in logarithms
+    surrogate_fields: ClassVar[dict[str, bool]] = {}
     mean: np.ndarray
 
     @abstractmethod
-    def at_score(self, score: np.ndarray) -> np.ndarray:
-        """Return the quantile at which a standard normal variable is `score`."""
+    def at_score(self, z: np.ndarray) -> np.ndarray:
+        """Return the outcome that goes with a standard normal value `z`, as a rule its quantile."""
 
     def expect(self, function: Function) -> np.ndarray:
         """Return the mean of any function of the outcome. It may be given any number of rows."""
-        return self._anchored(lambda own: own._integrated(function))
+        return self._by_surrogate(lambda outcome: outcome._integrated(function))
 
-    def _integrated(self, function: Function) -> Exact:
+    def _integrated(self, function: Function) -> Integral:
         return integrate(function, self.at_score, len(self.mean), self.name)
 
-    def _anchored(self, ask: Callable[[Any], Exact]) -> np.ndarray:
-        """Answer a costly question through `core.anchors`, in the parameters that `varying` names."""
-        names, logged = list(self.varying), list(self.varying.values())
-        if not names or len(self.mean) < FEWEST_DRAWS:
-            return ask(self)[0]
-        given = [np.atleast_2d(getattr(self, name)) for name in names]
-        given = [
-            np.log(np.maximum(own, 1e-300)) if log else own
-            for own, log in zip(given, logged, strict=True)
-        ]
+    def _by_surrogate(self, exact: Callable[[Self], Integral]) -> np.ndarray:
+        """Return the values of a costly function of the distribution, by a polynomial in its fields."""
+        if not self.surrogate_fields or len(self.mean) < FEWEST_DRAWS:
+            return exact(self)[0]
+        draws = []
+        for name, is_logged in self.surrogate_fields.items():
+            field = np.atleast_2d(getattr(self, name))
+            draws.append(np.log(np.maximum(field, TINY)) if is_logged else field)
 
-        def exact(values: Parameters) -> Exact:
-            if values is given:
-                return ask(self)
-            changes = {
-                n: np.exp(v) if log else v for n, v, log in zip(names, values, logged, strict=True)
-            }
-            return ask(replace(self, **changes))  # type: ignore[type-var]
+        def exact_at(parameters: Parameters) -> Integral:
+            if parameters is draws:
+                return exact(self)
+            fields = {}
+            for name, values in zip(self.surrogate_fields, parameters, strict=True):
+                fields[name] = np.exp(values) if self.surrogate_fields[name] else values
+            return exact(replace(self, **fields))  # type: ignore[type-var]
 
-        return through_anchors(given, exact)
+        return by_surrogate(draws, exact_at)
 
     def averaged(self) -> Distribution:
         """Return the mean over all draws, taken as certain."""
@@ -67,16 +89,15 @@ class Distribution(ABC):
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         """Return ``log E exp(rate * outcome)``, which is infinite where it does not exist."""
         centre = self.mean.mean(axis=0)
-        return rate * centre + np.log(
-            self.expect(lambda outcome: np.exp(rate * (outcome - centre)))
-        )
+        centred = self.expect(lambda outcome: np.exp(rate * (outcome - centre)))
+        return rate * centre + np.log(centred)
 
     def chance_below(self, point: Array) -> np.ndarray:
-        """Return the chance that the outcome is less than `point`."""
+        """Return the probability that the outcome is less than `point`."""
         return self.expect(lambda outcome: 1.0 * (outcome < point))
 
     def chance_above(self, point: Array) -> np.ndarray:
-        """Return the chance that the outcome is more than `point`."""
+        """Return the probability that the outcome is more than `point`."""
         return 1 - self.chance_below(np.nextafter(point, np.inf))
 
     def shortfall(self, point: Array) -> np.ndarray:
@@ -84,13 +105,13 @@ class Distribution(ABC):
         return self.expect(lambda outcome: np.maximum(point - outcome, 0))
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
-        """Return the log density of each unit's outcome, or the log chance where `has_mass`."""
+        """Return the log density of each unit's outcome, or the log probability where `has_mass`."""
         raise InputError(
             f"The likelihood of {self.name} outcomes is not known, so they cannot be scored."
         )
 
     def has_mass(self, outcome: np.ndarray) -> np.ndarray:
-        """Tell which outcomes have a chance of their own instead of a density."""
+        """Tell which outcomes have a probability of their own instead of a density."""
         return np.zeros(outcome.shape, dtype=bool)
 
     def limits(self) -> tuple[Array, Array]:
@@ -104,12 +125,20 @@ class Distribution(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Certain(Distribution):
-    """An outcome with no noise: one predictive draw, or a forecast taken as certain."""
+    """An outcome with no noise: one predictive draw, or a forecast taken as certain.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bayesdecide.distributions import Certain
+    >>> Certain(np.array([[1.0, 4.0]])).shortfall(3)
+    array([[2., 0.]])
+    """
 
     name = "drawn"
     mean: np.ndarray
 
-    def at_score(self, score: np.ndarray) -> np.ndarray:
+    def at_score(self, z: np.ndarray) -> np.ndarray:
         return self.mean
 
     def expect(self, function: Function) -> np.ndarray:
@@ -134,6 +163,14 @@ class Mixture(Distribution):
 
     A binary outcome has a certain `high`; a hurdle has a `low` of zero. If `high` can be the lesser,
     `at_score` gives draws but not quantiles.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bayesdecide.distributions import Certain, Mixture
+    >>> binary = Mixture(chance=np.array([[0.25]]), low=0.0, high=Certain(np.ones((1, 1))))
+    >>> binary.variance()
+    array([[0.1875]])
     """
 
     chance: np.ndarray
@@ -148,19 +185,18 @@ class Mixture(Distribution):
     def mean(self) -> np.ndarray:  # type: ignore[override]
         return self._blend(self.low, self.high.mean)
 
-    def at_score(self, score: np.ndarray) -> np.ndarray:
-        beyond = special.ndtr(-score) / np.maximum(self.chance, 1e-300)
-        within = -special.ndtri(np.clip(beyond, 1e-15, 1 - 1e-15))
-        return np.where(beyond < 1, self.high.at_score(within), self.low)
+    def at_score(self, z: np.ndarray) -> np.ndarray:
+        upper_tail = special.ndtr(-z) / np.maximum(self.chance, TINY)
+        z_within = -special.ndtri(np.clip(upper_tail, 1e-15, 1 - 1e-15))
+        return np.where(upper_tail < 1, self.high.at_score(z_within), self.low)
 
     def expect(self, function: Function) -> np.ndarray:
-        return self._blend(
-            function(np.full(self.chance.shape, self.low)), self.high.expect(function)
-        )
+        at_low = function(np.full(self.chance.shape, self.low))
+        return self._blend(at_low, self.high.expect(function))
 
     def variance(self) -> Array:
-        apart = (1 - self.chance) * (self.high.mean - self.low) ** 2
-        return self.chance * (self.high.variance() + apart)
+        between = (1 - self.chance) * (self.high.mean - self.low) ** 2
+        return self.chance * (self.high.variance() + between)
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         with np.errstate(divide="ignore"):
@@ -174,11 +210,11 @@ class Mixture(Distribution):
         return self._blend(np.maximum(point - self.low, 0), self.high.shortfall(point))
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
-        at_low = outcome == self.low
-        high = self.high.log_density(np.where(at_low, self.low + 1, outcome))
-        return np.where(
-            at_low, np.log1p(-np.minimum(self.chance, 1 - 1e-16)), np.log(self.chance) + high
-        )
+        is_low = outcome == self.low
+        log_low = np.log1p(-np.minimum(self.chance, 1 - 1e-16))
+        # `high` may have no density at `low`, so it is asked about another value there.
+        log_high = self.high.log_density(np.where(is_low, self.low + 1, outcome))
+        return np.where(is_low, log_low, np.log(self.chance) + log_high)
 
     def has_mass(self, outcome: np.ndarray) -> np.ndarray:
         return (outcome == self.low) | self.high.has_mass(outcome)

@@ -1,7 +1,7 @@
 """Any of SciPy's continuous distributions, shifted and scaled."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,8 @@ class LocationScale(Distribution):
             return self._rescaled(self.standard.mean())
         return self._rescaled(self.standard_mean)
 
-    def at_score(self, score: np.ndarray) -> np.ndarray:
-        return self._rescaled(self.standard.ppf(special.ndtr(score)))
+    def at_score(self, z: np.ndarray) -> np.ndarray:
+        return self._rescaled(self.standard.ppf(special.ndtr(z)))
 
     def chance_below(self, point: Array) -> np.ndarray:
         return self.standard.cdf((point - self.location) / self.scale)
@@ -45,10 +45,10 @@ class LocationScale(Distribution):
         # Integrating over the outcomes below the point alone leaves no kink to slow the quadrature.
         below = np.maximum(self.chance_below(point), _LEAST_PROBABILITY)
 
-        def distance(score: np.ndarray) -> np.ndarray:
-            return point - self._rescaled(self.standard.ppf(below * special.ndtr(score)))
+        def distance(z: np.ndarray) -> np.ndarray:
+            return point - self._rescaled(self.standard.ppf(below * special.ndtr(z)))
 
-        mean_distance, _ = integrate(lambda d: np.maximum(d, 0), distance, len(below), self.name)
+        mean_distance, _ = integrate(partial(np.maximum, 0), distance, len(below), self.name)
         return below * mean_distance
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:

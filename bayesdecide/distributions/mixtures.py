@@ -7,22 +7,23 @@ from functools import cached_property, reduce
 import numpy as np
 from scipy import special
 
-from bayesdecide.distributions.base import Array, Distribution
-from bayesdecide.distributions.quadrature import Function
+from bayesdecide.distributions.base import TINY, Array, Distribution
+from bayesdecide.distributions.quadrature import LEAST_LEVEL, Function
 
-_REACH, _STEP = 7.0, 0.025  # the normal scores at which quantiles are tabulated
-_SCORES = np.arange(-_REACH, _REACH + _STEP / 2, _STEP)
-_COMPONENT_SCORES = np.linspace(-_REACH, _REACH, 57)
+_REACH = 7.0  # values of z beyond this have a probability near 1e-12
+_STEP = 0.025  # between tabulated values of z: the table's size against its interpolation error
+_TABULATED_Z = np.arange(-_REACH, _REACH + _STEP / 2, _STEP)
+_COMPONENT_Z = np.linspace(-_REACH, _REACH, 57)  # a quarter of a standard deviation apart
 
 
 @dataclass(frozen=True, eq=False)
 class FiniteMixture(Distribution):
-    """One of several components, by chance.
+    """One of several components, chosen at random.
 
     Attributes
     ----------
     chances : (component, draw, unit) array
-        Its last axis may have one entry for all units.
+        The components' weights. The last axis may have one entry for all units.
     components : sequence of Distribution
     quantile : callable
         The mixture's `at_score`, which has no formula.
@@ -34,20 +35,21 @@ class FiniteMixture(Distribution):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return self.components[-1].name + " mixture" * (len(self.components) > 1)
+        family = self.components[-1].name
+        return f"{family} mixture" if len(self.components) > 1 else family
 
     @cached_property
     def mean(self) -> np.ndarray:  # type: ignore[override]
         return self._average(lambda component: component.mean)
 
-    def at_score(self, score: np.ndarray) -> np.ndarray:
-        return self.quantile(score)
+    def at_score(self, z: np.ndarray) -> np.ndarray:
+        return self.quantile(z)
 
     def expect(self, function: Function) -> np.ndarray:
         return self._average(lambda component: component.expect(function))
 
     def variance(self) -> Array:
-        return self._average(lambda each: each.variance() + (each.mean - self.mean) ** 2)
+        return self._average(lambda part: part.variance() + (part.mean - self.mean) ** 2)
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return self._log_average(lambda component: component.log_mean_exp(rate))
@@ -73,24 +75,24 @@ class FiniteMixture(Distribution):
 
     def _average(self, ask: Callable[[Distribution], Array]) -> np.ndarray:
         pairs = zip(self.chances, self.components, strict=True)
-        return np.asarray(sum(chance * ask(component) for chance, component in pairs))
+        return np.asarray(sum(weight * ask(component) for weight, component in pairs))
 
     def _log_average(self, ask: Callable[[Distribution], Array]) -> np.ndarray:
         pairs = zip(np.log(self.chances), self.components, strict=True)
-        return np.logaddexp.reduce([log + ask(component) for log, component in pairs])
+        return np.logaddexp.reduce([log_weight + ask(component) for log_weight, component in pairs])
 
 
 def by_composition(probabilities: np.ndarray, components: Sequence[Distribution]) -> FiniteMixture:
     """Return a mixture whose `at_score` gives draws, not quantiles.
 
-    A score picks a component by the (component, draw, unit) probabilities, and its remainder a value.
+    The value of z picks a component by the (component, draw, unit) probabilities, and its remainder a value.
     """
 
-    def draw(score: np.ndarray) -> np.ndarray:
-        remaining = special.ndtr(score) + np.zeros(probabilities.shape[1:])
+    def draw(z: np.ndarray) -> np.ndarray:
+        remaining = special.ndtr(z) + np.zeros(probabilities.shape[1:])
         outcome = np.zeros(remaining.shape)
         for probability, component in zip(probabilities, components, strict=True):
-            level = np.clip(remaining / np.maximum(probability, 1e-300), 1e-12, 1 - 1e-12)
+            level = np.clip(remaining / np.maximum(probability, TINY), LEAST_LEVEL, 1 - LEAST_LEVEL)
             np.copyto(outcome, component.at_score(special.ndtri(level)), where=remaining >= 0)
             remaining = remaining - probability
         return outcome
@@ -100,7 +102,7 @@ def by_composition(probabilities: np.ndarray, components: Sequence[Distribution]
 
 @dataclass(frozen=True, eq=False)
 class Discrete(Distribution):
-    """One of a few rising `values`, with (value, draw, unit) `chances`."""
+    """One of a few rising `values`, whose (value, draw, unit) probabilities are `chances`."""
 
     name = "discrete"
     values: np.ndarray
@@ -110,19 +112,20 @@ class Discrete(Distribution):
     def mean(self) -> np.ndarray:  # type: ignore[override]
         return np.tensordot(self.values, self.chances, 1)
 
-    def at_score(self, score: np.ndarray) -> np.ndarray:
-        passed = self.chances[:-1].cumsum(axis=0) < special.ndtr(score)
+    def at_score(self, z: np.ndarray) -> np.ndarray:
+        passed = self.chances[:-1].cumsum(axis=0) < special.ndtr(z)
         return self.values[passed.sum(axis=0)]
 
     def expect(self, function: Function) -> np.ndarray:
         pairs = zip(self.values, self.chances, strict=True)
-        return np.asarray(sum(chance * function(np.full(chance.shape, v)) for v, chance in pairs))
+        terms = (weight * function(np.full(weight.shape, value)) for value, weight in pairs)
+        return np.asarray(sum(terms))
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return special.logsumexp(rate * self.values[:, None, None], axis=0, b=self.chances)
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
-        return np.log(self.expect(lambda value: 1.0 * (value == outcome)) + 1e-300)
+        return np.log(self.expect(lambda value: 1.0 * (value == outcome)) + TINY)
 
     def has_mass(self, outcome: np.ndarray) -> np.ndarray:
         return np.ones(outcome.shape, dtype=bool)
@@ -135,30 +138,30 @@ class Discrete(Distribution):
 class Quantiles:
     """The quantile function of a continuous mixture of one unit, as a table for each draw.
 
-    `chances` is (draw, component). Each component lays the draws out as if they were units.
+    `chances` holds the (draw, component) weights. Each component lays the draws out as if they were units.
     """
 
     chances: np.ndarray
     components: Sequence[Distribution]
 
-    def __call__(self, score: np.ndarray) -> np.ndarray:
-        """Return the quantiles at (draw, any) normal scores."""
-        place = (np.clip(score, -_REACH, _REACH - 1e-9) + _REACH) / _STEP
-        below = place.astype(np.intp)
+    def __call__(self, z: np.ndarray) -> np.ndarray:
+        """Return the quantiles at (draw, any) standard normal values."""
+        position = (np.clip(z, -_REACH, _REACH - 1e-9) + _REACH) / _STEP
+        below = position.astype(np.intp)
         draw = np.arange(len(self.chances))[:, None]
         lower = self._table[draw, below]
-        return lower + (place - below) * (self._table[draw, below + 1] - lower)
+        return lower + (position - below) * (self._table[draw, below + 1] - lower)
 
     @cached_property
     def _table(self) -> np.ndarray:
         # The components' own quantiles put points wherever the mixture has any mass.
-        points = np.vstack([each.at_score(_COMPONENT_SCORES[:, None]) for each in self.components])
+        points = np.vstack([part.at_score(_COMPONENT_Z[:, None]) for part in self.components])
         points.sort(axis=0)
         pairs = zip(self.chances.T, self.components, strict=True)
-        below = sum(chance * component.chance_below(points) for chance, component in pairs)
-        scores = special.ndtri(np.clip(below, 1e-14, 1 - 1e-14))
+        below = sum(weight * component.chance_below(points) for weight, component in pairs)
+        z = special.ndtri(np.clip(below, 1e-14, 1 - 1e-14))
         return np.array(
-            [np.interp(_SCORES, *draw) for draw in zip(scores.T, points.T, strict=True)]
+            [np.interp(_TABULATED_Z, *draw) for draw in zip(z.T, points.T, strict=True)]
         )
 
 
@@ -177,8 +180,8 @@ class Deferred(Distribution):
     def name(self) -> str:  # type: ignore[override]
         return self._shaped.name
 
-    def at_score(self, score: np.ndarray) -> np.ndarray:
-        return self._shaped.at_score(score)
+    def at_score(self, z: np.ndarray) -> np.ndarray:
+        return self._shaped.at_score(z)
 
     def expect(self, function: Function) -> np.ndarray:
         return self._shaped.expect(function)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -35,8 +36,8 @@ class Censored(Distribution):
         capped = np.where(has_upper, self.upper - self._shortfall(self.upper), self.latent.mean)
         return capped + self._shortfall(self.lower)
 
-    def at_score(self, score: np.ndarray) -> np.ndarray:
-        return self._clip(self.latent.at_score(score))
+    def at_score(self, z: np.ndarray) -> np.ndarray:
+        return self._clip(self.latent.at_score(z))
 
     def expect(self, function: Function) -> np.ndarray:
         if (
@@ -68,6 +69,13 @@ class Censored(Distribution):
         return np.where(is_finite, self.latent.shortfall(np.where(is_finite, limit, 0.0)), 0.0)
 
 
+class _PartialSums(NamedTuple):
+    """The probability of the counts up to some limit, and the part of the mean that they give."""
+
+    probability: np.ndarray
+    moment: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class TruncatedCount(Distribution):
     """A count with a unit of one, given that it lies from `lower` to `upper`, both included."""
@@ -79,10 +87,10 @@ class TruncatedCount(Distribution):
 
     @cached_property
     def mean(self) -> np.ndarray:  # type: ignore[override]
-        return (self._up_to_upper[1] - self._below_lower[1]) / self._probability_inside
+        return (self._up_to_upper.moment - self._below_lower.moment) / self._probability_inside
 
-    def at_score(self, score: np.ndarray) -> np.ndarray:
-        level = self._below_lower[0] + self._probability_inside * special.ndtr(score)
+    def at_score(self, z: np.ndarray) -> np.ndarray:
+        level = self._below_lower.probability + self._probability_inside * special.ndtr(z)
         return np.clip(self.count.at_score(special.ndtri(level.clip(0, 1))), self.lower, self.upper)
 
     def expect(self, function: Function) -> np.ndarray:
@@ -105,18 +113,17 @@ class TruncatedCount(Distribution):
 
     @cached_property
     def _probability_inside(self) -> np.ndarray:
-        return self._up_to_upper[0] - self._below_lower[0]
+        return self._up_to_upper.probability - self._below_lower.probability
 
     @cached_property
-    def _below_lower(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._partial_moments(np.ceil(self.lower) - 1)
+    def _below_lower(self) -> _PartialSums:
+        return self._sums_up_to(np.ceil(self.lower) - 1)
 
     @cached_property
-    def _up_to_upper(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._partial_moments(self.upper)
+    def _up_to_upper(self) -> _PartialSums:
+        return self._sums_up_to(self.upper)
 
-    def _partial_moments(self, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the probability of the counts up to `last`, and the part of the mean that they give."""
+    def _sums_up_to(self, last: np.ndarray) -> _PartialSums:
         is_unlimited = np.isposinf(last)
         probability = np.zeros(self.count.mean.shape)
         moment = np.zeros(self.count.mean.shape)
@@ -129,7 +136,7 @@ class TruncatedCount(Distribution):
             included = np.where(value <= last, mass, 0.0)
             probability += included
             moment += value * included
-        return (
-            np.where(is_unlimited, 1.0, probability),
-            np.where(is_unlimited, self.count.mean, moment),
+        return _PartialSums(
+            probability=np.where(is_unlimited, 1.0, probability),
+            moment=np.where(is_unlimited, self.count.mean, moment),
         )

@@ -58,15 +58,15 @@ def test_smooth_functions_are_integrated_on_every_draw(ours, theirs):
 
 @each_case
 def test_jumps_are_integrated_closely_on_every_draw_and_without_bias(ours, theirs):
-    found = ours.expect(lambda y: 1.0 * (y < 2.5))
-    assert np.abs(found - theirs.cdf(2.5)).max() < 0.002
-    assert found.mean() == pytest.approx(theirs.cdf(2.5), abs=5e-4)
+    computed = ours.expect(lambda y: 1.0 * (y < 2.5))
+    assert np.abs(computed - theirs.cdf(2.5)).max() < 0.002
+    assert computed.mean() == pytest.approx(theirs.cdf(2.5), abs=5e-4)
 
 
 @each_case
 def test_quantiles(ours, theirs):
-    scores = np.linspace(-3, 3, 800).reshape(400, 2)
-    assert ours.at_score(scores) == pytest.approx(theirs.ppf(stats.norm.cdf(scores)))
+    z = np.linspace(-3, 3, 800).reshape(400, 2)
+    assert ours.at_score(z) == pytest.approx(theirs.ppf(stats.norm.cdf(z)))
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"student"}))
@@ -102,9 +102,9 @@ def test_a_hurdle_mixes_zero_with_its_amount():
     [(0, stats.poisson(300)), (0.5, stats.nbinom(2, 2 / 302)), (-0.001, stats.binom(1000, 0.3))],
 )
 def test_quantiles_of_large_counts(excess, theirs):
-    scores = np.linspace(-3, 3, 800).reshape(400, 2)
-    assert d.Count(tile(300), column(excess)).at_score(scores) == pytest.approx(
-        theirs.ppf(stats.norm.cdf(scores))
+    z = np.linspace(-3, 3, 800).reshape(400, 2)
+    assert d.Count(tile(300), column(excess)).at_score(z) == pytest.approx(
+        theirs.ppf(stats.norm.cdf(z))
     )
 
 
@@ -140,25 +140,27 @@ def wide_draws(kind, spread):
     """Draws of three units' parameters, from narrow to wide."""
     rng = np.random.default_rng(0)
     mean = 1 + rng.normal(size=(400, 3)) * np.array([0.05, 0.2, 1]) * spread
-    own = np.exp(rng.normal(0, 0.1, (400, 1)))
+    noise = np.exp(rng.normal(0, 0.1, (400, 1)))
     return {
-        "normal": lambda: d.Normal(mean, own),
-        "heteroscedastic": lambda: d.Normal(mean, own * np.exp(rng.normal(0, 0.1, (400, 3)))),
-        "student": lambda: d.StudentT(mean, own, 6 * own[::-1] ** 3),
-        "gamma": lambda: d.Gamma(np.exp(mean - 1), 3 * own),
+        "normal": lambda: d.Normal(mean, noise),
+        "heteroscedastic": lambda: d.Normal(mean, noise * np.exp(rng.normal(0, 0.1, (400, 3)))),
+        "student": lambda: d.StudentT(mean, noise, 6 * noise[::-1] ** 3),
+        "gamma": lambda: d.Gamma(np.exp(mean - 1), 3 * noise),
     }[kind]()
 
 
 @pytest.mark.parametrize("spread", [0.5, 8])
 @pytest.mark.parametrize("kind", ["normal", "heteroscedastic", "student", "gamma"])
-def test_means_through_anchors_match_closed_forms_draw_by_draw(kind, spread, monkeypatch):
+def test_means_by_the_surrogate_match_closed_forms_draw_by_draw(kind, spread, monkeypatch):
     outcome = wide_draws(kind, spread)
-    found = [
+    computed = [
         outcome.expect(lambda y: np.maximum(1 - y, 0)),
         outcome.shortfall(1.0),
         outcome.chance_below(1.0),
     ]
     monkeypatch.setattr(d.base, "FEWEST_DRAWS", np.inf)
     exact = [outcome.shortfall(1.0), outcome.shortfall(1.0), outcome.chance_below(1.0)]
-    for own, truth in zip(found, exact, strict=True):
-        assert (np.sqrt(np.mean((own - truth) ** 2, axis=0)) < 0.02 * truth.std(axis=0)).all()
+    for approximate, truth in zip(computed, exact, strict=True):
+        assert (
+            np.sqrt(np.mean((approximate - truth) ** 2, axis=0)) < 0.02 * truth.std(axis=0)
+        ).all()

@@ -17,7 +17,7 @@ from bayesdecide.data.tables import column
 from bayesdecide.data.trial import Trial, assemble_trial, read_trial
 from bayesdecide.distributions import Distribution
 from bayesdecide.distributions.composites import Blend
-from bayesdecide.distributions.quadrature import spread_scores
+from bayesdecide.distributions.quadrature import sobol_normals
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import ALL
 from bayesdecide.messages.diagnostics import Diagnostic
@@ -104,7 +104,7 @@ class CustomModel(Model):
                 return node(values | mediated, (n_draws, len(x)), seed + offset)
 
             parts = []
-            for scores in spread_scores(n_points, max(1, len(graph.mediators)), n_draws):
+            for scores in sobol_normals(n_points, max(1, len(graph.mediators)), n_draws):
                 for index, node in enumerate(graph.mediators):
                     drawn = distribution(node, offset=index + 1).at_score(scores[index])
                     units[node.variable] = Cells(drawn)
