@@ -51,14 +51,14 @@ def normal(mean, table):
 
 def trace_at_one(model, draws=20):
     """Return a trace in which every parameter is one."""
-    found = {}
+    draws_by_name = {}
     for variable in model.free_RVs:
         shape = tuple(variable.shape.eval(mode="FAST_COMPILE"))
         unnamed = [f"{variable.name}_{axis}" for axis in range(len(shape))]
         dims = model.named_vars_to_dims.get(variable.name, unnamed)
-        found[variable.name] = (("chain", "draw", *dims), np.ones((2, draws, *shape)))
+        draws_by_name[variable.name] = (("chain", "draw", *dims), np.ones((2, draws, *shape)))
     coords = {dim: pd.Index(labels) for dim, labels in model.coords.items()}
-    return xr.DataTree.from_dict({"posterior": xr.Dataset(found, coords)})
+    return xr.DataTree.from_dict({"posterior": xr.Dataset(draws_by_name, coords)})
 
 
 def model_of(build, table, coords=None):

@@ -17,12 +17,16 @@ def check_censoring(graph: CausalGraph) -> list[Diagnostic]:
     y = graph.observed[variable]
     *_, lower, upper = variable.owner.inputs
     known = [limit for limit in (lower, upper) if not reached([limit], graph.shapes)]
-    for values in evaluate(known, {each: graph.arrays[each] for each in graph.codings}):
+    for values in evaluate(known, {array: graph.arrays[array] for array in graph.codings}):
         limit = np.broadcast_to(values, y.shape)
         is_censored = np.isclose(y, limit)
         # A real limit, such as the length of follow-up, varies among the uncensored rows too.
-        others = np.unique(limit[~is_censored])
-        if len(others) == 1 and is_censored.any() and others[0] not in limit[is_censored]:
+        uncensored_limits = np.unique(limit[~is_censored])
+        if (
+            len(uncensored_limits) == 1
+            and is_censored.any()
+            and uncensored_limits[0] not in limit[is_censored]
+        ):
             raise InputError(
                 f"The limit of {variable.name!r} binds only in the rows that were censored, so it "
                 "comes from the outcome, and a new unit has none. Give every row the limit that it "

@@ -21,11 +21,13 @@ from bayesdecide.models.pymc.hierarchy import is_top_level
 from bayesdecide.models.pymc.interpreter import INTERPRETED, log_density, reached, substitute
 from bayesdecide.models.pymc.prior import transforms_of
 
+_SWEEP_STEP = 2.0  # a sweep halves and doubles a width
+
 
 def settings_of(model: pm.Model) -> dict[str, Setting]:
     """Return a factor of one on each continuous variable's width. A sweep moves the top-level ones."""
     return {
-        rv.name: Setting(1.0, 2.0 if is_top_level(rv, model) else 1.0)
+        rv.name: Setting(1.0, step=_SWEEP_STEP if is_top_level(rv, model) else 1.0)
         for rv in model.free_RVs
         if rv.dtype.startswith("float")
     }
@@ -34,14 +36,14 @@ def settings_of(model: pm.Model) -> dict[str, Setting]:
 def with_change(model: pm.Model, settings: Mapping[str, float]) -> pm.Model:
     """Add a change to a model, which must be a copy, and return it."""
     with model:
-        pm.Potential("changed_by_study", _term(model, settings))
+        pm.Potential("changed_by_study", _log_ratio(model, settings))
     return model
 
 
 def with_outcomes(model: pm.Model, name: str, outcomes: np.ndarray) -> pm.Model:
     """Return a model, made from a copy that is given up, in which a variable has other observations."""
     # PyMC cannot clone initial values, so they are taken off and put back.
-    initial_values = {each.name: model.rvs_to_initial_values[each] for each in model.free_RVs}
+    initial_values = {rv.name: model.rvs_to_initial_values[rv] for rv in model.free_RVs}
     for variable in model.free_RVs:
         model.set_initval(variable, None)
     observed = pm.observe(model, {name: outcomes.astype(model[name].dtype)})
@@ -55,7 +57,7 @@ def log_change(
     model: pm.Model, settings: Mapping[str, float], samples: Samples
 ) -> np.ndarray | None:
     """Return the change at each draw, or None if the draws lack a variable that it needs."""
-    term = _term(model, settings)
+    term = _log_ratio(model, settings)
     needed = reached([term], model.free_RVs)
     if any(rv.name not in samples for rv in needed):
         return None
@@ -63,36 +65,41 @@ def log_change(
     (term,) = substitute([term], dict(zip(needed, inputs, strict=True)))
     # A density mentions its own variable for its shape alone, so none is drawn here.
     function = pytensor.function(inputs, term, mode=INTERPRETED, on_unused_input="ignore")
-    draws = range(len(next(iter(samples.values()))))
+    n_draws = len(next(iter(samples.values())))
+    draws = [samples[str(rv.name)] for rv in needed]
     with np.errstate(all="ignore"):
-        return np.array(
-            [function(*(samples[str(rv.name)][s] for rv in needed)) for s in draws], float
-        )
+        changes = [function(*(values[draw] for values in draws)) for draw in range(n_draws)]
+    return np.array(changes, float)
 
 
-def _term(model: pm.Model, settings: Mapping[str, float]) -> TensorVariable:
+def _log_ratio(model: pm.Model, settings: Mapping[str, float]) -> TensorVariable:
+    """Return the term that some changes add to the log density."""
     term = pt.constant(0.0, dtype="float64")
     for name, factor in settings.items():
         if name == "likelihood":
-            seen = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-            densities = (
-                log_density(rv, value, parents=model.basic_RVs).sum() for rv, value in seen.items()
-            )
-            total = pt.add(0, *densities)
-            term += (factor - 1) * substitute([total], seen)[0]
-            continue
-        term += _change_of_width(model[name], model, factor)
+            term += (factor - 1) * _log_likelihood(model)
+        else:
+            term += _change_of_width(model[name], model, factor)
     return term
+
+
+def _log_likelihood(model: pm.Model) -> TensorVariable:
+    observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+    densities = [log_density(rv, y, parents=model.basic_RVs).sum() for rv, y in observed.items()]
+    return substitute([pt.add(0, *densities)], observed)[0]
 
 
 def _change_of_width(variable: TensorVariable, model: pm.Model, factor: float) -> TensorVariable:
     """Return the log ratio of a variable's widened prior to its own, up to a constant."""
     before = log_density(variable, variable, parents=model.basic_RVs).sum()
     transforms = transforms_of(variable, model)
-    if all(isinstance(each, LogTransform | ZeroSumTransform | Ordered) for each in transforms):
+    if all(
+        isinstance(transform, LogTransform | ZeroSumTransform | Ordered) for transform in transforms
+    ):
         is_positive = any(
-            isinstance(each, LogTransform) or getattr(each, "positive", False)
-            for each in transforms
+            isinstance(transform, LogTransform)
+            or (isinstance(transform, Ordered) and transform.positive)
+            for transform in transforms
         )
         centre = 0 if is_positive else support_point(variable)
         shrunk = centre + (variable - centre) / factor

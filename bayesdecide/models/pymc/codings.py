@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.data.features import level_name
-from bayesdecide.data.tables import parse_numbers
+from bayesdecide.data.tables import is_missing, parse_numbers
+from bayesdecide.models.pymc.columns import Column, line_through
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,12 @@ class Line:
     intercept: float
     slope: float
 
+    @classmethod
+    def matching(cls, array: Column, column: Column) -> Line | None:
+        """Return the rescaling of a column that gives an array, if there is one."""
+        line = line_through(array, column)
+        return None if line is None else cls(column.name, *line)
+
     def __call__(self, cells: Cells) -> np.ndarray:
         numbers = cells.values
         if cells.levels:
@@ -44,6 +51,15 @@ class Lookup:
 
     column: Hashable
     by_level: dict[str, float]
+
+    @classmethod
+    def matching(cls, array: Column, column: Column) -> Lookup | None:
+        """Return the value of an array for each of a column's levels, if it has just one."""
+        if column.is_mostly_distinct or not column.determines(array):
+            return None
+        if is_missing(column.cells).any():
+            return None
+        return cls.learned(column.name, column.cells, array.numbers)
 
     @classmethod
     def learned(cls, column: Hashable, cells: pd.Series, values: np.ndarray) -> Lookup:

@@ -9,7 +9,11 @@ import pandas as pd
 
 from bayesdecide.data.tables import parse_numbers
 
-_FIRST_ROWS = 500
+_FIRST_ROWS = 500  # a quick screen before all the rows are compared
+_LINE_TOLERANCE = 1e-5  # of the range, so that single precision passes
+_MOSTLY_DISTINCT = (
+    0.9  # the share of distinct values beyond which a column names rows, and not groups
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,11 @@ class Column:
         repeats = 2 * self.n_levels <= len(self.cells)
         return repeats and (not self.is_numeric or bool((self.numbers % 1 == 0).all()))
 
+    @property
+    def is_mostly_distinct(self) -> bool:
+        """Whether so few values repeat that the column determines nearly any other."""
+        return self.n_levels > _MOSTLY_DISTINCT * len(self.cells)
+
     def determines(self, other: Column) -> bool:
         """Tell whether rows that agree in this column always agree in the other."""
         return self.n_levels >= other.n_levels and is_function(other.codes, of=self.codes)
@@ -68,7 +77,7 @@ class Column:
         """Tell whether the two hold the same thing, under other labels or on another scale."""
         if self.n_levels != other.n_levels:
             return False
-        if self.n_levels > 0.9 * len(self.cells):  # any two such columns determine each other
+        if self.is_mostly_distinct:
             return line_through(other, self) is not None
         return self.determines(other)
 
@@ -103,7 +112,7 @@ def line_through(values: Column, source: Column) -> tuple[float, float] | None:
         return None
     slope = (y[high] - y[low]) / (x[high] - x[low])
     intercept = y[low] - slope * x[low]
-    tolerance = 1e-5 * abs(y[high] - y[low])  # single precision passes
+    tolerance = _LINE_TOLERANCE * abs(y[high] - y[low])
     for rows in (slice(_FIRST_ROWS), slice(None)):
         if np.abs(intercept + slope * x[rows] - y[rows]).max() > tolerance:
             return None

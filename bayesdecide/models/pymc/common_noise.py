@@ -1,7 +1,8 @@
 """Simulating a distribution with common random numbers, so that noise never tells two units apart.
 
 PyMC gives each unit noise of its own. Here each elementary random variable in the distribution's
-graph becomes a function of its parameters and of one normal score, which all units and actions share.
+graph becomes a function of its parameters and of one standard normal value z, which all units and
+actions share.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,18 +24,18 @@ from bayesdecide.models.pymc.likelihoods import builder_of
 
 
 class CommonNoise:
-    """A random variable, rewritten as a function of normal scores.
+    """A random variable, rewritten as a function of standard normal values.
 
     Attributes
     ----------
     outcome : TensorVariable
-    scores : list of TensorVariable
+    normals : list of TensorVariable
         A scalar input for each elementary random variable.
     """
 
     def __init__(self, variable: TensorVariable, n_units: TensorVariable, name: str) -> None:
         self._n_units = n_units
-        self.scores: list[TensorVariable] = []
+        self.normals: list[TensorVariable] = []
         (self.outcome,) = self._rewritten([variable], {})
         if any(isinstance(source.type, RandomType) for source in ancestors([self.outcome])):
             raise InputError(
@@ -42,10 +43,10 @@ class CommonNoise:
                 "noise would choose their actions. Write it as a CustomDist with logp= and random=."
             )
 
-    def stratified_scores(self, n_draws: int, seed: int) -> np.ndarray:
-        """Return (draw, score) values from a Latin hypercube (McKay, Beckman and Conover 1979)."""
+    def stratified_normals(self, n_draws: int, seed: int) -> np.ndarray:
+        """Return (draw, input) values from a Latin hypercube (McKay, Beckman and Conover 1979)."""
         midpoints = special.ndtri((np.arange(n_draws) + 0.5) / n_draws)
-        ordered = np.tile(midpoints[:, None], len(self.scores))
+        ordered = np.tile(midpoints[:, None], len(self.normals))
         return np.random.default_rng(seed).permuted(ordered, axis=0)
 
     def _rewritten(self, outputs: Sequence[Variable], replacements: Mapping[Any, Any]) -> list[Any]:
@@ -66,12 +67,12 @@ class CommonNoise:
 
     def _common_draw(self, step: Apply) -> Variable:
         op: Any = step.op
-        score = pt.dscalar()
-        self.scores.append(score)
+        z = pt.dscalar()
+        self.normals.append(z)
         size = op.size_param(step)
         shape = size if isinstance(size, TensorVariable) else pt.zeros(0, dtype="int64")
         draw = _CommonDraw(op, step.outputs[-1])
-        return draw(score, self._n_units, shape, *op.dist_params(step))  # type: ignore[return-value]
+        return draw(z, self._n_units, shape, *op.dist_params(step))  # type: ignore[return-value]
 
 
 class _CommonDraw(Op):
@@ -86,7 +87,7 @@ class _CommonDraw(Op):
         return Apply(self, inputs, [self._output_type()])
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
-        score, n_units, size, *parameters = inputs
+        z, n_units, size, *parameters = inputs
         core_ndims = self._random.ndims_params
         batch_shapes = [
             p.shape[: p.ndim - core] for p, core in zip(parameters, core_ndims, strict=True)
@@ -95,23 +96,23 @@ class _CommonDraw(Op):
         if self._build is not None and shape == (n_units,):
             by_unit = [np.atleast_2d(values).astype(float) for values in parameters]
             distribution = self._build(np.zeros((1, *shape)), *by_unit)
-            draws = distribution.at_score(np.full((1, 1), score))[0]
+            draws = distribution.at_score(np.full((1, 1), z))[0]
         else:
             broadcast = [
                 np.broadcast_to(values, shape + values.shape[len(batch) :])
                 for values, batch in zip(parameters, batch_shapes, strict=True)
             ]
-            draws = self._by_reseeding(broadcast, shape, n_units=int(n_units), score=score)
+            draws = self._by_reseeding(broadcast, shape, n_units=int(n_units), z=z)
         output_storage[0][0] = np.array(draws, dtype=self._output_type.dtype)
 
     def _by_reseeding(
-        self, parameters: list[np.ndarray], shape: tuple[int, ...], *, n_units: int, score: float
+        self, parameters: list[np.ndarray], shape: tuple[int, ...], *, n_units: int, z: float
     ) -> np.ndarray:
         """Draw for one unit at a time, each from the same state of the generator."""
-        rng = np.random.default_rng(int(np.float64(score).view(np.uint64)))
+        rng = np.random.default_rng(int(np.float64(z).view(np.uint64)))
         axes = [axis for axis, length in enumerate(shape) if length == n_units]
         if not axes:
-            return self._random.rng_fn(rng, *parameters, shape or None)
+            return np.asarray(self._random.rng_fn(rng, *parameters, shape or None))
         # An axis of fixed length can match the number of units only by chance.
         axis = min(axes, key=lambda axis: self._output_type.shape[axis] is not None)
         one_unit = (*shape[:axis], 1, *shape[axis + 1 :])
@@ -124,6 +125,6 @@ class _CommonDraw(Op):
             key = b"".join(values.tobytes() for values in arguments)
             if key not in drawn:
                 rng.bit_generator.state = state
-                drawn[key] = self._random.rng_fn(rng, *arguments, one_unit)
+                drawn[key] = np.asarray(self._random.rng_fn(rng, *arguments, one_unit))
             by_unit.append(drawn[key])
         return np.concatenate(by_unit, axis=axis)

@@ -15,14 +15,33 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bayesdecide.models.pymc.columns import Column, is_function, line_through
+from bayesdecide.models.pymc.columns import Column, is_function
+from bayesdecide.models.pymc.relations import (
+    COINCIDENCE,
+    FEW_VALUES,
+    crossed,
+    indicators,
+    is_beyond_chance,
+    is_curve,
+    misfit,
+    misfit_and_rank,
+    powers,
+    products,
+    quadratic,
+    ranks,
+)
 
-_COINCIDENCE = 1e-4  # the greatest chance at which an exact relation still counts as evidence
-_ROUNDING = 2e-3  # of an array's spread
-_SAMPLED_ROWS = 200
-_FEWEST_VALUES = 8  # with fewer, any values would lie on some curve
-_FEW_VALUES = 20  # with fewer, interpolation is too rough
-_MOST_LEVELS = 50
+_ROUNDING = 2e-3  # of an array's spread: the misfit that rounding to a few digits may leave
+_EXACT = 1e-6  # a misfit that is only floating-point error
+_NEARLY_EXACT = 1e-5  # the same, with a margin for single precision
+_IMPROVEMENT = 20  # how many times the cause must shrink a misfit to count as needed
+_ROWS_PER_COEFFICIENT = 3  # with fewer, a close fit is no surprise
+_UNRELATED = (
+    0.95  # a partner that leaves more of a misfit in the ranks is not worth a costlier test
+)
+_SAMPLED_ROWS = 200  # enough for regressions of a few dozen terms, and quick on a wide table
+_ARMS_PER_SAMPLE = 5  # more arms mean more terms, so the sample grows in step
+_MOST_LEVELS = 50  # with more, a regression on the levels has too many terms for the sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +54,8 @@ class Cause:
     def basis(self, rows: np.ndarray, *, curved: bool = False) -> np.ndarray:
         """Return (row, function) values that span the simple functions of the cause."""
         if self.is_amount:
-            return _powers(self.column.numbers[rows], curved=curved)
-        return _indicators(self.column.codes[rows])
+            return powers(self.column.numbers[rows], curved=curved)
+        return indicators(self.column.codes[rows])
 
 
 class Dependence:
@@ -79,7 +98,7 @@ class Dependence:
         if any(self._is_function_with(partner) for partner in earlier):
             return True
         amounts = [column.numbers[self._sample] for column in earlier if column.is_numeric]
-        if len(amounts) > 1 and self._needs_cause(_powers(np.column_stack(amounts))):
+        if len(amounts) > 1 and self._needs_cause(powers(np.column_stack(amounts))):
             return True
         return self._cause.is_amount and self._is_product_of_powers(amounts)
 
@@ -87,42 +106,42 @@ class Dependence:
         """Tell whether the array is a product of the cause and a partner that it does not give back."""
         if not partner.is_numeric:
             return self._loses(partner) and self._is_function_with(partner)
-        if not self._needs_cause(_powers(partner.numbers[self._sample])):
+        if not self._needs_cause(powers(partner.numbers[self._sample])):
             return False
-        converse = _products(
-            self._cause.basis(self._sample), _powers(self.array.numbers[self._sample])
+        converse = products(
+            self._cause.basis(self._sample), powers(self.array.numbers[self._sample])
         )
-        return _misfit(partner.numbers[self._sample], converse)[0] > _ROUNDING
+        return misfit(partner.numbers[self._sample], converse) > _ROUNDING
 
     def _is_related(self, partner: Column) -> bool:
         """Screen out a partner that says next to nothing of the array's ranks, to spare wide tables."""
         rows = self._sample
-        ranks = _ranks(self.array.numbers[rows])
+        array_ranks = ranks(self.array.numbers[rows])
         by_cause = self._cause.basis(rows)
         if self._cause.is_amount:
-            by_cause = _quadratic(_ranks(self._cause.column.numbers[rows]))
-        by_both = _products(by_cause, _quadratic(_ranks(partner.numbers[rows])))
-        return _misfit(ranks, by_both)[0] < 0.95 * _misfit(ranks, by_cause)[0]
+            by_cause = quadratic(ranks(self._cause.column.numbers[rows]))
+        by_both = products(by_cause, quadratic(ranks(partner.numbers[rows])))
+        return misfit(array_ranks, by_both) < _UNRELATED * misfit(array_ranks, by_cause)
 
     def _loses(self, partner: Column) -> bool:
         """Tell whether the array and the cause together say less than the partner does."""
         if self._cause.is_amount:
             return True
-        return not is_function(partner.codes, of=_crossed(self._cause.column, self.array))
+        return not is_function(partner.codes, of=crossed(self._cause.column, self.array))
 
     def _is_function_of_cause(self) -> bool:
         cause = self._cause.column
         if not self._cause.is_amount:
             return cause.determines(self.array)
-        if _is_curve(self.array, of=cause):
+        if is_curve(self.array, of=cause):
             return True
-        if cause.n_levels < _FEW_VALUES or len(self._rows) < len(cause.cells):
+        if cause.n_levels < FEW_VALUES or len(self._rows) < len(cause.cells):
             return False
         # A product with a dummy is zero over a range of the cause, or a curve wherever it is not zero.
         is_usual = self.array.codes == np.bincount(self.array.codes).argmax()
-        if min(is_usual.sum(), (~is_usual).sum()) < _FEW_VALUES or self.array.n_levels == 2:
+        if min(is_usual.sum(), (~is_usual).sum()) < FEW_VALUES or self.array.n_levels == 2:
             return False
-        if _is_curve(Column("usual", pd.Series(is_usual)), of=cause):
+        if is_curve(Column("usual", pd.Series(is_usual)), of=cause):
             return True
         return self._is_curve_in(np.flatnonzero(~is_usual), self.array.numbers[~is_usual])
 
@@ -130,10 +149,10 @@ class Dependence:
         """Tell whether the values that some rows have, if there are enough, are a curve in the cause."""
         is_finite = np.isfinite(values)
         amounts = Column("cause", pd.Series(self._cause.column.numbers[rows][is_finite]))
-        if is_finite.sum() < 2 * _FEW_VALUES or amounts.n_levels < _FEW_VALUES:
+        if is_finite.sum() < 2 * FEW_VALUES or amounts.n_levels < FEW_VALUES:
             return False
         curve = Column("values", pd.Series(values[is_finite].astype(np.float32)))
-        return curve.n_levels > 2 and _is_curve(curve, of=amounts)
+        return curve.n_levels > 2 and is_curve(curve, of=amounts)
 
     def _is_curve_times(self, partner: Column) -> bool:
         """Tell whether the array is any curve in the cause, times a partner or added to it."""
@@ -141,7 +160,7 @@ class Dependence:
         factor = partner.numbers[self._sample]
         with np.errstate(all="ignore"):
             remainders = [values / factor, values * factor, values - factor, values + factor]
-        if not any(self._is_curve_in(self._sample, each) for each in remainders):
+        if not any(self._is_curve_in(self._sample, remainder) for remainder in remainders):
             return False
         return not self._is_curve_in(self._sample, factor)
 
@@ -153,12 +172,14 @@ class Dependence:
             *amounts,
         ]
         is_kept = (sizes[0] != 0) & (sizes[1] != 0)
-        logs = [np.log(np.abs(each[is_kept])) for each in sizes if each[is_kept].all()]
-        if is_kept.sum() < _FEW_VALUES + len(logs) or len(np.unique(logs[0])) <= len(logs):
+        logs = [np.log(np.abs(size[is_kept])) for size in sizes if size[is_kept].all()]
+        if is_kept.sum() < FEW_VALUES + len(logs) or len(np.unique(logs[0])) <= len(logs):
             return False
-        design = _powers(np.column_stack(logs[1:]))
+        design = powers(np.column_stack(logs[1:]))
         without_cause = np.delete(design, 1, axis=1)
-        return _misfit(logs[0], design)[0] < 1e-5 < _misfit(logs[0], without_cause)[0] / 20
+        return (
+            misfit(logs[0], design) < _NEARLY_EXACT < misfit(logs[0], without_cause) / _IMPROVEMENT
+        )
 
     def _vanishes_under_one_value(self) -> bool:
         """Look for the mark of a product with a dummy, whatever its other factor was."""
@@ -172,52 +193,52 @@ class Dependence:
             if len(inside) < 2 or np.ptp(inside) > 0:
                 continue
             share = np.mean(values == inside[0])
-            is_beyond_chance = share ** (len(inside) - 1) < _COINCIDENCE
+            is_surprising = share ** (len(inside) - 1) < COINCIDENCE
             if self._is_label:
                 # Who is eligible, or which site offered an arm, is constant in that arm too.
                 is_zero = self._holds_numbers and inside[0] == values.min()
-                if is_zero and self._follows_cause and is_beyond_chance:
+                if is_zero and self._follows_cause and is_surprising:
                     return True
-            elif is_beyond_chance or inside[0] not in outside:
+            elif is_surprising or inside[0] not in outside:
                 return True
         return False
 
     def _is_function_with(self, partner: Column) -> bool:
         """Tell whether the cause and one other column give the array, when that column alone does not."""
         rows = self._sample
-        if partner.is_numeric and self._needs_cause(_powers(partner.numbers[rows])):
+        if partner.is_numeric and self._needs_cause(powers(partner.numbers[rows])):
             return True
         if partner.is_label and partner.determines(self.array):
             return False
         if partner.is_label and not self._cause.is_amount:
-            cells = _crossed(self._cause.column, partner)
+            cells = crossed(self._cause.column, partner)
             if is_function(self.array.codes, of=cells):
                 n_cells = len(np.unique(cells))
-                return _is_beyond_chance(self.array.codes[self._rows], n_parameters=n_cells)
+                return is_beyond_chance(self.array.codes[self._rows], n_parameters=n_cells)
         if partner.is_label and self._cause.is_amount and partner.n_levels <= _MOST_LEVELS:
-            return self._needs_cause(_indicators(partner.codes[rows]), curved=True)
+            return self._needs_cause(indicators(partner.codes[rows]), curved=True)
         if partner.is_numeric and self._cause.is_amount and self._is_curve_times(partner):
             return True
         if not partner.is_numeric or not self._is_related(partner):
             return False
-        is_fitted = self._needs_cause(_powers(partner.numbers[rows], curved=True), curved=True)
+        is_fitted = self._needs_cause(powers(partner.numbers[rows], curved=True), curved=True)
         # Where the partner sets the action, a curve in it is fitted better arm by arm.
-        return is_fitted and not _is_curve(self.array, of=partner)
+        return is_fitted and not is_curve(self.array, of=partner)
 
     def _needs_cause(self, design: np.ndarray, *, curved: bool = False) -> bool:
         """Tell whether a regression on the sampled rows is exact only once the cause is in it."""
         values = self.array.numbers[self._sample]
         if not self.array.is_numeric or np.ptp(values) == 0:
             return False
-        crossed = _products(self._cause.basis(self._sample, curved=curved), design)
-        misfit, rank = _misfit(values, crossed)
-        if misfit > _ROUNDING or _misfit(values, design)[0] < max(20 * misfit, 1e-5):
+        with_cause = products(self._cause.basis(self._sample, curved=curved), design)
+        error, rank = misfit_and_rank(values, with_cause)
+        if error > _ROUNDING or misfit(values, design) < max(_IMPROVEMENT * error, _NEARLY_EXACT):
             return False
         # Rounding is a fair excuse only where the rows far outnumber the coefficients.
-        if misfit > 1e-6 and len(values) < 3 * rank:
+        if error > _EXACT and len(values) < _ROWS_PER_COEFFICIENT * rank:
             return False
         codes = self.array.codes[self._sample]
-        return len(np.unique(codes)) > rank or _is_beyond_chance(codes, n_parameters=rank)
+        return len(np.unique(codes)) > rank or is_beyond_chance(codes, n_parameters=rank)
 
     def _independent_rows(self, columns: Sequence[Column]) -> np.ndarray:
         """Return one row of each cluster in which the cause and the array are both constant."""
@@ -244,7 +265,7 @@ class Dependence:
     def _sampled_rows(self) -> np.ndarray:
         """Return a few rows, among which a sparse array's rare values are well represented."""
         n_functions = 2 if self._cause.is_amount else self._cause.column.n_levels
-        most = _SAMPLED_ROWS * max(1, n_functions // 5)
+        most = _SAMPLED_ROWS * max(1, n_functions // _ARMS_PER_SAMPLE)
         rng = np.random.default_rng(0)
         codes = self.array.codes[self._rows]
         is_usual = codes == np.bincount(codes).argmax()
@@ -252,88 +273,3 @@ class Dependence:
         return np.concatenate(
             [rng.choice(group, min(len(group), most), replace=False) for group in groups]
         )
-
-
-def _is_curve(array: Column, *, of: Column) -> bool:
-    """Tell whether an array is a smooth function or a step function of an amount."""
-    if not of.determines(array):
-        return False
-    if line_through(array, of) is not None:
-        return True
-    amounts, first_rows = np.unique(of.numbers, return_index=True)
-    if len(amounts) < _FEW_VALUES:
-        directions = np.sign(np.diff(array.numbers[first_rows]))
-        n_turns = np.count_nonzero(np.diff(directions[directions != 0]))
-        is_simple = len(amounts) < _FEWEST_VALUES or n_turns <= min(2, array.n_levels - 1)
-        return bool(is_simple) and 2 * len(amounts) <= len(of.cells)
-    codes = array.codes[first_rows]
-    counts = np.bincount(codes)
-    n_unusual = len(codes) - counts.max()
-    n_steps = np.count_nonzero(np.diff(codes))
-    if n_steps <= 2 * array.n_levels - 2 and 4 * n_steps <= n_unusual:
-        return True
-    values = array.numbers[first_rows]
-    share = (amounts[1:-1] - amounts[:-2]) / (amounts[2:] - amounts[:-2])
-    interpolated = values[:-2] + share * (values[2:] - values[:-2])
-    # A spline's basis function is flat in most rows, as is any rare feature, so those do not count.
-    is_telling = codes[1:-1] != counts.argmax()
-    if len(np.unique(codes[1:-1][is_telling])) < 5:
-        return False
-    error = np.median(np.abs(values[1:-1] - interpolated)[is_telling])
-    return bool(error < max(0.01, 2 / len(amounts)) * _spread(values))
-
-
-def _is_beyond_chance(codes: np.ndarray, *, n_parameters: int) -> bool:
-    """Tell whether unrelated values would rarely fit a function with this many parameters."""
-    agreement = np.sum((np.bincount(codes) / len(codes)) ** 2)
-    return bool((len(codes) - n_parameters) * np.log(agreement) < np.log(_COINCIDENCE))
-
-
-def _misfit(values: np.ndarray, design: np.ndarray) -> tuple[float, int]:
-    """Return the least-squares error as a share of the values' spread, and the design's rank."""
-    centred = values - values.mean()
-    coefficients, _, rank, _ = np.linalg.lstsq(design, centred, rcond=1e-10)
-    error = np.sqrt(np.mean((design @ coefficients - centred) ** 2))
-    return float(error / _spread(values)), int(rank)
-
-
-def _spread(values: np.ndarray) -> float:
-    """Return a scale that neither a long tail nor a common value distorts."""
-    distinct = np.unique(values)
-    quarter = (len(distinct) - 1) // 4
-    return float(distinct[-1 - quarter] - distinct[quarter]) or 1.0
-
-
-def _powers(values: np.ndarray, *, curved: bool = False) -> np.ndarray:
-    """Return a constant and the values, and if `curved` their usual transformations, standardised."""
-    functions = [values]
-    if curved:
-        functions += [(values - values.mean()) ** power for power in (2, 3)]
-        if values.min() >= 0:
-            functions += [np.sqrt(values), np.log1p(values)]
-        if values.min() > 0:
-            functions += [np.log(values), 1 / values]
-    stacked = np.column_stack(functions)
-    scale = stacked.std(axis=0)
-    standard = (stacked - stacked.mean(axis=0)) / np.where(scale > 0, scale, 1)
-    return np.column_stack([np.ones(len(values)), standard])
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    return np.searchsorted(np.sort(values), values) / len(values)
-
-
-def _quadratic(values: np.ndarray) -> np.ndarray:
-    return np.vander(values, 3)
-
-
-def _indicators(codes: np.ndarray) -> np.ndarray:
-    return 1.0 * (codes[:, None] == np.unique(codes))
-
-
-def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)
-
-
-def _crossed(first: Column, second: Column) -> np.ndarray:
-    return pd.factorize(first.codes * second.n_levels + second.codes)[0]

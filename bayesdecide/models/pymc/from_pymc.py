@@ -6,13 +6,10 @@ from typing import TYPE_CHECKING, Any
 from bayesdecide.data.tables import as_frame
 from bayesdecide.errors import InputError
 from bayesdecide.models.base import Run
-from bayesdecide.models.convergence import check
 from bayesdecide.models.posterior import Posterior
 
 if TYPE_CHECKING:
     import pymc
-
-_MOST_DRAWS = 2000
 
 
 def from_pymc(
@@ -34,8 +31,9 @@ def from_pymc(
 
     The action and the features must be in ``pm.Data`` containers. Each container is matched to
     the table's column that determines it, so units are given in the table's terms, and any
-    standardising, indexing or dummy coding is repeated for them. Observed variables between the
-    action and the outcome are mediators: setting the action changes them too.
+    standardising, indexing or dummy coding is repeated for them. Name a container after its column
+    to settle any doubt. Observed variables between the action and the outcome are mediators: setting
+    the action changes them too, as in the g-formula [1]_.
 
     Parameters
     ----------
@@ -44,7 +42,7 @@ def from_pymc(
         The table that the model was built from, in the same order.
     outcome, action : str
         Columns of that table. One of the model's observed variables must hold the outcome.
-    trace : DataTree or InferenceData, optional
+    trace : xarray.DataTree, optional
         The result of ``pm.sample``. By default the model is sampled here.
     pretreatment : list of str, optional
         Columns that were known before the action was chosen. Name one only if it is refused because
@@ -62,23 +60,36 @@ def from_pymc(
         If the trace is not the model's, or the model cannot predict for new units and other
         actions.
 
+    References
+    ----------
+    .. [1] Robins, J. (1986). A new approach to causal inference in mortality studies with a sustained
+       exposure period. Mathematical Modelling, 7, 1393-1512.
+
     Examples
     --------
-    >>> import pymc as pm
+    This model's posterior is normal, so its trace is drawn directly. Leave `trace` out to sample.
+
     >>> import bayesdecide as bd
-    >>> trial = bd.datasets.supported_work()
-    >>> with pm.Model() as model:  # doctest: +SKIP
-    ...     trained = pm.Data("trained", 1.0 * (trial["arm"] == "training"))
-    ...     mean = pm.Normal("level", 5000, 3000) + pm.Normal("effect", 0, 3000) * trained
-    ...     pm.Normal("y", mean, pm.HalfNormal("noise", 10_000), observed=trial["earnings"])
-    >>> posterior = bd.from_pymc(model, trial, outcome="earnings", action="arm")  # doctest: +SKIP
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import pymc as pm
+    >>> import xarray as xr
+    >>> rng = np.random.default_rng(0)
+    >>> trial = pd.DataFrame({"treated": np.tile([0, 1], 100)})
+    >>> trial["y"] = 2 * trial["treated"] + rng.normal(size=200)
+    >>> with pm.Model() as model:
+    ...     mean = pm.Flat("effect") * pm.Data("treated", trial["treated"])
+    ...     y = pm.Normal("y", mean, 1, observed=trial["y"])
+    >>> effect = rng.normal(trial.query("treated == 1")["y"].mean(), 0.1, size=(2, 500))
+    >>> trace = xr.DataTree.from_dict({"posterior": xr.Dataset({"effect": (("chain", "draw"), effect)})})
+    >>> posterior = bd.from_pymc(model, trial, outcome="y", action="treated", trace=trace)
+    >>> posterior.to_frame()["mean"].round().tolist()
+    [0.0, 2.0]
     """
     import pymc
 
-    from bayesdecide.models.nuts import divergences
     from bayesdecide.models.pymc.model import CustomModel
     from bayesdecide.models.pymc.posterior import CustomPosterior
-    from bayesdecide.models.pymc.traces import group_of
 
     if not isinstance(model, pymc.Model):
         raise InputError(f"from_pymc takes a pymc.Model, not {type(model).__name__}.")
@@ -91,24 +102,9 @@ def from_pymc(
         pretreatment=[pretreatment] if isinstance(pretreatment, str) else pretreatment,
     )
     if trace is None:
-        posterior = CustomPosterior.sampled(custom, Run(chains, draws, patience, seed, progress))
+        run = Run(chains=chains, draws=draws, patience=patience, seed=seed, progress=progress)
+        posterior = CustomPosterior.sampled(custom, run)
     else:
-        sizes = group_of(trace, "posterior").sizes
-        n_draws = sizes.get("chain", 0) * sizes.get("draw", 0)
-        samples = custom.samples_of(trace, thin=max(1, n_draws // _MOST_DRAWS))
-        convergence = check(custom, samples, sizes["chain"], sizes["draw"])
-        posterior = CustomPosterior(
-            custom,
-            samples,
-            chains=sizes["chain"],
-            convergence=convergence,
-            sampler=custom.sampler,
-            seed=seed,
-            diagnostics=[
-                *custom.trial.diagnostics,
-                *divergences(trace),
-                *convergence.diagnostics(),
-            ],
-        )
+        posterior = CustomPosterior.of_trace(custom, trace, seed=seed)
     posterior.convergence.warn()
     return posterior

@@ -13,7 +13,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from bayesdecide.data.tables import column, numbers
+from bayesdecide.data import tables
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import count, listing
 from bayesdecide.models.pymc.codings import Coding, Line, Lookup
@@ -26,6 +26,8 @@ from bayesdecide.models.pymc.resizing import resized
 from bayesdecide.models.pymc.sources import Sources
 from bayesdecide.models.pymc.summaries import fitted_summaries
 from bayesdecide.models.pymc.unsupported import predicting, require_univariate
+
+_FEWEST_GROUPS = 4  # a pair or a triple may be anything, such as a mixture's weights
 
 
 class CausalGraph:
@@ -56,25 +58,18 @@ class CausalGraph:
         self._labels = _column_labels(model)
         self._n_rows = len(table)
         self.observed = observed_values(model)
-        shapes = evaluate([each.shape for each in self._free], {})
+        shapes = evaluate([rv.shape for rv in self._free], {})
         self.shapes = dict(zip(self._free, map(tuple, shapes), strict=True))
         target = _outcome_variable(self.observed, table, outcome)
-        self._others: dict[Any, np.ndarray] = {
+        self._other_observed: dict[Any, np.ndarray] = {
             rv: values for rv, values in self.observed.items() if rv is not target
         }
-        containers = [v for v in ancestors(model.basic_RVs) if isinstance(v, SharedVariable)]
-        stored: dict[Any, np.ndarray | None] = {each: stored_value(each) for each in containers}
-        stored.update(self._others)
-        self.arrays: dict[TensorVariable, np.ndarray] = {
-            each: values
-            for each, values in stored.items()
-            if values is not None and values.shape[:1] == (self._n_rows,)
-        }
+        self.arrays = self._per_row_arrays(model)
         self._causes: dict[TensorVariable, Cause] = self._find_mediators()
         self.codings: dict[TensorVariable, list[Coding]] = {}
         *self.mediators, self.outcome = self._trace_back(target)
-        used = {each for node in self.nodes for each in node.parents.parameters}
-        self.parameters = [each for each in self._free if each in used]
+        used = {parameter for node in self.nodes for parameter in node.parents.parameters}
+        self.parameters = [rv for rv in self._free if rv in used]
         self._require_path_from_action()
 
     @property
@@ -88,7 +83,21 @@ class CausalGraph:
         moved = [self._sources.action.column.name, *self._causes]
         return [factor for factor in self._factors(self.codings) if factor.column not in moved]
 
+    def _per_row_arrays(self, model: pm.Model) -> dict[TensorVariable, np.ndarray]:
+        stored: dict[Any, np.ndarray | None] = {
+            variable: stored_value(variable)
+            for variable in ancestors(model.basic_RVs)
+            if isinstance(variable, SharedVariable)
+        }
+        stored.update(self._other_observed)
+        return {
+            variable: values
+            for variable, values in stored.items()
+            if values is not None and values.shape[:1] == (self._n_rows,)
+        }
+
     def _trace_back(self, target: TensorVariable) -> list[Node]:
+        """Return the outcome and the mediators behind it, in causal order."""
         nodes: dict[TensorVariable, Node] = {}
         causes: dict[TensorVariable, list[TensorVariable]] = {}
         waiting = [target]
@@ -102,7 +111,7 @@ class CausalGraph:
             return [nodes[variable] for variable in TopologicalSorter(causes).static_order()]
         except CycleError as error:
             raise InputError(
-                f"The observed variables {listing(each.name for each in error.args[1][1:])} depend "
+                f"The observed variables {listing(rv.name for rv in error.args[1][1:])} depend "
                 "on their own values. Write each as a function of what came before it."
             ) from error
 
@@ -110,31 +119,35 @@ class CausalGraph:
         require_univariate(variable)
         likelihood = exact_likelihood(variable)
         with predicting(variable):
-            outputs = _distribution_of(variable)
-            summaries = self._summaries(outputs)
-            parents = reached(outputs, [*self._free, *self._others, *self.arrays, *summaries])
-            parameters = [each for each in self._free if each in parents]
-            self._require_population_parameters(parameters)
-            arrays = [each for each in self.arrays if each in parents]
-            for array in arrays:
-                self._learn_codings(array)
-                self._require_no_empty_product(array)
-            self._require_no_action_by_group(variable, arrays)
-            mediated = [each for each in arrays if self._mediators_behind([each])]
-            constants = {
-                each: values
-                for each, values in self._others.items()
-                if each in parents and each not in arrays
-            }
-            found = Parents(
-                parameters=parameters,
-                mediated=mediated,
-                fixed=[each for each in arrays if each not in mediated],
-                constants=summaries | constants,
-            )
+            parents = self._parents(variable)
             if likelihood is None:
-                return SimulatedNode(variable, found)
-            return ExactNode(variable, found, likelihood)
+                return SimulatedNode(variable, parents)
+            return ExactNode(variable, parents, likelihood)
+
+    def _parents(self, variable: TensorVariable) -> Parents:
+        """Return what a variable depends on directly, and learn the codings of those arrays."""
+        outputs = _distribution_of(variable)
+        summaries = self._summaries(outputs)
+        parents = reached(outputs, [*self._free, *self._other_observed, *self.arrays, *summaries])
+        parameters = [rv for rv in self._free if rv in parents]
+        self._require_population_parameters(parameters)
+        arrays = [array for array in self.arrays if array in parents]
+        for array in arrays:
+            self._learn_codings(array)
+            self._require_no_empty_product(array)
+        self._require_no_action_by_group(variable, arrays)
+        mediated = [array for array in arrays if self._mediators_behind([array])]
+        not_per_row = {
+            rv: values
+            for rv, values in self._other_observed.items()
+            if rv in parents and rv not in arrays
+        }
+        return Parents(
+            parameters=parameters,
+            mediated=mediated,
+            fixed=[array for array in arrays if array not in mediated],
+            constants=summaries | not_per_row,
+        )
 
     def _learn_codings(self, array: TensorVariable) -> None:
         if array in self._causes:
@@ -142,12 +155,13 @@ class CausalGraph:
         elif array not in self.codings:
             mediators = list(self._causes.values())
             columns = _columns(array, self.arrays[array])
+            # A matrix's coordinates name its columns, as a container's name does a single one.
             for index, label in enumerate(self._labels.get(array.name, ())):
                 if any(label == source.name for source in self._sources.columns):
                     columns[index] = Column(label, columns[index].cells)
             self.codings[array] = [
-                self._sources.coding(each, mediators, in_matrix=len(columns) > 1)
-                for each in columns
+                self._sources.coding(column, mediators, in_matrix=len(columns) > 1)
+                for column in columns
             ]
 
     def _require_no_empty_product(self, array: TensorVariable) -> None:
@@ -164,7 +178,10 @@ class CausalGraph:
 
     def _factors(self, arrays: Iterable[TensorVariable]) -> list[Line | Lookup]:
         return [
-            factor for each in arrays for coding in self.codings[each] for factor in coding.factors
+            factor
+            for array in arrays
+            for coding in self.codings[array]
+            for factor in coding.factors
         ]
 
     def _mediators_behind(self, arrays: Iterable[TensorVariable]) -> list[TensorVariable]:
@@ -179,31 +196,33 @@ class CausalGraph:
     def _is_moved(self, array: TensorVariable) -> bool:
         causes = [self._sources.action, *self._causes.values()]
         columns = _columns(array, self.arrays[array])
-        return any(self._sources.is_moved(each, causes) for each in columns)
+        return any(self._sources.is_moved(column, causes) for column in columns)
 
     def _find_mediators(self) -> dict[TensorVariable, Cause]:
         """Return the observed variables whose distributions depend on the action or on each other's.
 
         Plain arrays count here, so that a mediator is refused for one, and never taken for a feature.
         """
-        shared_by_rows = [each for each in self._free if self._n_rows not in self.shapes[each]]
+        shared_by_rows = [rv for rv in self._free if self._n_rows not in self.shapes[rv]]
         inputs = {}
-        for variable, values in self._others.items():
+        for variable, values in self._other_observed.items():
             if values.shape != (self._n_rows,):
                 continue
             if self._sources.is_action(*_columns(variable, values)):
                 continue  # a model of the propensity
-            stops = [*shared_by_rows, *(each for each in self._others if each is not variable)]
+            stops = [*shared_by_rows, *(rv for rv in self._other_observed if rv is not variable)]
             inputs[variable] = self._row_columns(_distribution_of(variable), stops)
-        found: dict[TensorVariable, Cause] = {}
+        mediators: dict[TensorVariable, Cause] = {}
         waiting = [self._sources.action]
         while waiting:
             cause = waiting.pop()
-            for variable in [each for each in inputs if each not in found]:
-                if any(self._sources.is_moved(each, [cause]) for each in inputs[variable]):
-                    found[variable] = self._sources.mediator(variable, self._others[variable])
-                    waiting.append(found[variable])
-        return found
+            for variable in [rv for rv in inputs if rv not in mediators]:
+                if any(self._sources.is_moved(column, [cause]) for column in inputs[variable]):
+                    mediators[variable] = self._sources.mediator(
+                        variable, self._other_observed[variable]
+                    )
+                    waiting.append(mediators[variable])
+        return mediators
 
     def _row_columns(
         self, outputs: Sequence[Variable], stops: Sequence[TensorVariable]
@@ -220,35 +239,34 @@ class CausalGraph:
     def _group_columns(self, outputs: Sequence[Variable], by_row: Sequence[Column]) -> list[Column]:
         """Return the arrays that have a value for each group, as each row's index would pick them."""
         indexes = [
-            each.numbers.astype(int)
-            for each in by_row
-            if each.is_numeric
-            and each.is_label
-            and each.numbers.min() >= 0
-            and not self._sources.is_action(each)
+            column.numbers.astype(int)
+            for column in by_row
+            if column.is_numeric
+            and column.is_label
+            and column.numbers.min() >= 0
+            and not self._sources.is_action(column)
         ]
         return [
             picked
             for variable, values in self._stored(outputs, stops=()).items()
             for index in indexes
-            # A pair or a triple may be anything, such as a mixture's weights.
-            if values.shape[:1] == (index.max() + 1,) and len(values) > 3
+            if values.shape[:1] == (index.max() + 1,) and len(values) >= _FEWEST_GROUPS
             for picked in _columns(variable, values[index])
         ]
 
     def _stored(
         self, outputs: Sequence[Variable], stops: Sequence[TensorVariable]
     ) -> dict[Variable, np.ndarray]:
-        found = {
-            each: self._others.get(each, stored_value(each))
-            for each in ancestors(outputs, blockers=stops)
+        stored = {
+            variable: self._other_observed.get(variable, stored_value(variable))
+            for variable in ancestors(outputs, blockers=stops)
         }
-        return {each: values for each, values in found.items() if values is not None}
+        return {variable: values for variable, values in stored.items() if values is not None}
 
     def _require_no_action_by_group(
         self, variable: TensorVariable, arrays: Sequence[TensorVariable]
     ) -> None:
-        by_row = [each for array in arrays for each in _columns(array, self.arrays[array])]
+        by_row = [column for array in arrays for column in _columns(array, self.arrays[array])]
         for picked in self._group_columns(_distribution_of(variable), by_row):
             if self._sources.is_moved(picked, [self._sources.action]):
                 raise InputError(
@@ -261,13 +279,13 @@ class CausalGraph:
         """Refuse free variables whose draws hold only for the fitted rows or the logged actions."""
         for variable in parameters:
             priors = [
-                given
-                for each in ancestors([variable])
-                if each in self.shapes
-                for given in each.owner.inputs
+                argument
+                for rv in ancestors([variable])
+                if rv in self.shapes
+                for argument in rv.owner.inputs
             ]
             arrays = reached(priors, [*self.arrays, *self._summaries(priors)])
-            is_moved = any(self._is_moved(each) for each in arrays if each in self.arrays)
+            is_moved = any(self._is_moved(array) for array in arrays if array in self.arrays)
             if is_moved or self.shapes[variable][:1] == (self._n_rows,):
                 raise InputError(
                     f"The free variable {variable.name!r} has a value for each row or depends on the "
@@ -289,7 +307,7 @@ class CausalGraph:
 
 def observed_values(model: pm.Model) -> dict[TensorVariable, np.ndarray]:
     """Return what each observed variable was observed to be."""
-    values = evaluate([model.rvs_to_values[each] for each in model.observed_RVs], {})
+    values = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs], {})
     return dict(zip(model.observed_RVs, values, strict=True))
 
 
@@ -304,20 +322,21 @@ def _column_labels(model: pm.Model) -> dict[str | None, Sequence[Hashable]]:
 
 def _distribution_of(variable: TensorVariable) -> list[Variable]:
     """Return what a variable's distribution is made from, without the number of fitted rows."""
-    if likelihood := exact_likelihood(variable):
+    likelihood = exact_likelihood(variable)
+    if likelihood is not None:
         return list(likelihood.parameters)
     return list(resized(variable, pt.scalar(dtype="int64")).owner.inputs)
 
 
 def _columns(variable: Variable, values: np.ndarray) -> list[Column]:
     name = variable.name or "unnamed"
-    return [Column(name, pd.Series(each)) for each in values.reshape(len(values), -1).T]
+    return [Column(name, pd.Series(cells)) for cells in values.reshape(len(values), -1).T]
 
 
 def _outcome_variable(
     observed: dict[TensorVariable, np.ndarray], table: pd.DataFrame, name: Hashable
 ) -> TensorVariable:
-    y = numbers(column(table, name, "outcome"))
+    y = tables.numbers(tables.column(table, name, "outcome"))
     if np.isnan(y).any():
         raise InputError(
             f"The outcome {name!r} is missing in {count(np.isnan(y).sum(), 'row')}. Drop those rows "

@@ -19,12 +19,12 @@ INTERPRETED = Mode(linker="py", optimizer="fast_compile").excluding(
 # What PyTensor and NumPy raise when arrays do not fit together.
 SHAPE_ERRORS = (ValueError, IndexError, AssertionError, TypeError)
 
-Values = Mapping[TensorVariable, np.ndarray]
+type Values = Mapping[TensorVariable, np.ndarray]
 
 
-def evaluate(outputs: Sequence[TensorVariable], given: Values) -> list[np.ndarray]:
+def evaluate(outputs: Sequence[TensorVariable], known: Values) -> list[np.ndarray]:
     """Return the values of some variables, when others have values of their usual shapes."""
-    inputs = {variable: variable.type() for variable in reached(outputs, given)}
+    inputs = {variable: variable.type() for variable in reached(outputs, known)}
     function = pytensor.function(
         list(inputs.values()),
         substitute(outputs, inputs),
@@ -32,7 +32,7 @@ def evaluate(outputs: Sequence[TensorVariable], given: Values) -> list[np.ndarra
         on_unused_input="ignore",
     )
     with np.errstate(all="ignore"):
-        return function(*(np.asarray(given[variable], variable.dtype) for variable in inputs))
+        return function(*(np.asarray(known[variable], variable.dtype) for variable in inputs))
 
 
 def substitute(
@@ -44,12 +44,12 @@ def substitute(
     """
     new: dict[Any, Any] = dict(replacements)
     for step in toposort(outputs, blockers=list(replacements)):
-        inputs = [new.get(each, each) for each in step.inputs]
+        inputs = [new.get(source, source) for source in step.inputs]
         if inputs != step.inputs:
             copied = step.clone_with_new_inputs(inputs)
             for old, output in zip(step.outputs, copied.outputs, strict=True):
                 new.setdefault(old, output)
-    return [new.get(each, each) for each in outputs]
+    return [new.get(output, output) for output in outputs]
 
 
 def log_density(
@@ -59,12 +59,12 @@ def log_density(
 
     For some distributions ``pm.logp`` copies the graph, and would then draw those afresh.
     """
-    others = [each for each in parents if each is not variable]
-    stand_ins = {each: each.type() for each in reached([variable], others)}
+    others = [parent for parent in parents if parent is not variable]
+    stand_ins = {parent: parent.type() for parent in reached([variable], others)}
     (detached,) = substitute([variable], stand_ins)
     value = point.type()
     density = pm.logp(detached, value, warn_rvs=False)
-    originals = {stand_in: each for each, stand_in in stand_ins.items()} | {value: point}
+    originals = {stand_in: parent for parent, stand_in in stand_ins.items()} | {value: point}
     return substitute([density], originals)[0]
 
 
@@ -77,8 +77,8 @@ def placeholder(variable: TensorVariable, *, by_draw: bool = False) -> TensorVar
 def reached(outputs: Iterable[Variable], stops: Iterable[TensorVariable]) -> list[TensorVariable]:
     """Return those of `stops` that the outputs depend on other than by way of another, in order."""
     stops = list(stops)
-    found = set(ancestors(outputs, blockers=stops))
-    return [stop for stop in stops if stop in found]
+    visited = set(ancestors(outputs, blockers=stops))
+    return [stop for stop in stops if stop in visited]
 
 
 def stored_value(variable: Variable) -> np.ndarray | None:

@@ -27,18 +27,18 @@ def without_aliases(draws: xr.Dataset) -> xr.Dataset:
 def storable(labels: Iterable[object]) -> np.ndarray:
     """Return a coordinate as netCDF can hold it: as numbers, as times in UTC, or else as text."""
     labels = list(labels)
-    if labels and all(isinstance(each, datetime.date | np.datetime64) for each in labels):
+    if labels and all(isinstance(label, datetime.date | np.datetime64) for label in labels):
         return pd.to_datetime(labels, utc=True).tz_localize(None).as_unit("us").to_numpy()
-    if labels and all(isinstance(each, datetime.timedelta | np.timedelta64) for each in labels):
-        return np.array([str(pd.Timedelta(each)) for each in labels])
-    if all(isinstance(each, int | float | np.number | np.bool_) for each in labels):
+    if labels and all(isinstance(label, datetime.timedelta | np.timedelta64) for label in labels):
+        return np.array([str(pd.Timedelta(label)) for label in labels])
+    if all(isinstance(label, int | float | np.number | np.bool_) for label in labels):
         return np.array(labels)
-    return np.array([_text(each) for each in labels])
+    return np.array([_text(label) for label in labels])
 
 
 def spellings(labels: Iterable[object]) -> list[str]:
     """Return a coordinate as text, which is the same for each of the types that a label may have."""
-    return [_text(each) for each in storable(labels)]
+    return [_text(label) for label in storable(labels)]
 
 
 def _text(label: object) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -56,6 +56,12 @@ def _truncated_normal(
     return LocationScale(standard, mu + zeros, sd, standard_mean=standard_mean)
 
 
+def _location_scale(standard: Any) -> Builder:
+    """Return the builder of a family with no shape, whose SciPy distribution is slow to freeze each time."""
+    return lambda zeros, location, scale: LocationScale(standard, location + zeros, scale)
+
+
+_STANDARD_UNIFORM = stats.uniform()
 _BUILDERS: dict[type, Builder] = {
     pm.Normal: lambda zeros, mu, sd: ours.Normal(mu + zeros, sd),
     pm.StudentT: _student_t,
@@ -71,14 +77,14 @@ _BUILDERS: dict[type, Builder] = {
     pm.BetaBinomial: _beta_binomial,
     pm.DiracDelta: lambda zeros, value: ours.Certain(value + zeros),
     pm.TruncatedNormal: _truncated_normal,
-    pm.Laplace: lambda zeros, mu, b: LocationScale(stats.laplace(), mu + zeros, b),
-    pm.Logistic: lambda zeros, mu, s: LocationScale(stats.logistic(), mu + zeros, s),
-    pm.Gumbel: lambda zeros, mu, beta: LocationScale(stats.gumbel_r(), mu + zeros, beta),
-    pm.HalfNormal: lambda zeros, low, sd: LocationScale(stats.halfnorm(), low + zeros, sd),
+    pm.Laplace: _location_scale(stats.laplace()),
+    pm.Logistic: _location_scale(stats.logistic()),
+    pm.Gumbel: _location_scale(stats.gumbel_r()),
+    pm.HalfNormal: _location_scale(stats.halfnorm()),
     pm.SkewNormal: lambda zeros, mu, sd, a: LocationScale(stats.skewnorm(a), mu + zeros, sd),
     pm.InverseGamma: lambda zeros, a, scale: LocationScale(stats.invgamma(a), zeros, scale),
     pm.Pareto: lambda zeros, a, least: LocationScale(stats.pareto(a), zeros, least),
-    pm.Uniform: lambda zeros, low, high: LocationScale(stats.uniform(), low + zeros, high - low),
+    pm.Uniform: lambda zeros, low, high: LocationScale(_STANDARD_UNIFORM, low + zeros, high - low),
     pm.AsymmetricLaplace: lambda zeros, b, kappa, mu: LocationScale(
         stats.laplace_asymmetric(kappa), mu + zeros, 1 / b
     ),
@@ -97,7 +103,8 @@ _PLUG_IN_FAMILIES: dict[type, str] = {
 def exact_likelihood(variable: TensorVariable) -> Likelihood | None:
     """Return a variable's likelihood, or None if its noise has to be simulated."""
     op = variable.owner.op
-    if build := builder_of(op):
+    build = builder_of(op)
+    if build is not None:
         families = (name for kind, name in _PLUG_IN_FAMILIES.items() if isinstance(op, kind))
         return Likelihood(build, list(op.dist_params(variable.owner)), next(families, "normal"))
     if isinstance(op, pm.Categorical):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import cloudpickle
@@ -10,16 +9,16 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
+import xarray as xr
 
 from bayesdecide.data.actions import looks_like_a_dose
-from bayesdecide.data.features import recognise
 from bayesdecide.data.tables import column
-from bayesdecide.data.trial import Trial, assemble_trial, read_trial
+from bayesdecide.data.trial import Trial
 from bayesdecide.distributions import Distribution
 from bayesdecide.distributions.composites import Blend
 from bayesdecide.distributions.quadrature import sobol_normals
 from bayesdecide.errors import InputError
-from bayesdecide.evidence.base import ALL
+from bayesdecide.evidence.base import ALL, Response
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import listing
 from bayesdecide.models.base import Model, Predictor, Run, Samples, Setting, Variables
@@ -27,23 +26,23 @@ from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.families import FAMILIES
 from bayesdecide.models.nuts import run_until_converged
 from bayesdecide.models.pymc.ambiguity import require_one_reading
-from bayesdecide.models.pymc.censoring import check_censoring
 from bayesdecide.models.pymc.changes import log_change, settings_of, with_change, with_outcomes
-from bayesdecide.models.pymc.clusters import with_clusters
-from bayesdecide.models.pymc.codings import Cells, Lookup
+from bayesdecide.models.pymc.codings import Cells
+from bayesdecide.models.pymc.draws import checked_draws
+from bayesdecide.models.pymc.features import trial_of, with_clusters
 from bayesdecide.models.pymc.graph import CausalGraph
 from bayesdecide.models.pymc.hierarchy import grouping_columns
 from bayesdecide.models.pymc.labels import alias, storable
 from bayesdecide.models.pymc.nodes import ExactNode, Node
 from bayesdecide.models.pymc.prior import draw_prior, starting_point
 from bayesdecide.models.pymc.sources import Sources
-from bayesdecide.models.pymc.traces import checked_draws
 from bayesdecide.models.pymc.units import cells_of, coded_arrays
 from bayesdecide.models.pymc.unsupported import require_plain_tensors
 from bayesdecide.models.pymc.verification import verify
 from bayesdecide.runtime.parallel import single_threaded_blas
 
-_MEDIATOR_POINTS = 32
+_MEDIATOR_POINTS = 32  # for each draw. Each costs one more evaluation of the outcome.
+_TARGET_ACCEPT = 0.9  # above NUTS's usual 0.8: smaller steps, for fewer divergences
 
 
 class CustomModel(Model):
@@ -77,8 +76,10 @@ class CustomModel(Model):
         # PyMC's own copy refuses initial values, and plain pickle refuses a model.
         self._pickled_model = cloudpickle.dumps(model)
         self._read_graph(outcome, action)
-        groupings = grouping_columns(self._graph, self._model)
-        self.trial = with_clusters(self._read_trial(outcome, action), groupings)
+        trial = trial_of(
+            self._graph, self._table, outcome=outcome, action=action, is_dose=self._is_dose
+        )
+        self.trial = with_clusters(trial, grouping_columns(self._graph, self._model))
         self.knows_parameters = all(isinstance(node, ExactNode) for node in self._graph.nodes)
         self.family = FAMILIES[self._graph.outcome.family].learn(self.trial.y)
 
@@ -88,30 +89,34 @@ class CustomModel(Model):
         return "your PyMC model" + (f", through {listing(mediators)}" if mediators else "")
 
     def predictor(self, samples: Samples, seed: int = 0) -> Predictor:
+        def respond(x: np.ndarray) -> Response:
+            return lambda action, units=ALL: self._outcome(samples, x[units], action, seed)
+
+        return respond
+
+    def _outcome(self, samples: Samples, x: np.ndarray, action: Any, seed: int) -> Distribution:
+        """Return the outcome's distribution under an action, by the g-formula (Robins 1986)."""
         graph = self._graph
-        parameters = {each: samples[each.name] for each in graph.parameters}
         n_draws = len(next(iter(samples.values())))
+        n_units = len(x)
+        coded_action = action if self._is_dose else self.trial.actions.index(action)
+        units = cells_of(self.trial, x, np.full(n_units, coded_action))
+        fixed = list(dict.fromkeys(array for node in graph.nodes for array in node.parents.fixed))
+        values = {parameter: samples[parameter.name] for parameter in graph.parameters}
+        values |= coded_arrays(graph, fixed, units, n_units)
+
+        def distribution(node: Node, seed: int) -> Distribution:
+            mediated = coded_arrays(graph, node.parents.mediated, units, n_units)
+            return node(values | mediated, (n_draws, n_units), seed)
+
         n_points = _MEDIATOR_POINTS if graph.mediators and self.knows_parameters else 1
-
-        def outcome(x: np.ndarray, action: Any) -> Distribution:
-            position = action if self._is_dose else self.trial.actions.index(action)
-            units = cells_of(self.trial, x, np.full(len(x), position))
-            fixed = list({each: None for node in graph.nodes for each in node.parents.fixed})
-            values = parameters | coded_arrays(graph, fixed, units, len(x))
-
-            def distribution(node: Node, offset: int) -> Distribution:
-                mediated = coded_arrays(graph, node.parents.mediated, units, len(x))
-                return node(values | mediated, (n_draws, len(x)), seed + offset)
-
-            parts = []
-            for scores in sobol_normals(n_points, max(1, len(graph.mediators)), n_draws):
-                for index, node in enumerate(graph.mediators):
-                    drawn = distribution(node, offset=index + 1).at_score(scores[index])
-                    units[node.variable] = Cells(drawn)
-                parts.append(distribution(graph.outcome, offset=0))
-            return Blend(parts) if n_points > 1 else parts[0]
-
-        return lambda x: lambda action, units=ALL: outcome(x[units], action)
+        by_point = []
+        for point in sobol_normals(n_points, max(1, len(graph.mediators)), n_draws):
+            for index, mediator in enumerate(graph.mediators):
+                drawn = distribution(mediator, seed + index + 1).at_score(point[index])
+                units[mediator.variable] = Cells(drawn)
+            by_point.append(distribution(graph.outcome, seed))
+        return Blend(by_point) if n_points > 1 else by_point[0]
 
     def require_unambiguous(self, units: pd.DataFrame) -> None:
         """Refuse units for which the fitted rows do not settle what one of the arrays should hold."""
@@ -129,34 +134,37 @@ class CustomModel(Model):
                     actions=self.trial.actions,
                 )
 
-    def samples_of(self, trace: Any, thin: int) -> Samples:
+    def samples_of(self, trace: xr.DataTree, thin: int) -> Samples:
         """Check a trace against the model and the model under it, and keep every so many draws."""
-        found = checked_draws(
+        posterior = checked_draws(
             trace,
             self._model,
             outcome=self._graph.outcome.name,
             needed=self._graph.parameters,
             shapes=self._graph.shapes,
         )
-        found = found.isel(draw=slice(None, None, thin))
-        self._dims = {str(name): tuple(map(str, draws.dims[2:])) for name, draws in found.items()}
+        posterior = posterior.isel(draw=slice(None, None, thin))
+        self._dims = {
+            str(name): tuple(map(str, draws.dims[2:])) for name, draws in posterior.items()
+        }
         self._coords = {
             str(name): storable(labels.to_numpy())
-            for name, labels in found.coords.items()
+            for name, labels in posterior.coords.items()
             if name not in ("chain", "draw")
         }
         samples = {
             str(name): draws.to_numpy().reshape(-1, *draws.shape[2:]).copy()
-            for name, draws in found.items()
+            for name, draws in posterior.items()
         }
         verify(self._graph, self.trial, samples)
         return samples
 
     def sample(self, run: Run) -> tuple[Samples, Convergence, list[Diagnostic]]:
         # This spares most models that will be refused their sampling. The draws check them again.
-        if start := starting_point(self._model):
+        start = starting_point(self._model)
+        if start:
             verify(self._graph, self.trial, start)
-        return run_until_converged(self, self.samples_of, 0.9, run)
+        return run_until_converged(self, self.samples_of, _TARGET_ACCEPT, run)
 
     def settings(self) -> dict[str, Setting]:
         return settings_of(self._model)
@@ -235,25 +243,3 @@ class CustomModel(Model):
         )
         with single_threaded_blas():  # its many small regressions only wait for threads
             self._graph = CausalGraph(self._model, self._table, outcome, sources)
-
-    def _read_trial(self, outcome: Hashable, action: Hashable) -> Trial:
-        factors = self._graph.features
-        names = list(dict.fromkeys(factor.column for factor in factors))
-        table = self._table.astype(
-            {factor.column: "category" for factor in factors if isinstance(factor, Lookup)}
-        )
-        # Where each cluster has a dose of its own, all that describes it looks like a copy of the dose.
-        is_clustered = self._is_dose and table[action].duplicated().mean() >= 0.5
-        screened = [
-            name
-            for name in names
-            if not is_clustered or table.groupby(action)[name].nunique().max() > 1
-        ]
-        trial = read_trial(table, outcome, action, screened, continuous=self._is_dose)
-        # A column that only numbers the rows is a feature here, since the model reads it.
-        notes = [note for note in trial.diagnostics if note.code != "identifier"]
-        notes += check_censoring(self._graph)
-        if len(trial.features) == len(names):
-            return replace(trial, diagnostics=tuple(notes))
-        features = [recognise(table[name]) for name in names]
-        return assemble_trial(trial.table, trial.roles, features, notes)

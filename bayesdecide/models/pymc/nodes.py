@@ -66,7 +66,8 @@ class Parents:
     def as_constants(self) -> dict[Any, TensorVariable]:
         """Return a replacement for each of the constants."""
         return {
-            each: pt.constant(value, dtype=each.dtype) for each, value in self.constants.items()
+            variable: pt.constant(value, dtype=variable.dtype)
+            for variable, value in self.constants.items()
         }
 
 
@@ -94,12 +95,12 @@ class Node(ABC):
         """Return the signature of some units, from values whose draw axis has length one."""
 
     @abstractmethod
-    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
+    def fitted_signature(self, known: Values, observed: np.ndarray) -> np.ndarray:
         """Return the signature of the fitted rows by the model's own graph and data."""
 
     def _arguments(self, values: Values) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        drawn = [np.asarray(values[each], each.dtype) for each in self.parents.drawn]
-        fixed = [np.asarray(values[each], each.dtype) for each in self.parents.fixed]
+        drawn = [np.asarray(values[parent], parent.dtype) for parent in self.parents.drawn]
+        fixed = [np.asarray(values[parent], parent.dtype) for parent in self.parents.fixed]
         return drawn, fixed
 
 
@@ -110,13 +111,17 @@ class ExactNode(Node):
         super().__init__(variable, parents)
         self.family = likelihood.family
         self._likelihood = likelihood
-        inputs: dict[Any, Any] = {each: placeholder(each, by_draw=True) for each in parents.drawn}
-        inputs |= {each: placeholder(each) for each in parents.fixed}
+        inputs: dict[Any, Any] = {
+            parent: placeholder(parent, by_draw=True) for parent in parents.drawn
+        }
+        inputs |= {parent: placeholder(parent) for parent in parents.fixed}
         outputs = vectorize_graph(
-            [pt.atleast_1d(each) for each in likelihood.parameters], parents.as_constants() | inputs
+            [pt.atleast_1d(parameter) for parameter in likelihood.parameters],
+            parents.as_constants() | inputs,
         )
         make = partial(pytensor.function, list(inputs.values()), outputs, on_unused_input="ignore")
-        self._function = make(mode=INTERPRETED)
+        # Left as they are, the fills in an ordered likelihood would loop in Python and force compiling.
+        self._function = make(mode=INTERPRETED.including("local_fill_to_alloc"))
         if any(map(_loops_in_python, self._function.maker.fgraph.apply_nodes)):
             self._function = make(mode="NUMBA")
 
@@ -125,18 +130,19 @@ class ExactNode(Node):
 
     def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
         parameters = self._parameters(values, (1, len(observed)))
-        return _by_unit([each[0] for each in parameters], len(observed))
+        return _by_unit([parameter[0] for parameter in parameters], len(observed))
 
-    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
-        return _by_unit(evaluate(self._likelihood.parameters, given), len(observed))
+    def fitted_signature(self, known: Values, observed: np.ndarray) -> np.ndarray:
+        return _by_unit(evaluate(self._likelihood.parameters, known), len(observed))
 
     def _parameters(self, values: Values, shape: tuple[int, int]) -> list[np.ndarray]:
         drawn, fixed = self._arguments(values)
         with self._lock:
-            found = [np.atleast_2d(each).astype(float) for each in self._function(*drawn, *fixed)]
-        if any(np.broadcast_shapes(each.shape, shape) != shape for each in found):
+            outputs = self._function(*drawn, *fixed)
+            parameters = [np.atleast_2d(output).astype(float) for output in outputs]
+        if any(np.broadcast_shapes(parameter.shape, shape) != shape for parameter in parameters):
             raise ValueError("a parameter does not have one value for each unit")
-        return found
+        return parameters
 
 
 class SimulatedNode(Node):
@@ -145,12 +151,12 @@ class SimulatedNode(Node):
     def __init__(self, variable: TensorVariable, parents: Parents) -> None:
         super().__init__(variable, parents)
         size = pt.scalar(dtype="int64")
-        inputs = {each: placeholder(each) for each in (*parents.drawn, *parents.fixed)}
+        inputs = {parent: placeholder(parent) for parent in (*parents.drawn, *parents.fixed)}
         self._inputs = [*inputs.values(), size]
         self._resized = rebuilt(variable, parents.as_constants() | inputs, size)
         self._noise = CommonNoise(self._resized, n_units=size, name=self.name)
         self._common = pytensor.function(
-            [*self._inputs, *self._noise.scores],
+            [*self._inputs, *self._noise.normals],
             self._noise.outcome,
             mode=INTERPRETED,
             on_unused_input="ignore",
@@ -162,9 +168,9 @@ class SimulatedNode(Node):
         by_draw = [
             [*(parent[draw] for parent in drawn), *fixed, n_units] for draw in range(n_draws)
         ]
-        scores = self._noise.stratified_scores(n_draws, seed)
+        normals = self._noise.stratified_normals(n_draws, seed)
         with self._lock:
-            outcomes = [self._common(*by_draw[draw], *scores[draw]) for draw in range(n_draws)]
+            outcomes = [self._common(*by_draw[draw], *normals[draw]) for draw in range(n_draws)]
         return _Simulated(
             mean=np.array(outcomes, dtype=float),
             replicate=partial(self._replicate, by_draw, seed),
@@ -185,13 +191,13 @@ class SimulatedNode(Node):
     def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
         drawn, fixed = self._arguments(values)
         point = np.asarray(observed, self.variable.dtype)
-        density = self._log_density(*(each[0] for each in drawn), *fixed, len(point), point)
+        density = self._log_density(*(parent[0] for parent in drawn), *fixed, len(point), point)
         return _by_unit([density], len(point))
 
-    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
+    def fitted_signature(self, known: Values, observed: np.ndarray) -> np.ndarray:
         point = pt.constant(np.asarray(observed, self.variable.dtype))
-        density = log_density(self.variable, point, parents=given)
-        return _by_unit(evaluate([density], given), len(observed))
+        density = log_density(self.variable, point, parents=known)
+        return _by_unit(evaluate([density], known), len(observed))
 
     @cached_property
     def _log_density(self) -> Function:
@@ -208,9 +214,9 @@ class _Simulated(Certain):
 
     replicate: Callable[[], np.ndarray]
 
-    def at_score(self, score: np.ndarray) -> np.ndarray:
-        """Return draws with common noise if the units share their scores, and otherwise with their own."""
-        return self.mean if score.shape[-1] == 1 else self.replicate()
+    def at_score(self, z: np.ndarray) -> np.ndarray:
+        """Return draws with common noise if the units share z, and otherwise with independent noise."""
+        return self.mean if z.shape[-1] == 1 else self.replicate()
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
         raise InputError(
@@ -220,7 +226,7 @@ class _Simulated(Certain):
 
 
 def _by_unit(quantities: Sequence[np.ndarray], n_units: int) -> np.ndarray:
-    return np.array([np.broadcast_to(each, n_units) for each in quantities], float)
+    return np.array([np.broadcast_to(quantity, n_units) for quantity in quantities], float)
 
 
 def _loops_in_python(step: Apply) -> bool:

@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import Ordered, _default_transform
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.transforms import ChainedTransform, Transform
+from pytensor.compile import Function
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
@@ -22,34 +23,31 @@ from bayesdecide.messages.text import listing
 from bayesdecide.models.base import Samples
 from bayesdecide.models.pymc.interpreter import INTERPRETED, substitute
 
-_MOST_TRIES = 1000  # for each draw that is kept
+# For each draw that is kept. More would accept rarer orders, but refuse more slowly.
+_MOST_TRIES = 1000
+_DRAWS_IN_CREDIT = 5  # so that a run of bad luck at the start refuses nothing
+_ROUNDING = 1e-8  # of a value that is transformed and transformed back
 
 
 def draw_prior(
     model: pm.Model, parameters: Sequence[TensorVariable], count: int, seed: int
 ) -> Samples:
     """Return draws of some free variables, or refuse a prior that cannot be drawn from."""
-    confined = [each for each in model.free_RVs if _added_transforms(each, model)]
-    ops = [each.owner.op for each in ancestors([*parameters, *confined]) if each.owner]
+    confined = [rv for rv in model.free_RVs if _added_transforms(rv, model)]
+    ops = [source.owner.op for source in ancestors([*parameters, *confined]) if source.owner]
     if model.potentials or any(isinstance(op, pm.Flat | pm.HalfFlat) for op in ops):
         raise InputError(
             "This model's prior cannot be drawn from, because it has a flat prior or a pm.Potential, "
             "which forward sampling ignores."
         )
-    is_possible = pt.all([np.array(True), *(_is_in_range(each, model) for each in confined)])
-    outputs = [is_possible, *parameters, *confined]
-    # From the last to the first, since sorting one variable rebuilds those that depend on it.
-    for variable in reversed(confined):
-        if _is_sortable(variable, model):
-            outputs = substitute(outputs, {variable: pt.sort(variable, axis=-1)})
-    draw = pm.compile([], outputs[: 1 + len(parameters)], random_seed=seed, mode=INTERPRETED)
+    draw = _proposal(model, parameters, confined, seed)
     kept: list[list[np.ndarray]] = []
     n_tries = 0
     while len(kept) < count:
         n_tries += 1
-        if n_tries > _MOST_TRIES * (len(kept) + 5):
+        if n_tries > _MOST_TRIES * (len(kept) + _DRAWS_IN_CREDIT):
             raise InputError(
-                f"This model's prior cannot be drawn from: {listing(each.name for each in confined)} "
+                f"This model's prior cannot be drawn from: {listing(rv.name for rv in confined)} "
                 "almost never fall where their transforms confine them. Give ordered values one "
                 "common prior, or build them from positive increments."
             )
@@ -62,11 +60,27 @@ def draw_prior(
                 "a density. Give a CustomDist dist= or random=."
             ) from error
         if is_kept:
-            kept.append([np.array(each) for each in values])
+            kept.append([np.array(value) for value in values])
     return {
         str(variable.name): np.array(values)
         for variable, values in zip(parameters, zip(*kept, strict=True), strict=True)
     }
+
+
+def _proposal(
+    model: pm.Model,
+    parameters: Sequence[TensorVariable],
+    confined: Sequence[TensorVariable],
+    seed: int,
+) -> Function:
+    """Return a function that gives whether a forward draw is in range, and then its parameters."""
+    is_in_range = pt.all([np.array(True), *(_is_in_range(rv, model) for rv in confined)])
+    outputs = [is_in_range, *parameters, *confined]
+    # From the last to the first, since sorting one variable rebuilds those that depend on it.
+    for variable in reversed(confined):
+        if _is_sortable(variable, model):
+            outputs = substitute(outputs, {variable: pt.sort(variable, axis=-1)})
+    return pm.compile([], outputs[: 1 + len(parameters)], random_seed=seed, mode=INTERPRETED)
 
 
 def starting_point(model: pm.Model) -> Samples | None:
@@ -78,9 +92,9 @@ def starting_point(model: pm.Model) -> Samples | None:
     )
     with np.errstate(all="ignore"):
         values = pm.compile([], point, random_seed=0, mode=INTERPRETED)()
-    if not all(np.isfinite(each).all() for each in values):
+    if not all(np.isfinite(value).all() for value in values):
         return None
-    return {each.name: value[None] for each, value in zip(model.free_RVs, values, strict=True)}
+    return {rv.name: value[None] for rv, value in zip(model.free_RVs, values, strict=True)}
 
 
 def transforms_of(variable: TensorVariable, model: pm.Model) -> list[Transform]:
@@ -102,7 +116,7 @@ def _is_in_range(variable: TensorVariable, model: pm.Model) -> TensorVariable:
     transform = model.rvs_to_transforms[variable]
     inputs = variable.owner.inputs
     restored = transform.backward(transform.forward(variable, *inputs), *inputs)
-    return pt.all(pt.abs(restored - variable) <= 1e-8 * pt.abs(variable).max())
+    return pt.all(pt.abs(restored - variable) <= _ROUNDING * pt.abs(variable).max())
 
 
 def _is_sortable(variable: TensorVariable, model: pm.Model) -> bool:
@@ -111,7 +125,9 @@ def _is_sortable(variable: TensorVariable, model: pm.Model) -> bool:
     op = variable.owner.op
     if len(added) != 1 or not isinstance(added[0], Ordered):
         return False
-    if not getattr(added[0], "ascending", True) or not isinstance(op, RandomVariable):
+    if not added[0].ascending or not isinstance(op, RandomVariable):
         return False
     parameters = op.dist_params(variable.owner)
-    return op.ndim_supp == 0 and all(each.type.shape[-1:] in ((), (1,)) for each in parameters)
+    return op.ndim_supp == 0 and all(
+        parameter.type.shape[-1:] in ((), (1,)) for parameter in parameters
+    )

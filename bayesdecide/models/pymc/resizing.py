@@ -41,15 +41,16 @@ def _replaced(
 ) -> TensorVariable:
     new: dict[Any, Any] = dict(replacements)
     for step in toposort([variable], blockers=list(replacements)):
-        inputs = [new.get(each, each) for each in step.inputs]
-        if isinstance(step.op, Shape) and (size := _stated_size(inputs[0])) is not None:
+        inputs = [new.get(source, source) for source in step.inputs]
+        size = _stated_size(inputs[0]) if isinstance(step.op, Shape) else None
+        if size is not None:
             # Otherwise a mixture's old component would be drawn, only for its shape.
             outputs: list[Variable] = [size]
         elif inputs == step.inputs:
             continue
         elif isinstance(step.op, SymbolicRandomVariable):
             # Its own checks would insist on the old length. Resizing builds it afresh.
-            outputs = Apply(step.op, inputs, [each.type() for each in step.outputs]).outputs
+            outputs = Apply(step.op, inputs, [old.type() for old in step.outputs]).outputs
         else:
             outputs = step.op.make_node(*inputs).outputs
         for old, output in zip(step.outputs, outputs, strict=True):

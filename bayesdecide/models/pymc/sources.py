@@ -15,8 +15,9 @@ from bayesdecide.data.tables import is_missing
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import listing
 from bayesdecide.models.pymc.codings import Coding, Line, Lookup
-from bayesdecide.models.pymc.columns import Column, columns_of, line_through
+from bayesdecide.models.pymc.columns import Column, columns_of
 from bayesdecide.models.pymc.dependence import Cause, Dependence
+from bayesdecide.models.pymc.interactions import fit_interaction
 
 
 class Sources:
@@ -46,7 +47,7 @@ class Sources:
     def mediator(self, variable: Hashable, values: np.ndarray) -> Cause:
         """Return an observed variable as a cause, placed where the table holds it."""
         column = Column(variable, pd.Series(values))
-        positions = [each.position for each in self.columns if each.recodes(column)]
+        positions = [source.position for source in self.columns if source.recodes(column)]
         placed = Column(variable, column.cells, min(positions, default=-1))
         return Cause(placed, is_amount=column.n_levels > 2)
 
@@ -69,25 +70,31 @@ class Sources:
             )
         if array.n_levels == 1:
             return self._constant(array, in_matrix=in_matrix)
-        if factor := self._from_action(array):
-            return Coding.of(factor)
-        for mediator in mediators:
-            if line := line_through(array, mediator.column):
-                return Coding.of(Line(mediator.column.name, *line))
-        if declared := self._from_columns(array, self._pretreatment):
-            return _likeliest(array, declared)
+        of_mediators = (Line.matching(array, mediator.column) for mediator in mediators)
+        for factor in (self._from_action(array), *of_mediators):
+            if factor is not None:
+                return Coding.of(factor)
+        codings = self._from_columns(array, self._pretreatment) or self._undeclared(
+            array, mediators
+        )
+        return _likeliest(array, codings)
+
+    def _undeclared(self, array: Column, mediators: Sequence[Cause]) -> list[Coding]:
+        """Return the codings of an array that the user has not declared to come before the action."""
         features = self._features(mediators)
         for mediator in mediators:
             if Dependence(array, mediator, self.columns).exists():
                 raise self._held_fixed(array, f"the mediator {str(mediator.column.name)!r}")
         dependence = Dependence(array, self.action, self.columns)
         if dependence.exists():
-            if interactions := self._interactions(dependence, features, mediators):
-                return _likeliest(array, interactions)
+            interactions = self._interactions(dependence, features, mediators)
+            if interactions:
+                return interactions
             self._require_every_level_in_every_arm(dependence)
             raise self._held_fixed(array, f"the action {self.action.column.name!r}")
-        if codings := self._from_columns(array, features):
-            return _likeliest(array, codings)
+        codings = self._from_columns(array, features)
+        if codings:
+            return codings
         raise InputError(
             f"The model's data {array.name!r} is not a column of the table, nor a rescaling or a "
             "coding of one. Add it to the table; or, if it involves the action or a mediator, "
@@ -123,7 +130,11 @@ class Sources:
 
     def _from_action(self, array: Column) -> Line | Lookup | None:
         action = self.action.column
-        return _line(array, action) if self.action.is_amount else _lookup(array, action)
+        return (
+            Line.matching(array, action)
+            if self.action.is_amount
+            else Lookup.matching(array, action)
+        )
 
     def _from_columns(self, array: Column, columns: Sequence[Column]) -> list[Coding]:
         """Return the codings of single columns that give an array, with the likeliest first.
@@ -136,27 +147,21 @@ class Sources:
             and array.numbers.min() == 0
             and array.numbers.max() == array.n_levels - 1
         )
-        lines = {column: _line(array, column) for column in columns}
+        lines = {column: Line.matching(array, column) for column in columns}
 
         def unlikeliness(column: Column) -> tuple[bool, ...]:
             is_finer = column.n_levels != array.n_levels
             return column.name != array.name, is_finer, lines[column] is None, not column.is_label
 
-        codings = []
+        codings: list[Coding] = []
         is_rescaling = False
         for column in sorted(columns, key=unlikeliness):
             line = lines[column]
-            holds_levels = (
-                not pd.api.types.is_numeric_dtype(column.cells)
-                or column.name == array.name
-                or column.n_levels == array.n_levels
-                or column in self._pretreatment
-                or _marks_one_level(array, column)
-            )
             # Three values do not lie on a line by chance, so a mere table of levels is no match for one.
             if is_rescaling and line is None:
                 continue
-            lookup = _lookup(array, column) if holds_levels and (is_index or line is None) else None
+            is_by_level = (is_index or line is None) and self._holds_levels(column, array)
+            lookup = Lookup.matching(array, column) if is_by_level else None
             factor = lookup or line
             if factor is None:
                 continue
@@ -164,6 +169,16 @@ class Sources:
                 is_rescaling = factor is line and array.n_levels > 2
             codings.append(Coding.of(factor))
         return codings
+
+    def _holds_levels(self, column: Column, array: Column) -> bool:
+        """Tell whether a column's values may be levels, for each of which the array has a value."""
+        return (
+            not pd.api.types.is_numeric_dtype(column.cells)
+            or column.name == array.name
+            or column.n_levels == array.n_levels
+            or column in self._pretreatment
+            or _marks_one_level(array, column)
+        )
 
     def _interactions(
         self, dependence: Dependence, features: Sequence[Column], mediators: Sequence[Cause]
@@ -176,7 +191,7 @@ class Sources:
         for partner in sorted(partners, key=lambda column: not column.is_numeric):
             if is_in_table and not dependence.is_interaction(partner):
                 continue
-            coding = _fit_interaction(dependence.array, self.action, partner)
+            coding = fit_interaction(dependence.array, self.action, partner)
             if coding is not None and not self.is_moved(partner, [self.action, *mediators]):
                 codings.append(coding)
         return codings
@@ -217,87 +232,8 @@ def _likeliest(array: Column, codings: Sequence[Coding]) -> Coding:
     return replace(codings[0], alternatives=tuple(codings[1:]), spread=float(np.ptp(array.numbers)))
 
 
-def _line(array: Column, column: Column) -> Line | None:
-    line = line_through(array, column)
-    return None if line is None else Line(column.name, *line)
-
-
-def _lookup(array: Column, column: Column) -> Lookup | None:
-    if column.n_levels > 0.9 * len(column.cells) or not column.determines(array):
-        return None
-    if is_missing(column.cells).any():
-        return None
-    return Lookup.learned(column.name, column.cells, array.numbers)
-
-
 def _marks_one_level(array: Column, column: Column) -> bool:
     """Tell whether an array may be the dummy of a group that goes by a number."""
     if array.n_levels != 2 or not column.is_label:
         return False
     return any(np.ptp(column.codes[array.codes == code]) == 0 for code in (0, 1))
-
-
-def _fit_interaction(array: Column, action: Cause, partner: Column) -> Coding | None:
-    """Return an array as a sum of functions of the action, each times a coding of the partner."""
-    if action.is_amount:
-        by_dose = _dose_coefficients(array, action.column.numbers, partner)
-        if by_dose is None:
-            return None
-        at_zero, per_dose = by_dose
-        return Coding(((at_zero,), (Line(action.column.name, intercept=0, slope=1), per_dose)))
-    terms = []
-    for arm in range(action.column.n_levels):
-        is_in_arm = action.column.codes == arm
-        within = _coding_within(array, partner, is_in_arm)
-        if within is None:
-            return None
-        dummy = Lookup.learned(action.column.name, action.column.cells, 1.0 * is_in_arm)
-        terms.append((dummy, within))
-    return Coding(tuple(terms))
-
-
-def _coding_within(array: Column, partner: Column, rows: np.ndarray) -> Line | Lookup | None:
-    """Return a coding of the partner that gives the array in some rows, and holds for all its values."""
-    values = Column(array.name, array.cells[rows])
-    source = Column(partner.name, partner.cells[rows])
-    if partner.is_numeric:
-        if values.n_levels == 1 and source.n_levels > 1:
-            return Line(partner.name, intercept=float(values.numbers[0]), slope=0)
-        # Two values lie on a line whatever the function is.
-        return _line(values, source) if source.n_levels >= min(3, partner.n_levels) else None
-    return _lookup(values, source) if source.n_levels == partner.n_levels else None
-
-
-def _dose_coefficients(
-    array: Column, dose: np.ndarray, partner: Column
-) -> tuple[Line, Line] | tuple[Lookup, Lookup] | None:
-    """Return an array's value at a dose of zero and its slope in the dose, as codings of the partner."""
-    if partner.is_numeric:
-        x = partner.numbers
-        found = _exact_fit(array.numbers, [x, dose, dose * x])
-        if found is None:
-            return None
-        return Line(partner.name, *found[:2]), Line(partner.name, *found[2:])
-    if not partner.is_label:
-        return None
-    by_row = np.empty((len(dose), 2))
-    for rows in pd.Series(partner.codes).groupby(partner.codes).indices.values():
-        found = _exact_fit(array.numbers[rows], [dose[rows]])
-        if found is None:
-            return None
-        by_row[rows] = found
-    return (
-        Lookup.learned(partner.name, partner.cells, by_row[:, 0]),
-        Lookup.learned(partner.name, partner.cells, by_row[:, 1]),
-    )
-
-
-def _exact_fit(values: np.ndarray, regressors: list[np.ndarray]) -> list[float] | None:
-    """Return the intercept and the slopes of a regression that is unique and leaves no residual."""
-    design = np.column_stack([np.ones(len(values)), *regressors])
-    scale = np.abs(design).max(axis=0).clip(1e-300)
-    coefficients, _, rank, _ = np.linalg.lstsq(design / scale, values)
-    error = np.abs(design / scale @ coefficients - values).max()
-    if rank < design.shape[1] or error > 1e-6 * np.ptp(values) + 1e-12 * np.abs(values).max():
-        return None
-    return (coefficients / scale).tolist()

@@ -61,22 +61,22 @@ def fitted_summaries(
         twice = function(*(np.concatenate([arrays[array]] * 2) for array in inputs))
     except SHAPE_ERRORS:  # the model holds for this number of rows alone, and will be refused
         return {}
-    found = {}
+    summaries = {}
     for candidate, value, doubled in zip(candidates, once, twice, strict=True):
         if value.shape != doubled.shape:
             continue
         # The share treated in each group is a path for the effect, and no constant to centre by.
         is_plain = value.size == 1 or _is_by_column(candidate, arrays)
         if is_plain or not any(map(is_moved, reached([candidate], arrays))):
-            found[candidate] = np.array(value)
-    needed = set(ancestors(outputs, blockers=[*found, *arrays, *parameters]))
-    return {summary: value for summary, value in found.items() if summary in needed}
+            summaries[candidate] = np.array(value)
+    needed = set(ancestors(outputs, blockers=[*summaries, *arrays, *parameters]))
+    return {summary: value for summary, value in summaries.items() if summary in needed}
 
 
 def _is_by_column(summary: TensorVariable, arrays: Values) -> bool:
     """Tell whether a statistic never combines different arrays, except to set them side by side."""
     for step in toposort([summary], blockers=list(arrays)):
-        used = {frozenset(reached([each], arrays)) for each in step.inputs} - {frozenset()}
+        used = {frozenset(reached([source], arrays)) for source in step.inputs} - {frozenset()}
         if len(used) > 1 and not isinstance(step.op, Join):
             return False
     return True
@@ -90,11 +90,15 @@ def _candidates(
     random: set[Variable] = set(parameters)
     combined: dict[Variable, None] = {}
     for step in toposort(outputs, blockers=[*arrays, *parameters]):
-        if any(each in random or isinstance(each.type, RandomType) for each in step.inputs):
+        if any(source in random or isinstance(source.type, RandomType) for source in step.inputs):
             random.update(step.outputs)
         elif not isinstance(step.op, Shape | Shape_i) and from_data.intersection(step.inputs):
             from_data.update(step.outputs)
             is_row_by_row = isinstance(step.op, Elemwise | DimShuffle)
-            if not is_row_by_row or any(each in combined for each in step.inputs):
+            if not is_row_by_row or any(source in combined for source in step.inputs):
                 combined.update(dict.fromkeys(step.outputs))
-    return [each for each in combined if isinstance(each, TensorVariable) and each not in arrays]
+    return [
+        variable
+        for variable in combined
+        if isinstance(variable, TensorVariable) and variable not in arrays
+    ]

@@ -11,15 +11,17 @@ from bayesdecide.errors import InputError
 from bayesdecide.models.pymc.codings import Cells
 from bayesdecide.models.pymc.graph import CausalGraph
 
+_ROUNDING = 1e-6  # the most by which floating-point error moves a coded whole number
+
 
 def cells_of(trial: Trial, x: np.ndarray, actions: np.ndarray) -> dict[Hashable, Cells]:
     """Return encoded units by column. `actions` holds doses, or positions among the labels."""
     labels = () if trial.roles.continuous else tuple(map(level_name, trial.actions))
-    found: dict[Hashable, Cells] = {trial.roles.action: Cells(actions, labels)}
+    by_column: dict[Hashable, Cells] = {trial.roles.action: Cells(actions, labels)}
     for feature, values in zip(trial.features, x.T, strict=True):
         _require_seen_values(feature, values)
-        found[feature.name] = Cells(values, feature.levels)
-    return found
+        by_column[feature.name] = Cells(values, feature.levels)
+    return by_column
 
 
 def _require_seen_values(feature: Feature, values: np.ndarray) -> None:
@@ -45,15 +47,15 @@ def coded_arrays(
     n_units: int,
 ) -> dict[TensorVariable, np.ndarray]:
     """Return some of a model's per-row arrays. Those from a mediator have a leading draw axis."""
-    found = {}
+    by_array = {}
     for array in arrays:
         columns = [coding(units, n_units) for coding in graph.codings[array]]
         values = np.stack(np.broadcast_arrays(*columns), axis=-1)
         if array.dtype.startswith(("int", "uint", "bool")):
-            if np.abs(values - values.round()).max() > 1e-6:
+            if np.abs(values - values.round()).max() > _ROUNDING:
                 raise InputError(
                     f"The model holds {array.name!r} as whole numbers. Make it a float."
                 )
             values = values.round()
-        found[array] = values.reshape(*values.shape[:-1], *graph.arrays[array].shape[1:])
-    return found
+        by_array[array] = values.reshape(*values.shape[:-1], *graph.arrays[array].shape[1:])
+    return by_array

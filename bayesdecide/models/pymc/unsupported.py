@@ -15,7 +15,7 @@ from bayesdecide.models.pymc.interpreter import SHAPE_ERRORS
 def require_plain_tensors(model: pm.Model) -> None:
     """Refuse a model that is written with ``pymc.dims``."""
     # Importing that experimental module would warn, so its variables are known by their attribute.
-    if any(hasattr(each.type, "dims") for each in ancestors(model.basic_RVs)):
+    if any(hasattr(variable.type, "dims") for variable in ancestors(model.basic_RVs)):
         raise InputError(
             "Models written with pymc.dims are not supported. Use PyMC's ordinary distributions "
             "and pm.Data, which take dims= too."

@@ -19,8 +19,10 @@ from bayesdecide.models.pymc.nodes import Node
 from bayesdecide.models.pymc.units import cells_of, coded_arrays
 from bayesdecide.models.pymc.unsupported import predicting
 
-_CHECKED_DRAWS = 3
-_LONE_ROWS = 4
+_CHECKED_DRAWS = 3  # more than one, since a coefficient that is zero in one draw would hide a fault
+_LONE_ROWS = 4  # evaluated one at a time, which costs a call each
+_FITTED_TOLERANCE = 1e-4  # allows for arrays that were stored in single precision
+_BATCH_TOLERANCE = 1e-6  # batches get the same inputs, and differ only by rounding
 
 
 def verify(graph: CausalGraph, trial: Trial, samples: Samples) -> None:
@@ -29,7 +31,7 @@ def verify(graph: CausalGraph, trial: Trial, samples: Samples) -> None:
     for node in graph.nodes:
         with predicting(node.variable), np.errstate(all="ignore"):
             for draw in np.unique(np.linspace(0, n_draws - 1, _CHECKED_DRAWS).astype(int)):
-                parameters = {each: samples[each.name][[draw]] for each in graph.parameters}
+                parameters = {rv: samples[rv.name][[draw]] for rv in graph.parameters}
                 probe = _Probe(graph, trial, node, parameters)
                 probe.require_separable(seed=draw)
             probe.require_fitted_values()
@@ -51,12 +53,14 @@ class _Probe:
     def require_fitted_values(self) -> None:
         """Refuse unless the table gives each row the distribution that the model's own data give it."""
         graph = self._graph
-        given = graph.observed | {each: values[0] for each, values in self._parameters.items()}
-        del given[self._node.variable]
-        expected = self._node.fitted_signature(given, graph.observed[self._node.variable])
+        known = graph.observed | {rv: values[0] for rv, values in self._parameters.items()}
+        del known[self._node.variable]
+        expected = self._node.fitted_signature(known, graph.observed[self._node.variable])
         in_table_order = np.argsort(self._trial.rows)
-        found = self._signature(in_table_order, donors=self._rows)
-        if not _agree(found, expected[:, np.sort(self._trial.rows)], tolerance=1e-4):
+        reproduced = self._signature(in_table_order, donors=self._rows)
+        if not _agree(
+            reproduced, expected[:, np.sort(self._trial.rows)], tolerance=_FITTED_TOLERANCE
+        ):
             raise InputError(
                 f"The model's fitted values of {self._node.name!r} cannot be reproduced from the table. "
                 "Add each of its per-row arrays to the table as a column, exactly as the model has it."
@@ -70,7 +74,7 @@ class _Probe:
             apart = np.empty_like(together)
             for batch in _batches(self._trial.arm[donors], rng):
                 apart[:, batch] = self._signature(batch, donors)
-            if not _agree(apart, together, tolerance=1e-6):
+            if not _agree(apart, together, tolerance=_BATCH_TOLERANCE):
                 raise InputError(
                     f"This model cannot predict for new units: a row's {self._node.name!r} changes with "
                     "the other rows or their order. Add ranks, lags and running totals of features "
@@ -106,9 +110,9 @@ def _batches(arms: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]
         yield from (batch for batch in np.split(alike, [len(alike) // 3]) if len(batch))
 
 
-def _agree(found: np.ndarray, expected: np.ndarray, *, tolerance: float) -> bool:
+def _agree(actual: np.ndarray, expected: np.ndarray, *, tolerance: float) -> bool:
     """Compare (quantity, row) arrays, each quantity on the scale of its own variation."""
-    for ours, theirs in zip(found, expected, strict=True):
+    for ours, theirs in zip(actual, expected, strict=True):
         finite = theirs[np.isfinite(theirs)]
         margin = tolerance * finite.std() if len(finite) else 0
         if not np.allclose(ours, theirs, rtol=tolerance / 10, atol=margin, equal_nan=True):

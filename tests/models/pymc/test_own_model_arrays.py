@@ -93,7 +93,7 @@ FEATURES = {
     "rare": DOSED.assign(w=1.0 * (NOISE > 2)),
     "of a cluster with its own dose": CLUSTERS.assign(
         arm=lambda t: 1 + 4 * t.cluster / 11, w=lambda t: t.area
-    ),
+    ).drop(columns="area"),
 }
 
 
