@@ -15,13 +15,16 @@ import pymc as pm
 
 def build(data, outcome, action, features):
     """Return the model."""
-    y, table = data[outcome].to_numpy(float), data[features].astype(float)
+    y = data[outcome].to_numpy(float)
+    table = data[features].astype(float)
     with pm.Model(coords={"feature": features}) as model:
         dose = pm.Data("dose", data[action].to_numpy(float))
         x = pm.Data("x", ((table - table.mean()) / table.std()).to_numpy())
+
         baseline = pm.Normal("level", 0, 2) + x @ pm.Normal("slope", 0, 0.5, dims="feature")
         plateau = pm.Normal("plateau", 0, 3) + x @ pm.Normal("modifier", 0, 0.3, dims="feature")
-        half = pm.LogNormal("half_dose", 0, 1) * float(data[action].max()) / 3
-        mean = y.mean() + y.std() * (baseline + plateau * dose / (half + dose))
-        pm.Normal("outcome", mean, y.std() * pm.HalfNormal("noise", 1), observed=y)
+        half_dose = pm.LogNormal("half_dose", 0, 1) * float(data[action].max()) / 3
+        mean = baseline + plateau * dose / (half_dose + dose)
+        noise = pm.HalfNormal("noise", 1)
+        pm.Normal("outcome", y.mean() + y.std() * mean, y.std() * noise, observed=y)
     return model

@@ -18,26 +18,22 @@ import pymc as pm
 
 def build(data, outcome, action, features):
     """Return the model."""
-    y, m = data[outcome].to_numpy(float), data["mediator"].to_numpy(float)
+    y = data[outcome].to_numpy(float)
     table = data[features].astype(float)
+    m = data["mediator"].to_numpy(float)
     arm_codes, arms = pd.factorize(data[action], sort=True)
     with pm.Model(coords={"arms": list(map(str, arms)), "feature": features}) as model:
         arm = pm.Data("arm", arm_codes)
         x = pm.Data("x", ((table - table.mean()) / table.std()).to_numpy())
-        moved = pm.Normal("moves", 0, 1, dims="arms")[arm] + x @ pm.Normal(
-            "m_slope", 0, 0.5, dims="feature"
-        )
-        mediator = pm.Normal(
-            "mediator",
-            m.mean() + m.std() * moved,
-            m.std() * pm.HalfNormal("m_noise", 1),
-            observed=m,
-        )
-        mean = pm.Normal("direct", 0, 1, dims="arms")[arm] + x @ pm.Normal(
-            "slope", 0, 0.5, dims="feature"
-        )
+
+        m_mean = pm.Normal("moves", 0, 1, dims="arms")[arm]
+        m_mean += x @ pm.Normal("m_slope", 0, 0.5, dims="feature")
+        m_noise = pm.HalfNormal("m_noise", 1)
+        mediator = pm.Normal("mediator", m.mean() + m.std() * m_mean, m.std() * m_noise, observed=m)
+
+        mean = pm.Normal("direct", 0, 1, dims="arms")[arm]
+        mean += x @ pm.Normal("slope", 0, 0.5, dims="feature")
         mean += pm.Normal("through", 0, 1) * (mediator - m.mean()) / m.std()
-        pm.Normal(
-            "outcome", y.mean() + y.std() * mean, y.std() * pm.HalfNormal("noise", 1), observed=y
-        )
+        noise = pm.HalfNormal("noise", 1)
+        pm.Normal("outcome", y.mean() + y.std() * mean, y.std() * noise, observed=y)
     return model

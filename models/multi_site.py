@@ -16,24 +16,23 @@ import pymc as pm
 
 def build(data, outcome, action, features):
     """Return the model."""
-    y, table = data[outcome].to_numpy(float), data[features[1:]].astype(float)
+    y = data[outcome].to_numpy(float)
+    table = data[features[1:]].astype(float)
     site_codes, sites = pd.factorize(data[features[0]], sort=True)
     arm_codes, arms = pd.factorize(data[action], sort=True)
     with pm.Model(coords={"sites": list(map(str, sites)), "arms": list(map(str, arms))}) as model:
-        site, arm = pm.Data("site", site_codes), pm.Data("arm", arm_codes)
+        site = pm.Data("site", site_codes)
+        arm = pm.Data("arm", arm_codes)
+
         baseline = pm.HalfNormal("site_spread", 0.5) * pm.Normal("site_deviation", dims="sites")
-        site_effect = pm.HalfNormal("effect_spread", 0.3) * pm.Normal(
-            "effect_deviation", dims=("sites", "arms")
-        )
-        mean = (
-            pm.Normal("arm_mean", 0, 1, dims="arms")[arm] + baseline[site] + site_effect[site, arm]
-        )
+        effect_spread = pm.HalfNormal("effect_spread", 0.3)
+        site_effect = effect_spread * pm.Normal("effect_deviation", dims=("sites", "arms"))
+        arm_mean = pm.Normal("arm_mean", 0, 1, dims="arms")
+        mean = arm_mean[arm] + baseline[site] + site_effect[site, arm]
         for name, values in table.items():
-            standard = pm.Data(
-                f"standard_{name}", ((values - values.mean()) / values.std()).to_numpy()
-            )
-            mean += pm.Normal(f"slope_{name}", 0, 0.5) * standard
-        pm.Normal(
-            "outcome", y.mean() + y.std() * mean, y.std() * pm.HalfNormal("noise", 1), observed=y
-        )
+            standardised = (values - values.mean()) / values.std()
+            x = pm.Data(f"standard_{name}", standardised.to_numpy())
+            mean += pm.Normal(f"slope_{name}", 0, 0.5) * x
+        noise = pm.HalfNormal("noise", 1)
+        pm.Normal("outcome", y.mean() + y.std() * mean, y.std() * noise, observed=y)
     return model

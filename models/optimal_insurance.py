@@ -19,18 +19,18 @@ import pymc as pm
 
 def build(data, outcome, action, features):
     """Return the model."""
-    y, table = data[outcome].to_numpy(float), data[features].astype(float)
+    y = data[outcome].to_numpy(float)
+    table = data[features].astype(float)
     with pm.Model(coords={"feature": features}) as model:
         share = pm.Data("share", data[action].to_numpy(float))
         x = pm.Data("x", ((table - table.mean()) / table.std()).to_numpy())
+
         process = pm.gp.HSGP(m=[8], L=[4.0], cov_func=pm.gp.cov.ExpQuad(1, ls=1.0))
         mean = pm.Normal("level", 0, 3) + pm.Normal("line", 0, 3) * share
-        mean += 3 * process.prior("curve", share[:, None]) + x @ pm.Normal(
-            "slope", 0, 0.5, dims="feature"
-        )
-        pm.Normal(
-            "outcome", y.mean() + y.std() * mean, y.std() * pm.HalfNormal("noise", 1), observed=y
-        )
+        curve = 3 * process.prior("curve", share[:, None])
+        mean += curve + x @ pm.Normal("slope", 0, 0.5, dims="feature")
+        noise = pm.HalfNormal("noise", 1)
+        pm.Normal("outcome", y.mean() + y.std() * mean, y.std() * noise, observed=y)
     return model
 
 

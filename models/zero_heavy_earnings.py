@@ -17,21 +17,21 @@ import pymc as pm
 
 def build(data, outcome, action, features):
     """Return the model."""
-    y, table = data[outcome].to_numpy(float), data[features].astype(float)
+    y = data[outcome].to_numpy(float)
+    table = data[features].astype(float)
     arm_codes, arms = pd.factorize(data[action], sort=True)
     with pm.Model(coords={"arms": list(map(str, arms)), "feature": features}) as model:
         arm = pm.Data("arm", arm_codes)
         x = pm.Data("x", ((table - table.mean()) / table.std()).to_numpy())
 
-        def linear(name):
+        def linear_predictor(name):
             shared = pm.Normal(f"{name}_slope", 0, 0.4, dims="feature")
             slopes = shared + pm.Normal(f"{name}_modifier", 0, 0.1, dims=("arms", "feature"))
-            return pm.Normal(f"{name}_level", 0, 1.5, dims="arms")[arm] + (x * slopes[arm]).sum(
-                axis=1
-            )
+            level = pm.Normal(f"{name}_level", 0, 1.5, dims="arms")
+            return level[arm] + (x * slopes[arm]).sum(axis=1)
 
-        chance = pm.math.sigmoid(linear("earns"))
-        amount = np.mean(y[y > 0]) * pm.math.exp(linear("amount"))
+        probability = pm.math.sigmoid(linear_predictor("earns"))
+        amount = np.mean(y[y > 0]) * pm.math.exp(linear_predictor("amount"))
         shape = pm.LogNormal("shape", 0.5, 0.75)
-        pm.HurdleGamma("outcome", psi=chance, alpha=shape, beta=shape / amount, observed=y)
+        pm.HurdleGamma("outcome", psi=probability, alpha=shape, beta=shape / amount, observed=y)
     return model
