@@ -1,5 +1,6 @@
 """A decision from bounds, which gives ranges where a posterior would give estimates."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -88,7 +89,7 @@ class BoundsDecision(Decision):
     @cached_property
     def _regret_table(self) -> pd.DataFrame:
         labels = self.policy.labels
-        choices = {"rule": self._choice}
+        choices: dict[Hashable, np.ndarray] = {"rule": self._choice}
         for position, action in enumerate(labels[:_MOST_ACTIONS_COMPARED]):
             for_everyone = np.broadcast_to(
                 np.eye(len(labels))[position, :, None], self._choice.shape

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -16,9 +16,11 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.type import RandomType
 
 from bayesdecide.distributions import Certain, Distribution
 from bayesdecide.errors import InputError
+from bayesdecide.models.pymc.common_noise import CommonNoise
 from bayesdecide.models.pymc.interpreter import (
     INTERPRETED,
     Values,
@@ -64,7 +66,8 @@ class Parents:
     def as_constants(self) -> dict[Any, TensorVariable]:
         """Return a replacement for each of the constants."""
         return {
-            each: pt.constant(value, dtype=each.dtype) for each, value in self.constants.items()
+            variable: pt.constant(value, dtype=variable.dtype)
+            for variable, value in self.constants.items()
         }
 
 
@@ -92,12 +95,12 @@ class Node(ABC):
         """Return the signature of some units, from values whose draw axis has length one."""
 
     @abstractmethod
-    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
+    def fitted_signature(self, known: Values, observed: np.ndarray) -> np.ndarray:
         """Return the signature of the fitted rows by the model's own graph and data."""
 
     def _arguments(self, values: Values) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        drawn = [np.asarray(values[each], each.dtype) for each in self.parents.drawn]
-        fixed = [np.asarray(values[each], each.dtype) for each in self.parents.fixed]
+        drawn = [np.asarray(values[parent], parent.dtype) for parent in self.parents.drawn]
+        fixed = [np.asarray(values[parent], parent.dtype) for parent in self.parents.fixed]
         return drawn, fixed
 
 
@@ -108,13 +111,17 @@ class ExactNode(Node):
         super().__init__(variable, parents)
         self.family = likelihood.family
         self._likelihood = likelihood
-        inputs: dict[Any, Any] = {each: placeholder(each, by_draw=True) for each in parents.drawn}
-        inputs |= {each: placeholder(each) for each in parents.fixed}
+        inputs: dict[Any, Any] = {
+            parent: placeholder(parent, by_draw=True) for parent in parents.drawn
+        }
+        inputs |= {parent: placeholder(parent) for parent in parents.fixed}
         outputs = vectorize_graph(
-            [pt.atleast_1d(each) for each in likelihood.parameters], parents.as_constants() | inputs
+            [pt.atleast_1d(parameter) for parameter in likelihood.parameters],
+            parents.as_constants() | inputs,
         )
         make = partial(pytensor.function, list(inputs.values()), outputs, on_unused_input="ignore")
-        self._function = make(mode=INTERPRETED)
+        # Left as they are, the fills in an ordered likelihood would loop in Python and force compiling.
+        self._function = make(mode=INTERPRETED.including("local_fill_to_alloc"))
         if any(map(_loops_in_python, self._function.maker.fgraph.apply_nodes)):
             self._function = make(mode="NUMBA")
 
@@ -123,55 +130,74 @@ class ExactNode(Node):
 
     def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
         parameters = self._parameters(values, (1, len(observed)))
-        return _by_unit([each[0] for each in parameters], len(observed))
+        return _by_unit([parameter[0] for parameter in parameters], len(observed))
 
-    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
-        return _by_unit(evaluate(self._likelihood.parameters, given), len(observed))
+    def fitted_signature(self, known: Values, observed: np.ndarray) -> np.ndarray:
+        return _by_unit(evaluate(self._likelihood.parameters, known), len(observed))
 
     def _parameters(self, values: Values, shape: tuple[int, int]) -> list[np.ndarray]:
         drawn, fixed = self._arguments(values)
         with self._lock:
-            found = [np.atleast_2d(each).astype(float) for each in self._function(*drawn, *fixed)]
-        if any(np.broadcast_shapes(each.shape, shape) != shape for each in found):
+            outputs = self._function(*drawn, *fixed)
+            parameters = [np.atleast_2d(output).astype(float) for output in outputs]
+        if any(np.broadcast_shapes(parameter.shape, shape) != shape for parameter in parameters):
             raise ValueError("a parameter does not have one value for each unit")
-        return found
+        return parameters
 
 
 class SimulatedNode(Node):
-    """A variable that PyMC simulates, draw by draw. Its signature is its log density."""
+    """A variable that is simulated once for each draw. Its signature is its log density."""
 
     def __init__(self, variable: TensorVariable, parents: Parents) -> None:
         super().__init__(variable, parents)
         size = pt.scalar(dtype="int64")
-        inputs = {each: placeholder(each) for each in (*parents.drawn, *parents.fixed)}
+        inputs = {parent: placeholder(parent) for parent in (*parents.drawn, *parents.fixed)}
         self._inputs = [*inputs.values(), size]
         self._resized = rebuilt(variable, parents.as_constants() | inputs, size)
-        self._function = pm.compile(
-            self._inputs, self._resized, mode=INTERPRETED, on_unused_input="ignore"
+        self._noise = CommonNoise(self._resized, n_units=size, name=self.name)
+        self._common = pytensor.function(
+            [*self._inputs, *self._noise.normals],
+            self._noise.outcome,
+            mode=INTERPRETED,
+            on_unused_input="ignore",
         )
 
     def __call__(self, values: Values, shape: tuple[int, int], seed: int) -> Distribution:
         drawn, fixed = self._arguments(values)
         n_draws, n_units = shape
-        outcomes = np.empty(shape)
+        by_draw = [
+            [*(parent[draw] for parent in drawn), *fixed, n_units] for draw in range(n_draws)
+        ]
+        normals = self._noise.stratified_normals(n_draws, seed)
         with self._lock:
-            generators = [each for each in self._function.get_shared() if not hasattr(each, "ndim")]
-            for index, generator in enumerate(generators):
-                generator.set_value(np.random.default_rng([seed, index]))
-            for draw in range(n_draws):
-                outcomes[draw] = self._function(*(each[draw] for each in drawn), *fixed, n_units)
-        return _Simulated(outcomes)
+            outcomes = [self._common(*by_draw[draw], *normals[draw]) for draw in range(n_draws)]
+        return _Simulated(
+            mean=np.array(outcomes, dtype=float),
+            replicate=partial(self._replicate, by_draw, seed),
+        )
+
+    def _replicate(self, by_draw: Sequence[Sequence[Any]], seed: int) -> np.ndarray:
+        """Return (draw, unit) outcomes in which each unit has noise of its own."""
+        with self._lock:
+            for index, shared in enumerate(self._independent.get_shared()):
+                if isinstance(shared.type, RandomType):
+                    shared.set_value(np.random.default_rng([seed, index]))
+            return np.array([self._independent(*arguments) for arguments in by_draw], dtype=float)
+
+    @cached_property
+    def _independent(self) -> Function:
+        return pm.compile(self._inputs, self._resized, mode=INTERPRETED, on_unused_input="ignore")
 
     def signature(self, values: Values, observed: np.ndarray) -> np.ndarray:
         drawn, fixed = self._arguments(values)
         point = np.asarray(observed, self.variable.dtype)
-        density = self._log_density(*(each[0] for each in drawn), *fixed, len(point), point)
+        density = self._log_density(*(parent[0] for parent in drawn), *fixed, len(point), point)
         return _by_unit([density], len(point))
 
-    def fitted_signature(self, given: Values, observed: np.ndarray) -> np.ndarray:
+    def fitted_signature(self, known: Values, observed: np.ndarray) -> np.ndarray:
         point = pt.constant(np.asarray(observed, self.variable.dtype))
-        density = log_density(self.variable, point, parents=given)
-        return _by_unit(evaluate([density], given), len(observed))
+        density = log_density(self.variable, point, parents=known)
+        return _by_unit(evaluate([density], known), len(observed))
 
     @cached_property
     def _log_density(self) -> Function:
@@ -182,8 +208,15 @@ class SimulatedNode(Node):
         )
 
 
+@dataclass(frozen=True, eq=False)
 class _Simulated(Certain):
-    """One simulated outcome for each draw, which must not be scored as if it were certain."""
+    """One simulated outcome for each draw, with noise that all units share."""
+
+    replicate: Callable[[], np.ndarray]
+
+    def at_score(self, z: np.ndarray) -> np.ndarray:
+        """Return draws with common noise if the units share z, and otherwise with independent noise."""
+        return self.mean if z.shape[-1] == 1 else self.replicate()
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
         raise InputError(
@@ -193,7 +226,7 @@ class _Simulated(Certain):
 
 
 def _by_unit(quantities: Sequence[np.ndarray], n_units: int) -> np.ndarray:
-    return np.array([np.broadcast_to(each, n_units) for each in quantities], float)
+    return np.array([np.broadcast_to(quantity, n_units) for quantity in quantities], float)
 
 
 def _loops_in_python(step: Apply) -> bool:

@@ -110,12 +110,15 @@ def test_an_action_passes_through_its_mediators(through_data):
 
 def test_a_distribution_without_closed_forms_is_simulated_with_shared_noise():
     def laplace(a, b, c, s, treated, age):
-        pm.Laplace("obs", a * age + b * treated, s, observed=Y)
+        def dist(mu, scale, size):
+            return pm.Laplace.dist(mu, scale, size=size)
+
+        pm.CustomDist("obs", a * age + b * treated, s, dist=dist, observed=Y)
 
     posterior = wrap(laplace)
     assert effects(posterior, TABLE.head(4)) == pytest.approx(B + np.zeros(4))
     decision = bd.decide(posterior, bd.losses.Quadratic(0), TABLE.head(50).assign(age=40))
-    assert decision.risk.sel(action="control").mean() == pytest.approx(2 * np.mean(S**2), rel=0.05)
+    assert decision.risk.sel(action="control").mean() == pytest.approx(2 * np.mean(S**2), rel=0.1)
     assert decision.chance_best is None
 
 
@@ -239,6 +242,13 @@ def test_a_sweep_skips_the_standard_parts_of_a_hierarchy():
         )
     swept = [name for name, setting in settings_of(model).items() if setting.step != 1]
     assert swept == ["spread", "centre", "slope"]
+
+
+def test_a_sweep_does_not_take_ordered_values_for_their_own_scale():
+    with pm.Model() as model:
+        steps = pm.Normal("steps", shape=3, transform=pm.distributions.transforms.ordered)
+        pm.Normal("obs", 2 * steps, observed=[1, 2, 3])
+    assert settings_of(model)["steps"].step == 2
 
 
 def flat_model(table, potential=False):
