@@ -1,6 +1,6 @@
 """Costs, targets and other amounts that may vary by action and by unit."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -12,10 +12,10 @@ from bayesdecide.data.tables import per_row
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import listing, number
 
-type Units = slice | np.ndarray
-type PerUnit = float | str | pd.Series
+type Units = slice | np.ndarray  # the positions of some units
+type PerUnit = float | str | pd.Series  # one number for all, a column's name, or a number for each
 type Amount = PerUnit | Mapping[Any, PerUnit] | pd.DataFrame | Callable[[Any], float]
-type Lookup = Callable[[Any, Units], np.ndarray | float]
+type Lookup = Callable[[Any, Units], np.ndarray | float]  # from an action and some units
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Scaled:
 
 
 def the_action(action: Any) -> Any:
-    """Use the action's own label as the amount."""
+    """Use the action's label as the amount."""
     if isinstance(action, str):
         raise InputError(
             f"With no target, the action is the target, but {action!r} is not a number. "
@@ -39,13 +39,16 @@ def the_action(action: Any) -> Any:
     return action
 
 
-def resolve(name: str, amount: Amount, actions: Sequence[Any], units: pd.DataFrame) -> Lookup:
-    """Check an amount, and return a function from an action and a run of units to its values."""
+def resolve(name: str, amount: Amount, actions: Sequence[Hashable], units: pd.DataFrame) -> Lookup:
+    """Check an amount, and return a function from an action and some units to its values.
+
+    `name` is what messages call the amount. Only a "cost" may leave actions out, which are then free.
+    """
     if callable(amount):
         return lambda action, tile: amount(action)
     if not isinstance(amount, Mapping | pd.DataFrame):
         shared = _per_unit(name, amount, units)
-        return lambda action, tile: _part(shared, tile)
+        return lambda action, tile: _at_units(shared, tile)
     unknown = [label for label in amount if label not in actions]
     if unknown:
         raise InputError(
@@ -54,25 +57,27 @@ def resolve(name: str, amount: Amount, actions: Sequence[Any], units: pd.DataFra
     absent = [label for label in actions if label not in amount]
     if absent and name != "cost":
         raise InputError(f"The {name} is not given for the actions {listing(absent)}.")
-    table = {label: _per_unit(name, value, units) for label, value in amount.items()}
-    return lambda action, tile: _part(table.get(action, 0.0), tile)
+    by_action = {label: _per_unit(name, value, units) for label, value in amount.items()}
+    return lambda action, tile: _at_units(by_action.get(action, 0.0), tile)
 
 
-def table_of(name: str, amount: Amount, actions: Sequence[Any], units: pd.DataFrame) -> np.ndarray:
+def table_of(
+    name: str, amount: Amount, actions: Sequence[Hashable], units: pd.DataFrame
+) -> np.ndarray:
     """Return an amount as an (action, unit) table."""
     lookup = resolve(name, amount, actions, units)
-    table = np.array(
-        [np.broadcast_to(lookup(a, slice(None)), len(units)) for a in actions], dtype=float
-    )
+    rows = [np.broadcast_to(lookup(action, slice(None)), len(units)) for action in actions]
+    table = np.array(rows, dtype=float)
     if not np.isfinite(table).all():
         raise InputError(f"The {name} must be a finite number for every action.")
     return table
 
 
-def show(amount: Any) -> str:
-    """Write an amount briefly, without any unit's own values."""
+def show(amount: object) -> str:
+    """Write an amount briefly, without any unit's values."""
     if isinstance(amount, Mapping):
-        return "{" + ", ".join(f"{listing([k])}: {show(v)}" for k, v in amount.items()) + "}"
+        entries = (f"{listing([action])}: {show(value)}" for action, value in amount.items())
+        return "{" + ", ".join(entries) + "}"
     if isinstance(amount, pd.Series | pd.DataFrame):
         return "<per unit>"
     if isinstance(amount, Real):
@@ -80,11 +85,11 @@ def show(amount: Any) -> str:
     return getattr(amount, "__name__", repr(amount))
 
 
-def _part(values: np.ndarray | float, tile: Units) -> np.ndarray | float:
+def _at_units(values: np.ndarray | float, tile: Units) -> np.ndarray | float:
     return values[tile] if isinstance(values, np.ndarray) else values
 
 
-def _per_unit(name: str, amount: Any, units: pd.DataFrame) -> np.ndarray | float:
+def _per_unit(name: str, amount: PerUnit | Scaled, units: pd.DataFrame) -> np.ndarray | float:
     if isinstance(amount, Scaled):
         return amount.factor * _per_unit(name, amount.amount, units)
     if isinstance(amount, Real):

@@ -35,7 +35,9 @@ class Cycle(NamedTuple):
         local = pd.to_datetime(seconds, unit="s", utc=True).tz_convert(self.time_zone)
         if self.part == "weekday":
             return local.day_of_week.to_numpy(dtype=float)
-        return (local.month - 1 if self.part == "month" else local.hour).to_numpy(dtype=float)
+        if self.part == "month":
+            return (local.month - 1).to_numpy(dtype=float)
+        return local.hour.to_numpy(dtype=float)
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,18 @@ class Calendar:
     def of(cls, features: Sequence[Feature], x: np.ndarray) -> Calendar:
         """Find the cycles of each date among the features."""
         candidates = (
-            Cycle(position, part, str(feature.name), feature.time_zone)
+            Cycle(
+                position=position,
+                part=part,
+                date_name=str(feature.name),
+                time_zone=feature.time_zone,
+            )
             for position, feature in enumerate(features)
             if feature.kind == "date"
             for part in _LEVELS
         )
-        return cls(tuple(c for c in candidates if pd.Series(c.levels_of(x)).nunique() > 1))
+        varying = (cycle for cycle in candidates if pd.Series(cycle.levels_of(x)).nunique() > 1)
+        return cls(tuple(varying))
 
     @property
     def features(self) -> list[Feature]:

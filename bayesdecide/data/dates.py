@@ -6,7 +6,7 @@ date in ISO order, and the whole column settles whether its day or its month com
 
 import re
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -20,11 +20,11 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _YEAR = r"(?:\d{4}|\d\d)"
 _SPELLING = re.compile(
-    r"^\s*(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?P<date>"
-    rf"\d{{4}}[-/. ]+(?:\d\d?|{_MONTH})[-/. ]+\d\d?"
-    rf"|\d\d?[-/. ] ?\d\d?[-/. ] ?{_YEAR}"
-    rf"|{_DAY}(?: of)?[-/. ]*(?:{_MONTH}|[^\W\d]{{3,9}}(?=[-/. ]))[-/., ]*{_YEAR}"
-    rf"|{_MONTH}[-/. ]+{_DAY}[-/., ]+{_YEAR}"
+    r"^\s*(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?P<date>"  # after any weekday
+    rf"\d{{4}}[-/. ]+(?:\d\d?|{_MONTH})[-/. ]+\d\d?"  # 2024-12-31
+    rf"|\d\d?[-/. ] ?\d\d?[-/. ] ?{_YEAR}"  # 31/12/2024 or 12/31/24
+    rf"|{_DAY}(?: of)?[-/. ]*(?:{_MONTH}|[^\W\d]{{3,9}}(?=[-/. ]))[-/., ]*{_YEAR}"  # 31st Dec 2024
+    rf"|{_MONTH}[-/. ]+{_DAY}[-/., ]+{_YEAR}"  # December 31, 2024
     r")(?:$|[T,:\s]\s*(?P<time>.*))",
     re.IGNORECASE,
 )
@@ -51,13 +51,17 @@ def looks_like_dates(words: Iterable[str]) -> bool:
     return 2 * sum(spelled) > len(spelled)
 
 
-def time_zone_of(value: Any) -> str:
+def time_zone_of(value: object) -> str:
     """Name a date's zone, or failing that its offset. Dates with neither are read as UTC."""
     zone = getattr(value, "tzinfo", None)
-    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # in zoneinfo, and in pytz
+    if name:
         return str(name)
     offset = _UTC_OFFSET.search(_with_plain_offset(value))
-    return f"{offset[1]}:{offset[2] or '00'}" if offset else "UTC"
+    if offset is None:
+        return "UTC"
+    hours, minutes = offset.groups(default="00")
+    return f"{hours}:{minutes}"
 
 
 def date_order_of(values: pd.Series) -> DateOrder | None:
@@ -86,14 +90,15 @@ def to_days(
     parts = _date_and_time(pd.Series(distinct))
     text = _iso_dates(parts["date"], values, order) + " " + parts["time"].fillna("")
     instants = _instants(text.str.strip())
-    zoned = text.str.contains(_ZONED, na=False).to_numpy(bool)
+    has_zone = text.str.contains(_ZONED, na=False).to_numpy(bool)
     days = np.where(
-        zoned,
+        has_zone,
         _days_since_epoch(instants, time_zone),
         _days_since_epoch(instants.dt.tz_localize(None), time_zone),
     )
-    days = np.append(days, np.nan)[codes]
-    if (faulty := np.isnan(days) & ~is_missing(values)).any():
+    days = np.append(days, np.nan)[codes]  # an empty cell has the code -1
+    faulty = np.isnan(days) & ~is_missing(values)
+    if faulty.any():
         raise InputError(
             f"Column {values.name!r} should hold dates but does not in "
             f"{rows_at_fault(values, faulty)}. Write them as 2024-12-31, or if the values are "
@@ -126,51 +131,60 @@ def is_repeated_hour(days: float, time_zone: str) -> bool:
 def roundest_date(low: float, high: float, time_zone: str) -> float:
     """Return the roundest time on a zone's clock that is after `low`, and not after `high`."""
     latest = to_instant(high, time_zone).tz_localize(None)
-    floors = pd.Series([latest.floor(unit) for unit in ("D", "h", "min", "s", "ms")])
-    return next((float(days) for days in to_days(floors, time_zone) if low < days <= high), high)
+    rounded_down = pd.Series([latest.floor(unit) for unit in ("D", "h", "min", "s", "ms")])
+    for days in to_days(rounded_down, time_zone):
+        if low < days <= high:
+            return float(days)
+    return high
 
 
 def _date_and_time(cells: pd.Series) -> pd.DataFrame:
-    return cells.astype(object).map(_with_plain_offset).astype(object).str.extract(_SPELLING)
+    """Split each cell's text into the columns "date" and "time"."""
+    text = cells.astype(object).map(_with_plain_offset).astype(object)
+    return text.str.extract(_SPELLING)
 
 
-def _with_plain_offset(cell: Any) -> str:
+def _with_plain_offset(cell: object) -> str:
     """Write "GMT+2" at the end of a time as "+02:00"."""
-    return _NAMED_OFFSET.sub(
-        lambda found: f"{found[1]}{found[2]:0>2}:{found[3] or '00'}", str(cell)
-    )
+
+    def in_digits(offset: re.Match[str]) -> str:
+        sign, hours, minutes = offset.groups(default="00")
+        return f"{sign}{hours:0>2}:{minutes}"
+
+    return _NAMED_OFFSET.sub(in_digits, str(cell))
 
 
-def _iso_dates(dates: pd.Series, values: pd.Series, usual: DateOrder | None) -> pd.Series:
+def _iso_dates(dates: pd.Series, values: pd.Series, learned_order: DateOrder | None) -> pd.Series:
     """Respell calendar dates as 2024-12-31, or refuse a column that can be read in two ways."""
     spellings = pd.Series(dates.dropna().unique(), dtype=object)
     orders = _orders_that_fit(spellings)
-    if usual is not None and usual not in orders:
+    if learned_order is not None and learned_order not in orders:
         raise InputError(
-            f"Column {values.name!r} was learned with the {usual}, but these dates have the "
+            f"Column {values.name!r} was learned with the {learned_order}, but these dates have the "
             f"{orders[0]}. Write them as 2024-12-31."
         )
-    order = usual or orders[0]
-    read = _calendar_dates(spellings, order)
+    order = learned_order or orders[0]
+    parsed = _calendar_dates(spellings, order)
     has_short_year = ~spellings.str.contains(r"\d{4}").astype(bool)
-    doubtful = has_short_year & (read.dt.year > _LAST_SHORT_YEAR)
-    if usual is None:
+    doubtful = has_short_year & (parsed.dt.year > _LAST_SHORT_YEAR)
+    if learned_order is None:
         doubtful |= _could_start_with_the_year(spellings, order)
-    if len(orders) > 1 and usual is None:
-        doubtful |= read.notna() & (read != _calendar_dates(spellings, orders[1]))
+        if len(orders) > 1:
+            doubtful |= parsed.notna() & (parsed != _calendar_dates(spellings, orders[1]))
     if doubtful.any():
         raise InputError(
             f"Column {values.name!r} has dates such as {spellings[doubtful].iloc[0]!r}, and none "
             "that settles which of the numbers are the day, the month and the year. Write them as "
             "2024-12-31."
         )
-    return dates.map(dict(zip(spellings, read.dt.strftime("%Y-%m-%d"), strict=True))).astype(object)
+    iso_of_spelling = dict(zip(spellings, parsed.dt.strftime("%Y-%m-%d"), strict=True))
+    return dates.map(iso_of_spelling).astype(object)
 
 
 def _orders_that_fit(spellings: pd.Series) -> list[DateOrder]:
     """Return the orders under which the most dates exist."""
-    read = {order: _calendar_dates(spellings, order).count() for order in _FORMATS_BY_ORDER}
-    return [order for order, count in read.items() if count == max(read.values())]
+    n_valid = {order: _calendar_dates(spellings, order).count() for order in _FORMATS_BY_ORDER}
+    return [order for order, count in n_valid.items() if count == max(n_valid.values())]
 
 
 def _calendar_dates(spellings: pd.Series, order: DateOrder) -> pd.Series:
@@ -187,23 +201,25 @@ def _could_start_with_the_year(spellings: pd.Series, order: DateOrder) -> pd.Ser
 
     Days that are misread as years scatter over decades, so the shorter span is the likelier.
     """
-    in_pairs = spellings.str.fullmatch(r"\d\d\D\d\d\D\d\d").astype(bool)
-    digits = spellings[in_pairs].str.replace(r"\D", " ", regex=True)
+    is_three_pairs = spellings.str.fullmatch(r"\d\d\D\d\d\D\d\d").astype(bool)
+    digits = spellings[is_three_pairs].str.replace(r"\D", " ", regex=True)
     year_first = pd.to_datetime(digits, format="%y %m %d", errors="coerce")
-    year_last = _calendar_dates(spellings[in_pairs], order)
+    year_last = _calendar_dates(spellings[is_three_pairs], order)
     if year_first.empty or year_first.isna().any():
-        return in_pairs & False
-    is_longer = year_first.max() - year_first.min() > year_last.max() - year_last.min()
-    return in_pairs & (not is_longer)
+        return pd.Series(False, spellings.index)
+    if year_first.max() - year_first.min() > year_last.max() - year_last.min():
+        return pd.Series(False, spellings.index)
+    return is_three_pairs
 
 
 def _instants(text: pd.Series) -> pd.Series:
     instants = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
     # Times such as "3:05 PM" need the slower reader, which would take a bare number for an hour.
-    others = instants.isna() & text.str.contains(r"(?i)\d:\d\d|\d ?[ap]m", na=False).astype(bool)
-    if others.any():
-        slowly = pd.to_datetime(text[others], format="mixed", utc=True, errors="coerce")
-        instants[others] = slowly.dt.as_unit("us")
+    has_time = text.str.contains(r"(?i)\d:\d\d|\d ?[ap]m", na=False).astype(bool)
+    unread = instants.isna() & has_time
+    if unread.any():
+        reparsed = pd.to_datetime(text[unread], format="mixed", utc=True, errors="coerce")
+        instants[unread] = reparsed.dt.as_unit("us")
     return instants
 
 

@@ -21,7 +21,7 @@ from bayesdecide.data.tables import (
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import listing
 
-_LEVELS_LISTED = 30
+_LEVELS_LISTED = 30  # in a message, which more would make hard to read
 
 
 def members(group: Any, units: pd.DataFrame, role: str = "group") -> np.ndarray:
@@ -33,8 +33,11 @@ def members(group: Any, units: pd.DataFrame, role: str = "group") -> np.ndarray:
     if isinstance(group, Mapping):
         tests = [matches(column(units, name, role), wanted) for name, wanted in group.items()]
         return np.logical_and.reduce([np.ones(len(units), bool), *tests])
-    values = per_row(group(units) if callable(group) else group, units, role)
-    if (faulty := (values != 0) & (values != 1)).any():
+    if callable(group):
+        group = group(units)
+    values = per_row(group, units, role)
+    faulty = (values != 0) & (values != 1)
+    if faulty.any():
         raise InputError(
             f"The {role} must be true or false for each unit, but is not in "
             f"{rows_at_fault(pd.Series(values, units.index), faulty)}. To pick one value of a "
@@ -52,8 +55,10 @@ def matches(values: pd.Series, wanted: Any) -> np.ndarray:
         return (low <= numbers(values)) & (numbers(values) <= high)
     codes, distinct = pd.factorize(values)
     keys = set(map(label_key, several(wanted)))
-    found = np.array([*(label_key(value) in keys for value in distinct.to_numpy()), False])
-    return found[codes] & ~is_missing(values)
+    is_wanted = [label_key(value) in keys for value in distinct.to_numpy()]
+    return np.array([*is_wanted, False])[codes] & ~is_missing(
+        values
+    )  # an empty cell has the code -1
 
 
 def in_precision_of(values: pd.Series, interval: slice) -> slice:
@@ -73,7 +78,11 @@ def in_precision_of(values: pd.Series, interval: slice) -> slice:
 
 
 def _just_outside(end: float | None, outward: float) -> float | None:
-    if end is None or (stored := float(np.float32(end))) == end:
+    """Return a short number between an end as single precision stores it and the next one outward."""
+    if end is None:
+        return None
+    stored = float(np.float32(end))
+    if stored == end:
         return end
     neighbour = float(np.nextafter(np.float32(end), np.float32(outward)))
     return roundest(min(stored, neighbour), max(stored, neighbour))
@@ -82,13 +91,14 @@ def _just_outside(end: float | None, outward: float) -> float | None:
 def telling_rows(groups: Iterable[Any], units: pd.DataFrame) -> pd.DataFrame:
     """Return the few rows of a partition that `require_matches` needs to see."""
     keep = np.zeros(len(units), bool)
-    for name, wanted in _listed_values(groups):
+    for name, wanted in _conditions(groups):
         values = column(units, name, "group")
-        first = ~values.duplicated().to_numpy()
-        matching = first & matches(values, wanted)
+        is_first_of_level = ~values.duplicated().to_numpy()
+        is_match = is_first_of_level & matches(values, wanted)
         if isinstance(wanted, slice):
-            matching &= matching.cumsum() == 1
-        keep |= matching | (first & (first.cumsum() <= _LEVELS_LISTED + 1))
+            is_match &= is_match.cumsum() == 1  # one row in the range is enough
+        is_listed = is_first_of_level & (is_first_of_level.cumsum() <= _LEVELS_LISTED + 1)
+        keep |= is_match | is_listed
     return units[keep]
 
 
@@ -98,36 +108,39 @@ def require_matches(groups: Iterable[Any], tables: Iterable[pd.DataFrame]) -> No
     Such a value is nearly always a slip, and would quietly let its units escape a limit.
     """
     tables = list(tables)
-    for name, wanted in _listed_values(groups):
+    for name, wanted in _conditions(groups):
         columns = [column(table, name, "group") for table in tables if name in table.columns]
         if not columns:
             continue  # `members` reports it
-        if isinstance(wanted, slice):
-            if not any(matches(each, wanted).any() for each in columns):
-                raise InputError(f"No unit's {name!r} {_show(wanted)}, which a group asks for.")
-            continue
-        levels = [level for each in columns for level in each.dropna().unique()]
-        by_key: dict[Hashable, dict[str, Any]] = {}
-        for level in levels:
-            by_key.setdefault(label_key(level), {})[level_name(level)] = level
-        for value in wanted:
-            spellings = by_key.get(label_key(value), {})
-            if not spellings:
-                raise InputError(
-                    f"No unit has {listing([value])} in column {name!r}, which a group asks for. "
-                    f"Its values are {listing(dict.fromkeys(levels), _LEVELS_LISTED)}."
-                )
-            as_text = [level for level in spellings.values() if isinstance(level, str)]
-            if len(as_text) > 1 and not set(as_text) <= set(wanted):
-                raise InputError(
-                    f"A group asks for {listing([value])} in column {name!r}, which holds "
-                    f"{listing(as_text)}. List them all if they are one level, or rename one if "
-                    "they are not."
-                )
+        if not isinstance(wanted, slice):
+            _require_levels(name, wanted, columns)
+        elif not any(matches(values, wanted).any() for values in columns):
+            raise InputError(f"No unit's {name!r} {_show(wanted)}, which a group asks for.")
+
+
+def _require_levels(name: Hashable, wanted: list[Hashable], columns: list[pd.Series]) -> None:
+    levels = [level for values in columns for level in values.dropna().unique()]
+    spellings_by_key: dict[Hashable, dict[str, Hashable]] = {}
+    for level in levels:
+        spellings_by_key.setdefault(label_key(level), {})[level_name(level)] = level
+    for value in wanted:
+        spellings = spellings_by_key.get(label_key(value), {})
+        if not spellings:
+            raise InputError(
+                f"No unit has {listing([value])} in column {name!r}, which a group asks for. "
+                f"Its values are {listing(dict.fromkeys(levels), _LEVELS_LISTED)}."
+            )
+        as_text = [level for level in spellings.values() if isinstance(level, str)]
+        if len(as_text) > 1 and not set(as_text) <= set(wanted):
+            raise InputError(
+                f"A group asks for {listing([value])} in column {name!r}, which holds "
+                f"{listing(as_text)}. List them all if they are one level, or rename one if "
+                "they are not."
+            )
 
 
 def group_name(group: Any) -> str:
-    """Describe a group without any unit's own values."""
+    """Describe a group without any unit's values."""
     if isinstance(group, Mapping):
         return " and ".join(f"{name} {_show(wanted)}" for name, wanted in group.items())
     name = group if isinstance(group, str) else getattr(group, "__name__", "<lambda>")
@@ -139,7 +152,8 @@ def several(wanted: Any) -> list[Any]:
     return list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
 
 
-def _listed_values(groups: Iterable[Any]) -> list[tuple[Hashable, Any]]:
+def _conditions(groups: Iterable[Any]) -> list[tuple[Hashable, slice | list[Any]]]:
+    """Return each column that a dict among the groups names, with what is wanted of it."""
     return [
         (name, wanted if isinstance(wanted, slice) else several(wanted))
         for group in groups
@@ -151,6 +165,8 @@ def _listed_values(groups: Iterable[Any]) -> list[tuple[Hashable, Any]]:
 def _show(wanted: Any) -> str:
     if not isinstance(wanted, slice):
         return "is " + " or ".join(listing([value]) for value in several(wanted))
-    if wanted.start is None or wanted.stop is None:
-        return f"≤ {wanted.stop}" if wanted.start is None else f"≥ {wanted.start}"
+    if wanted.start is None:
+        return f"≤ {wanted.stop}"
+    if wanted.stop is None:
+        return f"≥ {wanted.start}"
     return f"is from {wanted.start} to {wanted.stop}"

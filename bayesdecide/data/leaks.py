@@ -6,6 +6,7 @@ or else leaves the action's effect, which a copy of the outcome would have absor
 """
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,46 +15,75 @@ from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import percent
 
-_TRACE = 0.1  # of a typical deviation: noise stays within it from a correlation of about 0.999
-_FEW_CHANGED = 0.03
-_FEW_FLIPPED = 0.008  # a binary predictor with a correlation of 0.99 differs in about 1%
-_SUSPICIOUS = 0.1
+# The share of rows in which a feature may depart from its source. Raising one of these catches rougher
+# copies, at the price of more honest predictors.
+_SUSPECT_SHARE = 0.1  # up to here it is reported
+_COPY_SHARE = 0.03  # up to here it is a near copy
+_BALANCED_COPY_SHARE = 0.008  # a binary predictor with a correlation of 0.99 differs in about 1%
+
+# How near to a line counts as on it. Residuals are in units of this tolerance.
+_TOLERANCE = 0.1  # of a typical deviation: noise stays within it from a correlation of about 0.999
+_ROUNDING_TOLERANCE = 0.55  # of the step between rounded values: a little over the largest error
+_MIN_ROUNDED_LEVELS = 5  # fewer are a grouping rather than a rounding
+_NEAR = 2  # a larger residual is an outlier: it is left out of the fit, and clipped in tests
+_MIN_NEAR_SHARE = 0.75  # with more outliers than this leaves, there is no line
 _EXACT = 1e-4  # a residual that is only floating-point error
-_LEAST_ROWS = 20
-_SAMPLED = 2000
+_NO_MODE_SHARE = 0.9  # if more rows than this differ from the median, no value is usual
+
+# When the arms count as differing: the test's level, and the least share of variance that they explain.
+_SIGNIFICANCE = 0.001
+_MIN_EXPLAINED = 0.001
+_MIN_EXPLAINED_SIZE = 0.1  # for the residuals' absolute values
+
+# In fewer rows than these, agreement may well be a coincidence.
+_MIN_ROWS = 20
+_MIN_GROUP_ROWS = 10
+_MIN_RECODED_ROWS = 12
+
+# About how many rows each step looks at, trading its precision against time on a large table.
+_SCREENED_ROWS = 200
+_LINE_ROWS = 2000
+_CURVE_ROWS = 10_000
+_ARM_ROWS = 20_000
+
 _REMEDY = "Features must be known before the action is chosen"
+
+
+class _Line(NamedTuple):
+    """A straight line, and the distance from it within which a value counts as on it."""
+
+    intercept: float
+    slope: float
+    tolerance: float
 
 
 def check_against_outcome(
     feature: Feature, values: np.ndarray, *, name: Hashable, y: np.ndarray, arm: np.ndarray
 ) -> list[Diagnostic]:
     """Refuse a copy of the outcome, and report a feature that may be one."""
-    _refuse_recoding(feature, values, role="outcome", name=name, target=y, labels=False)
+    _refuse_recoding(feature, values, role="outcome", name=name, source=y, source_is_labels=False)
     if not feature.describes:
         return []
     present = ~np.isnan(values)
     if not present.all():
         values, y, arm = values[present], y[present], arm[present]
-    changed, residual = _departures(values, y)
-    if changed > _SUSPICIOUS and not feature.levels:
-        stride = slice(None, None, 1 + len(y) // (5 * _SAMPLED))
-        values, y, arm = values[stride], y[stride], arm[stride]
-        changed, residual = _departures(values, _curve_through_neighbours(values, y))
-    if changed > _SUSPICIOUS:
+    departing_share, residual = _departures(values, y)
+    if departing_share > _SUSPECT_SHARE and not feature.levels:
+        # It is no linear function of the outcome, but may be a curved one.
+        thinned = slice(None, None, 1 + len(y) // _CURVE_ROWS)
+        values, y, arm = values[thinned], y[thinned], arm[thinned]
+        departing_share, residual = _departures(values, _curve_through_neighbours(values, y))
+    if departing_share > _SUSPECT_SHARE or _leaves_an_effect(residual, y, arm):
         return []
-    is_binary = ((y == y.min()) | (y == y.max())).all()
-    # A cell that was blanked leaves the outcome itself as its residual, and that has an effect.
-    shift = residual if is_binary else np.where(np.abs(residual) > 1, 0, residual)
-    # An effect that averages to nothing still shows in the residuals' size.
-    if _differs_by_arm(shift, arm) or _differs_by_arm(np.abs(residual), arm, least_share=0.1):
-        return []
-    # A state or a fee often stays as it was, so a feature that is alike in all arms must come closer.
-    limit = _FEW_CHANGED if _differs_by_arm(values, arm) else _FEW_FLIPPED
+
     likeness = (
-        f"up to its scale and rounding, it equals the outcome {name!r} in {percent(1 - changed)} of "
-        "the rows that could tell them apart, and the action has no visible effect beside it"
+        f"up to its scale and rounding, it equals the outcome {name!r} in "
+        f"{percent(1 - departing_share)} of the rows that could tell them apart, and the action has no "
+        "visible effect beside it"
     )
-    if changed <= limit:
+    # A state or a fee often stays as it was, so a feature that is alike in all arms must come closer.
+    limit = _COPY_SHARE if _differs_by_arm(values, arm) else _BALANCED_COPY_SHARE
+    if departing_share <= limit:
         raise InputError(
             f"Feature {feature.name!r} is a near copy of the outcome: {likeness}. {_REMEDY}: "
             "leave it out."
@@ -73,20 +103,22 @@ def check_against_action(
     The data cannot tell a near copy from the input of a rule that was seldom overridden, which must
     stay among the features. So a near copy is not refused.
     """
-    _refuse_recoding(feature, values, role="action", name=name, target=action, labels=not is_dose)
+    _refuse_recoding(
+        feature, values, role="action", name=name, source=action, source_is_labels=not is_dose
+    )
     if not feature.describes:
         return []
     if is_dose:
         present = ~np.isnan(values)
-        changed, _ = _departures(values[present], action[present])
+        departing_share, _ = _departures(values[present], action[present])
     else:
-        changed = _share_unlike_arm(values, action)
-    if changed > _FEW_CHANGED:
+        departing_share = _share_unlike_arm(values, action)
+    if departing_share > _COPY_SHARE:
         return []
     message = (
         f"Feature {feature.name!r} is nearly a copy of the action {name!r}: they agree in "
-        f"{percent(1 - changed)} of rows, so the effect is learned from the few others. {_REMEDY}. "
-        "If this one was not, leave it out."
+        f"{percent(1 - departing_share)} of rows, so the effect is learned from the few others. "
+        f"{_REMEDY}. If this one was not, leave it out."
     )
     return [Diagnostic("near_copy", message)]
 
@@ -97,34 +129,44 @@ def _refuse_recoding(
     *,
     role: str,
     name: Hashable,
-    target: np.ndarray,
-    labels: bool,
+    source: np.ndarray,
+    source_is_labels: bool,
 ) -> None:
-    ordered = feature.kind in ("number", "date") and not labels
-    if feature.name == name or (feature.describes and _restates(values, target, ordered, labels)):
+    monotone = feature.kind in ("number", "date") and not source_is_labels
+    is_recoding = feature.describes and _is_function_of(
+        values, source, monotone=monotone, source_is_labels=source_is_labels
+    )
+    if feature.name == name or is_recoding:
         raise InputError(
             f"Feature {feature.name!r} is the {role} {name!r}, or a copy or recoding of it. "
             f"{_REMEDY}: leave it out."
         )
 
 
-def _restates(values: np.ndarray, target: np.ndarray, ordered: bool, labels: bool) -> bool:
-    """Tell whether `values` is a function of `target`: a monotone one if `ordered`."""
-    if (missing := np.isnan(values)).any():
-        values, target = values[~missing], target[~missing]
-    # Coincidence is likely in a handful of rows, and nearly every feature fails on the first few.
-    if len(values) < 12 or values.min() == values.max():
+def _is_function_of(
+    values: np.ndarray, source: np.ndarray, *, monotone: bool, source_is_labels: bool
+) -> bool:
+    """Tell whether `values` is a function of `source`, and if `monotone`, one that never turns back."""
+    present = ~np.isnan(values)
+    if not present.all():
+        values, source = values[present], source[present]
+    if len(values) < _MIN_RECODED_ROWS or values.min() == values.max():
         return False
-    for stride in (max(1, len(values) // 200), 1):
-        order = np.argsort(target[::stride])
-        steps, tied = np.diff(values[::stride][order]), np.diff(target[::stride][order]) == 0
-        if (steps[tied] != 0).any():
+    # Nearly every feature fails on a few rows, so those are tried before all of them.
+    for stride in (max(1, len(values) // _SCREENED_ROWS), 1):
+        order = np.argsort(source[::stride])
+        steps = np.diff(values[::stride][order])
+        is_tie = np.diff(source[::stride][order]) == 0
+        if (steps[is_tie] != 0).any():
             return False
-        if ordered and (steps > 0).any() and (steps < 0).any():
+        if monotone and (steps > 0).any() and (steps < 0).any():
             return False
+    if monotone:
+        return True
     # Where whole rows repeat, every feature is a function of a number. A recoding comes in a few bands.
-    banded = labels or np.count_nonzero(steps) < 2 * len(np.unique(values))
-    return ordered or bool(banded and tied.mean() > 0.5)
+    is_banded = source_is_labels or np.count_nonzero(steps) < 2 * len(np.unique(values))
+    mostly_ties = is_tie.mean() > 0.5
+    return bool(is_banded and mostly_ties)
 
 
 def _departures(values: np.ndarray, source: np.ndarray) -> tuple[float, np.ndarray]:
@@ -135,95 +177,118 @@ def _departures(values: np.ndarray, source: np.ndarray) -> tuple[float, np.ndarr
     are plainly unrelated, or the rows are too few to tell.
     """
     unrelated = 1.0, np.empty(0)
-    if len(source) < _LEAST_ROWS:
+    if len(source) < _MIN_ROWS:
         return unrelated
     rng = np.random.default_rng(0)
-    sample = rng.choice(len(source), min(len(source), _SAMPLED), replace=False)
+    sample = rng.choice(len(source), min(len(source), _LINE_ROWS), replace=False)
     usual = np.quantile(source[sample], 0.5, method="lower")
     is_unusual = source != usual
     unusual = np.flatnonzero(is_unusual)
-    if len(unusual) < _LEAST_ROWS / 2:
+    if len(unusual) < _MIN_GROUP_ROWS:
         return unrelated
-    unusual = rng.choice(unusual, min(len(unusual), _SAMPLED), replace=False)
+
+    # Unusual rows are sampled apart, or a rare outcome would hardly be among those that fit the line.
+    unusual = rng.choice(unusual, min(len(unusual), _LINE_ROWS), replace=False)
     sample = rng.permutation(np.union1d(sample, unusual))
     spread = np.median(np.abs(source[unusual] - usual))
     line = _resistant_line(values[sample], source[sample] - usual, spread=spread)
     if line is None:
         return unrelated
-    intercept, slope, tolerance = line
-    residual = (values - intercept - slope * (source - usual)) / tolerance
+
+    residual = (values - line.intercept - line.slope * (source - usual)) / line.tolerance
     departs = np.abs(residual) > 1
-    could_tell = departs | (np.abs(values - intercept) > tolerance)
-    if could_tell.sum() < _LEAST_ROWS / 2:
+    is_informative = departs | (np.abs(values - line.intercept) > line.tolerance)
+    if is_informative.sum() < _MIN_GROUP_ROWS:
         return unrelated
-    # Where no value is usual, the rows near the middle are as telling as any.
-    telling_rows = len(values) if is_unusual.mean() > 0.9 else could_tell.sum()
+    # Where no value is usual, the rows near the middle are as informative as any.
+    n_informative = len(values) if is_unusual.mean() > _NO_MODE_SHARE else is_informative.sum()
     residual[np.abs(residual) < _EXACT] = 0  # or it would follow the arms, as the outcome does
-    return float(departs.sum() / telling_rows), residual.clip(-2, 2)
+    return float(departs.sum() / n_informative), residual.clip(-_NEAR, _NEAR)
 
 
 def _curve_through_neighbours(values: np.ndarray, source: np.ndarray) -> np.ndarray:
     """Predict each row's value from the rows with the same source, or else from those on either side."""
     distinct, position, counts = np.unique(source, return_inverse=True, return_counts=True)
-    if len(distinct) < _LEAST_ROWS:
+    if len(distinct) < _MIN_ROWS:
         return source
     curve = np.bincount(position, values) / counts
-    share = (distinct[1:-1] - distinct[:-2]) / (distinct[2:] - distinct[:-2])
-    between = curve[:-2] + share * (curve[2:] - curve[:-2])
-    curve[1:-1] = np.where(counts[1:-1] < _LEAST_ROWS, between, curve[1:-1])
+    fraction = (distinct[1:-1] - distinct[:-2]) / (distinct[2:] - distinct[:-2])
+    interpolated = curve[:-2] + fraction * (curve[2:] - curve[:-2])
+    curve[1:-1] = np.where(counts[1:-1] < _MIN_ROWS, interpolated, curve[1:-1])
     return curve[position]
 
 
-def _resistant_line(
-    values: np.ndarray, source: np.ndarray, *, spread: float
-) -> tuple[float, float, float] | None:
-    """Return the intercept and slope of a line that most rows lie on, and how near counts as on it."""
+def _resistant_line(values: np.ndarray, source: np.ndarray, *, spread: float) -> _Line | None:
+    """Return a line that most rows lie on, if there is one. The rows must be in random order.
+
+    The slope is the median over pairs of rows (Theil 1950; Sen 1968), here only of successive ones.
+    """
     rise = np.diff(values)
     run = np.diff(source)
-    apart = np.abs(run) >= spread / 2
-    slope = np.median(rise[apart] / run[apart]) if apart.any() else 0.0
+    are_apart = np.abs(run) >= spread / 2
+    if not are_apart.any():
+        return None
+    slope = np.median(rise[are_apart] / run[are_apart])
     if slope == 0:
         return None
     intercept = np.median(values - slope * source)
-    tolerance = _TRACE * abs(slope) * spread
+    tolerance = _TOLERANCE * abs(slope) * spread
     levels = np.unique(values)
-    if len(levels) >= 5:  # fewer are a grouping rather than a rounding
-        tolerance = max(tolerance, 0.55 * np.median(np.diff(levels)))
+    if len(levels) >= _MIN_ROUNDED_LEVELS:
+        tolerance = max(tolerance, _ROUNDING_TOLERANCE * np.median(np.diff(levels)))
+
     distance = np.abs(values - intercept - slope * source) / tolerance
-    near = distance <= 2
-    if near.mean() < 0.75 or np.ptp(source[near]) == 0:
+    near = distance <= _NEAR
+    if near.mean() < _MIN_NEAR_SHARE or np.ptp(source[near]) == 0:
         return None
-    if np.quantile(distance, 0.75) < _EXACT:
-        return float(intercept), float(slope), float(tolerance)
-    # Under noise only least squares on those rows is precise enough to reach into a long tail.
-    deviation = source[near] - source[near].mean()
-    slope = deviation @ (values[near] - values[near].mean()) / (deviation @ deviation)
-    intercept = np.mean(values[near] - slope * source[near])
-    return float(intercept), float(slope), float(tolerance)
+    is_exact = np.quantile(distance, _MIN_NEAR_SHARE) < _EXACT
+    if not is_exact:
+        # Under noise only least squares on the near rows is precise enough to reach into a long tail.
+        deviation = source[near] - source[near].mean()
+        slope = deviation @ (values[near] - values[near].mean()) / (deviation @ deviation)
+        intercept = np.mean(values[near] - slope * source[near])
+    return _Line(intercept=float(intercept), slope=float(slope), tolerance=float(tolerance))
 
 
-def _differs_by_arm(values: np.ndarray, arm: np.ndarray, least_share: float = 0.001) -> bool:
+def _leaves_an_effect(residual: np.ndarray, y: np.ndarray, arm: np.ndarray) -> bool:
+    """Tell whether the action's effect shows in the residuals, as it does for an honest predictor."""
+    is_binary = ((y == y.min()) | (y == y.max())).all()
+    # A cell that was blanked leaves the outcome itself as its residual, and that has an effect.
+    signed = residual if is_binary else np.where(np.abs(residual) > 1, 0, residual)
+    if _differs_by_arm(signed, arm):
+        return True
+    # An effect that averages to nothing still shows in the residuals' size.
+    return _differs_by_arm(np.abs(residual), arm, min_explained=_MIN_EXPLAINED_SIZE)
+
+
+def _differs_by_arm(
+    values: np.ndarray, arm: np.ndarray, min_explained: float = _MIN_EXPLAINED
+) -> bool:
     """Tell whether the arms explain a share of the variance that is beyond chance and not trivial."""
-    from scipy.special import chdtrc
+    from scipy.special import chdtrc as chi2_sf
 
     centred = values - values.mean()
     sizes = np.bincount(arm)
-    taken = sizes > 0
-    if taken.sum() < 2 or not centred.any():
+    has_rows = sizes > 0
+    n_arms = has_rows.sum()
+    if n_arms < 2 or not centred.any():
         return False
-    share = (np.bincount(arm, centred)[taken] ** 2 / sizes[taken]).sum() / (centred @ centred)
-    return bool(share > least_share and chdtrc(taken.sum() - 1, share * len(values)) < 0.001)
+    between_arms = (np.bincount(arm, centred)[has_rows] ** 2 / sizes[has_rows]).sum()
+    explained = between_arms / (centred @ centred)
+    p_value = chi2_sf(n_arms - 1, explained * len(values))
+    return bool(explained > min_explained and p_value < _SIGNIFICANCE)
 
 
 def _share_unlike_arm(values: np.ndarray, arm: np.ndarray) -> float:
     """Return the share of rows that lack their arm's usual value, or one if the arms share theirs."""
-    stride = max(1, len(values) // (10 * _SAMPLED))
+    stride = max(1, len(values) // _ARM_ROWS)
     values = np.nan_to_num(values[::stride], nan=np.inf)
     arm = arm[::stride]
-    order = np.lexsort((values, arm))
+    sorted_by_arm = values[np.lexsort((values, arm))]
     sizes = np.bincount(arm)
     # A value that most of an arm has is also its median.
-    usual = values[order][np.minimum(sizes.cumsum() - (sizes + 1) // 2, len(values) - 1)]
-    if len(np.unique(usual[sizes >= _LEAST_ROWS / 2])) < 2:
+    middle_rows = np.minimum(sizes.cumsum() - (sizes + 1) // 2, len(values) - 1)
+    usual = sorted_by_arm[middle_rows]
+    if len(np.unique(usual[sizes >= _MIN_GROUP_ROWS])) < 2:
         return 1.0
     return float(np.mean(values != usual[arm]))

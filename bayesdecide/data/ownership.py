@@ -2,7 +2,7 @@
 
 A Series is matched to units by its labels, but most tables are labelled 0, 1, 2 and so on, so labels
 alone would charge one table's costs to another's units. On its way in, a Series is therefore marked
-with its own table. It then serves any table in which its labels still name the same units.
+with the table that it came from. It then serves any table in which its labels still name the same units.
 """
 
 import operator
@@ -23,15 +23,16 @@ if TYPE_CHECKING:
 _MARK = "bayesdecide owner"
 _ROWS_COMPARED = 1000  # two tables of different units differ in nearly every row
 _STANDARD_ERRORS = 4  # of an autocorrelation, which unrelated values then almost never reach
+_SINGLE_PRECISION = 1e-7  # a value that was stored in 32 bits is still the same value
 
 
 @dataclass(frozen=True, eq=False)
 class _Owner:
-    """Stands in a Series' ``attrs``, which pandas copies at each step."""
+    """The mark in a Series' ``attrs``. pandas deep-copies those at each step, but not this table."""
 
     table: pd.DataFrame
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return self
 
 
@@ -42,9 +43,12 @@ def owned[Specification](
 
     That is `units`, unless it is plainly from the trial's table.
     """
-    fitted = None if trial is None else trial.table
-    # The outcome and the action do not identify a unit, and studies redraw them.
-    redrawn = [] if trial is None else [trial.roles.outcome, trial.roles.action]
+    fitted = None
+    redrawn = []
+    if trial is not None:
+        fitted = trial.table
+        # The outcome and the action do not identify a unit, and studies redraw them.
+        redrawn = [trial.roles.outcome, trial.roles.action]
 
     def marked(part: Any) -> Any:
         if isinstance(part, pd.Series | pd.DataFrame) and _MARK not in part.attrs:
@@ -52,7 +56,7 @@ def owned[Specification](
             part = part.copy()
             part.attrs[_MARK] = _Owner(table.drop(columns=redrawn, errors="ignore"))
             return part
-        return _with_parts(part, marked)
+        return _map_parts(part, marked)
 
     return marked(specification)
 
@@ -60,7 +64,10 @@ def owned[Specification](
 def require_owner(values: pd.Series, units: pd.DataFrame, role: str) -> None:
     """Refuse a marked Series for a table in which its labels name other units."""
     owner = values.attrs.get(_MARK)
-    if owner is not None and (name := _differing_column(owner.table, units)) is not None:
+    if owner is None:
+        return
+    name = _differing_column(owner.table, units)
+    if name is not None:
         raise InputError(
             f"The {role} is a Series that belongs to another table: these units share its labels, "
             f"but have another {name!r}. Put the {role} in a column of each table, and give that "
@@ -68,7 +75,7 @@ def require_owner(values: pd.Series, units: pd.DataFrame, role: str) -> None:
         )
 
 
-def _with_parts(whole: Any, change: Callable[[Any], Any]) -> Any:
+def _map_parts(whole: Any, change: Callable[[Any], Any]) -> Any:
     """Apply a change inside a sequence, a dict or a dataclass, which is kept if nothing changes."""
     if type(whole) in (list, tuple):
         changed_items = type(whole)(map(change, whole))
@@ -96,24 +103,30 @@ def _owning_table(
     """Find the table that some values came from, or refuse them if that is in doubt."""
     if fitted is not None and values.index.equals(fitted.index) and not _same_units(fitted, units):
         # The labels suit both tables, so the values must point to just one.
-        candidates = [table for table in (units, fitted) if _shares_index(values, table)]
-        if len(candidates) != 1:
-            candidates = [table for table in (units, fitted) if _follows_its_column(values, table)]
-        if len(candidates) == 1:
-            return candidates[0]
-    else:
-        for table in (units,) if fitted is None else (units, fitted):
-            if _shares_index(values, table) or _follows_its_column(values, table):
-                return table
-        if not _could_be_anothers(values, units, fitted):
-            return units
-    raise InputError(
+        for points_to in (_shares_index, _follows_its_column):
+            candidates = [table for table in (units, fitted) if points_to(values, table)]
+            if len(candidates) == 1:
+                return candidates[0]
+        raise _doubtful_owner(values)
+
+    for table in (units, fitted):
+        if table is not None and (
+            _shares_index(values, table) or _follows_its_column(values, table)
+        ):
+            return table
+    if _suggests_another_table(values, units, fitted):
+        raise _doubtful_owner(values)
+    return units
+
+
+def _doubtful_owner(values: pd.Series | pd.DataFrame) -> InputError:
+    return InputError(
         f"Values are given for {len(values):,} units by their labels, but may belong to another "
         "table with the same labels. Put them in a column of this table, and give that column's name."
     )
 
 
-def _could_be_anothers(
+def _suggests_another_table(
     values: pd.Series | pd.DataFrame, units: pd.DataFrame, fitted: pd.DataFrame | None
 ) -> bool:
     """Tell whether values that show no tie to the units show a sign of some other table."""
@@ -142,31 +155,39 @@ def _follows_its_column(values: pd.Series | pd.DataFrame, table: pd.DataFrame) -
         return False
     if not table.index.isin(values.index).all():
         return False
-    derived, source = (
-        rows.squeeze(axis=1) for rows in _paired(values.to_frame(), table[[values.name]])
-    )
+    derived_rows, source_rows = _paired(values.to_frame(), table[[values.name]])
+    derived = derived_rows.squeeze(axis=1)
+    source = source_rows.squeeze(axis=1)
     if same_cells(derived, source):
         return True
     # Ties are shuffled, or a table that is sorted by something else would pass.
     shuffled = np.random.default_rng(0).permutation(len(source))
-    order = shuffled[np.argsort(pd.factorize(source.iloc[shuffled], sort=True)[0], kind="stable")]
-    ranks = pd.factorize(derived.iloc[order], sort=True)[0]
-    centred = ranks - ranks.mean()
-    noise = (centred @ centred) / np.sqrt(len(ranks))
-    return bool(centred[1:] @ centred[:-1] > _STANDARD_ERRORS * noise)
+    order = shuffled[np.argsort(_dense_ranks(source.iloc[shuffled]), kind="stable")]
+    return _is_autocorrelated(_dense_ranks(derived.iloc[order]))
+
+
+def _dense_ranks(values: pd.Series) -> np.ndarray:
+    return pd.factorize(values, sort=True)[0]
+
+
+def _is_autocorrelated(values: np.ndarray) -> bool:
+    centred = values - values.mean()
+    lagged_products = centred[1:] @ centred[:-1]
+    standard_error = (centred @ centred) / np.sqrt(len(values))
+    return bool(lagged_products > _STANDARD_ERRORS * standard_error)
 
 
 def _paired(known: pd.DataFrame, units: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return an even sample of the rows that have the same label in two tables."""
     if known.index.equals(units.index):
-        theirs = ours = np.arange(len(units))
+        unit_rows = known_rows = np.arange(len(units))
     else:
         known = known[~known.index.duplicated()]
         position = known.index.get_indexer(units.index)
-        theirs = np.flatnonzero(position >= 0)
-        ours = position[theirs]
-    stride = max(1, len(theirs) // _ROWS_COMPARED)
-    return known.iloc[ours[::stride]], units.iloc[theirs[::stride]]
+        unit_rows = np.flatnonzero(position >= 0)
+        known_rows = position[unit_rows]
+    stride = max(1, len(unit_rows) // _ROWS_COMPARED)
+    return known.iloc[known_rows[::stride]], units.iloc[unit_rows[::stride]]
 
 
 def _differing_column(known: pd.DataFrame, units: pd.DataFrame) -> Hashable | None:
@@ -180,9 +201,14 @@ def _differing_column(known: pd.DataFrame, units: pd.DataFrame) -> Hashable | No
 
 def same_cells(first: pd.Series, second: pd.Series) -> bool:
     """Tell whether two columns hold the same values in the same order, whatever their types."""
-    if all(pd.api.types.is_float_dtype(each) for each in (first, second)):
-        numbers = [each.to_numpy(dtype=float, na_value=np.nan) for each in (first, second)]
-        # Single precision is the same value, so its rounding is allowed for.
-        return np.allclose(numbers[0], numbers[1], rtol=1e-7, atol=0, equal_nan=True)
-    tables = [pd.DataFrame(each.to_numpy(dtype=object, na_value=None)) for each in (first, second)]
-    return bool(tables[0].equals(tables[1]))
+    if pd.api.types.is_float_dtype(first) and pd.api.types.is_float_dtype(second):
+        return np.allclose(
+            first.to_numpy(dtype=float, na_value=np.nan),
+            second.to_numpy(dtype=float, na_value=np.nan),
+            rtol=_SINGLE_PRECISION,
+            atol=0,
+            equal_nan=True,
+        )
+    first_cells = pd.DataFrame(first.to_numpy(dtype=object, na_value=None))
+    second_cells = pd.DataFrame(second.to_numpy(dtype=object, na_value=None))
+    return bool(first_cells.equals(second_cells))

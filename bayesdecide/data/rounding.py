@@ -4,19 +4,27 @@ import math
 
 import numpy as np
 
-_DESIGNED_DIGITS = 4
+_DESIGNED_DIGITS = 4  # a dose with no more significant digits was probably set, and not measured
+_FLOAT_DIGITS = 16  # about all that a float holds
+_INNER_SHARE = 0.999  # of an interval, so that rounding error cannot put a number on its end
 
 
 def roundest(low: float, high: float) -> float:
     """Return a number with few digits that lies well inside an interval, or its lower end."""
-    middle, room = low / 2 + high / 2, 0.999 * (high / 2 - low / 2)
-    tries = (float(f"{middle:.{digits}g}") for digits in range(1, 17))
-    return next((value for value in (0.0, *tries) if abs(value - middle) < room), low)
+    middle = low / 2 + high / 2  # halved first, so that nothing overflows
+    radius = _INNER_SHARE * (high / 2 - low / 2)
+    if abs(middle) < radius:
+        return 0.0
+    for digits in range(1, _FLOAT_DIGITS + 1):
+        rounded = _to_significant_digits(middle, digits)
+        if abs(rounded - middle) < radius:
+            return rounded
+    return low
 
 
 def rounded_within(value: float, tolerance: float) -> float:
     """Drop the digits of a number that move it by less than a tolerance."""
-    return round(float(value), _decimals(tolerance)) + 0.0
+    return round(float(value), _decimals(tolerance)) + 0.0  # adding zero turns -0.0 into 0.0
 
 
 def dose_grid(low: float, high: float, points: int) -> tuple[float, ...]:
@@ -26,11 +34,15 @@ def dose_grid(low: float, high: float, points: int) -> tuple[float, ...]:
     grid = [rounded_within(dose, tolerance) for dose in even]
     # An end that was set by design stays. Any other is rounded inward, so that no dose is untried.
     for position, end, inward in ((0, low, 1), (-1, high, -1)):
-        if float(f"{end:.{_DESIGNED_DIGITS}g}") == end:
+        if _to_significant_digits(end, _DESIGNED_DIGITS) == end:
             grid[position] = float(end)
         elif inward * (grid[position] - end) < 0:
             grid[position] = rounded_within(end + inward * _half_digit(tolerance), tolerance)
     return tuple(grid)
+
+
+def _to_significant_digits(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 def _decimals(tolerance: float) -> int:
@@ -38,4 +50,5 @@ def _decimals(tolerance: float) -> int:
 
 
 def _half_digit(tolerance: float) -> float:
+    """Return half a unit in the last decimal place that `rounded_within` keeps."""
     return 0.5 * 10.0 ** -_decimals(tolerance)

@@ -1,4 +1,4 @@
-"""The door for users' tables: find columns, and turn them into numbers or refuse."""
+"""Finding the columns of a user's table, and turning them into numbers or saying why not."""
 
 import re
 from collections.abc import Collection, Hashable, Sequence
@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesdecide.data.ownership import require_owner
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import count, folded, listing
 
-_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_CELLS_PEEKED = 20
+_TRUTH_VALUES = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_CELLS_PEEKED = 20  # a column of lists shows it at once, and testing every cell is slow
 _NUMERAL = re.compile(r"[+-]?(0|[1-9]\d*)(\.\d+)?(e[+-]\d+)?")  # "007" is a code, and not 7
 
 
@@ -47,11 +48,11 @@ def column(frame: pd.DataFrame, name: Hashable, role: str) -> pd.Series:
     return values
 
 
-def rows_at_fault(values: pd.Series, faulty: Any) -> str:
+def rows_at_fault(values: pd.Series, faulty: ArrayLike) -> str:
     """Name the first rows of a column where `faulty` holds, with what they contain."""
-    found = values[np.asarray(faulty, dtype=bool)]
-    first = (f"row {label}: {listing([value])}" for label, value in found.iloc[:3].items())
-    return f"{count(len(found), 'row')} ({'; '.join(first)})"
+    at_fault = values[np.asarray(faulty, dtype=bool)]
+    examples = (f"row {label}: {listing([value])}" for label, value in at_fault.iloc[:3].items())
+    return f"{count(len(at_fault), 'row')} ({'; '.join(examples)})"
 
 
 def names_for_inputs(inputs: Sequence[Any], results: Collection[str]) -> dict[Any, str]:
@@ -76,7 +77,7 @@ def is_missing(values: pd.Series) -> np.ndarray:
     except TypeError:  # cells that hold lists or records, as a Parquet file's may
         return values.isna().to_numpy()
     blank = [isinstance(value, str) and not value.strip() for value in distinct]
-    return np.array([*blank, True])[codes]
+    return np.array([*blank, True])[codes]  # an empty cell has the code -1
 
 
 def is_duration(values: pd.Series) -> bool:
@@ -101,13 +102,14 @@ def require_single_values(values: pd.Series) -> None:
             )
 
 
-def label_key(label: Any) -> Hashable:
+def label_key(label: object) -> Hashable:
     """Return what all spellings of a label share: "East " is "east", and True is 1, "1.0" and "yes"."""
-    is_time = isinstance(label, np.datetime64 | np.timedelta64 | timedelta)
-    text = folded(pd.Index([label])[0] if is_time else label)
+    if isinstance(label, np.datetime64 | np.timedelta64 | timedelta):
+        label = pd.Index([label])[0]  # in pandas' type, so that all print alike
+    text = folded(label)
     if _NUMERAL.fullmatch(text):
         return Decimal(text)
-    return _TRUTH.get(text, text.removesuffix(" 00:00:00"))
+    return _TRUTH_VALUES.get(text, text.removesuffix(" 00:00:00"))
 
 
 def parse_numbers(values: pd.Series) -> np.ndarray:
@@ -115,12 +117,11 @@ def parse_numbers(values: pd.Series) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(values):
         return values.to_numpy(dtype=float, na_value=np.nan)
     if is_duration(values):
-        return (pd.to_timedelta(values.to_numpy()) / pd.Timedelta(days=1)).to_numpy(
-            dtype=float, na_value=np.nan
-        )
+        days = pd.to_timedelta(values.to_numpy()) / pd.Timedelta(days=1)
+        return days.to_numpy(dtype=float, na_value=np.nan)
     codes, distinct = pd.factorize(values)
     words = pd.Series(np.asarray(distinct, dtype=object)).astype(str).str.strip().str.lower()
-    parsed = pd.to_numeric(words, errors="coerce").fillna(words.map(_TRUTH))
+    parsed = pd.to_numeric(words, errors="coerce").fillna(words.map(_TRUTH_VALUES))
     return np.append(parsed.to_numpy(dtype=float, na_value=np.nan), np.nan)[codes]
 
 
@@ -129,11 +130,11 @@ def numbers(values: pd.Series, remedy: str = "") -> np.ndarray:
     parsed = parse_numbers(values)
     if np.isfinite(parsed).all():
         return parsed
-    text = np.isnan(parsed) & ~is_missing(values)
-    if text.any():
+    is_text = np.isnan(parsed) & ~is_missing(values)
+    if is_text.any():
         raise InputError(
             f"Column {values.name!r} should hold numbers but has text in "
-            f"{rows_at_fault(values, text)}. Correct those cells or leave them empty.{remedy}"
+            f"{rows_at_fault(values, is_text)}. Correct those cells or leave them empty.{remedy}"
         )
     if np.isinf(parsed).any():
         raise InputError(
@@ -144,7 +145,7 @@ def numbers(values: pd.Series, remedy: str = "") -> np.ndarray:
 
 
 def align(source: pd.Index, target: pd.Index, role: str) -> np.ndarray:
-    """Return the position in `source` of each label in `target`. Position alone never pairs."""
+    """Return the position in `source` of each label in `target`. Rows are never paired by position."""
     if source.equals(target):
         return np.arange(len(target))
     if not source.is_unique:
@@ -161,17 +162,17 @@ def align(source: pd.Index, target: pd.Index, role: str) -> np.ndarray:
     return positions
 
 
-def per_row(given: Any, frame: pd.DataFrame, role: str) -> np.ndarray:
+def per_row(source: object, frame: pd.DataFrame, role: str) -> np.ndarray:
     """Return a number for every row, from a column's name or from a Series matched by label."""
-    if isinstance(given, pd.Series):
-        require_owner(given, frame, role)
-        series = given.iloc[align(given.index, frame.index, f"The {role}")].rename(role)
-    elif isinstance(given, str):
-        series = column(frame, given, role)
+    if isinstance(source, pd.Series):
+        require_owner(source, frame, role)
+        series = source.iloc[align(source.index, frame.index, f"The {role}")].rename(role)
+    elif isinstance(source, str):
+        series = column(frame, source, role)
     else:
         raise InputError(
             f"The {role} must be a column's name or a Series on the table's index, not "
-            f"{type(given).__name__}: values without labels could be paired with the wrong rows."
+            f"{type(source).__name__}: values without labels could be paired with the wrong rows."
         )
     values = numbers(series)
     if np.isnan(values).any():
@@ -182,11 +183,11 @@ def per_row(given: Any, frame: pd.DataFrame, role: str) -> np.ndarray:
     return values
 
 
-def sampling_weights(given: Any, frame: pd.DataFrame) -> np.ndarray:
-    """Return each row's weight, scaled to a mean of one."""
-    if given is None:
+def sampling_weights(source: str | pd.Series | None, frame: pd.DataFrame) -> np.ndarray:
+    """Return each row's weight, from a column's name or a Series, scaled to a mean of one."""
+    if source is None:
         return np.ones(len(frame))
-    weights = per_row(given, frame, "weight")
+    weights = per_row(source, frame, "weight")
     if (weights < 0).any() or not weights.any():
         where = rows_at_fault(pd.Series(weights, frame.index), weights <= 0)
         raise InputError(

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdecide.data.actions import looks_like_a_dose, read_doses, read_labels, sort_labels
+from bayesdecide.data.actions import looks_like_a_dose, read_doses, read_labels
+from bayesdecide.data.attrition import check_attrition
 from bayesdecide.data.features import Feature, encode, informative, recognise, recognise_clusters
 from bayesdecide.data.leaks import check_against_action, check_against_outcome
 from bayesdecide.data.repeats import check_repeats
@@ -24,10 +25,10 @@ from bayesdecide.data.tables import (
 )
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.text import count, native, percent
 
+# Names such as "id", "user_key", "customerId" and the "Unnamed: 0" of an index that pandas saved.
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_]|rec|row|user)(id|index|key)$|^row$|^unnamed)|[a-z]I[dD]$")
-_WEIGHT = "sampling weight"
+_WEIGHT_COLUMN = "sampling weight"  # added to the table when the weights come as a Series
 _TRUSTED = ContextVar("trusted tables", default=False)
 
 
@@ -50,12 +51,12 @@ class Trial:
     table : pandas.DataFrame
         Every row as the user gave it, including those left out of the fit.
     actions : tuple
-        The labels, or for a dose the means of its cells.
+        The labels, or for a dose the means of its bins.
     x, arm, y : numpy.ndarray
         Encoded features, the position of the logged action, and the outcome, for the complete
         rows. They are sorted by arm and then by content, so the table's order changes no result.
     weight : numpy.ndarray
-        Scaled to sum to the effective number of rows, so that their own scale means nothing.
+        Scaled to sum to the effective number of rows, so that their scale means nothing.
     rows : numpy.ndarray
         The position in `table` of each of those rows.
     """
@@ -75,7 +76,8 @@ class Trial:
     def columns(self) -> list[Hashable]:
         """The names of the columns that are used."""
         roles = self.roles
-        names = [roles.outcome, roles.action, roles.weights, *(f.name for f in self.features)]
+        features = [feature.name for feature in self.features]
+        names = [roles.outcome, roles.action, roles.weights, *features]
         return [name for name in dict.fromkeys(names) if name is not None]
 
     @property
@@ -90,17 +92,26 @@ class Trial:
 
     @property
     def dose(self) -> np.ndarray:
-        """Each row's own dose."""
+        """Each row's dose as it was logged, not the mean of its bin."""
         return numbers(self.table[self.roles.action])[self.rows]
 
     def position(self, kind: str) -> int | None:
         """Return where the "cluster" or the "trials" stands among the features, if anywhere."""
-        return next((i for i, feature in enumerate(self.features) if feature.kind == kind), None)
+        for position, feature in enumerate(self.features):
+            if feature.kind == kind:
+                return position
+        return None
 
     def subset(self, chosen: np.ndarray, y: np.ndarray | None = None) -> Trial:
         """Return some of the complete rows, in order, perhaps with other outcomes."""
-        arrays = {name: getattr(self, name)[chosen] for name in ("x", "arm", "y", "weight", "rows")}
-        return replace(self, **arrays if y is None else arrays | {"y": y})
+        return replace(
+            self,
+            x=self.x[chosen],
+            arm=self.arm[chosen],
+            y=self.y[chosen] if y is None else y,
+            weight=self.weight[chosen],
+            rows=self.rows[chosen],
+        )
 
     def tempered(self, power: float) -> Trial:
         """Return the trial with each row counted this many times."""
@@ -108,16 +119,17 @@ class Trial:
 
     def sample(self, most: int) -> Trial:
         """Return at most this many of the rows, evenly spread."""
-        return self.subset(np.arange(0, len(self.y), 1 + (len(self.y) - 1) // most))
+        stride = 1 + (len(self.y) - 1) // most
+        return self.subset(np.arange(0, len(self.y), stride))
 
 
 def read_trial(
     data: Any,
     outcome: Hashable,
     action: Hashable,
-    features: Iterable[Any],
+    features: Iterable[Hashable],
     *,
-    weights: Any = None,
+    weights: str | pd.Series | None = None,
     cluster: Hashable | None = None,
     trials: Hashable | None = None,
     continuous: bool | None = None,
@@ -135,31 +147,32 @@ def read_trial(
     if outcome == action:
         raise InputError(f"Column {outcome!r} cannot be both the outcome and the action.")
     if weights is not None and not isinstance(weights, str):
-        table[_WEIGHT], weights = sampling_weights(weights, table), _WEIGHT
+        table[_WEIGHT_COLUMN] = sampling_weights(weights, table)
+        weights = _WEIGHT_COLUMN
     if continuous is None:
         continuous = looks_like_a_dose(column(table, action, "action"))
-    roles = Roles(outcome, action, weights, continuous)
+    roles = Roles(outcome=outcome, action=action, weights=weights, continuous=continuous)
     complete = _complete(table, roles)
     used = complete & (sampling_weights(weights, table) > 0)
-    kept, notes = [], _attrition(table, roles, complete)
-    for name in (name for name in dict.fromkeys(features) if cluster is None or name != cluster):
-        values = column(table, name, "feature")
-        values = values if used.all() else values[used]
-        if _is_identifier(values):
-            message = f"{name!r} is left out of the features: it only numbers the rows."
-            notes.append(Diagnostic("identifier", message))
-        else:
-            kept.append(recognise(values))
+    diagnostics = check_attrition(table[action], complete, is_dose=continuous)
+
+    names = [name for name in dict.fromkeys(features) if cluster is None or name != cluster]
+    recognised, identifiers = _recognise_features(table, names, used)
+    for name in identifiers:
+        message = f"{name!r} is left out of the features: it only numbers the rows."
+        diagnostics.append(Diagnostic("identifier", message))
     if cluster is not None:
-        kept.append(recognise_clusters(column(table, cluster, "cluster")[used]))
+        recognised.append(recognise_clusters(column(table, cluster, "cluster")[used]))
     if trials is not None:
-        kept.append(Feature(trials, "trials"))
-    trial = assemble_trial(table, roles, kept, notes, for_logs)
+        recognised.append(Feature(trials, "trials"))
+
+    trial = assemble_trial(table, roles, recognised, diagnostics, for_logs=for_logs)
     if _TRUSTED.get():
         return trial
-    numbered = any(note.code == "identifier" for note in notes)
-    found = _check_contents(trial, numbered=numbered, copies_within=copies_within)
-    return replace(trial, diagnostics=(*notes, *found))
+    diagnostics += _check_contents(
+        trial, has_identifier=bool(identifiers), copies_within=copies_within
+    )
+    return replace(trial, diagnostics=tuple(diagnostics))
 
 
 @contextmanager
@@ -185,38 +198,73 @@ def assemble_trial(
     """Build the arrays for features whose reading is already settled."""
     weight = sampling_weights(roles.weights, table)
     rows = np.flatnonzero(_complete(table, roles) & (weight > 0))
-    kept = slice(None) if len(rows) == len(table) else rows
+    kept = slice(None) if len(rows) == len(table) else rows  # a slice copies nothing
     logged = table[roles.action].iloc[kept]
-    actions, arm = read_doses(logged) if roles.continuous else read_labels(logged, not for_logs)
-    y, x, weight = numbers(table[roles.outcome])[kept], encode(features, table)[kept], weight[kept]
+    actions: tuple[Hashable, ...]
+    if roles.continuous:
+        actions, arm = read_doses(logged)
+    else:
+        actions, arm = read_labels(logged, allow_many=for_logs)
+    y = numbers(table[roles.outcome])[kept]
+    x = encode(features, table)[kept]
     if y.min() == y.max():
         raise InputError(
             f"The outcome {roles.outcome!r} is {y[0]:g} in every row: nothing can be learned."
         )
-    weight = (weight * weight.sum() / (weight @ weight)).astype(np.float32).astype(float)
-    order: Any = slice(None)
-    if not for_logs:
-        # A column that says nothing new must not reorder the rows either.
-        varying = x[:, informative(features, x)]
-        content = (
-            pd.util.hash_pandas_object(pd.DataFrame(varying), index=False) if varying.size else y
-        )
-        order = np.lexsort((y, np.asarray(content), arm))
+    weight = _scaled_to_effective_size(weight[kept])
+    order = slice(None) if for_logs else _canonical_order(features, x=x, arm=arm, y=y)
     return Trial(
-        table,
-        roles,
-        tuple(features),
-        actions,
-        np.asfortranarray(x[order]),
-        arm[order],
-        y[order],
-        weight[order],
-        rows[order],
-        tuple(diagnostics),
+        table=table,
+        roles=roles,
+        features=tuple(features),
+        actions=actions,
+        x=np.asfortranarray(x[order]),
+        arm=arm[order],
+        y=y[order],
+        weight=weight[order],
+        rows=rows[order],
+        diagnostics=tuple(diagnostics),
     )
 
 
+def _recognise_features(
+    table: pd.DataFrame, names: Sequence[Hashable], used: np.ndarray
+) -> tuple[list[Feature], list[Hashable]]:
+    """Return the features as the `used` rows show them, and the names of any that only number the rows."""
+    features = []
+    identifiers = []
+    for name in names:
+        values = column(table, name, "feature")
+        if not used.all():
+            values = values[used]
+        if _is_identifier(values):
+            identifiers.append(name)
+        else:
+            features.append(recognise(values))
+    return features, identifiers
+
+
+def _scaled_to_effective_size(weight: np.ndarray) -> np.ndarray:
+    """Scale weights to sum to their effective sample size (Kish 1965)."""
+    scaled = weight * weight.sum() / (weight @ weight)
+    # Single precision drops the last digits, which depend on the weights' scale and order.
+    return scaled.astype(np.float32).astype(float)
+
+
+def _canonical_order(
+    features: Sequence[Feature], *, x: np.ndarray, arm: np.ndarray, y: np.ndarray
+) -> np.ndarray:
+    """Sort the rows by arm, then by a hash of their features, then by outcome."""
+    # A column that says nothing new must not reorder the rows either.
+    varying = x[:, informative(features, x)]
+    if varying.size == 0:
+        return np.lexsort((y, arm))
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(varying), index=False)
+    return np.lexsort((y, np.asarray(hashes), arm))
+
+
 def _complete(table: pd.DataFrame, roles: Roles) -> np.ndarray:
+    """Tell which rows have both an outcome and an action."""
     complete = ~np.isnan(numbers(column(table, roles.outcome, "outcome")))
     complete &= ~is_missing(column(table, roles.action, "action"))
     if not complete.any():
@@ -232,67 +280,33 @@ def _is_identifier(values: pd.Series) -> bool:
     return bool((parse_numbers(values) % 1 == 0).all())
 
 
-def _attrition(table: pd.DataFrame, roles: Roles, complete: np.ndarray) -> list[Diagnostic]:
-    if complete.all():
-        return []
-    from scipy.special import chdtrc
-
-    assigned = ~is_missing(table[roles.action])
-    arms = table[roles.action].to_numpy()[assigned]
-    if roles.continuous:
-        dose = numbers(table[roles.action])[assigned]
-        arms = np.where(dose > np.median(dose), "higher doses", "lower doses")
-    lost = pd.Series(~complete[assigned]).groupby(arms, sort=False)
-    dropped, sizes = lost.sum(), lost.size()
-    parts = [
-        f"{dropped.loc[label]:,} of {sizes.loc[label]:,} under {native(label)!r}"
-        for label in sort_labels(sizes.index)
-    ]
-    found = [
-        Diagnostic(
-            "missing_rows",
-            f"Left out of the fit, but still given an action: {count((~complete).sum(), 'row')}. "
-            f"No outcome: {', '.join(parts)}. No action: {(~assigned).sum():,}.",
-        )
-    ]
-    rate = dropped.sum() / sizes.sum()
-    if rate > 0:
-        statistic = ((dropped - rate * sizes) ** 2 / (sizes * rate * (1 - rate))).sum()
-        if chdtrc(len(sizes) - 1, statistic) < 0.01:
-            rates = dropped / sizes
-            message = (
-                f"Attrition differs by arm, from {percent(rates.min())} to {percent(rates.max())} "
-                "of outcomes missing. If those who left differ from those who stayed in ways the "
-                "features do not show, the effects are biased."
-            )
-            found.append(Diagnostic("attrition", message))
-    return found
-
-
 def _check_contents(
-    trial: Trial, *, numbered: bool, copies_within: Hashable | None
+    trial: Trial, *, has_identifier: bool, copies_within: Hashable | None
 ) -> list[Diagnostic]:
-    """Look for rows that are copies of each other, and for features that are copies of a role."""
+    """Look for rows that are copies of each other, and for features that copy the outcome or action.
+
+    A table that has an identifier says that its rows are separate units, so repeats are only reported.
+    """
     roles = trial.roles
     action = trial.dose if roles.continuous else trial.arm
-    found = []
+    diagnostics = []
     for feature, values in zip(trial.features, trial.x.T, strict=True):
-        found += check_against_outcome(
+        diagnostics += check_against_outcome(
             feature, values, name=roles.outcome, y=trial.y, arm=trial.arm
         )
-        found += check_against_action(
+        diagnostics += check_against_action(
             feature, values, name=roles.action, action=action, is_dose=roles.continuous
         )
     clusters = None
     if copies_within is not None:
         clusters = column(trial.table, copies_within, "cluster").to_numpy()[trial.rows]
-    return found + check_repeats(
+    return diagnostics + check_repeats(
         x=trial.x,
         action=action,
         y=trial.y,
         positions=trial.rows,
         index=trial.table.index,
         columns=[roles.outcome, roles.action, *(feature.name for feature in trial.features)],
-        refuse=not numbered,
+        refuse=not has_identifier,
         clusters=clusters,
     )

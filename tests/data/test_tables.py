@@ -69,10 +69,10 @@ def test_dates_as_text_act_as_dates(data):
 @pytest.mark.parametrize(("factor", "shift"), [(1e9, 0), (1e-9, 0), (1, 1e6)])
 def test_the_outcomes_units_change_nothing(data, posterior, factor, shift):
     loss = bd.losses.NetBenefit(1, cost={"treated": 0.5 * factor})
-    found = bd.decide(fit(data.assign(y=data["y"] * factor + shift)), loss)
+    rescaled = bd.decide(fit(data.assign(y=data["y"] * factor + shift)), loss)
     clean = bd.decide(posterior, LOSS)
-    assert found.actions.equals(clean.actions)
-    assert np.array(found.interval) / factor == pytest.approx(clean.interval, rel=1e-6)
+    assert rescaled.actions.equals(clean.actions)
+    assert np.array(rescaled.interval) / factor == pytest.approx(clean.interval, rel=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -37,23 +37,26 @@ def decisions(posterior, weighted, repeated):
 
 
 def test_the_regret_table(decisions):
-    pd.testing.assert_frame_equal(*(own.regret for own in decisions), atol=1e-6)
+    pd.testing.assert_frame_equal(*(decision.regret for decision in decisions), atol=1e-6)
 
 
 def test_the_stability(decisions):
-    one, other = (own.stability for own in decisions)
+    one, other = (decision.stability for decision in decisions)
     assert (one.share, one.regret) == pytest.approx((other.share, other.regret))
 
 
 def test_the_gain_curve(decisions):
-    one, other = (bd.gain_curve(own).at([0.02, 0.1, 0.2]) for own in decisions)
+    one, other = (bd.gain_curve(decision).at([0.02, 0.1, 0.2]) for decision in decisions)
     np.testing.assert_allclose(one, other, rtol=1e-6)
 
 
 def test_the_value_of_information(decisions):
     one, other = (
-        bd.studies.value_of_information(own, sizes=[]).to_frame().iloc[:, :4].select_dtypes(float)
-        for own in decisions
+        bd.studies.value_of_information(decision, sizes=[])
+        .to_frame()
+        .iloc[:, :4]
+        .select_dtypes(float)
+        for decision in decisions
     )
     pd.testing.assert_frame_equal(one, other, rtol=1e-3)
 
