@@ -2,89 +2,71 @@
 
 import atexit
 import gc
-import shlex
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from bayesdecide.cli import options
+from bayesdecide.cli.command_text import command_text
 from bayesdecide.cli.console import survive_any_console
-from bayesdecide.cli.request import Request, Searching, Telling
+from bayesdecide.cli.settings import ReportSettings, SearchSettings, Settings
 from bayesdecide.errors import InputError
 from bayesdecide.version import __version__
 
+# The libraries' many objects all live to the end, and scanning them takes a tenth of a short run. So the
+# garbage collector waits for this many allocations, and skips its last pass.
+_GC_THRESHOLD = 100_000
 
-class _Mistake(click.ClickException):
+
+class _UserError(click.ClickException):
     exit_code = 2
 
 
 class _Commands(click.Group):
     """Reports a user's mistake in one message, without a traceback."""
 
-    def main(self, *arguments: Any, **options: Any) -> Any:
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
         survive_any_console()
-        return super().main(*arguments, **options)
+        return super().main(*arguments, **keywords)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except (InputError, OSError) as error:
-            raise _Mistake(str(error)) from error
+            raise _UserError(str(error)) from error
 
 
-def _example(command: str, more: str = "") -> str:
-    return (
-        f"\b\nExample:\n  bayesdecide {command} trial.csv --outcome earnings --action arm \\\n"
-        f"      --features age,school --value 1 --cost training=774 --out results"
-        + (f" \\\n      {more}" if more else "")
-    )
+def _example(command: str, extra_options: str = "") -> str:
+    """Return an example for the end of a command's help."""
+    lines = [
+        f"bayesdecide {command} trial.csv --outcome earnings --action arm",
+        "--features age,school --value 1 --cost training=774 --out results",
+    ]
+    if extra_options:
+        lines.append(extra_options)
+    # click does not wrap a paragraph that starts with \b.
+    return "\b\nExample:\n  " + " \\\n      ".join(lines)
 
 
-def _taken(kind: type, given: dict[str, Any]) -> Any:
-    """Take a dataclass's options out of those given."""
-    return kind(**{field.name: given.pop(field.name) for field in fields(kind)})
+def _pop_fields(settings_class: type, parameters: dict[str, Any]) -> dict[str, Any]:
+    """Take the values of a dataclass's fields out of a command's parameters."""
+    return {field.name: parameters.pop(field.name) for field in fields(settings_class)}
 
 
-def _request(given: dict[str, Any]) -> Request:
-    given["origin"] = _as_typed(click.get_current_context())
-    given["telling"] = _taken(Telling, given)
-    return _taken(Request, given)
-
-
-def _as_typed(context: click.Context) -> str:
-    """Write the command again, with files by their names alone, since a report is passed on."""
-    words = ["bayesdecide", str(context.command.name)]
-    for option in context.command.params:
-        value = context.params[str(option.name)]
-        if (
-            context.get_parameter_source(str(option.name)) is ParameterSource.DEFAULT
-            or option.name == "dask"
-        ):
-            continue
-        if isinstance(value, bool):
-            words += option.opts[:1] if value else option.secondary_opts[:1]
-            continue
-        for own in value if option.multiple else [value]:
-            text = (
-                own.name
-                if isinstance(own, Path)
-                else ",".join(map(str, own))
-                if isinstance(own, list)
-                else str(own)
-            )
-            words += [text] if isinstance(option, click.Argument) else [option.opts[0], text]
-    return shlex.join(words)
+def _pop_settings(parameters: dict[str, Any]) -> Settings:
+    """Take the shared options out of a command's parameters, leaving those that only it has."""
+    parameters["origin"] = command_text(click.get_current_context())
+    parameters["report"] = ReportSettings(**_pop_fields(ReportSettings, parameters))
+    return Settings(**_pop_fields(Settings, parameters))
 
 
 @click.group(cls=_Commands)
 @click.version_option(__version__)
 def main() -> None:
     """Choose the best action for each person, from a trial's table."""
-    # The libraries' many objects all live to the end, and scanning them takes a tenth of a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(_GC_THRESHOLD)
     atexit.register(gc.freeze)
 
 
@@ -93,18 +75,18 @@ def main() -> None:
 @options.seed
 def demo(out: Path, seed: int) -> None:
     """Decide whom to train, from a real job-training trial."""
-    from bayesdecide.cli.runs import run_demo
+    from bayesdecide.cli.demonstration import run_demo
 
     run_demo(out, seed)
 
 
 @main.command(epilog=_example("decide"))
 @options.deciding
-def decide(**given: Any) -> None:
+def decide(**parameters: Any) -> None:
     """Fit TRIAL (CSV, TSV, Parquet, Excel or Stata) and choose each unit's action."""
-    from bayesdecide.cli.runs import run_decide
+    from bayesdecide.cli.deciding import run_decide
 
-    run_decide(_request(given))
+    run_decide(_pop_settings(parameters))
 
 
 @main.command(
@@ -123,14 +105,15 @@ def decide(**given: Any) -> None:
     options.dask,
     options.out,
 )
-def apply(**given: Any) -> None:
+def apply(**parameters: Any) -> None:
     """Choose actions for the rows of UNITS, from a SAVED rule.json or fit.nc.
 
     UNITS may be a folder of Parquet files, which is worked through a partition at a time.
     """
     from bayesdecide.cli.applying import run_apply
 
-    run_apply(searching=_taken(Searching, given), **given)
+    search = SearchSettings(**_pop_fields(SearchSettings, parameters))
+    run_apply(search=search, **parameters)
 
 
 @main.command(
@@ -153,8 +136,9 @@ def run(context: click.Context, study: Path, out: Path) -> None:
     from bayesdecide.cli.study_file import read_study
 
     command, arguments = read_study(study, main.commands)
-    with command.make_context(command.name, [*arguments, f"--out={out}"], context.parent) as inner:
-        command.invoke(inner)
+    arguments.append(f"--out={out}")
+    with command.make_context(command.name, arguments, parent=context.parent) as study_context:
+        command.invoke(study_context)
 
 
 @main.command(epilog=_example("evaluate", "--propensity none=0.4 --propensity training=0.6"))
@@ -181,14 +165,15 @@ def run(context: click.Context, study: Path, out: Path) -> None:
     help="Learn the rule from the logs' scores, with no Bayesian model.",
 )
 @options.dask
-def evaluate(**given: Any) -> None:
+def evaluate(**parameters: Any) -> None:
     """Check a decision on rows that did not choose it: deploy, reject or experiment.
 
     With --policy, TRIAL may be a folder of Parquet files.
     """
     from bayesdecide.cli.evaluating import run_evaluate
 
-    run_evaluate(_request(given), **given)
+    settings = _pop_settings(parameters)
+    run_evaluate(settings, **parameters)
 
 
 @main.command(
@@ -203,14 +188,15 @@ def evaluate(**given: Any) -> None:
 )
 @click.option("--other-family", "families", multiple=True, metavar="NAME", help="A family to try.")
 @options.dask
-def sensitivity(**given: Any) -> None:
+def sensitivity(**parameters: Any) -> None:
     """Decide, and find whether other priors or costs would change it.
 
     With no alternatives named, every top-level prior is swept. An interrupted run resumes.
     """
     from bayesdecide.cli.studies import run_sensitivity
 
-    run_sensitivity(_request(given), **given)
+    settings = _pop_settings(parameters)
+    run_sensitivity(settings, **parameters)
 
 
 @main.command(epilog=_example("information", "--population 100000 --cost-per-participant 200"))
@@ -231,11 +217,12 @@ def sensitivity(**given: Any) -> None:
 @click.option(
     "--enrol", multiple=True, metavar="COL=VALUE", help="A group that a trial could draw from."
 )
-def information(**given: Any) -> None:
+def information(**parameters: Any) -> None:
     """Decide, and find whether more data would be worth their cost."""
     from bayesdecide.cli.studies import run_information
 
-    run_information(_request(given), **given)
+    settings = _pop_settings(parameters)
+    run_information(settings, **parameters)
 
 
 @main.command(epilog=_example("simulate", "--sizes 500,2000 --repeats 50"))
@@ -247,11 +234,12 @@ def information(**given: Any) -> None:
     "--repeats", type=click.IntRange(1), default=20, help="Trials for each truth and size."
 )
 @options.dask
-def simulate(**given: Any) -> None:
+def simulate(**parameters: Any) -> None:
     """Decide, and score the procedure on simulated trials with known truths.
 
     An interrupted run resumes.
     """
     from bayesdecide.cli.studies import run_simulate
 
-    run_simulate(_request(given), **given)
+    settings = _pop_settings(parameters)
+    run_simulate(settings, **parameters)

@@ -18,15 +18,15 @@ from bayesdecide.partitioned.results import PartitionedActions
 from bayesdecide.partitioned.tables import Partitions
 from bayesdecide.partitioned.tasks import computed, each
 from bayesdecide.partitioned.writing import refuse_inside
-from bayesdecide.storage.tables.reading import Reading
+from bayesdecide.storage.tables.column_reader import ColumnReader
 
 _PART = re.compile(r"part\.\d+\.parquet")
 
 
-def opened(folder: Path, reading: Reading) -> Partitions:
+def open_folder(folder: Path, reader: ColumnReader) -> Partitions:
     """Open a folder, so that its cells are read as those of one file would be."""
     table = Partitions.of(folder)
-    return table.read_by(partial(_read, _with_settled_labels(reading, table)))
+    return table.read_by(partial(_read, _with_settled_labels(reader, table)))
 
 
 def check_destination(out: Path, source: Path) -> None:
@@ -38,7 +38,7 @@ def check_destination(out: Path, source: Path) -> None:
     _require_replaceable(target)
 
 
-def write_actions(result: PartitionedActions, out: Path, lead: str = "") -> None:
+def write_actions(result: PartitionedActions, out: Path, heading: str = "") -> None:
     """Write a file for each partition. An earlier run's are removed only once these are in place."""
     target = (out / "actions").resolve()
     new = target.with_name(f".actions.{uuid.uuid4().hex[:8]}.new")
@@ -56,44 +56,57 @@ def write_actions(result: PartitionedActions, out: Path, lead: str = "") -> None
         shutil.rmtree(new, ignore_errors=True)
         raise
     shutil.rmtree(earlier, ignore_errors=True)
-    click.echo(f"{lead}{result}\n\nWrote the folder actions in {out}")
+    click.echo(f"{heading}{result}\n\nWrote the folder actions in {out}")
 
 
 def _require_replaceable(target: Path) -> None:
-    if target.exists() and not (
-        target.is_dir() and all(_PART.fullmatch(path.name) for path in target.iterdir())
-    ):
+    if not target.exists():
+        return
+    holds_only_parts = target.is_dir() and all(
+        _PART.fullmatch(path.name) for path in target.iterdir()
+    )
+    if not holds_only_parts:
         raise InputError(f"{target} holds other files than earlier actions. Choose another --out.")
 
 
-def _read(reading: Reading, cells: pd.DataFrame) -> pd.DataFrame:
-    """A command knows no index: what pandas stored as one is a column like any other."""
+def _read(reader: ColumnReader, cells: pd.DataFrame) -> pd.DataFrame:
+    """Read a partition. To a command, what pandas stored as an index is a column like any other."""
     named = [name for name in cells.index.names if name is not None and name not in cells]
-    return reading(cells.reset_index(named) if named else cells)
+    return reader.read(cells.reset_index(named) if named else cells)
 
 
-def _with_settled_labels(reading: Reading, table: Partitions) -> Reading:
+def _with_settled_labels(reader: ColumnReader, table: Partitions) -> ColumnReader:
     """Give each label its commonest spelling in the whole table.
 
     Left alone, each partition would choose its own, and "East" and "east" would be two groups.
     """
-    units = table.read_by(partial(_read, reading)).units
+    units = table.read_by(partial(_read, reader)).units
     (text_columns,) = computed(each(_text_columns, units[:1]))
-    unsettled = [name for name in text_columns if not list(reading.labels.get(name, ()))]
+    unsettled = [name for name in text_columns if not list(reader.labels.get(name, ()))]
     if not unsettled:
-        return reading
-    counted = computed(each(partial(_label_counts, unsettled), units))
-    labels = dict(reading.labels)
+        return reader
+    counts_by_partition = computed(each(partial(_label_counts, unsettled), units))
+    labels = dict(reader.labels)
     for name in unsettled:
         counts = Counter[str]()
-        for part in counted:
-            counts.update(part[name])
-        spellings = defaultdict[str, list[str]](list)
-        for label in sorted(counts):
-            spellings[folded(label)].append(label)
-        if disputed := [variants for variants in spellings.values() if len(variants) > 1]:
-            labels[name] = [max(variants, key=counts.__getitem__) for variants in disputed]
-    return replace(reading, labels=labels)
+        for partition_counts in counts_by_partition:
+            counts.update(partition_counts[name])
+        commonest = _commonest_spellings(counts)
+        if commonest:
+            labels[name] = commonest
+    return replace(reader, labels=labels)
+
+
+def _commonest_spellings(counts: Counter[str]) -> list[str]:
+    """Return the commonest spelling of each label that has several."""
+    spellings = defaultdict[str, list[str]](list)
+    for label in sorted(counts):
+        spellings[folded(label)].append(label)
+    return [
+        max(variants, key=counts.__getitem__)
+        for variants in spellings.values()
+        if len(variants) > 1
+    ]
 
 
 def _text_columns(units: pd.DataFrame) -> list[str]:

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-Decorator = Callable[[Any], Any]
+type Decorator = Callable[[Any], Any]
 
 
 def _names(ctx: click.Context, parameter: click.Parameter, text: str) -> list[str]:
+    """Read names with commas between them."""
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
@@ -17,7 +18,10 @@ def whole_numbers(
     ctx: click.Context, parameter: click.Parameter, text: str | None
 ) -> list[int] | None:
     """Read whole numbers with commas between them."""
-    return None if text is None else [click.IntRange(1)(n, parameter, ctx) for n in text.split(",")]
+    if text is None:
+        return None
+    convert = click.IntRange(min=1)
+    return [convert(part, parameter, ctx) for part in text.split(",")]
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -125,7 +129,7 @@ risk_aversion = click.option(
     type=float,
     help="Use exponential utility: about one over a sum that matters.",
 )
-telling = together(
+reporting = together(
     click.option(
         "--checks/--no-checks",
         default=True,
@@ -218,7 +222,7 @@ deciding = together(
         help="The actions that the file must have, and no others.",
     ),
     searching,
-    telling,
+    reporting,
     seed,
     out,
 )

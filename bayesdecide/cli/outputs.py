@@ -1,9 +1,9 @@
 """Writing a command's results."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import click
 import pandas as pd
 
 import bayesdecide as bd
-from bayesdecide.cli.request import Telling
+from bayesdecide.cli.settings import ReportSettings
 from bayesdecide.errors import InputError
 from bayesdecide.evaluation.result import Evaluation
 from bayesdecide.messages.text import folded
@@ -28,66 +28,104 @@ from bayesdecide.runtime.atomic_writing import replacing
 from bayesdecide.storage.tables.headers import respelled
 from bayesdecide.storage.tables.spreadsheets import beside, write_csv
 
-_ALWAYS = ("actions.csv", "summary.json", "report.html", "fit.nc")
-_RULES = ("rule.json", "rule.sql")
+_DECISION_FILES = ("actions.csv", "summary.json", "report.html", "fit.nc")
+_RULE_FILES = ("rule.json", "rule.sql")
+
+type _Writers = dict[str, Callable[[Path], object]]  # by the name of the file that each writes
 
 
 def refuse_overwriting(
     inputs: Sequence[Path | None], out: Path, studies: Sequence[str] = ()
 ) -> None:
     """Refuse to write the results over a file that is read."""
-    for given in inputs:
-        for output in (out / name for name in (*_ALWAYS, *(f"{name}.csv" for name in studies))):
-            if given and output.exists() and output.samefile(given):
-                raise InputError(f"The results would overwrite {given}. Choose another --out.")
+    names = [*_DECISION_FILES, *(f"{study}.csv" for study in studies)]
+    existing = [out / name for name in names if (out / name).exists()]
+    for path in inputs:
+        if path is not None and any(output.samefile(path) for output in existing):
+            raise InputError(f"The results would overwrite {path}. Choose another --out.")
 
 
 def write_results(
-    decision: Any, cells: pd.DataFrame, out: Path, studies: Mapping[str, Any], telling: Telling
+    decision: Any,
+    *,
+    cells: pd.DataFrame,
+    out: Path,
+    report: ReportSettings,
+    studies: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write a decision, or only a policy, and its studies; and print them."""
-    summary: dict[str, Any] = {}
-    writers: dict[str, Callable[[Path], Any]] = {}
-    if not isinstance(decision, Policy):
-        policy = decision.policy
-        writers["actions.csv"] = partial(write_csv, beside(cells, decision.to_frame()))
-        if isinstance(decision, bd.Decision):
-            summary = summarise_decision(decision)
-            writers["fit.nc"] = partial(bd.save, decision.evidence)
-        else:
-            summary = summarise_empirical(decision)
-        if isinstance(policy, ReadablePolicy):
-            policy = _with_spellings(policy, cells)
-            writers["rule.json"] = partial(bd.save, policy)
-            try:
-                writers["rule.sql"] = _text(policy.to_sql())
-            except InputError as error:  # the other results are sound, and took long to get
-                click.echo(f"! There is no rule.sql. {error}")
+    """Write a decision, or only a policy, and its studies; and print them.
+
+    The actions are written beside the units' `cells`, and each study to a CSV file of its name.
+    """
+    studies = studies or {}
+    is_policy = isinstance(decision, Policy)
+    summary = {} if is_policy else _summary_of(decision)
+    writers = {} if is_policy else _decision_writers(decision, cells)
     for name, study in studies.items():
         summary[name] = (
             summarise_evaluation(study) if isinstance(study, Evaluation) else study.headline
         )
         writers[f"{name}.csv"] = partial(write_csv, study.to_frame().reset_index())
-    shown = list(studies.values())
+
+    printed = [decision, *studies.values()]
+    reported: Any = list(studies.values())
     if isinstance(decision, bd.Decision):
-        checked: Any = run_checks(decision, shown, telling.checks)
-        first = next(iter(checked.results), None)
-        if "evaluation" not in summary and isinstance(first, Evaluation):
-            summary["evaluation"] = summarise_evaluation(first)
-            shown.append(first.headline)
-    else:
-        checked = shown
-    writers["summary.json"] = _text(json.dumps(summary, indent=2, ensure_ascii=False))
-    options: dict[str, Any] = asdict(telling) | {"by": telling.by or None}
-    writers["report.html"] = partial(bd.report, decision, studies=checked, **options)
-    # All are complete before any is renamed, so a failure leaves an earlier run whole.
+        reported = run_checks(decision, reported, report.checks)
+        first_check = next(iter(reported.results), None)
+        if "evaluation" not in summary and isinstance(first_check, Evaluation):
+            summary["evaluation"] = summarise_evaluation(first_check)
+            printed.append(first_check.headline)
+    writers["summary.json"] = _text_writer(json.dumps(summary, indent=2, ensure_ascii=False))
+    writers["report.html"] = partial(
+        bd.report,
+        decision,
+        studies=reported,
+        checks=report.checks,
+        by=report.by or None,
+        stands_for=report.stands_for,
+        manipulable=report.manipulable,
+        origin=report.origin,
+    )
+
+    _write_all(writers, out)
+    click.echo("\n\n".join(map(str, printed)))
+    click.echo(f"\nWrote {', '.join(writers)} in {out}")
+    if not is_policy:
+        _warn_of_stale_files(writers, out)
+
+
+def _summary_of(decision: Any) -> dict[str, Any]:
+    if isinstance(decision, bd.Decision):
+        return summarise_decision(decision)
+    return summarise_empirical(decision)
+
+
+def _decision_writers(decision: Any, cells: pd.DataFrame) -> _Writers:
+    """Return writers of the actions, and of the fit and the rule where there are any."""
+    writers: _Writers = {"actions.csv": partial(write_csv, beside(cells, decision.to_frame()))}
+    if isinstance(decision, bd.Decision):
+        writers["fit.nc"] = partial(bd.save, decision.evidence)
+    if isinstance(decision.policy, ReadablePolicy):
+        rule = _with_spellings(decision.policy, cells)
+        writers["rule.json"] = partial(bd.save, rule)
+        try:
+            writers["rule.sql"] = _text_writer(rule.to_sql())
+        except InputError as error:  # the other results are sound, and took long to get
+            click.echo(f"! There is no rule.sql. {error}")
+    return writers
+
+
+def _write_all(writers: _Writers, out: Path) -> None:
+    """Complete every file before renaming any, so that a failure leaves an earlier run whole."""
     with ExitStack() as stack:
         for name, write in writers.items():
             write(stack.enter_context(replacing(out / name)))
-    click.echo("\n\n".join(map(str, [decision, *shown])))
-    click.echo(f"\nWrote {', '.join(writers)} in {out}")
-    stale = [name for name in (*_ALWAYS, *_RULES) if name not in writers and (out / name).exists()]
-    if stale and not isinstance(decision, Policy):
+
+
+def _warn_of_stale_files(written: Collection[str], out: Path) -> None:
+    names = (*_DECISION_FILES, *_RULE_FILES)
+    stale = [name for name in names if name not in written and (out / name).exists()]
+    if stale:
         click.echo(f"! Left from an earlier run, and not this decision's: {', '.join(stale)}")
 
 
@@ -108,5 +146,5 @@ def _with_spellings(policy: ReadablePolicy, cells: pd.DataFrame) -> ReadablePoli
     return replace(policy, column_types=tuple(map(with_spellings, policy.column_types)))
 
 
-def _text(text: str) -> Callable[[Path], Any]:
+def _text_writer(text: str) -> Callable[[Path], object]:
     return lambda path: path.write_text(text + "\n", encoding="utf-8")

@@ -1,82 +1,113 @@
 """Reading the options that name a rule class and limits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import bayesdecide as bd
-from bayesdecide.cli.request import Searching
+from bayesdecide.cli.settings import SearchSettings
 from bayesdecide.cli.values import group_of, number_list, split_pair
+from bayesdecide.constraints import Budget, Capacity, Constraint, Eligible, Floor, Parity
 from bayesdecide.errors import InputError
+from bayesdecide.rules import Constant, Linear, Quadrant, Rule, Threshold, Tree
+
+type _ActionOf = Callable[[str], Hashable]  # from a typed label to the action that it stands for
+
+_RULES_WITH_FEATURES = {
+    "tree": Tree,
+    "threshold": Threshold,
+    "quadrant": Quadrant,
+    "linear": Linear,
+}
 
 
-def rule_of(request: Searching, features: Sequence[Any]) -> Any:
-    """Return the rule class, or None."""
-    tree = {
-        n: getattr(request, n) for n in ("depth", "min_leaf") if getattr(request, n) is not None
+def search_arguments(
+    settings: SearchSettings, features: Sequence[Hashable], action_of: _ActionOf
+) -> dict[str, Any]:
+    """Return all these options as `decide` takes them."""
+    criterion = None if settings.cvar is None else bd.criteria.CVaR(settings.cvar)
+    return {
+        "rule": rule_of(settings, features),
+        "constraints": _constraints(settings, action_of),
+        "criterion": criterion,
+        "time_limit": settings.time_limit,
     }
-    name = request.rule or ("tree" if tree else None)
-    if (tree and name != "tree") or (request.rule_features and name in (None, "constant")):
+
+
+def columns_searched(settings: SearchSettings) -> list[str]:
+    """Return the columns that the rule and the constraints read."""
+    constraints = _constraints(
+        settings, action_of=str
+    )  # their columns do not depend on the actions
+    limited = [name for constraint in constraints for name in constraint.columns]
+    return [*settings.rule_features, *limited]
+
+
+def rule_of(settings: SearchSettings, features: Sequence[Hashable]) -> Rule | None:
+    """Return the rule class, if one is asked for. A tree's options imply a tree."""
+    tree_options = {}
+    if settings.depth is not None:
+        tree_options["depth"] = settings.depth
+    if settings.min_leaf is not None:
+        tree_options["min_leaf"] = settings.min_leaf
+    name = settings.rule
+    if name is None and tree_options:
+        name = "tree"
+
+    if (tree_options and name != "tree") or (
+        settings.rule_features and name not in _RULES_WITH_FEATURES
+    ):
         raise InputError(
             "--depth and --min-leaf go with --rule tree, and --rule-features with a rule that asks questions."
         )
-    if name in (None, "constant"):
-        return name and bd.rules.Constant()
-    return getattr(bd.rules, str(name).title())(features=request.rule_features or features, **tree)
+    if name is None:
+        return None
+    if name == "constant":
+        return Constant()
+    return _RULES_WITH_FEATURES[name](features=settings.rule_features or features, **tree_options)
 
 
-def constraints_of(request: Searching, action_of: Callable[[str], Any]) -> list[Any]:
-    """Return the constraints. `action_of` turns a typed label into the action that it stands for."""
-    kinds, found = bd.constraints, list[Any]()
-    for name in ("total", "per_unit"):
-        if (amount := request.budget if name == "total" else request.budget_per_unit) is not None:
-            found.append(kinds.Budget(**{name: amount}))
-    for kind, option, texts in (
-        (kinds.Capacity, "--capacity", request.capacities),
-        (kinds.Floor, "--floor", request.floors),
-    ):
-        for head, _, group in (text.partition("@") for text in texts):
-            label, amount_text = split_pair(
-                head, option, "LABEL=COUNT or LABEL=PERCENT%, such as training=30%"
-            )
-            size = number_list(amount_text.removesuffix("%"), option)[0]
-            if not (amount_text.endswith("%") or size.is_integer()):
-                raise InputError(
-                    f"{option} takes a whole count, or a share with %, not {amount_text!r}."
-                )
-            given: dict[str, Any] = (
-                {"share": size / 100} if amount_text.endswith("%") else {"count": size}
-            )
-            found.append(
-                kind(action_of(label), **given, group=group_of(group, option) if group else None)
-            )
-    for head, _, by in (text.partition("@") for text in request.parities):
-        label, gap = split_pair(head, "--parity", "LABEL=PERCENT%@COL, such as training=5%@sex")
-        if not (by and gap.endswith("%")):
-            raise InputError("--parity takes LABEL=PERCENT%@COL, such as training=5%@sex.")
-        found.append(
-            kinds.Parity(action_of(label), by.strip(), number_list(gap[:-1], "--parity")[0] / 100)
-        )
-    for label, _, group in (text.partition("@") for text in request.eligibles):
-        found.append(kinds.Eligible(action_of(label), group_of(group, "--eligible's group")))
-    return found
+def _constraints(settings: SearchSettings, action_of: _ActionOf) -> list[Constraint]:
+    constraints: list[Constraint] = []
+    if settings.budget is not None:
+        constraints.append(Budget(total=settings.budget))
+    if settings.budget_per_unit is not None:
+        constraints.append(Budget(per_unit=settings.budget_per_unit))
+    constraints += [_quota(Capacity, "--capacity", text, action_of) for text in settings.capacities]
+    constraints += [_quota(Floor, "--floor", text, action_of) for text in settings.floors]
+    constraints += [_parity(text, action_of) for text in settings.parities]
+    constraints += [_eligibility(text, action_of) for text in settings.eligibles]
+    return constraints
 
 
-def options_of(
-    request: Searching, features: Sequence[Any], action_of: Callable[[str], Any]
-) -> dict[str, Any]:
-    """Return all these options as `decide` takes them."""
-    criterion = None if request.cvar is None else bd.criteria.CVaR(request.cvar)
-    return {
-        "rule": rule_of(request, features),
-        "constraints": constraints_of(request, action_of),
-        "criterion": criterion,
-        "time_limit": request.time_limit,
-    }
+def _quota(
+    kind: type[Capacity | Floor], option: str, text: str, action_of: _ActionOf
+) -> Constraint:
+    """Read LABEL=COUNT or LABEL=PERCENT%, with an optional @GROUP."""
+    quota, _, group_text = text.partition("@")
+    label, amount_text = split_pair(
+        quota, option, "LABEL=COUNT or LABEL=PERCENT%, such as training=30%"
+    )
+    is_percentage = amount_text.endswith("%")
+    amount = number_list(amount_text.removesuffix("%"), option)[0]
+    if not (is_percentage or amount.is_integer()):
+        raise InputError(f"{option} takes a whole count, or a share with %, not {amount_text!r}.")
+    action = action_of(label)
+    group = group_of(group_text, option) if group_text else None
+    if is_percentage:
+        return kind(action, share=amount / 100, group=group)
+    return kind(action, count=amount, group=group)
 
 
-def columns_of(request: Searching) -> list[str]:
-    """Return the columns that the rule and the constraints read."""
-    return [
-        *request.rule_features,
-        *(name for each in constraints_of(request, str) for name in each.columns),
-    ]
+def _parity(text: str, action_of: _ActionOf) -> Parity:
+    usage = "LABEL=PERCENT%@COL, such as training=5%@sex"
+    limit, _, column = text.partition("@")
+    label, difference = split_pair(limit, "--parity", usage)
+    if not (column and difference.endswith("%")):
+        raise InputError(f"--parity takes {usage}.")
+    percentage = number_list(difference.removesuffix("%"), "--parity")[0]
+    return Parity(action_of(label), column.strip(), percentage / 100)
+
+
+def _eligibility(text: str, action_of: _ActionOf) -> Eligible:
+    label, _, group_text = text.partition("@")
+    return Eligible(action_of(label), group_of(group_text, "--eligible's group"))

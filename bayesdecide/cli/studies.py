@@ -6,80 +6,96 @@ from contextlib import contextmanager
 from typing import Any
 
 import bayesdecide as bd
-from bayesdecide.cli.cluster import connected
+from bayesdecide.cli.analysis import Analysis
 from bayesdecide.cli.outputs import write_results
-from bayesdecide.cli.request import Request
-from bayesdecide.cli.runs import Job
+from bayesdecide.cli.scheduler import connected
+from bayesdecide.cli.settings import Settings
 from bayesdecide.cli.values import effect_prior, group_of, number_list, split_pair
+
+_SENSITIVITY_STUDIES = ("prior_sensitivity", "loss_sensitivity", "prior_implications")
 
 
 def run_sensitivity(
-    request: Request,
+    settings: Settings,
+    *,
     priors: Sequence[str],
     beliefs: Sequence[str],
     families: Sequence[str],
     dask: str | None,
 ) -> None:
     """Sweep the priors and the loss, and show what the prior implies."""
-    names = ("prior_sensitivity", "loss_sensitivity", "prior_implications")
-    job = Job(request, studies=names)
+    analysis = Analysis(settings, studies=_SENSITIVITY_STUDIES)
     alternatives: dict[str, Any] = {f"family {name}": {"family": name} for name in families}
-    for name, values in (
-        split_pair(t, "--prior", "NAME=A,B, such as effect.level=0.1,0.3") for t in priors
-    ):
+    for text in priors:
+        name, values = split_pair(text, "--prior", "NAME=A,B, such as effect.level=0.1,0.3")
         alternatives[name.strip()] = number_list(values, "--prior")
-    alternatives |= {
-        text: effect_prior(text, "--belief", job.trial, job.baseline) for text in beliefs
-    }
-    with _running(request, dask) as options:
-        decision = job.decide()
-        studies = (
-            bd.studies.prior_sensitivity(decision, alternatives or None, **options),
-            bd.studies.loss_sensitivity(decision),
-            bd.studies.prior_implications(decision),
-        )
+    for text in beliefs:
+        alternatives[text] = effect_prior(text, "--belief", analysis.trial, analysis.baseline)
+
+    with _resumable(settings, dask) as execution:
+        decision = analysis.decide()
+        studies = {
+            "prior_sensitivity": bd.studies.prior_sensitivity(
+                decision, alternatives or None, **execution
+            ),
+            "loss_sensitivity": bd.studies.loss_sensitivity(decision),
+            "prior_implications": bd.studies.prior_implications(decision),
+        }
         write_results(
             decision,
-            job.cells,
-            request.out,
-            dict(zip(names, studies, strict=True)),
-            request.telling,
+            cells=analysis.cells,
+            out=settings.out,
+            report=settings.report,
+            studies=studies,
         )
 
 
 def run_information(
-    request: Request, subgroups: Sequence[str], enrol: Sequence[str], **options: Any
+    settings: Settings, *, subgroups: Sequence[str], enrol: Sequence[str], **study_options: Any
 ) -> None:
-    """Value more data."""
+    """Find the value of more data. `study_options` go to the study as they are."""
     groups = {text: group_of(text, "A group") for text in (*subgroups, *enrol)}
-    job = Job(
-        request, [name for group in groups.values() for name in group], ["value_of_information"]
-    )
-    decision = job.decide()
+    group_columns = [name for group in groups.values() for name in group]
+    analysis = Analysis(settings, unit_columns=group_columns, studies=["value_of_information"])
+    decision = analysis.decide()
     study = bd.studies.value_of_information(
         decision,
         subgroups={text: groups[text] for text in subgroups},
         enrol={text: groups[text] for text in enrol},
-        **options,
+        **study_options,
     )
     write_results(
-        decision, job.cells, request.out, {"value_of_information": study}, request.telling
+        decision,
+        cells=analysis.cells,
+        out=settings.out,
+        report=settings.report,
+        studies={"value_of_information": study},
     )
 
 
-def run_simulate(request: Request, dask: str | None, **options: Any) -> None:
+def run_simulate(
+    settings: Settings, *, sizes: list[int] | None, repeats: int, dask: str | None
+) -> None:
     """Repeat the trial and the decision under fixed truths."""
-    job = Job(request, studies=["sampling_regret"])
-    with _running(request, dask) as running:
-        decision = job.decide()
-        study = bd.studies.sampling_regret(decision, seed=request.seed, **options, **running)
-        write_results(decision, job.cells, request.out, {"sampling_regret": study}, request.telling)
+    analysis = Analysis(settings, studies=["sampling_regret"])
+    with _resumable(settings, dask) as execution:
+        decision = analysis.decide()
+        study = bd.studies.sampling_regret(
+            decision, sizes=sizes, repeats=repeats, seed=settings.seed, **execution
+        )
+        write_results(
+            decision,
+            cells=analysis.cells,
+            out=settings.out,
+            report=settings.report,
+            studies={"sampling_regret": study},
+        )
 
 
 @contextmanager
-def _running(request: Request, address: str | None) -> Iterator[dict[str, Any]]:
-    """Yield a study's options. Its finished jobs stay beside the results until those are written."""
-    folder = request.out / ".bayesdecide-progress"
+def _resumable(settings: Settings, address: str | None) -> Iterator[dict[str, Any]]:
+    """Yield a study's executor and checkpoint, which stays beside the results until those are written."""
+    folder = settings.out / ".bayesdecide-progress"
     with connected(address) as client:
         yield {"executor": client, "checkpoint": folder}
     shutil.rmtree(folder, ignore_errors=True)

@@ -136,12 +136,12 @@ def test_units_keep_their_order_ids_and_own_costs(path, data, posterior):
     )
     units.assign(site=units["site"].str.upper()).to_csv(path.parent / "units.csv", index=False)
     assert run(path, "--units", path.parent / "units.csv", cost="Treated=price").exit_code == 0
-    found = pd.read_csv(path.parent / "out" / "actions.csv", dtype={"id": str})
+    actions = pd.read_csv(path.parent / "out" / "actions.csv", dtype={"id": str})
     expected = bd.decide(posterior, bd.losses.NetBenefit(1, cost={"treated": "price"}), units)
-    assert found["id"].tolist() == units["id"].tolist()
-    assert found["action"].tolist() == expected.actions.tolist()
-    assert found["supported"].all()
-    assert (found["action_input"] == "old").all()
+    assert actions["id"].tolist() == units["id"].tolist()
+    assert actions["action"].tolist() == expected.actions.tolist()
+    assert actions["supported"].all()
+    assert (actions["action_input"] == "old").all()
 
 
 def test_none_and_na_are_labels_in_the_action_column_and_gaps_among_numbers(path, data):
@@ -157,10 +157,10 @@ def test_none_and_na_are_labels_in_the_action_column_and_gaps_among_numbers(path
 def test_labels_are_not_run_as_formulas_or_read_as_markup(path, data):
     path.write_text(text(data.replace({"treated": "=SUM(A1)[/red]"}).assign(**{"@note": "+cmd"})))
     assert "=SUM(A1)[/red]" in run(path, cost="=SUM(A1)[/red]=0.5").output
-    found = written(path)
-    assert set(found["action"]) == {"control", "'=SUM(A1)[/red]"}
-    assert set(found["'@note"]) == {"'+cmd"}
-    assert found["score"].equals(data["score"])
+    actions = written(path)
+    assert set(actions["action"]) == {"control", "'=SUM(A1)[/red]"}
+    assert set(actions["'@note"]) == {"'+cmd"}
+    assert actions["score"].equals(data["score"])
 
 
 MISTAKES = {
@@ -304,9 +304,11 @@ def test_a_rule_is_learned_checked_and_recognised_by_its_file(path, tmp_path):
     ):
         table.to_csv(path, index=False)
         result = run(path, "--policy", rule, *known, command="evaluate")
-        found = json.loads(summary.read_text())["evaluation"]
-        assert (found["basis"], found["verdict"]) == (basis, verdict), result.output
-        assert found["headline"] in html.unescape((tmp_path / "out" / "report.html").read_text())
+        evaluation = json.loads(summary.read_text())["evaluation"]
+        assert (evaluation["basis"], evaluation["verdict"]) == (basis, verdict), result.output
+        assert evaluation["headline"] in html.unescape(
+            (tmp_path / "out" / "report.html").read_text()
+        )
 
 
 def test_propensities_that_do_not_add_up_are_refused(path):

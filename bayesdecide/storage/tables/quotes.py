@@ -13,7 +13,7 @@ from pathlib import Path
 from bayesdecide.errors import InputError
 
 _NUMBER_OR_BLANK = re.compile(r'[\s"]*[-+\d.,]*[\s"]*')
-_ROWS_SEEN = 200
+_ROWS_SEEN = 200  # enough to show which columns hold numbers, without parsing every line twice
 
 
 def refuse_stray_quotes(
@@ -22,13 +22,14 @@ def refuse_stray_quotes(
     """Refuse a quote that is never closed, or that closes only after swallowing rows."""
     numeric = _numeric_columns(lines[first_row:], delimiter, width)
     records = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    while (start := records.line_num) < len(lines):
+    while records.line_num < len(lines):
+        start = records.line_num
         is_malformed = False
         try:
             next(records)
         except csv.Error:  # the quote is never closed, or is closed in the middle of a cell
             is_malformed = True
-        if records.line_num == start + 1:
+        if records.line_num == start + 1:  # a record on one line has swallowed nothing
             continue
         if is_malformed or _are_rows(lines[start : records.line_num], delimiter, width, numeric):
             raise InputError(
@@ -41,12 +42,12 @@ def _numeric_columns(lines: Sequence[str], delimiter: str, width: int) -> list[i
     # Each line is read alone, so that a stray quote spoils no other.
     rows = (next(csv.reader([line], delimiter=delimiter), []) for line in islice(lines, _ROWS_SEEN))
     columns = zip(*(row for row in rows if len(row) == width), strict=True)
-    return [
-        position
-        for position, cells in enumerate(columns)
-        if any(cells)
-        and 2 * sum(bool(_NUMBER_OR_BLANK.fullmatch(cell)) for cell in cells) >= len(cells)
-    ]
+    return [position for position, cells in enumerate(columns) if _holds_numbers(cells)]
+
+
+def _holds_numbers(cells: Sequence[str]) -> bool:
+    n_numbers = sum(bool(_NUMBER_OR_BLANK.fullmatch(cell)) for cell in cells)
+    return any(cells) and n_numbers >= len(cells) / 2
 
 
 def _are_rows(lines: Sequence[str], delimiter: str, width: int, numeric: Sequence[int]) -> bool:
@@ -54,7 +55,7 @@ def _are_rows(lines: Sequence[str], delimiter: str, width: int, numeric: Sequenc
     rows = [line.split(delimiter) for line in lines if line.strip()]
     if len(rows) == 2 and not numeric:
         return False  # two lines of words are as likely an address
-    return 2 * sum(_is_row(cells, width, numeric) for cells in rows) > len(rows)
+    return sum(_is_row(cells, width, numeric) for cells in rows) > len(rows) / 2
 
 
 def _is_row(cells: Sequence[str], width: int, numeric: Sequence[int]) -> bool:

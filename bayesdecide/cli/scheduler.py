@@ -1,13 +1,16 @@
-"""The Dask cluster that a command names."""
+"""The Dask scheduler that a command names."""
 
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from bayesdecide.errors import InputError
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def connected(address: str | None) -> AbstractContextManager[Any]:
+
+def connected(address: str | None) -> AbstractContextManager["Client | None"]:
     """Return a client of the scheduler at an address, or nothing if there is no address."""
     if not address:
         return nullcontext()
@@ -19,6 +22,6 @@ def connected(address: str | None) -> AbstractContextManager[Any]:
 
 
 def require_folder_for(address: str | None, table: Path) -> None:
-    """Refuse a cluster that would stay idle."""
+    """Refuse a scheduler that would stay idle."""
     if address and not table.is_dir():
         raise InputError(f"--dask works on a folder of Parquet files, and {table} is one file.")

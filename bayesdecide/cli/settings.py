@@ -1,12 +1,12 @@
-"""What the user asked for on the command line."""
+"""The values of a command's options. Each field is named after its parameter in `options`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 
-@dataclass(frozen=True)
-class Searching:
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings:
     """The options that name a criterion, a rule class and limits."""
 
     cvar: float | None
@@ -23,8 +23,8 @@ class Searching:
     time_limit: float | None
 
 
-@dataclass(frozen=True)
-class Telling:
+@dataclass(frozen=True, kw_only=True)
+class ReportSettings:
     """The options of the report, and the command as it was given."""
 
     checks: bool = True
@@ -34,8 +34,8 @@ class Telling:
     origin: str | None = None
 
 
-@dataclass(frozen=True)
-class Request(Searching):
+@dataclass(frozen=True, kw_only=True)
+class Settings(SearchSettings):
     """The options of every command that fits and decides."""
 
     trial: Path
@@ -61,4 +61,4 @@ class Request(Searching):
     extrapolate: bool
     seed: int
     out: Path
-    telling: Telling
+    report: ReportSettings
