@@ -7,43 +7,55 @@ import pandas as pd
 from bayesdecide.messages.text import number
 from bayesdecide.runtime.pickling import Picklable
 
-_MOST_ROWS = 14
+_MAX_ROWS = 14  # a longer table shows its first and last rows, so that the cell stays short
+_DIAGNOSTIC_PREFIX = "! "
+_DIAGNOSTIC_STYLE = "border-left: 4px solid #e69f00; padding-left: .6em"
 
 
 class Shown(Picklable):
-    """A result with an HTML form: its words, its main table and its diagnostics.
+    """A result with an HTML form: its summary, its main table and its diagnostics.
 
-    The words are those that its text form starts with, up to the first blank line.
+    All three follow its text form. The summary is that up to the first blank line, and a diagnostic is
+    any line that starts with "! ".
     """
 
     def _repr_html_(self) -> str:
         text = repr(self)
-        words, _, rest = text.partition("\n\n")
-        lines = [line for line in words.splitlines() if not line.startswith("! ")]
-        parts = [f'<p style="white-space: pre-wrap">{escape(chr(10).join(lines))}</p>']
-        if rest and (table := self._main_table()) is not None:
-            parts.append(
-                table.to_html(float_format=number, na_rep="–", max_rows=_MOST_ROWS, border=0)
-            )
-            parts += [
-                f"<p><small>{escape(getattr(self, n))}</small></p>"
-                for n in ("regret_note", "note")
-                if hasattr(self, n)
-            ]
-        elif rest:
-            parts.append(f"<pre>{escape(rest.partition(chr(10) + '! ')[0])}</pre>")
-        style = "border-left: 4px solid #e69f00; padding-left: .6em"
-        parts += [
-            f'<p style="{style}">{escape(line[2:])}</p>'
-            for line in text.splitlines()
-            if line.startswith("! ")
-        ]
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        summary, _, details = text.partition("\n\n")
+        html = _summary_html(summary) + self._details_html(details) + _diagnostics_html(text)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+    def _details_html(self, details: str) -> str:
+        """Show the main table and its notes, or failing that the rest of the text."""
+        if not details:
+            return ""
+        table = self._main_table()
+        if table is None:
+            before_diagnostics, _, _ = details.partition(f"\n{_DIAGNOSTIC_PREFIX}")
+            return f"<pre>{escape(before_diagnostics)}</pre>"
+        html = table.to_html(float_format=number, na_rep="–", max_rows=_MAX_ROWS, border=0)
+        notes = [getattr(self, name) for name in ("regret_note", "note") if hasattr(self, name)]
+        return html + "".join(f"<p><small>{escape(note)}</small></p>" for note in notes)
 
     def _main_table(self) -> pd.DataFrame | None:
-        # A decision's own frame has a row per unit, which is no summary.
-        if isinstance(regret := getattr(self, "regret", None), pd.DataFrame):
+        regret = getattr(self, "regret", None)
+        if isinstance(regret, pd.DataFrame):
             return regret
-        return (
-            self.to_frame() if hasattr(self, "to_frame") and not hasattr(self, "policy") else None
-        )
+        # The frame of a result with a policy has a row per unit, which is no summary.
+        if hasattr(self, "to_frame") and not hasattr(self, "policy"):
+            return self.to_frame()
+        return None
+
+
+def _summary_html(summary: str) -> str:
+    lines = [line for line in summary.splitlines() if not line.startswith(_DIAGNOSTIC_PREFIX)]
+    text = "\n".join(lines)
+    return f'<p style="white-space: pre-wrap">{escape(text)}</p>'
+
+
+def _diagnostics_html(text: str) -> str:
+    return "".join(
+        f'<p style="{_DIAGNOSTIC_STYLE}">{escape(line.removeprefix(_DIAGNOSTIC_PREFIX))}</p>'
+        for line in text.splitlines()
+        if line.startswith(_DIAGNOSTIC_PREFIX)
+    )

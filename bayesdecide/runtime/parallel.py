@@ -12,10 +12,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-_MOST_THREADS = 8  # each holds a tile of draws, and past this the interpreter lock is the limit
-_REUSED_BYTES = 30 * 2**20
+_MAX_THREADS = 8  # each holds a tile of draws, and past this the interpreter lock is the limit
+_REUSED_BYTES = 30 * 2**20  # just under 32 MiB, the most to which glibc raises its mmap threshold
+_JOBS_PER_THREAD = (
+    2  # submitted ahead: more keep the threads busier, and hold more results in memory
+)
 _LOCK = threading.Lock()
-_holders: list[Any] = []
+_blas_limiters: list[Any] = []  # threadpoolctl's one limiter, once for each caller that is inside
 
 
 def in_parallel[Job, Result](
@@ -29,7 +32,7 @@ def in_parallel[Job, Result](
     processes they need no ``__main__`` guard and copy no data. They cannot be killed, so after an
     error or an interrupt `on_failure` is called to ask long jobs to stop.
     """
-    threads = min(cores(), _MOST_THREADS)
+    threads = min(cores(), _MAX_THREADS)
     # Once glibc has freed a block this large it reuses smaller ones. Until then it maps each tile's
     # arrays afresh, which takes longer than the arithmetic on them.
     np.empty(_REUSED_BYTES, np.uint8)
@@ -38,7 +41,7 @@ def in_parallel[Job, Result](
         try:
             for job in jobs:
                 running.append(pool.submit(work, job))
-                if len(running) > 2 * threads:
+                if len(running) > _JOBS_PER_THREAD * threads:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
@@ -48,7 +51,7 @@ def in_parallel[Job, Result](
 
 
 def runs(count: int, width: int) -> list[slice]:
-    """Cut so many positions into runs of a width, which is at least one."""
+    """Cut ``range(count)`` into slices of `width` positions, or of one if that is less than one."""
     width = max(1, width)
     return [slice(start, min(start + width, count)) for start in range(0, count, width)]
 
@@ -65,13 +68,16 @@ def single_threaded_blas() -> Iterator[None]:
     The setting belongs to the process, so only the last thread to leave restores it.
     """
     with _LOCK:
-        _holders.append(_holders[0] if _holders else _controller().limit(limits=1, user_api="blas"))
+        if _blas_limiters:
+            _blas_limiters.append(_blas_limiters[0])
+        else:
+            _blas_limiters.append(_controller().limit(limits=1, user_api="blas"))
     try:
         yield
     finally:
         with _LOCK:
-            limiter = _holders.pop()
-            if not _holders:
+            limiter = _blas_limiters.pop()
+            if not _blas_limiters:
                 limiter.restore_original_limits()
 
 

@@ -1,6 +1,6 @@
 """Letting results be pickled, for joblib and for caches.
 
-A result holds local functions, and often a user's own, which the standard pickler refuses. So it
+A result holds local functions, and often a user's, which the standard pickler refuses. So it
 hands that pickler its contents as cloudpickle writes them.
 """
 
@@ -19,22 +19,22 @@ class Picklable:
 
     def __copy__(self) -> Self:
         # The default would go through `__reduce_ex__`, and so copy everything inside too.
-        twin = object.__new__(type(self))
+        duplicate = object.__new__(type(self))
         state: Any = self.__getstate__()
-        vars(twin).update(state or {})
-        return twin
+        vars(duplicate).update(state or {})
+        return duplicate
 
 
 class _Pickler(cloudpickle.Pickler):
     """Writes results inside others plainly, so that what they share is written once."""
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if isinstance(value, Picklable):
             return object.__reduce_ex__(value, pickle.HIGHEST_PROTOCOL)
         return super().reducer_override(value)
 
 
-def pickled(value: Any) -> bytes:
+def pickled(value: object) -> bytes:
     """Return bytes that `pickle.loads` reads."""
     file = io.BytesIO()
     _Pickler(file).dump(value)
