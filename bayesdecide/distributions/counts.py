@@ -19,9 +19,8 @@ _MOST_COUNT = 20_000  # a sum takes one pass over all draws and units for each c
 _FEW_COUNTS = 100  # past this mean, searching for a quantile beats summing
 _MOST_IN_LAST_TERM = 1e-3  # with more of a sum in its last term, the sum may not converge
 _POISSON_EXCESS = 1e-30  # gives the Poisson limit to every digit, without a case of its own
-_HIGHEST_Z = (
-    6  # further out, rounding could keep the probabilities from ever adding up to the level
-)
+# Further out, rounding could keep the probabilities from ever adding up to the level.
+_HIGHEST_Z = 6
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,9 +32,8 @@ _MAX_SPLINE_COLUMNS = 200  # of all numbers together, which bounds the time of a
 _ROWS_FOR_KNOTS = 50_000  # quantiles from more rows would hardly move
 _ROWS_PER_CODE = 3  # a number whose values repeat less than this is not taken for a code
 _ACTIONS_TESTED = 4  # the commonest ones: testing more costs time, and adds false alarms
-_JUMP_Z = (
-    2.5  # standard errors: lower finds more codes, and gives more smooth numbers needless knots
-)
+# Standard errors: lower finds more codes, and gives more smooth numbers needless knots.
+_JUMP_Z = 2.5
 _RIDGE = 1e-10  # relative to a column's size; it only settles columns that repeat others
 # Conjugate gradients run nearly to rounding error, since stopping early would shrink small levels.
 _RELATIVE_TOLERANCE = 1e-10

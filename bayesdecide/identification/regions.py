@@ -19,9 +19,8 @@ from bayesdecide.messages.text import percent
 # The log-likelihood ratio at which a region counts as empty. It is that of 32 rows at a rate of one
 # half, and is strict because so many regions are searched.
 _EMPTY_LOG_RATIO = 22.0
-_SPLIT_LOG_RATIO = (
-    10.0  # what a split must add to the log-likelihood, so that noise seldom makes one
-)
+# What a split must add to the log-likelihood, so that noise seldom makes one.
+_SPLIT_LOG_RATIO = 10.0
 _MAX_DEPTH = 6  # deeper searches follow slanted edges more closely, and take longer
 _CUTS = 64  # about so many quantiles of a number are tried as splits
 _ROWS_FOR_CUTS = 4096  # enough to place those quantiles

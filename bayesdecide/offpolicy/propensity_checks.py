@@ -10,9 +10,8 @@ from bayesdecide.offpolicy.sample import Sample
 
 _MISMATCH_Z = 5.0  # standard errors: strict, since a mismatch bars a rule from deployment
 _MAX_CELLS = 1_600_000  # of the (action, row) table that is checked, which trades power for time
-_MAX_MEAN_WEIGHT = (
-    1.2  # of an action's rows: a little above one, for propensities that were rounded
-)
+# The mean weight of an action's rows may be a little above one, if propensities were rounded.
+_MAX_MEAN_WEIGHT = 1.2
 
 
 def mismatch_z(sample: Sample, table: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -22,9 +22,8 @@ _OPEN_ENDED_MULTIPLE = 3
 _QUIET_SECONDS = 2.0  # before a progress bar appears, so that quick searches show none
 _NOTICEABLE_SECONDS = 0.2  # the longest that the bar or Ctrl-C should be kept waiting
 _MIN_THREADED_SECONDS = 5e-4  # less work does not repay handing it to threads
-_MAX_BATCHED_SECONDS = (
-    0.02  # less work is dealt out in one batch a core; more is balanced job by job
-)
+# Less work is dealt out in one batch a core; more is balanced job by job.
+_MAX_BATCHED_SECONDS = 0.02
 
 
 class OutOfTimeError(Exception):

@@ -25,14 +25,12 @@ from bayesdecide.solvers.column_generation import Master
 from bayesdecide.solvers.highs import FEASIBILITY_TOLERANCE, new_linear_highs
 
 OBJECTIVE = 0  # the objective's position among the adversaries; the others are limits on tails
-NEGLIGIBLE = (
-    1e-9  # a change in loss, as a share of its range, that may be only the program's rounding
-)
+# A change in loss, as a share of its range, that may be only the program's rounding.
+NEGLIGIBLE = 1e-9
 _MAX_PRICE = 1e5  # keeps the program bounded while no mixture keeps the limits
 _MAX_RESPONSES = 8  # between two searches of the class: a response is cheaper than a search
-_SMOOTHING = (
-    0.7  # of the way back to the best duals so far, which calms their swings (Wentges 1997)
-)
+# The share of the way back to the best duals so far, which calms their swings (Wentges 1997).
+_SMOOTHING = 0.7
 
 
 class Column(NamedTuple):

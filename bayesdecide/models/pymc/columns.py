@@ -11,9 +11,8 @@ from bayesdecide.data.tables import parse_numbers
 
 _FIRST_ROWS = 500  # a quick screen before all the rows are compared
 _LINE_TOLERANCE = 1e-5  # of the range, so that single precision passes
-_MOSTLY_DISTINCT = (
-    0.9  # the share of distinct values beyond which a column names rows, and not groups
-)
+# The share of distinct values beyond which a column names rows, and not groups.
+_MOSTLY_DISTINCT = 0.9
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,9 +36,8 @@ _EXACT = 1e-6  # a misfit that is only floating-point error
 _NEARLY_EXACT = 1e-5  # the same, with a margin for single precision
 _IMPROVEMENT = 20  # how many times the cause must shrink a misfit to count as needed
 _ROWS_PER_COEFFICIENT = 3  # with fewer, a close fit is no surprise
-_UNRELATED = (
-    0.95  # a partner that leaves more of a misfit in the ranks is not worth a costlier test
-)
+# A partner that leaves more of a misfit in the ranks is not worth a costlier test.
+_UNRELATED = 0.95
 _SAMPLED_ROWS = 200  # enough for regressions of a few dozen terms, and quick on a wide table
 _ARMS_PER_SAMPLE = 5  # more arms mean more terms, so the sample grows in step
 _MOST_LEVELS = 50  # with more, a regression on the levels has too many terms for the sample

@@ -17,9 +17,8 @@ from bayesdecide.models.pymc.censoring import check_censoring
 from bayesdecide.models.pymc.codings import Lookup
 from bayesdecide.models.pymc.graph import CausalGraph
 
-_REPEATED_DOSES = (
-    0.5  # the share of rows that repeat a dose if clusters of two or more were assigned
-)
+# The share of rows that repeat a dose if clusters of two or more were assigned.
+_REPEATED_DOSES = 0.5
 
 
 def trial_of(

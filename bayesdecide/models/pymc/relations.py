@@ -11,9 +11,8 @@ FEW_VALUES = 20  # with fewer, interpolation is too rough
 _MOST_TURNS = 2  # in a curve through a few values: as many as a cubic has
 _VALUES_PER_STEP = 4  # with fewer, steps could be noise
 _FEWEST_TELLING = 5  # distinct values from which to judge smoothness
-_SMOOTH = (
-    0.01  # of an array's spread: the error of interpolating a smooth curve, given enough values
-)
+# The error of interpolating a smooth curve from enough values, as a share of the array's spread.
+_SMOOTH = 0.01
 
 
 def is_curve(array: Column, *, of: Column) -> bool:

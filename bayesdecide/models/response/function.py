@@ -23,9 +23,8 @@ from bayesdecide.models.priors import FunctionPrior, Priors
 from bayesdecide.models.response.basis import KINDS, Basis, Block
 from bayesdecide.models.response.coding import Coding
 
-MAX_TERMS = (
-    48  # slots for product terms; each takes a row and a column of the sampler's Gram matrix
-)
+# Slots for product terms; each takes a row and a column of the sampler's Gram matrix.
+MAX_TERMS = 48
 # Degrees of freedom. With fewer, a scale strays further from the one above it.
 BLOCK_DF = 1.0  # the horseshoe's half-Cauchy
 POOL_DF = 3.0

@@ -15,9 +15,8 @@ from bayesdecide.models.response.model import ResponseModel
 from bayesdecide.models.response.prior.density import log_prior
 
 _SEARCH_ROWS = 200  # root finding predicts many times over, so it uses a sample of the rows
-_ROUNDS_UNDER_A_LINK = (
-    3  # there the sample's error changes with the shift, so it is corrected again
-)
+# There the sample's error changes with the shift, so it is corrected again.
+_ROUNDS_UNDER_A_LINK = 3
 _RELATIVE_PRECISION = 1e-3  # of roots and finite differences, beside the effect's spread
 _BRACKET_MARGIN = 4  # a step is sought up to this many times the largest change in the effect
 

@@ -16,9 +16,8 @@ from bayesdecide.solvers.searches.regions import RegionCosts
 _SAME_ANGLE = 1e-11  # points this nearly in line are in line; decimals are seldom exact in binary
 _SAME_HEIGHT = 1e-9  # along a normal, in scaled units; it keeps the bounds valid under rounding
 _SPREAD_QUANTILES = (0.1, 0.9)  # scale the axes, so that outliers do not flatten the other points
-_DIRECTIONS_PER_ROOT = (
-    4  # times the root of the points: more give tighter bounds, at two sorts each
-)
+# Directions per root of the number of points. More give tighter bounds, at two sorts each.
+_DIRECTIONS_PER_ROOT = 4
 
 # The sizes of jobs are fixed, so that the result does not depend on the cores.
 _PIVOTS_PER_BATCH = 16

@@ -9,9 +9,8 @@ from bayesdecide.solvers.highs import MAX_SCALED_BOUND, Program, entries_of, joi
 from bayesdecide.solvers.search_state import TINY
 from bayesdecide.solvers.searches.regions import RegionCosts
 
-_MARGIN = (
-    1e-6  # the program sees only planes that part the units by this share of the features' ranges
-)
+# The program sees only planes that part the units by this share of the features' ranges.
+_MARGIN = 1e-6
 _BOUND_TOLERANCE = 1e-7  # of the largest cost; HiGHS's bound may fall short of a proof by rounding
 
 

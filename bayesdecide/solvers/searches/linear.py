@@ -24,9 +24,8 @@ from bayesdecide.solvers.searches.regions import RegionCosts, RegionSearch
 
 _MAX_POINTS = 5000  # past this the program cannot even bound the cost in the time allowed
 _SAME_SUM = 1e-9  # sums within this share of the largest differ only by rounding, and are one point
-_MINOR_TERM = (
-    1e-3  # of the widest term's range; the least weight of any wider term is scaled to one
-)
+# A share of the widest term's range. The least weight of any wider term is scaled to one.
+_MINOR_TERM = 1e-3
 _MAX_DIGITS = 17  # enough to write any float exactly
 _CLEARANCE = 1e6  # times the rounding error: the farthest that a threshold is moved to clear a tie
 
