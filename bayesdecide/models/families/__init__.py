@@ -1,4 +1,11 @@
-"""The shapes that an outcome's noise may take. A new family is one class in one of these modules."""
+"""The distributions that an outcome may have. A new family is one class in one of these modules.
+
+base.py       what a family must provide
+symmetric.py  normal, heteroscedastic and Student-t noise
+counts.py     binary outcomes, successes out of trials, and counts
+positive.py   skewed amounts, with or without zeros
+quasi.py      the defaults, which model only the mean
+"""
 
 from dataclasses import fields
 from typing import Any

@@ -1,25 +1,46 @@
-"""What the samplers, the PyMC model and the plug-in regression need from a family."""
+"""What the samplers, the PyMC model and the plug-in regression need from a family.
+
+A family has two kinds of parameter. A *response*, such as the log odds, is a function of the features
+and the action. An *extra* parameter, such as a gamma's shape, has one value for each action, or one
+for all. Both are on a standard scale, so that the priors do not depend on the outcome's units.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from bayesdecide.data.trial import Trial
 from bayesdecide.distributions import Distribution
 
-# Responses and extra parameters by name, as arrays or PyTensor variables.
-Values = Mapping[str, Any]
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
 
+# Responses and extra parameters by name, as numbers, arrays or PyTensor variables.
+type Values = Mapping[str, Any]
+# Each independent part of a likelihood, with the rows that it covers and their standardised outcomes.
+type Split = list[tuple[Likelihood, np.ndarray | slice, np.ndarray]]
 
-FAMILIES: dict[str, type[Family]] = {}  # each class that has a name of its own enters itself
+FAMILIES: dict[str, type[Family]] = {}  # each class that defines a `name` enters itself
+
+# Newton's method for the extra parameters. They are logarithms, so these limits suit them all.
+_NEWTON_STEPS = 12
+_NEWTON_TOLERANCE = 0.01
+_MAX_NEWTON_STEP = 1  # far from the mode, the quadratic approximation overshoots
+_DIFFERENCE_STEP = 1e-2
+_EXTRA_RANGE = (-9, 15)  # keeps a value finite where the data would send it to a boundary
+
+_ROUNDING_GRID = 2**16  # steps in one standard unit
+_MAX_EXPONENT = 50
+_CEILING_FACTOR = 10  # times the largest outcome, so that no mean which the data support is cut
 
 
 class Extra(NamedTuple):
-    """A parameter of the noise's shape, with a normal prior around `centre`."""
+    """An extra parameter, with a normal prior around `centre`."""
 
     name: str
     centre: float
@@ -28,11 +49,11 @@ class Extra(NamedTuple):
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """A family, with the constants that free its responses from the outcome's units."""
+    """A family, whose fields are the constants that free its responses from the outcome's units."""
 
     name: ClassVar[str]
     description: ClassVar[str]
-    holds: ClassVar[str] = "any number"
+    holds: ClassVar[str] = "any number"  # the possible outcomes, in words
     additive: ClassVar[bool] = False  # the mean is linear in the response
     has_trials: ClassVar[bool] = False
     quasi: ClassVar[bool] = False  # only the mean is modelled, and `models.noise` supplies the rest
@@ -52,8 +73,8 @@ class Family(ABC):
         """Set the constants from the outcomes."""
 
     @abstractmethod
-    def split(self, y: np.ndarray) -> list[tuple[Likelihood, np.ndarray | slice, np.ndarray]]:
-        """Return the likelihood's independent parts, each with its rows and its own outcome."""
+    def split(self, y: np.ndarray) -> Split:
+        """Return the likelihood's independent parts, each with its rows and their outcomes."""
 
     @abstractmethod
     def distribution(self, values: Values) -> Distribution:
@@ -70,10 +91,10 @@ class Likelihood(Family):
 
     responses: ClassVar[tuple[str, ...]]
     extras: ClassVar[tuple[Extra, ...]] = ()
-    discrete: ClassVar[bool] = False
+    discrete: ClassVar[bool] = False  # `constant` depends on the outcome, which has few values
     conjugate: ClassVar[bool] = False  # normal noise of one size per action
 
-    def split(self, y: np.ndarray) -> list[tuple[Likelihood, np.ndarray | slice, np.ndarray]]:
+    def split(self, y: np.ndarray) -> Split:
         return [(self, slice(None), self.standardise(y))]
 
     @abstractmethod
@@ -82,29 +103,45 @@ class Likelihood(Family):
 
     @abstractmethod
     def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        """Return each row's log density less `constant`, then its slope in each response."""
+        """Return each row's log density less `constant`, and then its gradient in each response."""
 
     @abstractmethod
     def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        """Return minus each row's second derivative in each response, or a positive stand-in."""
+        """Return each row's information about each response.
+
+        That is minus the log density's second derivative, or a positive stand-in for it. The sampler's
+        speed depends on it, but the posterior does not.
+        """
 
     def constant(self, y: np.ndarray, values: Values) -> np.ndarray | float:
         """Return the slow terms of the log density, which are computed once per distinct row.
 
-        They may depend on the extras, and on the outcome only if the family is `discrete`.
+        They may depend on the extra parameters, and on the outcome only if the family is `discrete`.
         """
         return 0.0
 
     @abstractmethod
-    def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
+    def observe(self, pm: ModuleType, name: str, y: np.ndarray, values: Values) -> "TensorVariable":
         """Add the observed variable to the PyMC model in context."""
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A likelihood with its rows. `group` says which of the `groups` of extras each row uses.
+    """A likelihood with its rows.
 
-    `known` holds other values that the likelihood takes for each row.
+    Attributes
+    ----------
+    likelihood : Likelihood
+    rows : array or slice
+        Which of the trial's rows it covers.
+    y, weight : (row,) array
+        Their standardised outcomes, and their weights.
+    group : (row,) array
+        Which value of an extra parameter each row uses.
+    groups : int
+        The number of groups.
+    known : mapping
+        Other values that the likelihood takes for each row, such as its trials.
     """
 
     likelihood: Likelihood
@@ -116,89 +153,112 @@ class Part:
     known: Values
 
     def per_row(self, extras: Values) -> dict[str, np.ndarray]:
-        """Spread the extras, which have a value per group or one for all, over the rows."""
-        return {**self.known, **{name: _take(value, self.group) for name, value in extras.items()}}
+        """Return the known values and the extra parameters, for each row."""
+        return {**self.known, **_by_row(extras, self.group)}
 
     def log_density(self, responses: Values, extras: Values) -> np.ndarray:
         """Return the weighted log density of each group."""
-        rows = self.likelihood.evaluate(self.y, {**responses, **self.per_row(extras)})[0]
-        group, y, weight = self._distinct
-        shared = self.likelihood.constant(y, {k: _take(v, group) for k, v in extras.items()})
-        total = np.bincount(self.group, self.weight * rows, self.groups)
-        return total + np.bincount(group, weight * shared, self.groups)
+        by_row = self.likelihood.evaluate(self.y, {**responses, **self.per_row(extras)})[0]
+        total = np.bincount(self.group, self.weight * by_row, self.groups)
+        group, y, weight = self._distinct_rows
+        constant = self.likelihood.constant(y, _by_row(extras, group))
+        return total + np.bincount(group, weight * constant, self.groups)
 
-    def log_posterior(self, responses: Values, extras: Values, extra: Extra, spread: float) -> Any:
-        """Return the log posterior of each value of one extra, given everything else."""
-        density = self.log_density(responses, extras)
-        prior = -(((extras[extra.name] - extra.centre) / spread) ** 2) / 2
-        return prior + (density if extra.by_action else density.sum())
+    def log_posterior(
+        self, responses: Values, extras: Values, extra: Extra, spread: float
+    ) -> np.ndarray:
+        """Return the log posterior of each value of one extra parameter, given everything else.
+
+        `spread` is the standard deviation of its prior.
+        """
+        log_likelihood = self.log_density(responses, extras)
+        if not extra.by_action:
+            log_likelihood = log_likelihood.sum()
+        log_prior = -(((extras[extra.name] - extra.centre) / spread) ** 2) / 2
+        return log_prior + log_likelihood
 
     def first_extras(self) -> dict[str, np.ndarray]:
-        """Return the extras at their priors' centres."""
-        sizes = {True: self.groups, False: 1}
-        return {e.name: np.full(sizes[e.by_action], e.centre) for e in self.likelihood.extras}
+        """Return the extra parameters at their priors' centres."""
+        return {
+            extra.name: np.full(self.groups if extra.by_action else 1, extra.centre)
+            for extra in self.likelihood.extras
+        }
 
     def improve_extras(
         self, responses: Values, extras: dict[str, np.ndarray], spread: float
     ) -> dict[str, np.ndarray]:
-        """Move `extras` to their modes by Newton's method, and return their standard errors."""
-        errors, step = {}, 1e-2
+        """Move `extras` to their modes by Newton's method, and return their standard errors.
+
+        `spread` is the standard deviation of their priors.
+        """
+        standard_errors = {}
+        h = _DIFFERENCE_STEP
         for extra in self.likelihood.extras:
-            for _ in range(12):
+            for _ in range(_NEWTON_STEPS):
                 value = extras[extra.name]
-                down, here, up = (
-                    self.log_posterior(responses, {**extras, extra.name: value + h}, extra, spread)
-                    for h in (-step, 0, step)
+                below, at, above = (
+                    self.log_posterior(
+                        responses, extras | {extra.name: value + shift}, extra, spread
+                    )
+                    for shift in (-h, 0, h)
                 )
-                bend = np.maximum((2 * here - up - down) / step**2, spread**-2)
-                change = np.clip((up - down) / (2 * step) / bend, -1, 1)
-                extras[extra.name], errors[extra.name] = np.clip(value + change, -9, 15), bend**-0.5
-                if np.abs(extras[extra.name] - value).max() < 0.01:
+                gradient = (above - below) / (2 * h)
+                precision = np.maximum((2 * at - above - below) / h**2, spread**-2)
+                step = np.clip(gradient / precision, -_MAX_NEWTON_STEP, _MAX_NEWTON_STEP)
+                extras[extra.name] = np.clip(value + step, *_EXTRA_RANGE)
+                standard_errors[extra.name] = precision**-0.5
+                if np.abs(extras[extra.name] - value).max() < _NEWTON_TOLERANCE:
                     break
-        return errors
+        return standard_errors
 
     @cached_property
-    def _distinct(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        key = self.group + (self.groups * self.y if self.likelihood.discrete else 0)
+    def _distinct_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The group, outcome and total weight of the rows that `constant` can tell apart."""
+        key = self.group
+        if self.likelihood.discrete:
+            key = self.group + self.groups * self.y
         _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
         return self.group[first], self.y[first], np.bincount(inverse, self.weight)
 
 
 def groups_of(trial: Trial) -> tuple[np.ndarray, int]:
-    """Return each row's group and their number. Each action has its own noise, but all doses share one."""
-    return (0 * trial.arm, 1) if trial.roles.continuous else (trial.arm, len(trial.actions))
+    """Return each row's group, and the number of groups. Each action is one, but all doses share one."""
+    if trial.roles.continuous:
+        return np.zeros_like(trial.arm), 1
+    return trial.arm, len(trial.actions)
 
 
 def parts_of(family: Family, trial: Trial) -> list[Part]:
     """Attach a trial's rows to each part of a family."""
-    group, groups = groups_of(trial)
-    trials = trial.position("trials")
+    group, n_groups = groups_of(trial)
+    trials_column = trial.position("trials")
     return [
         Part(
-            likelihood,
-            rows,
-            y,
-            trial.weight[rows],
-            group[rows],
-            groups,
-            {} if trials is None else {"trials": trial.x[rows, trials]},
+            likelihood=likelihood,
+            rows=rows,
+            y=y,
+            weight=trial.weight[rows],
+            group=group[rows],
+            groups=n_groups,
+            known={} if trials_column is None else {"trials": trial.x[rows, trials_column]},
         )
         for likelihood, rows, y in family.split(trial.y)
     ]
 
 
-def _take(value: np.ndarray, group: np.ndarray) -> np.ndarray:
-    return value if len(value) == 1 else value[group]
+def _by_row(extras: Values, group: np.ndarray) -> dict[str, np.ndarray]:
+    """Look up each row's value of the extra parameters. One that all groups share is left to broadcast."""
+    return {name: value if len(value) == 1 else value[group] for name, value in extras.items()}
 
 
 def rounded(standard: np.ndarray) -> np.ndarray:
-    """Round far below any noise, so that a change of units gives the very same chains."""
-    return np.round(standard * 2**16) / 2**16
+    """Round standardised outcomes far below any noise, so that a change of units gives the same chains."""
+    return np.round(standard * _ROUNDING_GRID) / _ROUNDING_GRID
 
 
 def bounded_exp(exponent: np.ndarray) -> np.ndarray:
     """Return the exponential, short of overflow: a unit far outside the data still gets a number."""
-    return np.exp(np.clip(exponent, -50, 50))
+    return np.exp(np.clip(exponent, -_MAX_EXPONENT, _MAX_EXPONENT))
 
 
 def ceiling_for(y: np.ndarray) -> float:
@@ -207,4 +267,4 @@ def ceiling_for(y: np.ndarray) -> float:
     The exponential of a heavy-tailed prior has no mean, so where the data say little (a new level,
     an arm of zeros), one draw would otherwise decide the action.
     """
-    return 10 * float(y.max())
+    return _CEILING_FACTOR * float(y.max())

@@ -1,7 +1,8 @@
 """Families for money and other skewed amounts that cannot be negative."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from scipy.special import gammaln
@@ -11,6 +12,7 @@ from bayesdecide.models.families.base import (
     Extra,
     Family,
     Likelihood,
+    Split,
     Values,
     bounded_exp,
     ceiling_for,
@@ -19,10 +21,23 @@ from bayesdecide.models.families.base import (
 from bayesdecide.models.families.counts import Bernoulli
 from bayesdecide.models.families.symmetric import Normal
 
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+# The priors scale with the log outcome's standard deviation. Above one they would allow absurd ratios,
+# and near zero no effect at all.
+_SPREAD_RANGE = (0.01, 1)
+# A tiny outcome has almost no observed information, and the sampler needs a positive weight for it.
+_MIN_INFORMATION_RATIO = 0.1  # of the expected information
+
 
 @dataclass(frozen=True)
 class Gamma(Likelihood):
-    """A log link for the mean itself, which stays consistent when the shape is wrong."""
+    """A gamma outcome with a log link for the mean itself, which stays consistent if the shape is wrong.
+
+    The mean is ``size * exp(spread * response)``, up to `ceiling`. The standardised outcome is
+    ``log(y / size)``.
+    """
 
     name = "gamma"
     description = "gamma (positive and skewed)"
@@ -40,27 +55,34 @@ class Gamma(Likelihood):
 
     @classmethod
     def learn(cls, y: np.ndarray) -> Self:
+        spread = np.clip(np.log(y).std(), *_SPREAD_RANGE)
         return cls(
-            float(y.mean()), float(np.clip(np.log(y).std(), 0.01, 1).round(6)), ceiling_for(y)
+            size=float(y.mean()),
+            spread=float(spread.round(6)),  # so that a change of units gives the same chains
+            ceiling=ceiling_for(y),
         )
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return rounded(np.log(y / self.size))
 
     def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        shape, log_ratio = np.exp(values["log_shape"]), y - self.spread * values["log_mean"]
+        shape = np.exp(values["log_shape"])
+        log_ratio = y - self.spread * values["log_mean"]
         ratio = bounded_exp(log_ratio)
-        return shape * (log_ratio - ratio), self.spread * shape * (ratio - 1)
+        log_density = shape * (log_ratio - ratio)
+        gradient = self.spread * shape * (ratio - 1)
+        return log_density, gradient
 
     def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         ratio = bounded_exp(y - self.spread * values["log_mean"])
-        return (self.spread**2 * np.exp(values["log_shape"]) * np.maximum(ratio, 0.1),)
+        expected_information = self.spread**2 * np.exp(values["log_shape"])
+        return (expected_information * np.maximum(ratio, _MIN_INFORMATION_RATIO),)
 
     def constant(self, y: np.ndarray, values: Values) -> np.ndarray | float:
         shape = np.exp(values["log_shape"])
         return shape * values["log_shape"] - gammaln(shape)
 
-    def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
+    def observe(self, pm: ModuleType, name: str, y: np.ndarray, values: Values) -> "TensorVariable":
         rate = pm.math.exp(values["log_shape"] - self.spread * values["log_mean"])
         return pm.Gamma(name, pm.math.exp(values["log_shape"]), rate, observed=np.exp(y))
 
@@ -90,16 +112,14 @@ class LogNormal(Normal):
         return super().standardise(np.log(y))
 
     def distribution(self, values: Values) -> distributions.Distribution:
-        deviation = self.spread * np.exp(values["log_noise"])
-        relative = bounded_exp(self.spread * values["log_median"] + deviation**2 / 2)
-        return distributions.LogNormal(
-            np.minimum(np.exp(self.centre) * relative, self.ceiling), deviation
-        )
+        log_sd = self.spread * np.exp(values["log_noise"])
+        mean = np.exp(self.centre) * bounded_exp(self.spread * values["log_median"] + log_sd**2 / 2)
+        return distributions.LogNormal(np.minimum(mean, self.ceiling), log_sd)
 
 
 @dataclass(frozen=True)
 class Hurdle(Family):
-    """A binary response for whether the outcome is above zero, and another for how far."""
+    """A two-part model (Cragg 1971): one response for whether the outcome is positive, one for how much."""
 
     name = "hurdle"
     description = "hurdle (zero, or a gamma amount)"
@@ -115,19 +135,23 @@ class Hurdle(Family):
 
     @classmethod
     def learn(cls, y: np.ndarray) -> Self:
-        return cls(Bernoulli.learn(1.0 * (y > 0)), cls.amount_family.learn(y[y > 0]))
+        is_positive = y > 0
+        return cls(
+            occurs=Bernoulli.learn(is_positive.astype(float)),
+            amount=cls.amount_family.learn(y[is_positive]),
+        )
 
-    def split(self, y: np.ndarray) -> list[tuple[Likelihood, np.ndarray | slice, np.ndarray]]:
-        rows = np.flatnonzero(y > 0)
+    def split(self, y: np.ndarray) -> Split:
+        is_positive = y > 0
+        rows = np.flatnonzero(is_positive)
         return [
-            *self.occurs.split(1.0 * (y > 0)),
+            *self.occurs.split(is_positive.astype(float)),
             (self.amount, rows, self.amount.standardise(y[rows])),
         ]
 
     def distribution(self, values: Values) -> distributions.Distribution:
-        return distributions.Mixture(
-            self.occurs.chance(values), 0.0, self.amount.distribution(values)
-        )
+        p_positive = self.occurs.probability(values)
+        return distributions.Mixture(p_positive, 0.0, self.amount.distribution(values))
 
 
 @dataclass(frozen=True)

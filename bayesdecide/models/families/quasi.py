@@ -1,13 +1,14 @@
 """The default families, which model the mean and assume no shape for the noise (Wedderburn 1974).
 
-Each has its likelihood's canonical link, so its score is the plain residual and the fitted means add up
-to each action's observed total. An effect that lies in a tail therefore counts in full, whatever the
-shape (Gourieroux, Monfort and Trognon 1984). `models.noise` supplies the rest: the dispersion from
+Each has its likelihood's canonical link, so its gradient is the plain residual and the fitted means
+add up to each action's observed total. An effect that lies in a tail therefore counts in full, whatever
+the shape (Gourieroux, Monfort and Trognon 1984). `models.noise` supplies the rest: the dispersion from
 the residuals' moments, and the shape from the residuals themselves.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -17,24 +18,40 @@ from bayesdecide.models.families.counts import Binomial, NegativeBinomial, Poiss
 from bayesdecide.models.families.positive import Gamma, Hurdle
 from bayesdecide.models.families.symmetric import Normal
 
-_SMALL_COUNT = 30  # beyond this mean, whole numbers are as good as continuous
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+_MAX_COUNT_MEAN = 30  # beyond this mean, whole numbers are as good as continuous
+# Whole numbers are not taken for counts if their variance is less than this share of a Poisson's, as a
+# rating's is; or if they are never zero although their mean is at most this.
+_MIN_VARIANCE_RATIO = 0.7
+_MEAN_THAT_SHOWS_ZEROS = 5
+_DECIMALS = 9  # constants are rounded, so that a change of units gives the same chains
+_CORRELATION_RANGE = (1e-6, 0.99)  # between a unit's trials; a beta-binomial needs it inside (0, 1)
 
 
 @dataclass(frozen=True)
 class QuasiNormal(Normal):
-    """Any number, with effects that add."""
+    """Any number, with effects that add.
+
+    A row may carry an "unseen_variance", which counts toward the noise's size as if it were part of the
+    row's squared residual. It stands for what was cut from outliers, and for rare events.
+    """
 
     name = "quasi_normal"
     description = "quasi-normal (the mean by least squares, and the shape from the residuals)"
     quasi: ClassVar[bool] = True
 
     def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        density, slope = super().evaluate(y, values)
-        return density - _unseen(values) * np.exp(-2 * values["log_noise"]) / 2, slope
+        log_density, gradient = super().evaluate(y, values)
+        penalty = _unseen_variance(values) * np.exp(-2 * values["log_noise"]) / 2
+        return log_density - penalty, gradient
 
-    def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
-        def log_density(outcome: Any, mean: Any, log_noise: Any) -> Any:
-            squares = (outcome - mean) ** 2 + _unseen(values)
+    def observe(self, pm: ModuleType, name: str, y: np.ndarray, values: Values) -> "TensorVariable":
+        def log_density(
+            outcome: "TensorVariable", mean: "TensorVariable", log_noise: "TensorVariable"
+        ) -> "TensorVariable":
+            squares = (outcome - mean) ** 2 + _unseen_variance(values)
             return -squares * pm.math.exp(-2 * log_noise) / 2 - log_noise
 
         return pm.CustomDist(
@@ -63,11 +80,13 @@ class QuasiPoisson(Poisson):
     @classmethod
     def learn(cls, y: np.ndarray) -> Self:
         unit = _unit_of_counts(y)
-        conventional = NegativeBinomial if unit else Gamma if y.min() > 0 else Hurdle
-        unit = unit or float(y.mean())
+        conventional: type[Family] = NegativeBinomial
+        if unit is None:
+            unit = float(y.mean())
+            conventional = Gamma if y.min() > 0 else Hurdle
         return cls(
-            centre=round(float(np.log(y.mean() / unit)), 9),
-            spread=round(min(1.0, float(y.std() / y.mean())), 9),
+            centre=round(float(np.log(y.mean() / unit)), _DECIMALS),
+            spread=round(min(1.0, float(y.std() / y.mean())), _DECIMALS),
             unit=unit,
             ceiling=ceiling_for(y),
             plug_in=conventional.learn(y),
@@ -81,22 +100,21 @@ class QuasiPoisson(Poisson):
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return rounded(y / self.unit)
 
-    def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
-        def log_density(outcome: Any, log_mean: Any) -> Any:
+    def observe(self, pm: ModuleType, name: str, y: np.ndarray, values: Values) -> "TensorVariable":
+        def log_density(outcome: "TensorVariable", log_mean: "TensorVariable") -> "TensorVariable":
             return outcome * log_mean - pm.math.exp(log_mean)
 
         return pm.CustomDist(name, self._log_mean(values), logp=log_density, observed=y)
 
     def distribution(self, values: Values) -> distributions.Distribution:
         """Return a distribution with the assumed variance, for draws that have no residuals."""
-        counts = super().distribution(values)
-        events = counts.mean / self.unit
+        mean = super().distribution(values).mean
+        mean_in_units = mean / self.unit
         dispersion = values.get("dispersion", 1.0)
         if self.is_count:
-            return distributions.Count(
-                counts.mean, np.maximum(dispersion - 1, 0) / events, self.unit
-            )
-        return distributions.Gamma(counts.mean, events / dispersion)
+            excess = np.maximum(dispersion - 1, 0) / mean_in_units
+            return distributions.Count(mean, excess, self.unit)
+        return distributions.Gamma(mean, mean_in_units / dispersion)
 
     def for_plug_in(self) -> Family:
         return self.plug_in or self
@@ -106,7 +124,8 @@ class QuasiPoisson(Poisson):
 class QuasiBinomial(Binomial):
     """Successes out of a known number of trials, which need not be independent.
 
-    `other_trials` is how many more its unit has, on average over the trials.
+    `other_trials` is how many other trials a random trial's unit has, on average. The dispersion is one
+    plus that number times the correlation between a unit's trials.
     """
 
     name = "quasi_binomial"
@@ -117,30 +136,30 @@ class QuasiBinomial(Binomial):
 
     @classmethod
     def learn_out_of(cls, y: np.ndarray, trials: np.ndarray) -> Self:
-        others = float(np.average(trials - 1, weights=trials))
-        return replace(super().learn_out_of(y, trials), other_trials=max(others, 1e-9))
+        other_trials = float(np.average(trials - 1, weights=trials))
+        return replace(super().learn_out_of(y, trials), other_trials=max(other_trials, 1e-9))
 
     def distribution(self, values: Values) -> distributions.Distribution:
         """Return the beta-binomial with the assumed variance."""
         trials = values["trials"]
         correlation = (values.get("dispersion", 1.0) - 1) / self.other_trials
-        size = np.atleast_2d(1 / np.clip(correlation, 1e-6, 0.99) - 1)
-        return distributions.BetaBinomial(trials * self.chance(values), trials, size)
+        concentration = np.atleast_2d(1 / np.clip(correlation, *_CORRELATION_RANGE) - 1)
+        return distributions.BetaBinomial(trials * self.probability(values), trials, concentration)
 
     def for_plug_in(self) -> Family:
         return Binomial(self.centre)
 
 
-def _unseen(values: Values) -> Any:
-    """Return the variance that each row stands for beyond its own residual."""
+def _unseen_variance(values: Values) -> np.ndarray | float:
+    """Return the variance that each row stands for beyond its residual."""
     return values.get("unseen_variance", 0.0)
 
 
 def _unit_of_counts(y: np.ndarray) -> float | None:
     """Return the size that outcomes are multiples of, if they could be counts of events."""
     unit = counting_unit(y)
-    if unit is None or y[y > 0].mean() > _SMALL_COUNT * unit:
+    if unit is None or y[y > 0].mean() > _MAX_COUNT_MEAN * unit:
         return None
-    # A rating varies less than a count does, and a small count is sometimes zero.
-    plausible = y.var() > 0.7 * unit * y.mean() and (y.min() == 0 or y.mean() > 5 * unit)
-    return unit if plausible else None
+    varies_like_a_count = y.var() > _MIN_VARIANCE_RATIO * unit * y.mean()
+    has_plausible_zeros = y.min() == 0 or y.mean() > _MEAN_THAT_SHOWS_ZEROS * unit
+    return unit if varies_like_a_count and has_plausible_zeros else None

@@ -1,7 +1,8 @@
 """Families with additive, symmetric noise."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from scipy.special import betaln
@@ -9,10 +10,24 @@ from scipy.special import betaln
 from bayesdecide import distributions
 from bayesdecide.models.families.base import Extra, Family, Likelihood, Values, bounded_exp, rounded
 
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+# A row's observed information can be zero or negative, and the sampler needs a positive weight for it.
+# These bounds change only how well the chain mixes.
+_MIN_LOG_NOISE_INFORMATION = 0.2  # its expectation is 2
+_MIN_STUDENT_RATIO = 0.3  # of the row's weight in iteratively reweighted least squares
+
+# A Student-t outcome is winsorised here to standardise it, or one wild row would scale every prior.
+_WINSORISING_QUANTILES = [0.01, 0.99]
+
 
 @dataclass(frozen=True)
 class Normal(Likelihood):
-    """Normal noise whose size may differ by action. Its sampler needs no pass over the rows."""
+    """Normal noise whose size may differ by action. Its sampler needs no pass over the rows.
+
+    The outcome's mean is ``centre + spread * response``.
+    """
 
     name = "normal"
     description = "normal"
@@ -26,23 +41,24 @@ class Normal(Likelihood):
 
     @classmethod
     def learn(cls, y: np.ndarray) -> Self:
-        return cls(float(y.mean()), float(y.std()) or 1.0)
+        return cls(centre=float(y.mean()), spread=float(y.std()) or 1.0)
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return rounded((y - self.centre) / self.spread)
 
     def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         residual = y - values[self.responses[0]]
-        slope = residual * bounded_exp(-2 * values["log_noise"])
-        return -slope * residual / 2 - values["log_noise"], slope
+        gradient = residual * bounded_exp(-2 * values["log_noise"])
+        log_density = -gradient * residual / 2 - values["log_noise"]
+        return log_density, gradient
 
     def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        return (bounded_exp(-2 * values["log_noise"]) + 0 * y,)
+        precision = bounded_exp(-2 * values["log_noise"])
+        return (precision * np.ones_like(y),)
 
-    def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
-        return pm.Normal(
-            name, values[self.responses[0]], pm.math.exp(values["log_noise"]), observed=y
-        )
+    def observe(self, pm: ModuleType, name: str, y: np.ndarray, values: Values) -> "TensorVariable":
+        sd = pm.math.exp(values["log_noise"])
+        return pm.Normal(name, values[self.responses[0]], sd, observed=y)
 
     def distribution(self, values: Values) -> distributions.Distribution:
         mean = self.centre + self.spread * values["mean"]
@@ -60,12 +76,14 @@ class Heteroscedastic(Normal):
     conjugate = False
 
     def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        density, slope = super().evaluate(y, values)
-        return density, slope, slope * (y - values["mean"]) - 1
+        log_density, mean_gradient = super().evaluate(y, values)
+        log_noise_gradient = mean_gradient * (y - values["mean"]) - 1
+        return log_density, mean_gradient, log_noise_gradient
 
     def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         (precision,) = super().curvature(y, values)
-        return precision, np.maximum(2 * precision * (y - values["mean"]) ** 2, 0.2)
+        log_noise_information = 2 * precision * (y - values["mean"]) ** 2
+        return precision, np.maximum(log_noise_information, _MIN_LOG_NOISE_INFORMATION)
 
     def for_plug_in(self) -> Family:
         return Normal(self.centre, self.spread)
@@ -73,7 +91,7 @@ class Heteroscedastic(Normal):
 
 @dataclass(frozen=True)
 class StudentT(Likelihood):
-    """Heavy-tailed noise. The degrees of freedom are two plus a positive number."""
+    """Heavy-tailed noise. The degrees of freedom are two plus a positive number, so it has a variance."""
 
     name = "student_t"
     description = "Student-t (symmetric, with heavy tails)"
@@ -86,38 +104,45 @@ class StudentT(Likelihood):
 
     @classmethod
     def learn(cls, y: np.ndarray) -> Self:
-        # One wild outcome must not set the scale of every prior.
-        tame = np.clip(y, *np.quantile(y, [0.01, 0.99]))
-        return cls(float(tame.mean()), float(tame.std() or y.std()))
+        winsorised = np.clip(y, *np.quantile(y, _WINSORISING_QUANTILES))
+        return cls(centre=float(winsorised.mean()), spread=float(winsorised.std() or y.std()))
 
     def standardise(self, y: np.ndarray) -> np.ndarray:
         return rounded((y - self.centre) / self.spread)
 
     def evaluate(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        df, width, residual = self._pieces(y, values)
+        df = self._df(values)
+        df_scale_squared = df * np.exp(2 * values["log_noise"])
+        residual = y - values["mean"]
         squared = residual**2
-        return -(df + 1) / 2 * np.log1p(squared / width), (df + 1) * residual / (width + squared)
+        log_density = -(df + 1) / 2 * np.log1p(squared / df_scale_squared)
+        gradient = (df + 1) * residual / (df_scale_squared + squared)
+        return log_density, gradient
 
     def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        df, width, residual = self._pieces(y, values)
-        total = width + residual**2
-        return ((df + 1) / total * np.maximum(np.abs(2 * width / total - 1), 0.3),)
+        df = self._df(values)
+        df_scale_squared = df * np.exp(2 * values["log_noise"])
+        total = df_scale_squared + (y - values["mean"]) ** 2
+        least_squares_weight = (df + 1) / total
+        ratio = np.abs(2 * df_scale_squared / total - 1)
+        return (least_squares_weight * np.maximum(ratio, _MIN_STUDENT_RATIO),)
 
     def constant(self, y: np.ndarray, values: Values) -> np.ndarray | float:
-        df = 2 + np.exp(values["log_extra_df"])
+        df = self._df(values)
         return -betaln(0.5, df / 2) - np.log(df) / 2 - values["log_noise"]
 
-    def observe(self, pm: Any, name: str, y: np.ndarray, values: Values) -> Any:
-        df, scale = 2 + pm.math.exp(values["log_extra_df"]), pm.math.exp(values["log_noise"])
+    def observe(self, pm: ModuleType, name: str, y: np.ndarray, values: Values) -> "TensorVariable":
+        df = 2 + pm.math.exp(values["log_extra_df"])
+        scale = pm.math.exp(values["log_noise"])
         return pm.StudentT(name, nu=df, mu=values["mean"], sigma=scale, observed=y)
 
     def distribution(self, values: Values) -> distributions.Distribution:
         return distributions.StudentT(
             self.centre + self.spread * values["mean"],
             self.spread * np.exp(values["log_noise"]),
-            2 + np.exp(values["log_extra_df"]),
+            self._df(values),
         )
 
-    def _pieces(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        df = 2 + np.exp(values["log_extra_df"])
-        return df, df * np.exp(2 * values["log_noise"]), y - values["mean"]
+    @staticmethod
+    def _df(values: Values) -> np.ndarray:
+        return 2 + np.exp(values["log_extra_df"])
