@@ -37,8 +37,8 @@ def welch(table):
     return groups.mean()["new"] - groups.mean()["old"], np.hypot(*groups.sem())
 
 
-def rare(rng, chance, like):
-    return rng.random(len(like)) < chance
+def rare(rng, probability, like):
+    return rng.random(len(like)) < probability
 
 
 def crashes(rng, new, inside):
@@ -67,8 +67,8 @@ def bursts(rng, new, inside):
         crashes,
         jackpots,
         *(
-            pytest.param(each, marks=pytest.mark.long)
-            for each in (bursts, crashes_in_a_region, jackpots_in_a_region)
+            pytest.param(outcome, marks=pytest.mark.long)
+            for outcome in (bursts, crashes_in_a_region, jackpots_in_a_region)
         ),
     ],
 )
@@ -178,7 +178,7 @@ def purchases_and_refunds(rng, new, inside):
 
 
 @pytest.mark.parametrize(("outcome", "threshold"), [(ratings, 4), (purchases_and_refunds, 0)])
-def test_values_that_many_rows_share_keep_their_chances(outcome, threshold):
+def test_values_that_many_rows_share_keep_their_probabilities(outcome, threshold):
     table = trial(outcome)
     posterior = fit(table)
     decision = bd.decide(posterior, bd.losses.MissThreshold(threshold), baseline="old")
@@ -217,9 +217,9 @@ def test_the_shape_never_moves_the_mean_and_its_quantiles_match_its_tails(crashi
     outcome = crashing.respond(crashing.trial.x[:5])("new")
     assert outcome.expect(lambda y: y) == pytest.approx(outcome.mean, abs=1e-4)
     one_draw = crashing.with_draws(np.array([[7]])).respond(crashing.trial.x[:5])("new")
-    for score in (-2.5, -0.3, 1.7):
-        quantile = one_draw.at_score(np.full((1, 1), score))
-        assert one_draw.chance_below(quantile) == pytest.approx(stats.norm.cdf(score), rel=0.02)
+    for z in (-2.5, -0.3, 1.7):
+        quantile = one_draw.at_score(np.full((1, 1), z))
+        assert one_draw.chance_below(quantile) == pytest.approx(stats.norm.cdf(z), rel=0.02)
 
 
 @pytest.mark.long
@@ -249,7 +249,7 @@ def test_a_saved_fit_keeps_its_noise_and_its_adjustment(outcome, tmp_path):
 def test_a_mixture_recovers_a_rare_component_and_its_sampling_error(kind, truth):
     rng = np.random.default_rng(0)
     in_tail = rng.random(5000) < 0.02
-    values = np.choose(in_tail, [each.rvs(5000, random_state=rng) for each in truth])
+    values = np.choose(in_tail, [part.rvs(5000, random_state=rng) for part in truth])
     bins = components.binned(values, np.ones(5000))
     fitted = components.fit_mixture(kind, bins)
     assert sorted(fitted.chance) == pytest.approx([in_tail.mean(), 1 - in_tail.mean()], abs=0.002)
@@ -264,5 +264,5 @@ def test_a_mixture_recovers_a_rare_component_and_its_sampling_error(kind, truth)
 def test_an_arm_with_no_purchases_is_not_certain_of_zero():
     table = trial(lambda rng, new, inside: rare(rng, 0.02, new) * rng.exponential(50, len(new)))
     table["arm"] = np.where((table.index < 80) & (table["y"] == 0), "new", "old")
-    found = fit(table).to_frame()
-    assert found.loc["new", "high"] > found.loc["old", "mean"]
+    summary = fit(table).to_frame()
+    assert summary.loc["new", "high"] > summary.loc["old", "mean"]

@@ -13,7 +13,7 @@ TABLE = trial(ROWS).assign(n=np.arange(ROWS) % 12 + 1)
 
 
 def truth(family, treated, table=TABLE):
-    """Return a frozen distribution, and the chance of not being zero outright."""
+    """Return a frozen distribution, and the probability of not being zero outright."""
     signal = (0.5 * table["score"] + treated * (0.3 + 0.3 * (table["site"] == "east"))).to_numpy()
     mean = np.exp(signal)
     plain = {
@@ -36,9 +36,9 @@ def truth(family, treated, table=TABLE):
 
 
 def simulate(family, seed=0):
-    amount, chance = truth(family, TABLE["arm"] == "treated")
+    amount, p_nonzero = truth(family, TABLE["arm"] == "treated")
     rng = np.random.default_rng(seed)
-    return TABLE.assign(y=amount.rvs(random_state=rng) * (rng.random(ROWS) < chance))
+    return TABLE.assign(y=amount.rvs(random_state=rng) * (rng.random(ROWS) < p_nonzero))
 
 
 DEFAULT_FOR = {
@@ -64,27 +64,31 @@ def test_a_fit_recovers_means_and_tails(family, named):
     assert posterior.family == (family if named else DEFAULT_FOR[family])
     units = TABLE.head(150)
     means = posterior.expected_outcome(units).sel(action="treated").values
-    amount, chance = truth(family, True, units)
+    amount, p_nonzero = truth(family, True, units)
+    true_means = p_nonzero * amount.mean()
     low, high = np.quantile(means, [0.005, 0.995], axis=(0, 1))
-    assert np.mean((low < chance * amount.mean()) & (chance * amount.mean() < high)) > 0.85
-    assert np.std(means.mean(axis=(0, 1)) - chance * amount.mean()) < 0.35 * np.std(
-        chance * amount.mean()
-    )
-    point = np.median(amount.ppf(0.6)) + 0.01 - 0.5 * (family == "bernoulli")
+    assert np.mean((low < true_means) & (true_means < high)) > 0.85
+    assert np.std(means.mean(axis=(0, 1)) - true_means) < 0.35 * np.std(true_means)
+    point = np.median(amount.ppf(0.6)) + 0.01
+    if family == "bernoulli":
+        point -= 0.5  # between its two values
     tail = bd.decide(posterior, bd.losses.MissThreshold(point, miss="above"), units)
-    assert np.abs(tail.risk.sel(action="treated") - chance * amount.sf(point)).mean() < 0.04
+    assert np.abs(tail.risk.sel(action="treated") - p_nonzero * amount.sf(point)).mean() < 0.04
     assert "loss_misfit" not in codes(tail)
     assert posterior.check().to_frame()["fits"].mean() > 0.9
 
 
 @pytest.mark.long
 def test_rare_conversions_are_estimated_without_bias():
-    table, rng = trial(30_000), np.random.default_rng(0)
+    table = trial(30_000)
+    rng = np.random.default_rng(0)
     rate = special.expit(-5.5 + 0.6 * table["score"].to_numpy()[:, None] + [0, 0.6])
     table["y"] = rng.random(30_000) < np.where(table["arm"] == "treated", rate[:, 1], rate[:, 0])
-    found = fit(table, features=["score"]).to_frame()
-    assert found["mean"].values == pytest.approx(table.groupby("arm")["y"].mean().values, rel=0.05)
-    assert ((found["low"] < rate.mean(axis=0)) & (rate.mean(axis=0) < found["high"])).all()
+    summary = fit(table, features=["score"]).to_frame()
+    assert summary["mean"].values == pytest.approx(
+        table.groupby("arm")["y"].mean().values, rel=0.05
+    )
+    assert ((summary["low"] < rate.mean(axis=0)) & (rate.mean(axis=0) < summary["high"])).all()
 
 
 SHAPES = {
@@ -144,14 +148,15 @@ def test_counts_that_vary_too_much_for_their_family_are_reported():
 
 
 @pytest.fixture(scope="module")
-def rivals():
+def fits():
     table = simulate("lognormal").head(1200)
     return {family: fit(table, family=family) for family in ("normal", "lognormal", "gamma")}
 
 
 @pytest.mark.long
-def test_checks_and_decisions_notice_a_misfitted_tail(rivals):
-    wrong, right = rivals["normal"], rivals["lognormal"]
+def test_checks_and_decisions_notice_a_misfitted_tail(fits):
+    wrong = fits["normal"]
+    right = fits["lognormal"]
     assert not wrong.check().to_frame().loc[("treated", "1st percentile"), "fits"]
     loss = bd.losses.MissThreshold(10)
     assert "loss_misfit" in codes(bd.decide(wrong, loss))
@@ -160,40 +165,43 @@ def test_checks_and_decisions_notice_a_misfitted_tail(rivals):
 
 
 def test_the_prior_predictive_is_wider_and_covers_the_data(posterior):
-    before, after = posterior.check(prior=True).to_frame(), posterior.check().to_frame()
+    before = posterior.check(prior=True).to_frame()
+    after = posterior.check().to_frame()
     assert before["fits"].all()
-    assert (before["high"] - before["low"])["treated", "mean"] > 10 * (
-        after["high"] - after["low"]
-    )["treated", "mean"]
+    width_before = before["high"] - before["low"]
+    width_after = after["high"] - after["low"]
+    assert width_before["treated", "mean"] > 10 * width_after["treated", "mean"]
 
 
 @pytest.mark.long
-def test_leave_one_out_matches_arviz_and_prefers_the_truth(rivals):
+def test_leave_one_out_matches_arviz_and_prefers_the_truth(fits):
     import arviz_stats
 
-    table = bd.compare(rivals).to_frame()
+    table = bd.compare(fits).to_frame()
     assert table.index.tolist() == ["lognormal", "gamma", "normal"]
     assert table.loc["lognormal", "weight"] > 0.8
-    theirs = arviz_stats.loo(rivals["gamma"].to_datatree(pointwise=True))
+    theirs = arviz_stats.loo(fits["gamma"].to_datatree(pointwise=True))
     assert table.loc["gamma", "elpd"] == pytest.approx(theirs.elpd, abs=0.2)
 
 
 @pytest.mark.long
-def test_a_stack_has_the_weighted_risk_of_its_models(rivals):
-    comparison = bd.compare({name: rivals[name] for name in ("normal", "gamma")})
-    stack, loss, units = comparison.stack(), bd.losses.Quadratic(100), TABLE.head(20)
+def test_a_stack_has_the_weighted_risk_of_its_models(fits):
+    comparison = bd.compare({name: fits[name] for name in ("normal", "gamma")})
+    stack = comparison.stack()
+    loss = bd.losses.Quadratic(100)
+    units = TABLE.head(20)
     assert len(stack.weights) == 2 or min(comparison.to_frame()["weight"]) < 0.001
-    even = type(stack)(comparison.posteriors, {"normal": 0.4, "gamma": 0.6})
-    each = [bd.decide(rivals[name], loss, units).risk.values for name in ("normal", "gamma")]
-    assert bd.decide(even, loss, units).risk.values == pytest.approx(
-        0.4 * each[0] + 0.6 * each[1], rel=0.03
+    reweighted = type(stack)(comparison.posteriors, {"normal": 0.4, "gamma": 0.6})
+    risks = [bd.decide(fits[name], loss, units).risk.values for name in ("normal", "gamma")]
+    assert bd.decide(reweighted, loss, units).risk.values == pytest.approx(
+        0.4 * risks[0] + 0.6 * risks[1], rel=0.03
     )
 
 
 @pytest.mark.long
-def test_likelihoods_of_different_kinds_or_rows_are_not_compared(rivals, posterior):
+def test_likelihoods_of_different_kinds_or_rows_are_not_compared(fits, posterior):
     with pytest.raises(bd.InputError, match="same rows"):
-        bd.compare({"a": rivals["normal"], "b": posterior})
+        bd.compare({"a": fits["normal"], "b": posterior})
     table = simulate("hurdle").head(300)
     with pytest.raises(bd.InputError, match="probability where the other gives a density"):
         bd.compare({name: fit(table, family=name) for name in ("normal", "hurdle")})

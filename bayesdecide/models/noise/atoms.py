@@ -16,17 +16,20 @@ from bayesdecide.distributions.mixtures import Discrete
 from bayesdecide.models.base import Samples
 from bayesdecide.models.families.base import groups_of
 from bayesdecide.models.noise.residuals import Fitted
-from bayesdecide.models.noise.shape import ShapeReplay
+from bayesdecide.models.noise.shape import ShapePredictor
 
-_MOST_VALUES = 21
-_ROWS_PER_VALUE = 10
-_ARRAY = "noise_log_reference"  # (draw, group, value)
-_MEANS = np.linspace(
-    0, 1, 65
-)  # at which chances are tabulated, from the least value to the greatest
+_MAX_VALUES = 21  # enough for a scale from 0 to 20; every loss costs a term for each value
+_MIN_ROWS_PER_VALUE = 10  # with fewer, the values may be few only because the rows are
+_REFERENCE_KEY = "noise_log_reference"  # of the (draw, group, value) array in the samples
+
+# The tilted distributions are tabulated at these means, from the least value (0) to the greatest (1),
+# by interpolating between these tilts. Finer grids are closer to the exact tilt, and slower.
+_MEAN_GRID = np.linspace(0, 1, 65)
 _TILTS = np.sinh(np.linspace(-7, 7, 141))
-_STEPS = 40
+
 _PRIOR_ROWS = 0.5  # shared by all values, so that none is impossible under any action
+_FITTING_STEPS = 40  # each costs one table, whatever the number of rows
+_DAMPING_ROWS = 0.1  # shortens the steps for a value that is hardly ever seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,55 +42,72 @@ class AtomShape:
     def learn(cls, y: np.ndarray) -> AtomShape | None:
         """Return the shape, or None if the outcome takes too many values."""
         values = np.unique(y)
-        return cls(values) if len(values) <= min(_MOST_VALUES, len(y) / _ROWS_PER_VALUE) else None
+        if len(values) > min(_MAX_VALUES, len(y) / _MIN_ROWS_PER_VALUE):
+            return None
+        return cls(values)
 
     def draw(self, trial: Trial, fitted: Fitted, rng: np.random.Generator) -> Samples:
         """Return a draw of each group's reference distribution for each draw of the mean."""
-        group, groups = groups_of(trial)
-        value = np.searchsorted(self.values, trial.y)
-        cell = np.rint(self._place(fitted.means)).astype(int)
-        drawn = np.empty((fitted.levels.shape[1], groups, len(self.values)))
-        for index in range(groups):
-            weight = trial.weight * (group == index)
-            observed = np.bincount(value, weight, len(self.values)) + _PRIOR_ROWS / len(self.values)
-            rows_by_mean = np.bincount(cell, weight, len(_MEANS))
-            # Iterative proportional fitting takes out the spread that the units' own means explain.
-            log_reference = np.log(observed)
-            for _ in range(_STEPS):
-                expected = rows_by_mean @ self._table(log_reference[None])[0]
-                log_reference += np.log((observed + 0.1) / (expected + 0.1))
-            # The Bayesian bootstrap, to first order.
-            rows = rng.standard_gamma(observed, drawn[:, index].shape)
-            drawn[:, index] = log_reference + np.log(rows / observed + 1e-12)
-        return {_ARRAY: drawn}
+        group, n_groups = groups_of(trial)
+        n_draws = fitted.levels.shape[1]
+        n_values = len(self.values)
+        value_index = np.searchsorted(self.values, trial.y)
+        mean_index = np.rint(self._grid_position(fitted.means)).astype(int)
+        draws = np.empty((n_draws, n_groups, n_values))
+        for index in range(n_groups):
+            weight = np.where(group == index, trial.weight, 0.0)
+            observed = np.bincount(value_index, weight, n_values) + _PRIOR_ROWS / n_values
+            rows_by_mean = np.bincount(mean_index, weight, len(_MEAN_GRID))
+            log_reference = self._fit_reference(observed, rows_by_mean)
+            # The Bayesian bootstrap (Rubin 1981), to first order.
+            resampled = rng.standard_gamma(observed, (n_draws, n_values))
+            draws[:, index] = log_reference + np.log(resampled / observed + 1e-12)
+        return {_REFERENCE_KEY: draws}
 
-    def predictor(self, samples: Samples) -> ShapeReplay | None:
+    def predictor(self, samples: Samples) -> ShapePredictor | None:
         """Return what turns means into distributions, or None for draws that have no shape."""
-        if _ARRAY not in samples:
+        if _REFERENCE_KEY not in samples:
             return None
-        table_of = cache(lambda group: self._table(samples[_ARRAY][:, group]))
+
+        @cache
+        def table_of(group: int) -> np.ndarray:
+            return self._tilted_table(samples[_REFERENCE_KEY][:, group])
+
         return lambda mean, x, group: self._distribution(table_of(group), mean)
 
+    def _fit_reference(self, observed: np.ndarray, rows_by_mean: np.ndarray) -> np.ndarray:
+        """Return the log reference whose tilts to the rows' means give the observed counts of the values.
+
+        This iterative proportional fitting takes out the variation that the units' means explain.
+        """
+        log_reference = np.log(observed)
+        for _ in range(_FITTING_STEPS):
+            expected = rows_by_mean @ self._tilted_table(log_reference[None])[0]
+            log_reference += np.log((observed + _DAMPING_ROWS) / (expected + _DAMPING_ROWS))
+        return log_reference
+
     def _distribution(self, table: np.ndarray, mean: np.ndarray) -> Distribution:
-        place = self._place(mean)
-        below = np.minimum(place.astype(np.intp), len(_MEANS) - 2)
+        """Interpolate a table at some (draw, unit) means. Linear interpolation keeps the mean exact."""
+        position = self._grid_position(mean)
+        below = np.minimum(position.astype(np.intp), len(_MEAN_GRID) - 2)
         draw = np.arange(len(mean))[:, None]
-        chances = table[draw, below]
-        chances += (place - below)[..., None] * (table[draw, below + 1] - chances)
-        return Discrete(self.values, np.moveaxis(chances, 2, 0))
+        probabilities = table[draw, below]
+        probabilities += (position - below)[..., None] * (table[draw, below + 1] - probabilities)
+        return Discrete(self.values, np.moveaxis(probabilities, 2, 0))
 
-    def _place(self, mean: np.ndarray) -> np.ndarray:
-        return np.clip((mean - self.values[0]) / np.ptp(self.values), 0, 1) * (len(_MEANS) - 1)
+    def _grid_position(self, mean: np.ndarray) -> np.ndarray:
+        """Return fractional indices into the grid of means."""
+        scaled = (mean - self.values[0]) / np.ptp(self.values)
+        return np.clip(scaled, 0, 1) * (len(_MEAN_GRID) - 1)
 
-    def _table(self, log_reference: np.ndarray) -> np.ndarray:
-        """Return the (draw, mean, value) chances. Interpolating them in the mean keeps the mean exact."""
-        scaled = (self.values - self.values[0]) / np.ptp(self.values)
-        tilted = softmax(log_reference[:, None] + np.outer(_TILTS, scaled), axis=2)
-        table = np.empty((len(tilted), len(_MEANS), len(scaled)))
-        for out, chances in zip(table, tilted, strict=True):
-            place = np.interp(_MEANS, chances @ scaled, np.arange(len(_TILTS)))
-            below = np.minimum(place.astype(int), len(_TILTS) - 2)
-            out[:] = chances[below] + (place - below)[:, None] * (
-                chances[below + 1] - chances[below]
-            )
+    def _tilted_table(self, log_reference: np.ndarray) -> np.ndarray:
+        """Return the (draw, mean, value) probabilities of (draw, value) references."""
+        scaled_values = (self.values - self.values[0]) / np.ptp(self.values)
+        tilted = softmax(log_reference[:, None] + np.outer(_TILTS, scaled_values), axis=2)
+        table = np.empty((len(tilted), len(_MEAN_GRID), len(scaled_values)))
+        for draw, by_tilt in enumerate(tilted):
+            position = np.interp(_MEAN_GRID, by_tilt @ scaled_values, np.arange(len(_TILTS)))
+            below = np.minimum(position.astype(int), len(_TILTS) - 2)
+            fraction = (position - below)[:, None]
+            table[draw] = by_tilt[below] + fraction * (by_tilt[below + 1] - by_tilt[below])
         return table

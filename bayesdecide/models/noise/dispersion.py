@@ -1,9 +1,10 @@
 """The noise's size, from the moments of a pilot fit's residuals.
 
-A quasi-likelihood takes a row's variance for ``dispersion * V(mean)``, and weighs it by one over the
-dispersion. Each action's dispersion is scaled so that these variances add up to its squared residuals.
-The posterior variance of an average effect is then the sandwich estimate (in a trial, that of Welch's
-interval), whatever the noise's shape and even if the dispersion's pattern over the features is wrong.
+A quasi-likelihood takes a row's variance for ``dispersion * V(mean)``, and weights the row by one over
+the dispersion. Each action's dispersion is scaled so that these variances add up to its squared
+residuals. The posterior variance of an average effect is then the sandwich estimate (White 1980; in a
+trial, that of Welch's interval), whatever the noise's shape and even if the dispersion's pattern over
+the features is wrong.
 """
 
 from dataclasses import dataclass, replace
@@ -20,13 +21,19 @@ from bayesdecide.models.noise.residuals import PilotFit, Residuals, coarse, resi
 from bayesdecide.models.noise.stepwise import Stepwise, fit_stepwise
 from bayesdecide.models.regression import Regression
 
-MOST_ROWS = 30_000  # for choosing terms; every row counts toward the sizes
-_STEEP = 4.0  # the ratio of the largest variance to the smallest
-_LEAST_RELATIVE = 0.05  # so that no row outweighs more than twenty usual ones
-_CAPPED_ROWS = 8  # a pattern must rest on more than a few wild rows
-_LEAST_RETAINED = 0.15
-_NORMAL_SCATTER = 2.0  # the variance of a squared standard normal
+MAX_STEPWISE_ROWS = 30_000  # bounds the time to choose terms; every row counts toward the sizes
+_STEEP_RATIO = 4.0  # of the largest variance to the smallest, beyond which weighting by it pays
+_MIN_RELATIVE = 0.05  # so that no row outweighs more than twenty usual ones
 _POOLED_ROWS = 2.0  # each action borrows this many rows' worth from all
+
+# A pattern must rest on more than a few outliers, so each group's largest squared residuals are capped:
+# this many, but at most about one row in so many.
+_MAX_CAPPED_ROWS = 8
+_ROWS_PER_CAPPED_ROW = 20
+# A group whose capped squares average less than this share of the usual says nothing of the pattern.
+# A few outliers or the other groups hold nearly all the noise, and the rest is the pilot's error.
+_MIN_RETAINED = 0.15
+_VARIANCE_OF_NORMAL_SQUARE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +45,11 @@ class Dispersion:
     pattern : Stepwise
         The logarithm of the dispersion, relative to the group's mean.
     floors : (group,) array
-        The least that the pattern may be when it weighs rows.
+        The least that the relative dispersion may be when it weights rows.
     is_steep : bool
-        Whether the pattern weighs the rows. A gentle one would cost more precision than it gains.
+        Whether the pattern weights the rows. A gentle one would cost more precision than it gains.
     sizes : (group,) array
+        The dispersion of a row whose relative dispersion is one.
     scales : (group,) array
         What the likelihood divides the rows' weights by. That is the size, except under the quasi-normal
         family, whose sampler draws the size and needs weights that average one.
@@ -59,7 +67,7 @@ class Dispersion:
     outliers: Outliers
 
     def relative(self, x: np.ndarray, group: np.ndarray | int) -> np.ndarray:
-        """Return the pattern as it is used for weights."""
+        """Return each unit's dispersion relative to its group's size, as it is used for weights."""
         if not self.is_steep:
             return np.ones(len(x))
         return np.maximum(np.exp(self.pattern.predict(x, group)), self.floors[group])
@@ -67,9 +75,8 @@ class Dispersion:
     def weighted(self, trial: Trial) -> Trial:
         """Return a trial with the weights that the likelihood gives its rows."""
         group, _ = groups_of(trial)
-        return replace(
-            trial, weight=trial.weight / (self.scales[group] * self.relative(trial.x, group))
-        )
+        divisor = self.scales[group] * self.relative(trial.x, group)
+        return replace(trial, weight=trial.weight / divisor)
 
     def unseen_variance(self, trial: Trial) -> np.ndarray:
         """Return `unseen` for each row."""
@@ -81,27 +88,30 @@ def learn_dispersion(
     trial: Trial, family: Family, pilot: PilotFit, by_features: bool = True
 ) -> Dispersion:
     """Learn the dispersion of a quasi-likelihood family, by action and perhaps by features."""
-    group, groups = groups_of(trial)
+    group, n_groups = groups_of(trial)
     residuals = residuals_of(family, trial, pilot.means)
-    pattern = _pattern(trial, residuals) if by_features else Stepwise.constant(groups)
-    floors = _floors(trial, family, residuals)
+    pattern = _fit_pattern(trial, residuals) if by_features else Stepwise.constant(n_groups)
+    floors = _relative_lower_bounds(trial, family, residuals)
     relative = np.maximum(np.exp(pattern.predict(trial.x, group)), floors[group])
-    is_steep = bool(relative.max() > _STEEP * relative.min())
+    is_steep = bool(relative.max() > _STEEP_RATIO * relative.min())
     if not is_steep:
         relative = np.ones(len(group))
-    # An action's own mean counts its rows alike. An adjusted effect, or a slope in the dose, does not.
+
+    # An action's mean counts its rows alike. An adjusted effect, or a slope in the dose, does not.
     sizes = np.maximum(
         _sandwich_sizes(trial, family, residuals, relative, influence=np.ones(len(group))),
         _sandwich_sizes(trial, family, residuals, relative, influence=pilot.influence),
     )
+
     winsorised = winsorise(trial.y, family, pilot.means, sizes[group] * relative)
     winsorised = np.where(pilot.explained, trial.y, winsorised)
-    scales = sizes
-    unseen = np.zeros(groups)
     if family.additive:
-        visible = residuals_of(family, replace(trial, y=winsorised), pilot.means).values
+        seen_residuals = residuals_of(family, replace(trial, y=winsorised), pilot.means).values
         scales = _group_means(trial, 1 / relative)
-        unseen = np.maximum(sizes - _group_means(trial, visible**2 / relative), 0)
+        unseen = np.maximum(sizes - _group_means(trial, seen_residuals**2 / relative), 0)
+    else:
+        scales = sizes
+        unseen = np.zeros(n_groups)
     return Dispersion(
         pattern=pattern,
         floors=floors,
@@ -117,33 +127,40 @@ def _sandwich_sizes(
     trial: Trial, family: Family, residuals: Residuals, relative: np.ndarray, influence: np.ndarray
 ) -> np.ndarray:
     """Return the sizes that give the right variance to a sum over rows with these squared influences."""
-    group, groups = groups_of(trial)
+    group, n_groups = groups_of(trial)
+
+    def group_sums(values: np.ndarray) -> np.ndarray:
+        return np.bincount(group, values, n_groups)
+
     squares = residuals.values**2
     share = trial.weight * influence / _group_means(trial, influence)[group]
-    # Sampling weights enter a sandwich's filling twice.
-    observed = np.bincount(group, share * trial.weight * squares, groups)
-    modelled = np.bincount(group, share * relative * residuals.variance, groups)
-    rows = np.bincount(group, minlength=groups)
-    event = _missed_events(squares, rows)
-    event_share = np.bincount(group, share**2, groups) / (
-        np.bincount(group, share, groups) + 1e-300
-    )
+    # Sampling weights enter the middle of a sandwich twice.
+    observed = group_sums(share * trial.weight * squares)
+    modelled = group_sums(share * relative * residuals.variance)
+
+    # Each group also gets one rare event that it may have missed, and a few rows like everyone's.
+    n_rows = np.bincount(group, minlength=n_groups)
+    event = _missed_events(squares, n_rows)
+    event_share = group_sums(share**2) / (group_sums(share) + 1e-300)
     observed += _POOLED_ROWS * squares.mean() + event_share * event**2
     modelled += _POOLED_ROWS * residuals.variance.mean()
     if family.additive:
         return observed / modelled + 1e-8
+
     # Under a link the event would have raised the mean too. No sampler draws these sizes, so they
-    # also take the factor by which Student's interval is wider than the normal one.
-    student = (stdtrit(rows + _POOLED_ROWS, 0.975) / ndtri(0.975)) ** 2
-    sizes = student * observed / (modelled + event_share * event) + 1e-8
-    is_amount = isinstance(family, QuasiPoisson) and not family.is_count
-    return sizes if is_amount else np.maximum(sizes, 1)  # counts that vary less have been lucky
+    # also take the factor by which Student's 95% interval is wider than the normal one.
+    student_factor = (stdtrit(n_rows + _POOLED_ROWS, 0.975) / ndtri(0.975)) ** 2
+    sizes = student_factor * observed / (modelled + event_share * event) + 1e-8
+    if isinstance(family, QuasiPoisson) and not family.is_count:
+        return sizes
+    return np.maximum(sizes, 1)  # counts that vary less than independent events have been lucky
 
 
 def _group_means(trial: Trial, values: np.ndarray) -> np.ndarray:
-    group, groups = groups_of(trial)
-    totals = np.bincount(group, trial.weight * values, groups)
-    return (totals + 1e-300) / (np.bincount(group, trial.weight, groups) + 1e-300)
+    """Return each group's weighted mean, which is one if it has no rows."""
+    group, n_groups = groups_of(trial)
+    totals = np.bincount(group, trial.weight * values, n_groups)
+    return (totals + 1e-300) / (np.bincount(group, trial.weight, n_groups) + 1e-300)
 
 
 def _missed_events(squares: np.ndarray, group_rows: np.ndarray) -> np.ndarray:
@@ -155,69 +172,96 @@ def _missed_events(squares: np.ndarray, group_rows: np.ndarray) -> np.ndarray:
     effective_events = squares.sum() ** 2 / (squares @ squares + 1e-300)
     rank = np.minimum(len(squares) / np.maximum(group_rows, 1), effective_events / 2)
     reached = np.sort(squares)[-np.maximum(rank.astype(int), 1)]
-    by_chance = 2 * np.log(len(squares) / np.maximum(rank, 1)) * squares.mean()
-    return np.sqrt(np.maximum(reached - by_chance, 0))
+    if_normal = 2 * np.log(len(squares) / np.maximum(rank, 1)) * squares.mean()
+    return np.sqrt(np.maximum(reached - if_normal, 0))
 
 
-def _pattern(trial: Trial, residuals: Residuals) -> Stepwise:
+def _fit_pattern(trial: Trial, residuals: Residuals) -> Stepwise:
     """Regress squared residuals, as ratios to their group's usual size, on the features."""
-    group, groups = groups_of(trial)
-    squares, variance = residuals.values**2, residuals.variance
-    pooled = squares.sum() / variance.sum() + 1e-12
-    usual = _group_means(trial, squares) / _group_means(trial, variance)
-    ratios = squares / (variance * np.maximum(usual, _LEAST_RELATIVE * pooled)[group])
-    rows, stands_for = _informative_rows(ratios)
-    x, group, ratios = trial.x[rows], group[rows], ratios[rows]
-    members = [np.flatnonzero(group == index) for index in np.unique(group)]
+    ratios = _squared_ratios(trial, residuals)
+    rows, multiplicity = _informative_rows(ratios)
+    group, n_groups = groups_of(trial)
+    group = group[rows]
+    x = trial.x[rows]
+    ratios = ratios[rows]
+    variance = residuals.variance[rows]
+    rows_by_group = [np.flatnonzero(group == index) for index in np.unique(group)]
     # Where V(mean) is tiny, one event would make a huge ratio and say little.
-    reliability = stands_for * np.minimum(variance[rows] / np.median(variance), 1)
+    reliability = multiplicity * np.minimum(variance / np.median(residuals.variance), 1)
 
-    def problem(matrix: np.ndarray, log_fitted: np.ndarray) -> Regression:
+    def build_regression(matrix: np.ndarray, log_fitted: np.ndarray) -> Regression:
         fitted = np.exp(log_fitted)
         capped, weight = np.empty((2, len(ratios)))
-        for member in members:
-            scale = np.maximum(fitted[member], _LEAST_RELATIVE * fitted[member].mean())
-            cap = np.sort(ratios[member] / scale)[-min(_CAPPED_ROWS, 1 + len(member) // 20)]
-            capped[member] = np.minimum(ratios[member], cap * scale)
-            deviations = (capped[member] - fitted[member]) / scale
-            scatter = reliability[member] @ deviations**2 / stands_for[member].sum()
-            # A Poisson likelihood keeps the mean of any shape. These weights make it efficient too.
-            weight[member] = reliability[member] / (scale * max(scatter, _NORMAL_SCATTER))
-            # If a few wild rows or the other groups hold nearly all the noise, the rest is the pilot's error.
-            weight[member] *= (
-                np.average(capped[member], weights=stands_for[member]) > _LEAST_RETAINED
+        for members in rows_by_group:
+            capped[members], weight[members] = _capped_and_weighted(
+                ratios[members], fitted[members], reliability[members], multiplicity[members]
             )
         return Regression(Poisson(centre=0.0, spread=1.0, unit=1.0), matrix, capped, weight, {})
 
-    pattern = fit_stepwise(trial.features, x, group, groups, problem)
+    pattern = fit_stepwise(trial.features, x, group, n_groups, build_regression=build_regression)
+
     # Scaled to average one, the pattern leaves each group's size to say how noisy it is overall.
-    exposure = stands_for * variance[rows]
-    totals = np.bincount(group, exposure * np.exp(pattern.predict(x, group)), groups)
-    means = (totals + 1e-12) / (np.bincount(group, exposure, groups) + 1e-12)
-    shift = np.pad(np.log(means).round(5), (0, len(pattern.terms)))
-    return replace(pattern, coefficients=pattern.coefficients - shift)
+    exposure = multiplicity * variance
+    totals = np.bincount(group, exposure * np.exp(pattern.predict(x, group)), n_groups)
+    means = (totals + 1e-12) / (np.bincount(group, exposure, n_groups) + 1e-12)
+    coefficients = pattern.coefficients.copy()
+    coefficients[:n_groups] -= np.log(means).round(5)
+    return replace(pattern, coefficients=coefficients)
+
+
+def _squared_ratios(trial: Trial, residuals: Residuals) -> np.ndarray:
+    """Return each squared residual over what its group's usual dispersion predicts."""
+    group, _ = groups_of(trial)
+    squares = residuals.values**2
+    pooled = squares.sum() / residuals.variance.sum() + 1e-12
+    usual = np.maximum(_usual_dispersions(trial, residuals), _MIN_RELATIVE * pooled)
+    return squares / (residuals.variance * usual[group])
+
+
+def _usual_dispersions(trial: Trial, residuals: Residuals) -> np.ndarray:
+    return _group_means(trial, residuals.values**2) / _group_means(trial, residuals.variance)
+
+
+def _capped_and_weighted(
+    ratios: np.ndarray, fitted: np.ndarray, reliability: np.ndarray, multiplicity: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return one group's ratios with the largest capped, and their weights in a Poisson regression.
+
+    A Poisson likelihood keeps the mean of any shape. These weights make it efficient too.
+    """
+    scale = np.maximum(fitted, _MIN_RELATIVE * fitted.mean())
+    n_capped = min(_MAX_CAPPED_ROWS, 1 + len(ratios) // _ROWS_PER_CAPPED_ROW)
+    cap = np.sort(ratios / scale)[-n_capped]
+    capped = np.minimum(ratios, cap * scale)
+    deviations = (capped - fitted) / scale
+    variance = reliability @ deviations**2 / multiplicity.sum()
+    if np.average(capped, weights=multiplicity) > _MIN_RETAINED:
+        return capped, reliability / (scale * max(variance, _VARIANCE_OF_NORMAL_SQUARE))
+    return capped, np.zeros(len(ratios))
 
 
 def _informative_rows(ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return all the largest ratios and a sample of the rest, with how many rows each stands for.
+    """Return all the largest ratios' rows and a sample of the rest, with how many rows each stands for.
 
     Where events are rare they hold all the information, and a plain sample would lose most of them.
     """
-    stride = 1 + len(ratios) // MOST_ROWS
-    is_large = ratios > np.quantile(ratios, max(1 - MOST_ROWS / (4 * len(ratios)), 0))
+    stride = 1 + len(ratios) // MAX_STEPWISE_ROWS
+    large_share = MAX_STEPWISE_ROWS / (4 * len(ratios))  # a quarter as many again as the sample
+    is_large = ratios > np.quantile(ratios, max(1 - large_share, 0))
     rows = np.flatnonzero(is_large | (np.arange(len(ratios)) % stride == 0))
     return rows, np.where(is_large[rows], 1.0, stride)
 
 
-def _floors(trial: Trial, family: Family, residuals: Residuals) -> np.ndarray:
+def _relative_lower_bounds(trial: Trial, family: Family, residuals: Residuals) -> np.ndarray:
     """Return each group's least relative dispersion.
 
     Where most outcomes are zero, a region that saw few events looks quiet. But its dispersion is about
     the size of an event, however rare they are.
     """
-    least = np.full(groups_of(trial)[1], _LEAST_RELATIVE)
+    _, n_groups = groups_of(trial)
     if not isinstance(family, QuasiPoisson):
-        return least
-    event = np.median(trial.y[trial.y > 0]) / family.unit * np.mean(trial.y == 0)
-    usual = _group_means(trial, residuals.values**2) / _group_means(trial, residuals.variance)
-    return coarse(np.clip(event / (usual + 1e-300), least, 1))
+        return np.full(n_groups, _MIN_RELATIVE)
+    typical_event = np.median(trial.y[trial.y > 0]) / family.unit
+    from_events = typical_event * np.mean(trial.y == 0)
+    usual = _usual_dispersions(trial, residuals)
+    return coarse(np.clip(from_events / (usual + 1e-300), _MIN_RELATIVE, 1))

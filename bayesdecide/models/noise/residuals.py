@@ -11,9 +11,9 @@ from bayesdecide.models.families.base import Family, groups_of
 from bayesdecide.models.families.quasi import QuasiNormal, QuasiPoisson
 from bayesdecide.runtime.parallel import runs
 
-_TILE_ROWS = 20_000
-_ROWS_PER_LEVEL = 200
-_RESIDUAL_DRAWS = 12
+_TILE_ROWS = 20_000  # predicted at a time, which bounds the memory
+_ROWS_PER_LEVEL = 200  # the levels only rank the draws, so a small sample of the rows will do
+_RESIDUAL_DRAWS = 12  # more would depend less on any one draw, but would be less typical
 
 
 class PilotFit(NamedTuple):
@@ -23,7 +23,7 @@ class PilotFit(NamedTuple):
     ----------
     means : (row,) array
     explained : (row,) array
-        Whether the row once stood out, and the fit then followed it.
+        Whether the row was once an outlier, and the fit then followed it.
     influence : (row,) array
         The square of the part of its action that the confounders do not predict.
     """
@@ -34,7 +34,15 @@ class PilotFit(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    """Each row's mean under a typical draw, and every draw's (group, draw) mean over the rows."""
+    """A posterior's means for the rows that it was fitted to.
+
+    Attributes
+    ----------
+    means : (row,) array
+        Each row's mean under one of a few typical draws.
+    levels : (group, draw) array
+        Every draw's mean outcome under each group's action, averaged over a sample of the rows.
+    """
 
     means: np.ndarray
     levels: np.ndarray
@@ -43,31 +51,35 @@ class Fitted(NamedTuple):
     def of(
         cls, trial: Trial, samples: Samples, predictor_of: Callable[[Samples], Predictor]
     ) -> Fitted:
-        """Evaluate a posterior's draws on its own rows."""
+        """Evaluate a posterior's draws on a trial's rows."""
         response = predictor_of(samples)(trial.sample(_ROWS_PER_LEVEL).x)
         actions = [float(np.median(trial.dose))] if trial.roles.continuous else trial.actions
         levels = np.array([response(action).mean.mean(axis=1) for action in actions])
         # Single draws' residuals are not shrunk by overfitting, and no one draw sets them all.
         # Those with typical levels serve, since a draw's error in a level is no part of the noise.
         distance = np.abs(levels - np.median(levels, axis=1, keepdims=True)).max(axis=0)
-        typical = distance.argsort(kind="stable")[:_RESIDUAL_DRAWS]
-        singles = [predictor_of({k: v[[draw]] for k, v in samples.items()}) for draw in typical]
-        return cls(means=fitted_means(trial, singles), levels=levels)
+        typical_draws = distance.argsort(kind="stable")[:_RESIDUAL_DRAWS]
+        predictors = [
+            predictor_of({name: values[[draw]] for name, values in samples.items()})
+            for draw in typical_draws
+        ]
+        return cls(means=fitted_means(trial, predictors), levels=levels)
 
 
 class Residuals(NamedTuple):
-    """Each row's residual and its variance function ``V(mean)``, in the likelihood's own units."""
+    """Each row's residual and its variance function ``V(mean)``, on the likelihood's standard scale."""
 
     values: np.ndarray
     variance: np.ndarray
 
 
 def fitted_means(trial: Trial, predictors: Sequence[Predictor]) -> np.ndarray:
-    """Return each row's mean under its own action. The rows take turns among replays of one draw each."""
+    """Return each row's mean under its logged action. The rows take turns among predictors of one draw."""
     means = np.empty(len(trial.y))
     for turn, predictor in enumerate(predictors):
         rows = np.arange(turn, len(means), len(predictors))
-        for tile in (rows[run] for run in runs(len(rows), _TILE_ROWS)):
+        for run in runs(len(rows), _TILE_ROWS):
+            tile = rows[run]
             response = predictor(trial.x[tile])
             for arm in np.unique(trial.arm[tile]):
                 units = np.flatnonzero(trial.arm[tile] == arm)
@@ -76,20 +88,24 @@ def fitted_means(trial: Trial, predictors: Sequence[Predictor]) -> np.ndarray:
 
 
 def residuals_of(family: Family, trial: Trial, means: np.ndarray) -> Residuals:
-    """Return the residuals from fitted means."""
+    """Return the residuals from fitted means, under a quasi-likelihood family."""
     differences = trial.y - means
     if isinstance(family, QuasiNormal):
-        # A draw's own error in an action's level is no part of the noise.
+        # A draw's error in an action's level is no part of the noise.
         group, _ = groups_of(trial)
-        level = np.bincount(group, differences) / np.maximum(np.bincount(group), 1)
-        values, variance = (differences - level[group]) / family.spread, np.ones(len(means))
+        level_error = np.bincount(group, differences) / np.maximum(np.bincount(group), 1)
+        values = (differences - level_error[group]) / family.spread
+        variance = np.ones(len(means))
     elif isinstance(family, QuasiPoisson):
-        values, variance = differences / family.unit, means / family.unit
+        values = differences / family.unit
+        variance = means / family.unit
     else:
-        values, variance = differences, means * (1 - means / trial.x[:, trial.position("trials")])
-    return Residuals(coarse(values), coarse(variance) + 1e-12)
+        trials = trial.x[:, trial.position("trials")]
+        values = differences
+        variance = means * (1 - means / trials)
+    return Residuals(values=coarse(values), variance=coarse(variance) + 1e-12)
 
 
 def coarse(values: np.ndarray) -> np.ndarray:
-    """Round far below any noise, so that a change of units gives the very same chains."""
+    """Round to single precision, far below any noise, so that a change of units gives the same chains."""
     return values.astype(np.float32).astype(float)
