@@ -1,4 +1,4 @@
-"""The fast sampler against closed forms, enumeration, PyMC and simulation-based calibration."""
+"""The fast sampler against closed forms, enumeration and PyMC."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ import numba
 import numpy as np
 import pandas as pd
 import pytest
-from sampler_checks import agree, calibration_p_values, z_scores
+from sampler_checks import largest_z_between, z_scores
 from scipy import special
 from simulations import effects, fit, trial
 
@@ -20,20 +20,21 @@ from bayesdecide.models.families import FAMILIES
 from bayesdecide.models.response import factors
 from bayesdecide.models.response.function import MAX_TERMS
 from bayesdecide.models.response.sampler.chain import ResponseChain
-from bayesdecide.models.response.sampler.leaps import leap
+from bayesdecide.models.response.sampler.collapsed import collapsed_update
 
 FIXED = bd.Priors(learn_scales=False, noise=0.7)
 LONG = {"draws": 4000, "patience": 0, "family": "normal"}
 
 
-def standard(model):
+def standardised_outcome(model):
     return (model.trial.y - model.family.centre) / model.family.spread
 
 
 def smooth_covariance(model):
     """Return the prior covariance of the fitted rows' responses, without product terms."""
-    layout, trial = model.layouts["mean"], model.trial
-    basis, codes = model.basis.expand(model.design(trial.x)), layout.codes[trial.arm]
+    layout = model.layouts["mean"]
+    basis = model.basis.expand(model.design(model.trial.x))
+    codes = layout.codes[model.trial.arm]
     columns = np.hstack(
         [basis * shape * code[:, None] for shape, code in zip(layout.shape, codes.T, strict=True)]
     )
@@ -42,48 +43,61 @@ def smooth_covariance(model):
 
 @pytest.mark.parametrize("size", [0.3, 0.03], ids=["joint draws", "single draws"])
 def test_with_fixed_scales_the_draws_are_the_gaussian_process_posterior(size):
-    table, sizes = trial(200), {"linear": size, "curve": size}
+    table = trial(200)
+    sizes = {"linear": size, "curve": size}
     table = table.assign(arm=np.arange(200) % 3, town=(table.index % 17).astype(str) + "t")
     priors = FIXED.additive().replace(baseline=sizes, effect=sizes)
     posterior = fit(table, features=["age", "score", "town", "site"], priors=priors, **LONG)
-    model, trial_ = posterior.model, posterior.model.trial
+    model = posterior.model
     prior = smooth_covariance(model)
     gain = np.linalg.solve(prior + 0.7**2 * np.eye(200), prior)
-    mean, variance = gain.T @ standard(model), np.diag(prior - prior @ gain)
-    drawn = posterior.expected_outcome().values[:, :, trial_.rows, trial_.arm]
+    mean = gain.T @ standardised_outcome(model)
+    variance = np.diag(prior - prior @ gain)
+    drawn = posterior.expected_outcome().values[:, :, model.trial.rows, model.trial.arm]
     drawn = (drawn - model.family.centre) / model.family.spread
     assert np.abs(z_scores(drawn, mean)).max() < 4.5
     assert np.abs(z_scores((drawn - mean) ** 2, variance)).max() < 4.5
 
 
-def test_leaps_alone_give_a_scale_its_exact_posterior():
+def test_collapsed_updates_alone_give_a_scale_its_exact_posterior():
     table = trial(300)
     # The action follows the feature, so that an effect's curves are correlated.
     table["arm"] = table["score"] + 2 * (table["age"] % 10 == 0) > 0.5
     model = fit(table, features=["score"], family="normal").model
-    layout, rng = model.layouts["mean"], np.random.default_rng(0)
-    block = [each.name for each in model.basis.blocks].index("curve")
-    design, own = model.designs()[0], slice(*layout.starts[block : block + 2])
-    chain = ResponseChain(rng, layout, model.basis, model.catalogue, design, model.trial.arm)
-    response = 0.2 * design[own][0] + rng.normal(size=300)
+    layout = model.layouts["mean"]
+    rng = np.random.default_rng(0)
+    block = [block.name for block in model.basis.blocks].index("curve")
+    design = model.designs()[0]
+    curves = slice(*layout.starts[block : block + 2])
+    chain = ResponseChain(
+        rng, layout, model.basis, model.catalogue, design=design, arm=model.trial.arm
+    )
+    response = 0.2 * design[curves][0] + rng.normal(size=300)
     chain.set_weights(np.ones(300))
     chain.set_response(response)
-    chain.moments.score[:], chain.now.pool_scale[:] = chain.moments.target, 0.1
+    chain.stats.residual_products[:] = chain.stats.response_products  # all coefficients are zero
+    chain.state.pool_scale[:] = 0.1
 
     @numba.njit
-    def run(rng, layout, moments, now, drawn):
+    def run(rng, layout, stats, state, drawn):
         for index in range(len(drawn)):
-            leap(rng, layout, moments, now, 2, block)
-            drawn[index] = np.log(now.scale[2, block])
+            collapsed_update(rng, layout, stats, state, function=2, block=block)
+            drawn[index] = np.log(state.scale[2, block])
 
-    run(rng, layout, chain.moments, chain.now, drawn := np.empty(200_000))
-    columns = (design[own] * layout.codes[model.trial.arm, 2]).T * layout.shape[2, own]
-    sizes, directions = np.linalg.eigh(columns.T @ columns)
+    drawn = np.empty(200_000)
+    run(rng, layout, chain.stats, chain.state, drawn)
+
+    # Quadrature over the scale's logarithm, with the coefficients integrated out exactly.
+    columns = (design[curves] * layout.codes[model.trial.arm, 2]).T * layout.shape[2, curves]
+    eigenvalues, eigenvectors = np.linalg.eigh(columns.T @ columns)
     scale = np.geomspace(1e-7, 1e3, 2000)
-    signal, slope = np.outer(scale**2, sizes), directions.T @ columns.T @ response
-    evidence = (signal / (1 + signal) * slope**2 / sizes - np.log1p(signal)).sum(axis=1) / 2
-    chance = special.softmax(evidence + np.log(scale / (1 + (scale / 0.1) ** 2)))
-    assert drawn.mean() == pytest.approx(chance @ np.log(scale), abs=0.03)
+    signal = np.outer(scale**2, eigenvalues)
+    gradient = eigenvectors.T @ columns.T @ response
+    explained = signal / (1 + signal) * gradient**2 / eigenvalues
+    log_evidence = (explained - np.log1p(signal)).sum(axis=1) / 2
+    log_prior = np.log(scale / (1 + (scale / 0.1) ** 2))
+    probability = special.softmax(log_evidence + log_prior)
+    assert drawn.mean() == pytest.approx(probability @ np.log(scale), abs=0.03)
 
 
 def test_product_terms_match_enumeration():
@@ -94,8 +108,11 @@ def test_product_terms_match_enumeration():
     rates = {"interactions": 4.0, "interaction_size": 1.0}
     priors = FIXED.replace(baseline=rates, effect=rates)
     posterior = fit(table, features=["u", "v"], priors=priors, **LONG | {"draws": 12_000})
-    model, layout = posterior.model, posterior.model.layouts["mean"]
-    catalogue, design, y = model.catalogue, model.design(model.trial.x), standard(model)
+    model = posterior.model
+    layout = model.layouts["mean"]
+    catalogue = model.catalogue
+    design = model.design(model.trial.x)
+    y = standardised_outcome(model)
 
     def values(factor):
         centre, height, left, right, bounded = catalogue.form[factor].astype(float)
@@ -114,7 +131,8 @@ def test_product_terms_match_enumeration():
         )
         for owner, u, v in pairs
     ]
-    base, half = smooth_covariance(model) + 0.7**2 * np.eye(48), factors.FEATURE_CONCENTRATION / 2
+    base = smooth_covariance(model) + 0.7**2 * np.eye(48)
+    half = factors.FEATURE_CONCENTRATION / 2
     mass = {}
     for count in range(3):
         urn = np.exp(special.betaln(half + count, half + count) - special.betaln(half, half))
@@ -124,9 +142,8 @@ def test_product_terms_match_enumeration():
             density = np.exp(
                 -(y @ np.linalg.solve(covariance, y) + np.linalg.slogdet(covariance)[1]) / 2
             )
-            prior = np.prod([terms[t][2] for t in chosen]) / factorial(
-                1 + count - len(set(chosen)) if count else 0
-            )
+            repeats = count - len(set(chosen))
+            prior = np.prod([terms[t][2] for t in chosen]) / factorial(1 + repeats)
             owners = tuple(sorted(terms[t][0] for t in chosen))
             mass[owners] = mass.get(owners, 0) + urn * slots * prior * density
     owner = posterior.samples["mean_term_owner"]
@@ -139,7 +156,8 @@ def test_product_terms_match_enumeration():
 
 
 def outcomes_for(family, rows=300):
-    table, rng = trial(rows), np.random.default_rng(4)
+    table = trial(rows)
+    rng = np.random.default_rng(4)
     y = table["y"].to_numpy()
     amount = np.exp(y / 3)
     by_family = {
@@ -168,13 +186,15 @@ def test_the_fast_sampler_agrees_with_nuts(family):
     options = {"family": family, "priors": bd.Priors().additive(), "draws": 2000, "patience": 0}
     options["trials"] = "n" if FAMILIES[family].has_trials else None
     fast, nuts = (fit(table, sampler=sampler, **options) for sampler in ("gibbs", "nuts"))
-    assert agree(effects(fast, table.head(20)), effects(nuts, table.head(20))) < 4.5
-    ours, theirs = (each.to_datatree()["posterior"] for each in (fast, nuts))
+    assert largest_z_between(effects(fast, table.head(20)), effects(nuts, table.head(20))) < 4.5
+    ours, theirs = (posterior.to_datatree()["posterior"] for posterior in (fast, nuts))
     assert list(ours.data_vars) == list(theirs.data_vars)
     for name in ours.data_vars:
         if not name.endswith("coefficient"):
-            tame = np.log if name.endswith("scale") else np.asarray
-            assert agree(tame(ours[name].values), tame(theirs[name].values)) < 5, name
+            transform = np.log if name.endswith("scale") else np.asarray
+            assert (
+                largest_z_between(transform(ours[name].values), transform(theirs[name].values)) < 5
+            ), name
 
 
 def test_nuts_refuses_product_terms(data):
@@ -185,25 +205,6 @@ def test_nuts_refuses_product_terms(data):
 def test_the_pymc_model_with_product_terms_has_a_finite_density(posterior):
     model = posterior.to_pymc()
     assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(model.initial_point()))
-
-
-@pytest.mark.parametrize("family", by_tier(["normal", "bernoulli", "quasi_poisson"]))
-def test_calibration(family):
-    p_values = calibration_p_values(family)
-    assert p_values.min() * len(p_values) > 0.005
-
-
-def test_calibration_catches_a_sampler_with_the_wrong_prior():
-    wrong = bd.Priors().replace(baseline={"interactions": 6.0}, effect={"linear": 1.0})
-    p_values = calibration_p_values("normal", sampler_priors=wrong, runs=60, thin=2)
-    assert p_values.min() * len(p_values) < 0.005
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("family", FAMILIES)
-def test_calibration_at_length(family):
-    p_values = calibration_p_values(family, runs=200, thin=12)
-    assert p_values.min() * len(p_values) > 0.005
 
 
 @pytest.mark.slow

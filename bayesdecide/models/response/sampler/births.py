@@ -1,8 +1,8 @@
-"""Proposing a new product term: from the prior, or on a pair of features that warm-up found promising.
+"""The proposal for a new product term: a mixture of the prior and an adapted choice of two features.
 
 A weak interaction comes and goes only as often as it is proposed, and the prior spreads its
-proposals over all pairs. The lean toward some pairs is fixed after warm-up and enters the
-acceptance ratio, so it changes the speed and not the posterior.
+proposals over all pairs of features. So warm-up learns which pairs are promising. The proposal is
+then fixed, and it enters the acceptance ratio, so it changes the speed and not the posterior.
 """
 
 from typing import NamedTuple
@@ -17,104 +17,159 @@ from bayesdecide.models.response.factors import (
 )
 from bayesdecide.models.response.function import Layout
 from bayesdecide.models.response.sampler.compiled import inner
-from bayesdecide.models.response.sampler.proposals import BY_FEATURE, Menu, like, pick, redraw
+from bayesdecide.models.response.sampler.proposals import (
+    BY_FEATURE,
+    ProposalTables,
+    draw_categorical,
+    draw_from_group,
+    redraw_factor,
+)
 
-_LEAN = 0.6  # the share of births that go to promising pairs
-_SECOND = (1 - CONSTANT_CHANCE[1]) * CONSTANT_CHANCE[2]
-_PAIR_CHANCE = _SECOND + CONSTANT_CHANCE[1] * (1 - CONSTANT_CHANCE[2])
+_ADAPTED_SHARE = 0.6  # of the births; the rest come from the prior, so that any term can be reached
+_SMOOTHING_DIVISOR = (
+    20  # a twentieth of the credit is spread over all pairs, so that none is left out
+)
+_EFFECT_WEIGHT = (
+    4  # decisions rest on the effects, so their pairs are proposed more than the baseline's
+)
+_NOT_A_PAIR = -1
+
+# The prior probability that a term has just its first two factors, and that it has any two.
+_P_FIRST_TWO = (1 - CONSTANT_CHANCE[1]) * CONSTANT_CHANCE[2]
+_P_PAIR = _P_FIRST_TWO + CONSTANT_CHANCE[1] * (1 - CONSTANT_CHANCE[2])
 
 
-class Births(NamedTuple):
-    """Running totals of the owners' prior chances and of each (owner, feature, feature)'s lean.
+class BirthProposal(NamedTuple):
+    """The distribution of new terms. A *pair* is a flat index of (owner, feature, feature).
 
-    `promise` collects, for each of those, how often its candidates passed the screen or were in use.
+    Attributes
+    ----------
+    owner_cumulative : (function,)
+        The running total of the prior probabilities that a slot holds a term of each function.
+    pair_cumulative : (pair,)
+        The running total of the adapted probabilities.
+    pair_credit : (pair,)
+        Grows whenever a term on the pair is likely to pass the screen, or is in use.
     """
 
-    owners: np.ndarray
-    pairs: np.ndarray
-    promise: np.ndarray
+    owner_cumulative: np.ndarray
+    pair_cumulative: np.ndarray
+    pair_credit: np.ndarray
 
 
-def even_births(layout: Layout, menu: Menu) -> Births:
-    """Start with no lean."""
-    features = len(menu.leaders)
-    promise = np.zeros(len(layout.term_chance) * features**2)
-    births = Births(np.cumsum(layout.term_chance), np.zeros(promise.size), promise)
-    lean(births, layout)
+def initial_birth_proposal(layout: Layout, tables: ProposalTables) -> BirthProposal:
+    """Return a proposal that treats all pairs of features alike."""
+    n_pairs = len(layout.term_chance) * len(tables.first_factor) ** 2
+    births = BirthProposal(
+        owner_cumulative=np.cumsum(layout.term_chance),
+        pair_cumulative=np.zeros(n_pairs),
+        pair_credit=np.zeros(n_pairs),
+    )
+    adapt_births(births, layout, tables)
     return births
 
 
-def lean(births: Births, layout: Layout) -> None:
-    """Lean toward the promising pairs, and most toward the effects', on which decisions rest."""
-    features = round((len(births.promise) / len(births.owners)) ** 0.5)
-    promise = births.promise.reshape(len(births.owners), features, features)
-    promise = promise + promise.swapaxes(1, 2)
-    promise += (1 + promise.sum()) / (20 * max(promise.size, 1))
-    promise *= (layout.term_chance > 0)[:, None, None]
-    promise[1:] *= 4
-    births.pairs[:] = promise.cumsum() / (promise.sum() or 1)
+def adapt_births(births: BirthProposal, layout: Layout, tables: ProposalTables) -> None:
+    """Propose each pair in proportion to its credit so far. For warm-up only."""
+    n_features = len(tables.first_factor)
+    credit = births.pair_credit.reshape(len(layout.term_chance), n_features, n_features)
+    weight = credit + credit.swapaxes(1, 2)
+    weight += (1 + weight.sum()) / (_SMOOTHING_DIVISOR * max(weight.size, 1))
+    weight[layout.term_chance == 0] = 0
+    weight[1:] *= _EFFECT_WEIGHT
+    births.pair_cumulative[:] = weight.cumsum() / (weight.sum() or 1)
 
 
 @inner
-def any_owner(rng: Generator, births: Births) -> int:
+def draw_owner(rng: Generator, births: BirthProposal) -> int:
     """Draw a term's function from the prior."""
-    return pick(rng, births.owners, np.int64(0), len(births.owners))
+    return draw_categorical(rng, births.owner_cumulative, np.int64(0), len(births.owner_cumulative))
 
 
 @inner
-def propose(
-    rng: Generator, menu: Menu, births: Births, factors: np.ndarray, urn: np.ndarray, balls: int
+def propose_term(
+    rng: Generator,
+    tables: ProposalTables,
+    births: BirthProposal,
+    factors: np.ndarray,
+    urn: np.ndarray,
+    urn_size: int,
 ) -> int:
-    """Fill in a new term's factors, and return its function."""
+    """Fill in a new term's factors, and return its owner."""
     for position in range(FACTORS_PER_TERM):
         factors[position] = 0
-    if rng.random() < _LEAN:
-        features = len(menu.leaders)
-        owner, pair = divmod(pick(rng, births.pairs, np.int64(0), len(births.pairs)), features**2)
-        second = 1 if rng.random() * _PAIR_CHANCE < _SECOND else 2
-        factors[0] = like(rng, menu, menu.leaders[pair // features], np.int64(BY_FEATURE))
-        factors[second] = like(rng, menu, menu.leaders[pair % features], np.int64(BY_FEATURE))
+    if rng.random() < _ADAPTED_SHARE:
+        n_features = len(tables.first_factor)
+        n_pairs = len(births.pair_cumulative)
+        pair = draw_categorical(rng, births.pair_cumulative, np.int64(0), n_pairs)
+        owner, features = divmod(pair, n_features**2)
+        left = tables.first_factor[features // n_features]
+        right = tables.first_factor[features % n_features]
+        second_position = 1 if rng.random() * _P_PAIR < _P_FIRST_TWO else 2
+        factors[0] = draw_from_group(rng, tables, left, np.int64(BY_FEATURE))
+        factors[second_position] = draw_from_group(rng, tables, right, np.int64(BY_FEATURE))
         return owner
     for position in range(FACTORS_PER_TERM):
-        redraw(rng, menu, factors, position, urn, balls)
-    return any_owner(rng, births)
+        redraw_factor(rng, tables, factors, position, urn=urn, urn_size=urn_size)
+    return draw_owner(rng, births)
 
 
 @inner
-def pair_of(menu: Menu, owner: int, factors: np.ndarray) -> int:
-    """Return a term's position among the (owner, feature, feature) triples, or -1 if it is no pair."""
+def _pair_of(tables: ProposalTables, owner: int, factors: np.ndarray) -> int:
+    """Return a term's pair, or `_NOT_A_PAIR` if it has one factor or three."""
     if (factors[1] > 0) == (factors[2] > 0):
-        return -1
-    features = len(menu.leaders)
-    return (owner * features + menu.feature[factors[0]]) * features + menu.feature[
-        factors[1] + factors[2]
-    ]
+        return _NOT_A_PAIR
+    n_features = len(tables.first_factor)
+    left = tables.feature[factors[0]]
+    right = tables.feature[max(factors[1], factors[2])]  # the other is the constant
+    return (owner * n_features + left) * n_features + right
 
 
 @inner
-def _step(totals: np.ndarray, position: int) -> float:
-    return totals[position] - (totals[position - 1] if position else 0.0)
+def credit_pair(
+    tables: ProposalTables, births: BirthProposal, owner: int, factors: np.ndarray, credit: float
+) -> None:
+    """Add to the credit of a term's pair, if it has one."""
+    pair = _pair_of(tables, owner, factors)
+    if pair >= 0:
+        births.pair_credit[pair] += credit
 
 
 @inner
-def favour(
-    menu: Menu, births: Births, owner: int, factors: np.ndarray, urn: np.ndarray, balls: int
+def _probability_at(cumulative: np.ndarray, position: int) -> float:
+    before = cumulative[position - 1] if position else 0.0
+    return cumulative[position] - before
+
+
+@inner
+def proposal_over_prior(
+    tables: ProposalTables,
+    births: BirthProposal,
+    owner: int,
+    factors: np.ndarray,
+    urn: np.ndarray,
+    urn_size: int,
 ) -> float:
     """Return how many times likelier a term is to be proposed than to be drawn from the prior."""
-    pair, features = pair_of(menu, owner, factors), len(menu.leaders)
+    pair = _pair_of(tables, owner, factors)
     if pair < 0:
-        return 1 - _LEAN
-    one = two = FEATURE_CONCENTRATION / features
-    for ball in range(balls):
-        one += menu.feature[urn[ball]] == pair // features % features
-        two += menu.feature[urn[ball]] == pair % features
-    total = balls + FEATURE_CONCENTRATION
-    prior = (
-        _step(births.owners, owner)
-        / births.owners[-1]
-        * _PAIR_CHANCE
-        * one
-        * two
-        / (total * (total + 1))
-    )
-    return 1 - _LEAN + _LEAN * _step(births.pairs, pair) / prior
+        return 1 - _ADAPTED_SHARE
+    n_features = len(tables.first_factor)
+    left = pair // n_features % n_features
+    right = pair % n_features
+
+    # The urn draws each feature in proportion to its uses, plus its share of the concentration.
+    left_weight = FEATURE_CONCENTRATION / n_features
+    right_weight = FEATURE_CONCENTRATION / n_features
+    for index in range(urn_size):
+        feature = tables.feature[urn[index]]
+        if feature == left:
+            left_weight += 1
+        if feature == right:
+            right_weight += 1
+    total_weight = urn_size + FEATURE_CONCENTRATION
+
+    p_owner = _probability_at(births.owner_cumulative, owner) / births.owner_cumulative[-1]
+    p_prior = p_owner * _P_PAIR * left_weight * right_weight / (total_weight * (total_weight + 1))
+    p_adapted = _probability_at(births.pair_cumulative, pair)
+    return 1 - _ADAPTED_SHARE + _ADAPTED_SHARE * p_adapted / p_prior

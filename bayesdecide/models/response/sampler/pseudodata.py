@@ -1,4 +1,7 @@
-"""The two passes over the rows that a tethered sweep adds. `tether.py` has the mathematics."""
+"""The two passes over the rows that the auxiliary gradient sampler adds to a sweep.
+
+Its module has the mathematics: `response` is f there, `gradient` g, `weight` w and `step_precision` k.
+"""
 
 import numpy as np
 from numpy.random import Generator
@@ -10,27 +13,34 @@ from bayesdecide.models.response.sampler.compiled import kernel
 def draw_pseudodata(
     rng: Generator,
     response: np.ndarray,
-    slope: np.ndarray,
+    gradient: np.ndarray,
     weight: np.ndarray,
-    tension: float,
+    step_precision: float,
     out: np.ndarray,
 ) -> None:
-    """Draw each row's pseudo-data around a Newton step from its response."""
+    """Draw each row's pseudo-data around a damped Newton step from its response."""
     for i in range(len(out)):
         out[i] = rng.standard_normal()
     for i in range(len(out)):
-        variance = 1 / ((1 + tension) * weight[i])
-        noise = out[i] * np.sqrt(variance * tension / (1 + tension))
-        out[i] = response[i] + slope[i] * variance + noise
+        variance = 1 / ((1 + step_precision) * weight[i])
+        noise = out[i] * np.sqrt(variance * step_precision / (1 + step_precision))
+        out[i] = response[i] + gradient[i] * variance + noise
 
 
 @kernel
-def mismatch(
-    data: np.ndarray, response: np.ndarray, slope: np.ndarray, weight: np.ndarray, tension: float
+def log_density_ratio(
+    pseudodata: np.ndarray,
+    response: np.ndarray,
+    gradient: np.ndarray,
+    weight: np.ndarray,
+    step_precision: float,
 ) -> float:
     """Return the log ratio of the pseudo-data's true density to the one that the sweep assumes."""
-    total, tightness = 0.0, (1 + tension) / tension
-    for i in range(len(data)):
-        precision, gap = (1 + tension) * weight[i], data[i] - response[i]
-        total += precision * (gap**2 - tightness * (gap - slope[i] / precision) ** 2)
+    precision_ratio = (1 + step_precision) / step_precision
+    total = 0.0
+    for i in range(len(pseudodata)):
+        assumed_precision = (1 + step_precision) * weight[i]
+        assumed_error = pseudodata[i] - response[i]
+        true_error = assumed_error - gradient[i] / assumed_precision
+        total += assumed_precision * (assumed_error**2 - precision_ratio * true_error**2)
     return total / 2

@@ -1,4 +1,8 @@
-"""Passes over the rows: the only kernels whose cost grows with the data."""
+"""Passes over the rows: the only kernels whose cost grows with the data.
+
+A pass takes the numeric columns four at a time, as a, b, c and d. They share the loads and stores of
+the vector, which doubles its speed.
+"""
 
 import numba
 import numpy as np
@@ -16,7 +20,10 @@ from bayesdecide.models.response.sampler.partial_sums import (
 )
 from bayesdecide.models.response.sampler.state import CHUNK, EMPTY, Rows
 
-_ZERO, _ONE, _THREE = np.array([0, 1, 3], np.float32)  # plain numbers would widen the arithmetic
+# Plain numbers would widen single-precision arithmetic.
+_ZERO = np.float32(0)
+_ONE = np.float32(1)
+_THREE = np.float32(3)
 
 
 @inner
@@ -33,6 +40,20 @@ def dot(left: np.ndarray, right: np.ndarray) -> float:
 
 
 @inner
+def weighted_dot(left: np.ndarray, weight: np.ndarray, right: np.ndarray) -> float:
+    """Sum the weighted products, in double precision."""
+    whole = len(left) // WIDTH * WIDTH
+    sums = zeros(np.float64)
+    for i in range(0, whole, WIDTH):
+        weighted = times(widened(load(left, i)), load(weight, i))
+        sums = plus(sums, times(weighted, load(right, i)))
+    total = total_of(sums)
+    for i in range(whole, len(left)):
+        total += np.float64(left[i]) * weight[i] * right[i]
+    return total
+
+
+@inner
 def _four_dots(
     a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, vector: np.ndarray
 ) -> tuple[float, float, float, float]:
@@ -45,8 +66,10 @@ def _four_dots(
         sums_b = plus(sums_b, times(load(b, i), shared))
         sums_c = plus(sums_c, times(load(c, i), shared))
         sums_d = plus(sums_d, times(load(d, i), shared))
-    total_a, total_b = total_of(sums_a), total_of(sums_b)
-    total_c, total_d = total_of(sums_c), total_of(sums_d)
+    total_a = total_of(sums_a)
+    total_b = total_of(sums_b)
+    total_c = total_of(sums_c)
+    total_d = total_of(sums_d)
     for i in range(whole, len(vector)):
         total_a += a[i] * vector[i]
         total_b += b[i] * vector[i]
@@ -64,21 +87,31 @@ def fill_term(
     first: int,
     out: np.ndarray,
 ) -> None:
-    """Write the product of a term's factors for the units from `first` on."""
+    """Write the product of a term's factors for the units from `first` on.
+
+    `row` and `form` come from the dictionary of factors, whose module gives the formula.
+    """
     for i in range(len(out)):
         out[i] = _ONE
     for position in range(FACTORS_PER_TERM):
         factor = factors[position]
         if factor > 0:
             values = design[row[factor], first:]
-            centre, height = form[factor, 0], form[factor, 1]
-            left, right, bounded = form[factor, 2], form[factor, 3], form[factor, 4] > 0
+            centre = form[factor, 0]
+            height = form[factor, 1]
+            left_slope = form[factor, 2]
+            right_slope = form[factor, 3]
+            is_bounded = form[factor, 4] > 0
             for i in range(len(out)):
                 distance = values[i] - centre
-                value = height + distance * (left if distance < 0 else right)
-                if bounded:
-                    value = _ZERO if value < _ZERO else _ONE if value > _ONE else value
-                    value *= value * (_THREE - value - value)
+                slope = left_slope if distance < 0 else right_slope
+                value = height + distance * slope
+                if is_bounded:
+                    if value < _ZERO:
+                        value = _ZERO
+                    elif value > _ONE:
+                        value = _ONE
+                    value *= value * (_THREE - value - value)  # the smoothstep, 3v² - 2v³
                 out[i] *= value
 
 
@@ -89,12 +122,13 @@ def fill_terms(
     """Write the values of every term in use."""
     for slot in range(len(owner)):
         if owner[slot] != EMPTY:
-            fill_term(rows.design, row, form, factors[slot], np.int64(0), rows.terms[slot])
+            values = rows.term_values[slot]
+            fill_term(rows.design, row, form, factors[slot], first=np.int64(0), out=values)
 
 
 @inner
-def _next(rows: Rows, marks: np.ndarray, column: int) -> int:
-    """Return the first marked column after this one that is no category's level, or one past the last."""
+def _next_numeric(rows: Rows, marks: np.ndarray, column: int) -> int:
+    """Return the next column that has a mark other than zero and is no level, or ``len(marks)``."""
     column += 1
     while column < len(marks):
         if column == rows.level_starts[0] < rows.level_starts[-1]:
@@ -107,85 +141,117 @@ def _next(rows: Rows, marks: np.ndarray, column: int) -> int:
 
 
 @inner
-def _four(rows: Rows, marks: np.ndarray, a: int) -> tuple[int, int, int, int]:
-    """Return the three marked columns after a, with a in the place of any that lack, and the next.
+def _group_of_four(rows: Rows, marks: np.ndarray, a: int) -> tuple[int, int, int, int]:
+    """Return the three marked columns after a, and the one that starts the next group.
 
-    Four at a time share the loads and stores of the vector, which doubles a pass's speed.
+    Where the columns run out, a fills the places that are left.
     """
-    b = _next(rows, marks, a)
-    c = _next(rows, marks, b)
-    d, end = _next(rows, marks, c), len(marks)
-    return b if b < end else a, c if c < end else a, d if d < end else a, _next(rows, marks, d)
+    b = _next_numeric(rows, marks, a)
+    c = _next_numeric(rows, marks, b)
+    d = _next_numeric(rows, marks, c)
+    following = _next_numeric(rows, marks, d)
+    end = len(marks)
+    return (
+        b if b < end else a,
+        c if c < end else a,
+        d if d < end else a,
+        following,
+    )
 
 
 @numba.njit(inline="always")  # without reference counts, a true call could not return a view
-def _values(rows: Rows, column: int, first: int) -> np.ndarray:
+def _column_values(rows: Rows, column: int, first: int) -> np.ndarray:
     slot = column - rows.level_starts[-1]
-    return (rows.design[column] if slot < 0 else rows.terms[slot])[first:]
+    values = rows.design[column] if slot < 0 else rows.term_values[slot]
+    return values[first:]
 
 
 @kernel
 def project(
-    rows: Rows, vector: np.ndarray, wanted: np.ndarray, span: np.ndarray, out: np.ndarray
+    rows: Rows, vector: np.ndarray, wanted: np.ndarray, actions: np.ndarray, out: np.ndarray
 ) -> None:
-    """Set ``out[action, column]`` to the weighted sum of column times vector, where wanted."""
+    """Set ``out[action, column]`` to X'W vector, for the wanted columns and a range of actions.
+
+    A category must be wanted whole or not at all.
+    """
     starts = rows.level_starts
-    for action in range(span[0], span[1]):
+    for action in range(actions[0], actions[1]):
         sums = out[action]
         for column in range(len(wanted)):
             if wanted[column]:
                 sums[column] = 0
-        for first in range(rows.bounds[action], rows.bounds[action + 1], CHUNK):
-            last = min(first + CHUNK, rows.bounds[action + 1])
-            weight, part = rows.weight[first:last], vector[first:last]
-            weighted = rows.buffer[: len(part)]
-            for i in range(len(part)):
-                weighted[i] = np.float64(weight[i]) * part[i]
-            a = _next(rows, wanted, np.int64(-1))
+        for first in range(rows.action_starts[action], rows.action_starts[action + 1], CHUNK):
+            last = min(first + CHUNK, rows.action_starts[action + 1])
+            weight = rows.weight[first:last]
+            chunk = vector[first:last]
+            weighted = rows.scratch[: len(chunk)]
+            for i in range(len(chunk)):
+                weighted[i] = np.float64(weight[i]) * chunk[i]
+
+            a = _next_numeric(rows, wanted, np.int64(-1))
             while a < len(wanted):
-                b, c, d, following = _four(rows, wanted, a)
-                of_a, of_b = _values(rows, a, first), _values(rows, b, first)
-                of_c, of_d = _values(rows, c, first), _values(rows, d, first)
-                sum_a, sum_b, sum_c, sum_d = _four_dots(of_a, of_b, of_c, of_d, weighted)
+                b, c, d, following = _group_of_four(rows, wanted, a)
+                sum_a, sum_b, sum_c, sum_d = _four_dots(
+                    _column_values(rows, a, first),
+                    _column_values(rows, b, first),
+                    _column_values(rows, c, first),
+                    _column_values(rows, d, first),
+                    vector=weighted,
+                )
                 sums[a] += sum_a
-                sums[b] += sum_b * (b != a)
-                sums[c] += sum_c * (c != a)
-                sums[d] += sum_d * (d != a)
+                if b != a:
+                    sums[b] += sum_b
+                if c != a:
+                    sums[c] += sum_c
+                if d != a:
+                    sums[d] += sum_d
                 a = following
+
             for category in range(len(starts) - 1):
-                if wanted[starts[category]]:  # a category is wanted whole or not at all
-                    codes = rows.design[starts[0] + category, first:last]
-                    levels = sums[starts[category] :]
-                    for i in range(len(codes)):
-                        levels[np.uint32(codes[i])] += weighted[i]
+                if wanted[starts[category]]:
+                    levels = rows.design[starts[0] + category, first:last]
+                    level_sums = sums[starts[category] :]
+                    for i in range(len(levels)):
+                        level_sums[np.uint32(levels[i])] += weighted[i]
 
 
 @kernel
-def subtract(rows: Rows, weights: np.ndarray, start: np.ndarray, out: np.ndarray) -> None:
-    """Set `out` to `start` minus the columns weighted by ``weights[action, column]``."""
+def subtract(
+    rows: Rows, action_coefficient: np.ndarray, vector: np.ndarray, out: np.ndarray
+) -> None:
+    """Set `out` to `vector` minus the columns weighted by ``action_coefficient[action, column]``."""
     starts = rows.level_starts
-    for action in range(len(rows.bounds) - 1):
-        own = weights[action]
-        for first in range(rows.bounds[action], rows.bounds[action + 1], CHUNK):
-            last = min(first + CHUNK, rows.bounds[action + 1])
-            part, source = out[first:last], start[first:last]
-            for i in range(len(part)):
-                part[i] = source[i]
-            a = _next(rows, own, np.int64(-1))
-            while a < len(own):
-                b, c, d, following = _four(rows, own, a)
-                of_a, of_b = _values(rows, a, first), _values(rows, b, first)
-                of_c, of_d = _values(rows, c, first), _values(rows, d, first)
-                by_a, by_b = np.float32(own[a]), np.float32(own[b] * (b != a))
-                by_c, by_d = np.float32(own[c] * (c != a)), np.float32(own[d] * (d != a))
-                for i in range(len(part)):
-                    part[i] -= by_a * of_a[i] + by_b * of_b[i] + by_c * of_c[i] + by_d * of_d[i]
+    for action in range(len(rows.action_starts) - 1):
+        coefficient = action_coefficient[action]
+        for first in range(rows.action_starts[action], rows.action_starts[action + 1], CHUNK):
+            last = min(first + CHUNK, rows.action_starts[action + 1])
+            chunk = out[first:last]
+            source = vector[first:last]
+            for i in range(len(chunk)):
+                chunk[i] = source[i]
+
+            a = _next_numeric(rows, coefficient, np.int64(-1))
+            while a < len(coefficient):
+                b, c, d, following = _group_of_four(rows, coefficient, a)
+                x_a = _column_values(rows, a, first)
+                x_b = _column_values(rows, b, first)
+                x_c = _column_values(rows, c, first)
+                x_d = _column_values(rows, d, first)
+                beta_a = np.float32(coefficient[a])
+                beta_b = np.float32(coefficient[b]) if b != a else _ZERO
+                beta_c = np.float32(coefficient[c]) if c != a else _ZERO
+                beta_d = np.float32(coefficient[d]) if d != a else _ZERO
+                for i in range(len(chunk)):
+                    chunk[i] -= (
+                        beta_a * x_a[i] + beta_b * x_b[i] + beta_c * x_c[i] + beta_d * x_d[i]
+                    )
                 a = following
+
             for category in range(len(starts) - 1):
-                codes = rows.design[starts[0] + category, first:last]
-                levels = own[starts[category] :]
-                for i in range(len(part)):
-                    part[i] -= np.float32(levels[np.uint32(codes[i])])
+                levels = rows.design[starts[0] + category, first:last]
+                level_coefficient = coefficient[starts[category] :]
+                for i in range(len(chunk)):
+                    chunk[i] -= np.float32(level_coefficient[np.uint32(levels[i])])
 
 
 @kernel
@@ -203,10 +269,12 @@ def add_terms(
     """Add each draw's product terms to ``out[action, draw, unit]``. `values` is scratch space."""
     for draw in range(len(owner)):
         for slot in range(owner.shape[1]):
-            if owner[draw, slot] != EMPTY:
-                fill_term(design, row, form, factors[draw, slot], np.int64(0), values)
-                for action in range(len(codes)):
-                    weight = codes[action, owner[draw, slot]] * coefficient[draw, slot]
+            if owner[draw, slot] == EMPTY:
+                continue
+            fill_term(design, row, form, factors[draw, slot], first=np.int64(0), out=values)
+            for action in range(len(codes)):
+                weight = codes[action, owner[draw, slot]] * coefficient[draw, slot]
+                if weight != 0:
                     response = out[action, draw]
-                    for i in range(len(values) if weight else 0):
+                    for i in range(len(values)):
                         response[i] += weight * values[i]

@@ -4,62 +4,81 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesdecide.models.response.function import Layout
+from bayesdecide.models.response.sampler.blocks import update_block, update_pool, update_term_scales
 from bayesdecide.models.response.sampler.compiled import inner, kernel
-from bayesdecide.models.response.sampler.gram import combine, drop_in_squares
-from bayesdecide.models.response.sampler.joint import WorkingSet, close_set, open_set
-from bayesdecide.models.response.sampler.proposals import Menu
-from bayesdecide.models.response.sampler.smooth import update_block, update_pool, update_term_scales
-from bayesdecide.models.response.sampler.state import EMPTY, SLOTS, Moments, Parameters, Rows
-from bayesdecide.models.response.sampler.terms import Search, move_terms
+from bayesdecide.models.response.sampler.gram import explained_squares, refresh_action_coefficients
+from bayesdecide.models.response.sampler.proposals import ProposalTables
+from bayesdecide.models.response.sampler.reversible_jump import TermSearch, move_terms
+from bayesdecide.models.response.sampler.state import (
+    EMPTY,
+    SLOTS,
+    Parameters,
+    Rows,
+    SufficientStatistics,
+)
+from bayesdecide.models.response.sampler.working_set import (
+    WorkingSet,
+    build_working_set,
+    draw_working_set,
+)
 
 
 @inner
-def _live_columns(now: Parameters) -> int:
-    """Count the columns up to the last full slot."""
-    live = now.coefficient.shape[1]
+def _count_live_columns(state: Parameters) -> int:
+    """Count the columns up to the last full slot. The others have no coefficients."""
+    n_live = state.coefficient.shape[1]
     for slot in range(SLOTS - 1, -1, -1):
-        if now.owner[slot] != EMPTY:
+        if state.owner[slot] != EMPTY:
             break
-        live -= 1
-    return live
+        n_live -= 1
+    return n_live
 
 
 @kernel
 def sweep(
     rng: Generator,
     layout: Layout,
-    menu: Menu,
+    tables: ProposalTables,
     rows: Rows,
-    moments: Moments,
-    now: Parameters,
-    chosen: WorkingSet,
-    search: Search,
-    passes: int,
+    stats: SufficientStatistics,
+    state: Parameters,
+    working: WorkingSet,
+    search: TermSearch,
+    n_scans: int,
     searching: bool,
     explained: np.ndarray,
 ) -> None:
-    """Update the scales and coefficients `passes` times, and if `searching` the product terms once.
+    """Update the scales and coefficients `n_scans` times, and if `searching` the product terms once.
 
     Every step is reversible, and a coin decides whether they run forward or backward, which makes
-    the whole reversible. `explained` receives each action's drop in the sum of squares, unless it
-    is empty.
+    the whole reversible. `explained` receives each action's explained sum of squares, unless it is
+    empty.
     """
-    blocks, live, backward = len(layout.starts) - 1, _live_columns(now), rng.random() < 0.5
-    per_pass = blocks + len(layout.pool_size) + 2
-    combine(moments, now.coefficient)
-    for count in range(passes * per_pass):
-        lap, step = divmod(passes * per_pass - 1 - count if backward else count, per_pass)
-        if step < blocks:
-            update_block(rng, layout, moments, now, step, backward, live)
-        elif step < per_pass - 2:
-            update_pool(rng, layout, moments, now, step - blocks, live)
-        elif step == per_pass - 2:
-            update_term_scales(rng, layout, now)
+    # A scan has a step for each block, for each pool, for the terms' scales and for the working set.
+    n_blocks = len(layout.starts) - 1
+    term_scales_step = n_blocks + len(layout.pool_size)
+    steps_per_scan = term_scales_step + 2
+    n_steps = n_scans * steps_per_scan
+
+    n_live = _count_live_columns(state)
+    backward = rng.random() < 0.5
+    refresh_action_coefficients(stats, state.coefficient)
+    for count in range(n_steps):
+        position = n_steps - 1 - count if backward else count
+        scan, step = divmod(position, steps_per_scan)
+        if step < n_blocks:
+            update_block(rng, layout, stats, state, block=step, backward=backward, n_live=n_live)
+        elif step < term_scales_step:
+            update_pool(rng, layout, stats, state, pool=step - n_blocks, n_live=n_live)
+        elif step == term_scales_step:
+            update_term_scales(rng, layout, state)
         else:
-            smooth, size = open_set(layout, moments, now, chosen, live)
-            if lap == 0 and searching:
-                size = move_terms(rng, menu, rows, moments, now, chosen, search, smooth, size)
-                live = _live_columns(now)
-            close_set(rng, moments, now, chosen, size)
+            n_basis, size = build_working_set(layout, stats, state, working, n_live=n_live)
+            if scan == 0 and searching:
+                size = move_terms(
+                    rng, tables, rows, stats, state, working, search, n_basis=n_basis, size=size
+                )
+                n_live = _count_live_columns(state)
+            draw_working_set(rng, stats, state, working, size=size)
     for action in range(len(explained)):
-        explained[action] = drop_in_squares(moments, action, live)
+        explained[action] = explained_squares(stats, action, n_live)

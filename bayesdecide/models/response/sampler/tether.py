@@ -1,15 +1,15 @@
-"""Exact sampling under any smooth likelihood, with the Gaussian sweep as the proposal.
+"""An auxiliary gradient sampler: exact under any smooth likelihood, with the Gaussian sweep as proposal.
 
-Let f be the rows' current response, g the slope of their log-likelihood, and w a guess at its
-curvature, fixed after warm-up. With W = (1 + k) w, each step draws pseudo-data
+Let f be the rows' current response, g the gradient of their log-likelihood, and w an estimate of its
+information, fixed after warm-up. With W = (1 + k) w, each step draws pseudo-data
 
     t ~ Normal(f + g / W, variance k / ((1 + k) W)),
 
 sweeps the response as if t were normal data with precision W, and accepts or rejects the sweep.
-If the log-likelihood were quadratic with curvature w, every sweep would be accepted. The *tension*
-k ties a sweep to where it began: near zero the draws are almost independent, and larger values
-trade distance for acceptance. It is tuned in warm-up. This extends the auxiliary gradient sampler
-of Titsias and Papaspiliopoulos (2018) with curvature, so the Gram matrix is built only once.
+If the log-likelihood were quadratic with information w, every sweep would be accepted. The *step
+precision* k ties a sweep to where it began: near zero the draws are almost independent, and larger
+values trade distance for acceptance. It is tuned in warm-up. This extends the sampler of Titsias and
+Papaspiliopoulos (2018) with the information, so the Gram matrix is built only once.
 """
 
 import math
@@ -20,114 +20,164 @@ import numpy as np
 from bayesdecide.models.families.base import Extra, Part
 from bayesdecide.models.priors import Priors
 from bayesdecide.models.response.sampler.chain import ResponseChain
-from bayesdecide.models.response.sampler.pseudodata import draw_pseudodata, mismatch
+from bayesdecide.models.response.sampler.pseudodata import draw_pseudodata, log_density_ratio
 
-_CLIMB = 16  # warm-up steps that only look for the bulk of the posterior
-_REWEIGH = (24, 40, 70, 120)
-_ACCEPTANCE = 0.65
+# The first steps of the warm-up only look for the bulk of the posterior. They accept any sweep that
+# loses less log-likelihood than this allowance plus the root of the number of columns.
+_ASCENT_STEPS = 16
+_ASCENT_ALLOWANCE = 20
+# After the ascent, the weights are estimated again at these steps. Each time costs a Gram matrix.
+_REWEIGHT_STEPS = (24, 40, 70, 120)
+_MIN_RELATIVE_WEIGHT = 1e-2  # of the mean; a row with less would get wild pseudo-data
+
+_TARGET_ACCEPTANCE = 0.65  # a higher one means shorter steps, and a lower one more wasted sweeps
+_INITIAL_LOG_PRECISION = -0.5
+_LOG_PRECISION_RANGE = (-3, 7)  # beyond these, steps hardly lengthen or hardly move
+# Each step's log precision is normal around the tuned one, so that the chain can leave places where
+# the tuned one would hold it.
+_LOG_PRECISION_SD = 0.8
+
+_WALK_PROBABILITY = 0.3  # for each extra parameter in each step: they cost much and matter little
+_WALK_SCALE = 2.4  # standard errors, the best in one dimension (Gelman, Roberts and Gilks 1996)
 
 
 @dataclass
-class _Tether:
-    """One response's tuning."""
+class _Tuning:
+    """One response's tuning. The squared information is summed since the weights were last set."""
 
-    squares: np.ndarray
-    summed: int = 0
-    log_tension: float = -0.5
+    squared_information: np.ndarray
+    n_summed: int = 0
+    log_step_precision: float = _INITIAL_LOG_PRECISION
+
+
+# The weighted log-likelihood, and the rows' gradients in each response.
+type _LogLikelihood = tuple[float, list[np.ndarray]]
 
 
 class TetherSampler:
-    """Updates each response by a tethered sweep, and each extra by a random walk."""
+    """Updates each response by an auxiliary gradient step, and each extra parameter by a random walk."""
 
     def __init__(self, part: Part, chains: dict[str, ResponseChain], priors: Priors) -> None:
-        self.part, self.chains, self._spread = part, chains, priors.dispersion
+        self.part = part
+        self.chains = chains
         self._rng = next(iter(chains.values())).rng
         self._responses = {name: np.zeros(len(part.y)) for name in chains}
-        self._tethers = {name: _Tether(np.zeros(len(part.y))) for name in chains}
+        self._tunings = {name: _Tuning(np.zeros(len(part.y))) for name in chains}
         self._extras = part.first_extras()
-        self._errors: dict[str, np.ndarray] = {}
-        self._current: tuple[float, list[np.ndarray]] | None = None
+        self._extra_prior_sd = priors.dispersion
+        self._extra_standard_errors: dict[str, np.ndarray] = {}
+        self._current: _LogLikelihood | None = None  # None once the extras have moved
 
     def warm(self, iteration: int) -> None:
         """Take a step of the warm-up, and tune."""
-        part, climbing = self.part, iteration < _CLIMB
-        reweigh = (climbing and iteration % 2 == 0) or iteration in _REWEIGH
-        if reweigh:
-            self._errors = part.improve_extras(self._responses, self._extras, self._spread)
+        ascending = iteration < _ASCENT_STEPS
+        reweight = (ascending and iteration % 2 == 0) or iteration in _REWEIGHT_STEPS
+        if reweight:
+            self._extra_standard_errors = self.part.improve_extras(
+                self._responses, self._extras, self._extra_prior_sd
+            )
             self._current = None
-        if iteration <= _REWEIGH[-1]:
-            values = {**self._responses, **part.per_row(self._extras)}
-            for name, curvature in zip(
-                self.chains, part.likelihood.curvature(part.y, values), strict=True
-            ):
-                self._learn_weights(name, curvature, reweigh)
-        for name, chance in zip(self.chains, self.step(climbing), strict=True):
-            rate = 1.0 if climbing else 2 / np.sqrt(iteration - _CLIMB + 4)
-            tether = self._tethers[name]
-            tether.log_tension = np.clip(tether.log_tension + rate * (_ACCEPTANCE - chance), -3, 7)
+        if iteration <= _REWEIGHT_STEPS[-1]:
+            self._accumulate_information()
+        if reweight:
+            self._reweight()
 
-    def step(self, climbing: bool = False) -> list[float]:
-        """Take a step, and return each sweep's chance of acceptance."""
-        chances = [self._sweep(index, name, climbing) for index, name in enumerate(self.chains)]
-        extras, rng = self.part.likelihood.extras, self._rng
-        if extras and rng.random() < 0.3 * len(extras):  # they cost much and matter little
-            self._walk(extras[rng.integers(len(extras))])
-        return chances
+        # Stochastic approximation (Robbins and Monro 1951), with a gain that falls from one.
+        gain = 1.0 if ascending else 2 / np.sqrt(iteration - _ASCENT_STEPS + 4)
+        for tuning, acceptance in zip(self._tunings.values(), self.step(ascending), strict=True):
+            adapted = tuning.log_step_precision + gain * (_TARGET_ACCEPTANCE - acceptance)
+            tuning.log_step_precision = np.clip(adapted, *_LOG_PRECISION_RANGE)
 
-    def _walk(self, extra: Extra) -> None:
-        value, rng = self._extras[extra.name], self._rng
-        moved = value + 2.4 * self._errors[extra.name] * rng.standard_normal(len(value))
-        before, after = (
-            self.part.log_posterior(self._responses, extras, extra, self._spread)
-            for extras in (self._extras, self._extras | {extra.name: moved})
-        )
-        accept = -rng.standard_exponential(len(value)) < after - before
-        self._extras[extra.name], self._current = np.where(accept, moved, value), None
+    def step(self, ascending: bool = False) -> list[float]:
+        """Take a step, and return each response's probability of acceptance."""
+        acceptances = [
+            self._update_response(index, name, ascending) for index, name in enumerate(self.chains)
+        ]
+        extras = self.part.likelihood.extras
+        if extras and self._rng.random() < _WALK_PROBABILITY * len(extras):
+            self._update_extra(extras[self._rng.integers(len(extras))])
+        return acceptances
 
     def extras(self) -> dict[str, np.ndarray]:
         """Return the parameters other than the responses."""
         return dict(self._extras)
 
-    def _learn_weights(self, name: str, curvature: np.ndarray, reweigh: bool) -> None:
-        tether = self._tethers[name]
-        tether.squares += curvature**2
-        tether.summed += 1
-        if reweigh:
-            # The root mean square, unlike the mean, keeps rows whose curvature varies from vetoing.
-            mean = np.sqrt(tether.squares / tether.summed)
-            self.chains[name].set_weights(
-                self.part.weight * np.maximum(mean, 1e-2 * mean.sum() / max(1, len(mean)))
-            )
-            tether.squares, tether.summed = np.zeros(len(mean)), 0
+    def _update_response(self, index: int, name: str, ascending: bool) -> float:
+        """Propose a sweep on fresh pseudo-data, and return its probability of acceptance."""
+        chain = self.chains[name]
+        rng = self._rng
+        jitter = _LOG_PRECISION_SD * rng.standard_normal()
+        step_precision = math.exp(self._tunings[name].log_step_precision + jitter)
+        if self._current is None:
+            self._current = self._log_likelihood(self._responses)
+        log_likelihood, gradients = self._current
+        response = self._responses[name]
 
-    def _evaluate(self, responses: dict[str, np.ndarray]) -> tuple[float, list[np.ndarray]]:
-        """Return the log-likelihood, and its slope in each response."""
-        part = self.part
-        density, *slopes = part.likelihood.evaluate(part.y, responses | part.per_row(self._extras))
-        return part.weight @ density, [part.weight * slope for slope in slopes]
-
-    def _sweep(self, index: int, name: str, climbing: bool) -> float:
-        chain, rng, old = self.chains[name], self._rng, self._responses[name]
-        # A random tension lets the chain leave places where the tuned one would hold it.
-        tension = math.exp(self._tethers[name].log_tension + 0.8 * rng.standard_normal())
-        data, weight = chain.rows.response, chain.rows.weight
-        density, slopes = self._current = self._current or self._evaluate(self._responses)
-        draw_pseudodata(rng, old, slopes[index], weight, tension, data)
-        chain.set_response(data)
+        pseudodata = chain.rows.response
+        weight = chain.rows.weight
+        draw_pseudodata(rng, response, gradients[index], weight, step_precision, pseudodata)
+        chain.set_response(pseudodata)
         snapshot = chain.snapshot()
-        chain.sweep(1 + tension)
-        moved = self._responses | {name: chain.fitted()}
-        new_density, new_slopes = self._evaluate(moved)
-        if climbing:
-            log_ratio = new_density - density + 20 + math.sqrt(chain.width)
+        chain.sweep(1 + step_precision)
+        new_response = chain.fitted()
+        new_responses = self._responses | {name: new_response}
+        new_log_likelihood, new_gradients = self._log_likelihood(new_responses)
+
+        if ascending:
+            log_ratio = new_log_likelihood - log_likelihood + _ASCENT_ALLOWANCE
+            log_ratio += math.sqrt(chain.basis_width)
         else:
-            log_ratio = new_density + mismatch(
-                data, moved[name], new_slopes[index], weight, tension
+            # The sweep is reversible under the prior times the pseudo-data's assumed density, so
+            # the acceptance ratio holds only what the true joint density has beyond that.
+            correction = log_density_ratio(
+                pseudodata, response, gradients[index], weight, step_precision
             )
-            log_ratio -= density + mismatch(data, old, slopes[index], weight, tension)
-        chance = math.exp(min(log_ratio, 0)) if math.isfinite(log_ratio) else 0.0
-        if rng.random() < chance:
-            self._responses, self._current = moved, (new_density, new_slopes)
+            new_correction = log_density_ratio(
+                pseudodata, new_response, new_gradients[index], weight, step_precision
+            )
+            log_ratio = (new_log_likelihood + new_correction) - (log_likelihood + correction)
+        acceptance = math.exp(min(log_ratio, 0)) if math.isfinite(log_ratio) else 0.0
+        if rng.random() < acceptance:
+            self._responses = new_responses
+            self._current = new_log_likelihood, new_gradients
         else:
             chain.restore(snapshot)
-        return chance
+        return acceptance
+
+    def _update_extra(self, extra: Extra) -> None:
+        """Take a random-walk Metropolis step in each group's value of an extra parameter."""
+        value = self._extras[extra.name]
+        step_size = _WALK_SCALE * self._extra_standard_errors[extra.name]
+        proposed = value + step_size * self._rng.standard_normal(len(value))
+        before, after = (
+            self.part.log_posterior(self._responses, extras, extra, self._extra_prior_sd)
+            for extras in (self._extras, self._extras | {extra.name: proposed})
+        )
+        accepted = -self._rng.standard_exponential(len(value)) < after - before
+        self._extras[extra.name] = np.where(accepted, proposed, value)
+        self._current = None
+
+    def _log_likelihood(self, responses: dict[str, np.ndarray]) -> _LogLikelihood:
+        part = self.part
+        values = responses | part.per_row(self._extras)
+        log_density, *gradients = part.likelihood.evaluate(part.y, values)
+        return part.weight @ log_density, [part.weight * gradient for gradient in gradients]
+
+    def _accumulate_information(self) -> None:
+        part = self.part
+        values = self._responses | part.per_row(self._extras)
+        by_response = part.likelihood.curvature(part.y, values)
+        for tuning, information in zip(self._tunings.values(), by_response, strict=True):
+            tuning.squared_information += information**2
+            tuning.n_summed += 1
+
+    def _reweight(self) -> None:
+        """Weight each row by its information since the last time."""
+        for name, tuning in self._tunings.items():
+            # The root mean square, unlike the mean, keeps rows whose information varies from
+            # causing rejections.
+            information = np.sqrt(tuning.squared_information / tuning.n_summed)
+            minimum = _MIN_RELATIVE_WEIGHT * information.sum() / max(1, len(information))
+            self.chains[name].set_weights(self.part.weight * np.maximum(information, minimum))
+            tuning.squared_information = np.zeros(len(information))
+            tuning.n_summed = 0
