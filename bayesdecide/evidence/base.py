@@ -16,12 +16,19 @@ from bayesdecide.identification.support import LackOfOverlap
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.runtime.parallel import in_parallel, runs
 
+# A tile is a run of units that are predicted together. Smaller tiles fit the processor's cache,
+# and larger ones spread Python's overhead. This is a tile's size in (action, draw, unit) cells.
 _TILE_CELLS = 2**19
+# With many actions such a tile would hold very few units, so only this many actions are counted,
+# until the tile has grown by the factor below.
+_MAX_COUNTED_ACTIONS = 4
+_MAX_TILE_GROWTH = 8
+
 ALL = slice(None)
 
 
 class Response(Protocol):
-    """The draws of how a tile of units responds."""
+    """The draws of a tile of units' outcomes, as a function of the action."""
 
     def __call__(self, action: Any, units: Units = ALL) -> Distribution:
         """Return the (draw, unit) distribution under an action, for some of the tile's units."""
@@ -36,6 +43,8 @@ class Evidence(ABC):
         The user's labels, or a grid of doses.
     chains, draws : int
         The number of chains, and of draws in each. Forecasts list them chain by chain.
+    diagnostics : tuple of Diagnostic
+        What a decision from these draws should warn of.
     binary : bool
         Whether the outcome takes two values, which makes every loss linear in it.
     continuous : bool
@@ -60,11 +69,11 @@ class Evidence(ABC):
 
     @abstractmethod
     def read_units(self, units: Any) -> tuple[pd.DataFrame, np.ndarray]:
-        """Return the units (the evidence's own if None), and an array with a row for each."""
+        """Return the units (the evidence's own if None), and their encoding: an array with a row each."""
 
     @abstractmethod
     def respond(self, encoded: np.ndarray) -> Response:
-        """Return the response of some rows of that array."""
+        """Return the response of some rows of the units' encoding."""
 
     def forecast(self, encoded: np.ndarray) -> list[Distribution]:
         """Return each action's distribution."""
@@ -73,19 +82,18 @@ class Evidence(ABC):
 
     def mean_forecast(self, encoded: np.ndarray) -> list[Distribution]:
         """Return each action's mean over all the draws, taken as certain."""
-        return [each.averaged() for each in self.forecast(encoded)]
+        return [outcome.averaged() for outcome in self.forecast(encoded)]
 
-    def mean_tiles(self, units: int) -> list[slice]:
+    def mean_tiles(self, n_units: int) -> list[slice]:
         """Cut the units into runs for `mean_forecast`."""
-        return self.tiles(units)
+        return self.tiles(n_units)
 
     def average_outcome(self, encoded: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Return the (draw, action) weighted mean of the units' expected outcomes."""
 
         def total(tile: slice) -> np.ndarray:
-            return np.column_stack(
-                [each.mean @ weight[tile] for each in self.forecast(encoded[tile])]
-            )
+            outcomes = self.forecast(encoded[tile])
+            return np.column_stack([outcome.mean @ weight[tile] for outcome in outcomes])
 
         return sum(in_parallel(total, self.tiles(len(encoded)))) / weight.sum()
 
@@ -104,7 +112,8 @@ class Evidence(ABC):
     def refit(self, table: pd.DataFrame, brief: bool = False) -> Evidence:
         """Return the same model fitted to another table with the same columns.
 
-        A brief run suits a rule that is then scored on held-out rows, where its noise only counts against it.
+        A brief run suits a rule that is then evaluated on held-out rows, where its Monte Carlo error
+        only counts against it.
         """
         raise InputError(
             f"{type(self).__name__} cannot be fitted again to a part of the rows. Evaluate its policy on "
@@ -123,17 +132,20 @@ class Evidence(ABC):
         return True
 
     def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
-        """List where the data do not support these actions for these units."""
+        """List where the data lack overlap, and so say nothing of these actions for these units."""
         return []
 
     def plug_in(self, estimator: Any) -> PlugIn | None:
         """Return a point estimate from the same data, if there are data."""
         return None
 
-    def tiles(self, units: int) -> list[slice]:
+    def tiles(self, n_units: int) -> list[slice]:
         """Cut the units into runs whose draws fit in the processor's cache."""
-        each, actions = _TILE_CELLS // (self.chains * self.draws), len(self.actions)
-        return runs(units, min(each // min(actions, 4), 8 * each // actions))
+        n_actions = len(self.actions)
+        units_for_one_action = _TILE_CELLS // (self.chains * self.draws)
+        usual_width = units_for_one_action // min(n_actions, _MAX_COUNTED_ACTIONS)
+        max_width = _MAX_TILE_GROWTH * units_for_one_action // n_actions
+        return runs(n_units, min(usual_width, max_width))
 
 
 class PlugIn(ABC):

@@ -1,5 +1,6 @@
 """Draws from any sampler, as evidence for a decision."""
 
+from collections.abc import Hashable
 from copy import copy
 from typing import Any
 
@@ -10,7 +11,7 @@ import xarray as xr
 from bayesdecide.data.tables import align, as_frame
 from bayesdecide.distributions import Certain
 from bayesdecide.errors import InputError
-from bayesdecide.evidence.base import ALL, Evidence, Response
+from bayesdecide.evidence.base import ALL, Evidence, Response, Units
 from bayesdecide.messages.text import count, listing, native
 
 _DIMENSIONS = ("action", "chain", "draw", "unit")
@@ -28,14 +29,21 @@ class Draws(Evidence):
         Posterior predictive draws, which include the outcome's own noise. They serve any loss.
         Use the same random numbers for every action, or the noise will decide close calls.
     expected : xarray.DataArray, optional
-        Draws of the expected outcome. They serve only linear losses, and also give the chance
+        Draws of the expected outcome. They serve only linear losses, and also give the probability
         that each action is best and the regret against knowing the parameters.
 
     Examples
     --------
+    >>> import bayesdecide as bd
+    >>> import numpy as np
+    >>> import xarray as xr
     >>> effect = np.random.default_rng(1).normal(0.2, 1, size=(4000, 1))
-    >>> Draws(expected=xr.DataArray(effect * [0, 1], {"action": ["wait", "go"]}, ("draw", "action")))
+    >>> means = xr.DataArray(effect * [0, 1], {"action": ["wait", "go"]}, ("draw", "action"))
+    >>> draws = bd.Draws(expected=means)
+    >>> draws
     Draws of the expected outcome: 4,000 draws, 1 unit, 2 actions
+    >>> bd.decide(draws, bd.losses.NetBenefit(value=1), baseline="wait").actions.tolist()
+    ['go']
     """
 
     def __init__(
@@ -45,22 +53,24 @@ class Draws(Evidence):
             raise InputError("Give Draws the predictive outcomes, or expected= draws of the mean.")
         self._outcomes = None if outcomes is None else _checked(outcomes, "outcomes")
         self._expected = None if expected is None else _checked(expected, "expected")
-        both = [array for array in (self._outcomes, self._expected) if array is not None]
-        self._array = both[0]
-        self._index = both[0].get_index("unit")
-        self.actions = tuple(native(label) for label in both[0].get_index("action"))
-        self.chains, self.draws = both[0].sizes["chain"], both[0].sizes["draw"]
-        self.binary = outcomes is not None and _is_binary(both[0].to_numpy())
-        if not all(both[0].get_index(n).equals(both[-1].get_index(n)) for n in ("unit", "action")):
+        arrays = [array for array in (self._outcomes, self._expected) if array is not None]
+        if not _have_same_labels(arrays[0], arrays[-1]):
             raise InputError(
                 "outcomes and expected must have the same units and actions, in order."
             )
+        self._array = arrays[0]  # the predictive draws if there are any, since they serve any loss
+        self._index = self._array.get_index("unit")
+        self.actions = tuple(native(label) for label in self._array.get_index("action"))
+        self.chains = self._array.sizes["chain"]
+        self.draws = self._array.sizes["draw"]
+        self.binary = outcomes is not None and _is_binary(self._array.to_numpy())
 
     def __repr__(self) -> str:
         kind = "expected outcome" if self.knows_parameters else "outcome"
-        sizes = (self.chains * self.draws, "draw"), (len(self._index), "unit")
-        counts = ", ".join(count(*size) for size in (*sizes, (len(self.actions), "action")))
-        return f"Draws of the {kind}: {counts}"
+        return (
+            f"Draws of the {kind}: {count(self.chains * self.draws, 'draw')}, "
+            f"{count(len(self._index), 'unit')}, {count(len(self.actions), 'action')}"
+        )
 
     @property
     def knows_parameters(self) -> bool:
@@ -72,8 +82,8 @@ class Draws(Evidence):
                 "Draws of the expected outcome serve only a linear loss such as NetBenefit: any "
                 "other depends on the outcome's noise. Pass predictive draws as Draws(outcomes)."
             )
-        both = self._outcomes is not None and self._expected is not None
-        suited = Draws(expected=self._expected) if both and linear else self
+        has_both = self._outcomes is not None and self._expected is not None
+        suited = Draws(expected=self._expected) if has_both and linear else self
         return suited if self.is_distribution else suited.scenarios()
 
     def scenarios(self) -> Evidence:
@@ -96,20 +106,23 @@ class Draws(Evidence):
 
     def respond(self, encoded: np.ndarray) -> Response:
         tile = self._array.to_numpy()[..., encoded].astype(float, copy=False)
-        by_action = dict(zip(self.actions, tile.reshape(len(tile), -1, len(encoded)), strict=True))
-        return lambda action, units=ALL: Certain(by_action[action][:, units])
+        chains_joined = tile.reshape(len(tile), -1, len(encoded))
+        by_action = dict(zip(self.actions, chains_joined, strict=True))
+
+        def response(action: Hashable, units: Units = ALL) -> Certain:
+            return Certain(by_action[action][:, units])
+
+        return response
 
 
-def _checked(array: Any, role: str) -> xr.DataArray:
-    if not isinstance(array, xr.DataArray) or not (
-        {"draw", "action"} <= set(array.dims) <= set(_DIMENSIONS)
-    ):
-        found = (
-            f"dimensions {array.dims}" if isinstance(array, xr.DataArray) else type(array).__name__
-        )
+def _checked(array: xr.DataArray, role: str) -> xr.DataArray:
+    """Check a user's draws, and return them as (action, chain, draw, unit)."""
+    is_labelled = isinstance(array, xr.DataArray)
+    if not (is_labelled and {"draw", "action"} <= set(array.dims) <= set(_DIMENSIONS)):
+        received = f"dimensions {array.dims}" if is_labelled else type(array).__name__
         raise InputError(
             f"{role} must be an xarray.DataArray with the dimensions draw, unit and action (and "
-            f"chain if you like), not {found}. For a NumPy array use "
+            f"chain if you like), not {received}. For a NumPy array use "
             "xarray.DataArray(values, {'action': labels}, ('draw', 'unit', 'action'))."
         )
     if array.size == 0 or array.dtype.kind not in "biuf":
@@ -119,11 +132,7 @@ def _checked(array: Any, role: str) -> xr.DataArray:
     actions = array.get_index("action")
     if not actions.is_unique:
         raise InputError(f"{role} repeats the actions {listing(actions[actions.duplicated()])}.")
-    array = array.drop_vars(
-        [n for n in ("chain", "unit") if n in array.coords and n not in array.dims]
-    )
-    array = array.expand_dims([name for name in ("chain", "unit") if name not in array.dims])
-    array = array.transpose(*_DIMENSIONS).compute()
+    array = _with_all_dimensions(array)
     faulty = ~np.isfinite(array.to_numpy().sum(axis=(0, 1, 2), dtype=float))
     if faulty.any():
         raise InputError(
@@ -131,6 +140,17 @@ def _checked(array: Any, role: str) -> xr.DataArray:
             f"{listing(array.get_index('unit')[faulty], 5)}. Remove those draws or units."
         )
     return array
+
+
+def _with_all_dimensions(array: xr.DataArray) -> xr.DataArray:
+    absent = [name for name in ("chain", "unit") if name not in array.dims]
+    # Selecting one chain or unit leaves a scalar coordinate of that name behind.
+    array = array.drop_vars([name for name in absent if name in array.coords])
+    return array.expand_dims(absent).transpose(*_DIMENSIONS).compute()
+
+
+def _have_same_labels(one: xr.DataArray, other: xr.DataArray) -> bool:
+    return all(one.get_index(name).equals(other.get_index(name)) for name in ("unit", "action"))
 
 
 def _is_binary(values: np.ndarray) -> bool:

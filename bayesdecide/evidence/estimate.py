@@ -1,20 +1,32 @@
 """A published estimate and its covariance, as evidence (the normal limit experiment)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesdecide.data.tables import as_frame
 from bayesdecide.distributions import Certain
 from bayesdecide.errors import InputError
-from bayesdecide.evidence.base import ALL, Evidence, Response
+from bayesdecide.evidence.base import ALL, Evidence, Response, Units
 from bayesdecide.messages.text import listing, percent
 
-_DRAWS, _POINTS = 4096, 256
+# More points give finer tails and worst cases, at a cost in time. Sobol' sequences are balanced only
+# at powers of two.
+_N_DRAWS = 4096
+_N_BOUNDARY_POINTS = 256  # of the confidence region; also the most contrasts that get their own
+_DECIMALS = 12  # to which two boundary points count as the same
+_MIN_TAIL_PROBABILITY = 1e-9  # keeps the normal quantiles finite
+
+# Both apply to the correlation matrix, so they do not depend on the parameters' units.
+_ROUNDING_TOLERANCE = 1e-6  # for asymmetry or a negative eigenvalue in a rounded covariance
+_MIN_EIGENVALUE = 1e-12  # a direction with less variance counts as known exactly
+
+type Covariance = Mapping[Any, float] | pd.Series | pd.DataFrame | ArrayLike
 
 
 class Estimate(Evidence):
@@ -39,18 +51,35 @@ class Estimate(Evidence):
 
     Examples
     --------
-    >>> Estimate({"none": 0.0, "training": 1180.0}, {"training": 333.0**2})
+    >>> import bayesdecide as bd
+    >>> earnings = bd.Estimate({"none": 0.0, "training": 1180.0}, {"training": 333.0**2})
+    >>> earnings
     Estimates of 'none', 'training'
+    >>> loss = bd.losses.NetBenefit(value=1, cost={"training": 774})
+    >>> bd.decide(earnings, loss).actions.tolist()
+    ['training']
+
+    With `outcome`, the estimates are a model's parameters. An uncertain multiplier calls for less
+    than the action of 1 that would hit the target on average.
+
+    >>> multiplier = bd.Estimate(
+    ...     {"b": 1.0},
+    ...     {"b": 0.25},
+    ...     outcome=lambda parameters, action, units: parameters["b"] * action,
+    ...     actions=[0.0, 0.6, 0.8, 1.0],
+    ... )
+    >>> bd.decide(multiplier, bd.losses.Quadratic(target=1), baseline=0.0).actions.tolist()
+    [0.8]
     """
 
     chains = 1
 
     def __init__(
         self,
-        estimate: Any,
-        covariance: Any,
+        estimate: Mapping[Any, float] | pd.Series,
+        covariance: Covariance,
         outcome: Callable[..., Any] | None = None,
-        actions: Any = None,
+        actions: Iterable[Hashable] | Mapping[Any, Any] | None = None,
         *,
         confidence: float = 0.95,
     ) -> None:
@@ -64,20 +93,23 @@ class Estimate(Evidence):
         self._mean = pd.Series(estimate, dtype=float)
         self._outcome = outcome
         self._confidence = confidence
-        self._root = _root(covariance, self._mean)
-        listed = self._mean.index.tolist() if actions is None else actions
-        self._meaning = (
-            dict(listed) if isinstance(listed, Mapping) else {action: action for action in listed}
-        )
-        self.actions = tuple(self._meaning)
-        self._scores = _even_normals(_DRAWS, self._root.shape[1])
-        self.draws = len(self._scores)
+        self._root = _square_root(_covariance_matrix(covariance, self._mean))
+        if actions is None:
+            actions = self._mean.index.tolist()
+        if isinstance(actions, Mapping):
+            self._action_values = dict(actions)
+        else:
+            self._action_values = {action: action for action in actions}
+        self.actions = tuple(self._action_values)
+        # The (draw, direction) errors of the estimates, in standard deviations.
+        self._deviates = _quasi_random_normals(_N_DRAWS, self._root.shape[1])
+        self.draws = len(self._deviates)
 
     def __repr__(self) -> str:
-        region = f", within their {percent(self._confidence)} confidence region" * (
-            not self.is_distribution
-        )
-        return f"Estimates of {listing(self._mean.index)}{region}"
+        description = f"Estimates of {listing(self._mean.index)}"
+        if self.is_distribution:
+            return description
+        return f"{description}, within their {percent(self._confidence)} confidence region"
 
     def for_loss(self, linear: bool) -> Evidence:
         if self._outcome is None and not linear:
@@ -91,87 +123,106 @@ class Estimate(Evidence):
         """Return points on the edge of the confidence region, among them those worst for each pair."""
         if not self.is_distribution:
             return self
-        pairs = np.triu_indices(len(self._root), 1)
-        ends = np.vstack([self._root, (self._root[pairs[0]] - self._root[pairs[1]])[:_POINTS]])
-        directions = np.vstack([ends, -ends, _even_normals(_POINTS, self._root.shape[1])])
-        length, other = np.linalg.norm(directions, axis=1, keepdims=True), copy(self)
-        radius = np.sqrt(special.chdtri(self._root.shape[1], 1 - self._confidence))
-        other._scores = np.unique(
-            (radius * directions / (length + (length == 0))).round(12), axis=0
-        )
-        other.draws, other.is_distribution = len(other._scores), False
+        other = copy(self)
+        other._deviates = _boundary_points(self._root, self._confidence)
+        other.draws = len(other._deviates)
+        other.is_distribution = False
         return other
 
     def read_units(self, units: Any) -> tuple[pd.DataFrame, np.ndarray]:
         frame = pd.DataFrame(index=[0]) if units is None else as_frame(units, "units")
-        return frame, frame.to_records(index=False) if frame.shape[1] else np.zeros(len(frame))
+        if frame.shape[1] == 0:
+            return frame, np.zeros(len(frame))
+        return frame, frame.to_records(index=False)
 
     def respond(self, encoded: np.ndarray) -> Response:
-        drawn = dict(
-            zip(
-                self._mean.index,
-                (self._mean.to_numpy() + self._scores @ self._root.T).T[..., None],
-                strict=True,
-            )
-        )
+        drawn = self._mean.to_numpy() + self._deviates @ self._root.T
+        parameters = dict(zip(self._mean.index, drawn.T[..., None], strict=True))
 
-        def respond(action: Any, units: Any = ALL) -> Certain:
-            own = encoded[units]
-            columns = {name: np.asarray(own[name]) for name in own.dtype.names or ()}
-            values = (
-                drawn[action]
-                if self._outcome is None
-                else self._outcome(drawn, self._meaning[action], columns)
-            )
-            if np.ndim(values) == 1 and len(values) != len(own):
+        def response(action: Hashable, units: Units = ALL) -> Certain:
+            records = encoded[units]
+            if self._outcome is None:
+                values = parameters[action]
+            else:
+                columns = {name: np.asarray(records[name]) for name in records.dtype.names or ()}
+                values = self._outcome(parameters, self._action_values[action], columns)
+            if np.ndim(values) == 1 and len(values) != len(records):
                 raise InputError(
                     "outcome must return a (draw, unit) array. Keep the parameters as the columns they are."
                 )
-            return Certain(np.broadcast_to(np.asarray(values, dtype=float), (self.draws, len(own))))
+            shape = (self.draws, len(records))
+            return Certain(np.broadcast_to(np.asarray(values, dtype=float), shape))
 
-        return respond
+        return response
 
 
-def _root(covariance: Any, mean: pd.Series) -> np.ndarray:
-    """Return a (parameter, direction) square root, with no direction in which nothing varies."""
+def _covariance_matrix(covariance: Covariance, mean: pd.Series) -> np.ndarray:
+    """Return a user's covariance as a matrix in the order of the estimates."""
     if isinstance(covariance, Mapping | pd.Series):
         variances = pd.Series(covariance, dtype=float)
         covariance = pd.DataFrame(np.diag(variances), variances.index, variances.index)
     if isinstance(covariance, pd.DataFrame):
-        if unknown := [
-            name for name in (*covariance.index, *covariance.columns) if name not in mean.index
-        ]:
+        names = [*covariance.index, *covariance.columns]
+        unknown = [name for name in names if name not in mean.index]
+        if unknown:
             raise InputError(
                 f"The covariance has {listing(unknown)}, but the estimates are {listing(mean.index)}."
             )
         covariance = covariance.reindex(index=mean.index, columns=mean.index, fill_value=0)
     matrix = np.atleast_2d(np.asarray(covariance, dtype=float))
-    if matrix.shape != (len(mean),) * 2 or not (
-        np.isfinite(matrix).all() and np.isfinite(mean).all()
-    ):
+    is_finite = np.isfinite(matrix).all() and np.isfinite(mean).all()
+    if matrix.shape != (len(mean), len(mean)) or not is_finite:
         raise InputError(
             f"The estimates must be finite, with a finite covariance of {len(mean)} by {len(mean)}."
         )
-    size = np.sqrt(np.abs(np.diag(matrix)))
-    size[size == 0] = 1
-    scaled = matrix / np.outer(size, size)
-    values, vectors = np.linalg.eigh(scaled)
-    if not np.allclose(scaled, scaled.T, atol=1e-6) or values[0] < -1e-6:
+    return matrix
+
+
+def _square_root(covariance: np.ndarray) -> np.ndarray:
+    """Return a (parameter, direction) square root, with no direction in which nothing varies."""
+    sd = np.sqrt(np.abs(np.diag(covariance)))
+    sd[sd == 0] = 1
+    correlation = covariance / np.outer(sd, sd)
+    eigenvalues, eigenvectors = np.linalg.eigh(correlation)
+    is_symmetric = np.allclose(correlation, correlation.T, atol=_ROUNDING_TOLERANCE)
+    if not is_symmetric or eigenvalues[0] < -_ROUNDING_TOLERANCE:
         raise InputError(
             "The covariance must be symmetric, with no negative variance in any direction."
         )
-    kept = values >= min(1e-12, values[-1])
-    return size[:, None] * vectors[:, kept] * np.sqrt(values[kept].clip(0))
+    # The largest direction is kept even if nothing varies at all.
+    kept = eigenvalues >= min(_MIN_EIGENVALUE, eigenvalues[-1])
+    return sd[:, None] * eigenvectors[:, kept] * np.sqrt(eigenvalues[kept].clip(0))
 
 
-def _even_normals(count: int, dimensions: int) -> np.ndarray:
-    """Return evenly spread points in mirrored pairs, whose mean and covariance are exactly standard."""
+def _boundary_points(root: np.ndarray, confidence: float) -> np.ndarray:
+    """Return (point, direction) standard deviates on the boundary of the confidence ellipsoid.
+
+    They hold the extremes of each parameter and of differences between two, and others spread evenly.
+    """
+    n_parameters, n_directions = root.shape
+    first, second = np.triu_indices(n_parameters, 1)
+    contrasts = (root[first] - root[second])[:_N_BOUNDARY_POINTS]
+    extremes = np.vstack([root, contrasts])
+    spread = _quasi_random_normals(_N_BOUNDARY_POINTS, n_directions)
+    directions = np.vstack([extremes, -extremes, spread])
+
+    length = np.linalg.norm(directions, axis=1, keepdims=True)
+    length[length == 0] = 1
+    radius = np.sqrt(special.chdtri(n_directions, 1 - confidence))  # a chi-squared quantile
+    return np.unique((radius * directions / length).round(_DECIMALS), axis=0)
+
+
+def _quasi_random_normals(n_points: int, n_dimensions: int) -> np.ndarray:
+    """Return normal points from a Sobol' sequence (Sobol' 1967), with exactly standard moments.
+
+    Antithetic pairs make their mean zero, and whitening makes their covariance the identity.
+    """
     from scipy.stats import qmc
 
-    half = special.ndtri(
-        qmc.Sobol(dimensions, rng=0)
-        .random(max(count // 2, 2 ** dimensions.bit_length() * 4))
-        .clip(1e-9, 1 - 1e-9)
-    )
-    half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
-    return np.stack([half, -half], axis=1).reshape(-1, dimensions)
+    # Whitening needs several times more points than dimensions, and Sobol' needs a power of two.
+    min_pairs = 4 * 2 ** n_dimensions.bit_length()
+    uniform = qmc.Sobol(n_dimensions, rng=0).random(max(n_points // 2, min_pairs))
+    normal = special.ndtri(uniform.clip(_MIN_TAIL_PROBABILITY, 1 - _MIN_TAIL_PROBABILITY))
+    cholesky = np.linalg.cholesky(normal.T @ normal / len(normal))
+    whitened = normal @ np.linalg.inv(cholesky).T
+    return np.stack([whitened, -whitened], axis=1).reshape(-1, n_dimensions)

@@ -1,6 +1,6 @@
-"""Several fits as evidence, with no weights between them: rival priors, or experts who disagree."""
+"""Several fits as evidence, with no weights between them: competing priors, or experts who disagree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesdecide.distributions.composites import Pooled
 from bayesdecide.errors import InputError
-from bayesdecide.evidence.base import ALL, Evidence, Response
+from bayesdecide.evidence.base import ALL, Evidence, Response, Units
 from bayesdecide.identification.support import LackOfOverlap
 from bayesdecide.messages.text import listing
 
@@ -16,64 +16,72 @@ from bayesdecide.messages.text import listing
 class Scenarios(Evidence):
     """Each member, averaged over its own draws, counts as one draw."""
 
-    chains, is_distribution = 1, False
+    chains = 1
+    is_distribution = False
 
     def __init__(self, members: Mapping[Any, Evidence] | Sequence[Evidence]) -> None:
         self.members = dict(members) if isinstance(members, Mapping) else dict(enumerate(members))
         fits = list(self.members.values())
-        if len(fits) < 2 or not all(
-            isinstance(each, Evidence) and not each.outcomes for each in fits
-        ):
+        are_usable = all(isinstance(fit, Evidence) and not fit.outcomes for fit in fits)
+        if len(fits) < 2 or not are_usable:
             raise InputError(
                 "Several priors are a dict or a list of two or more posteriors or Draws, each of one outcome."
             )
         first = fits[0]
-        if not first.continuous and any(set(each.actions) != set(first.actions) for each in fits):
+        if not first.continuous and any(set(fit.actions) != set(first.actions) for fit in fits):
             raise InputError(
                 "All the priors need the same actions, but they have "
-                f"{'; '.join(listing(e.actions) for e in fits)}."
+                f"{'; '.join(listing(fit.actions) for fit in fits)}."
             )
         self.actions = first.actions
         self.continuous = first.continuous
         self.trial = first.trial
         self.draws = len(fits)
-        self.diagnostics = tuple(dict.fromkeys(note for each in fits for note in each.diagnostics))
+        self.diagnostics = tuple(dict.fromkeys(note for fit in fits for note in fit.diagnostics))
 
     def __repr__(self) -> str:
         return f"The priors {listing(self.members)}"
 
     def for_loss(self, linear: bool) -> Evidence:
-        suited = {name: each.for_loss(linear) for name, each in self.members.items()}
-        return (
-            self
-            if all(suited[name] is each for name, each in self.members.items())
-            else Scenarios(suited)
-        )
+        suited = {name: fit.for_loss(linear) for name, fit in self.members.items()}
+        if all(suited[name] is fit for name, fit in self.members.items()):
+            return self
+        return Scenarios(suited)
 
     def refit(self, table: pd.DataFrame, brief: bool = False) -> Evidence:
-        return Scenarios({name: each.refit(table, brief) for name, each in self.members.items()})
+        return Scenarios({name: fit.refit(table, brief) for name, fit in self.members.items()})
 
     def read_units(self, units: Any) -> tuple[pd.DataFrame, np.ndarray]:
-        frame = next(iter(self.members.values())).read_units(units)[0]
-        parts = [each.read_units(frame)[1] for each in self.members.values()]
-        encoded = np.empty(
-            len(frame), [(str(i), own.dtype, own.shape[1:]) for i, own in enumerate(parts)]
-        )
-        for index, own in enumerate(parts):
-            encoded[str(index)] = own
+        """Return the units, and a structured array with a field for each member's encoding."""
+        fits = list(self.members.values())
+        frame, _ = fits[0].read_units(units)
+        encodings = {str(index): fit.read_units(frame)[1] for index, fit in enumerate(fits)}
+        fields = [(name, part.dtype, part.shape[1:]) for name, part in encodings.items()]
+        encoded = np.empty(len(frame), dtype=fields)
+        for name, part in encodings.items():
+            encoded[name] = part
         return frame, encoded
 
     def respond(self, encoded: np.ndarray) -> Response:
-        responses = [each.respond(encoded[str(i)]) for i, each in enumerate(self.members.values())]
-        return lambda action, units=ALL: Pooled([each(action, units) for each in responses])
+        responses = [fit.respond(part) for fit, part in self._split(encoded)]
+
+        def pooled(action: Hashable, units: Units = ALL) -> Pooled:
+            return Pooled([response(action, units) for response in responses])
+
+        return pooled
 
     def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
-        gaps = (
-            gap
-            for i, each in enumerate(self.members.values())
-            for gap in each.gaps(encoded[str(i)], actions)
-        )
-        return list({gap.description: gap for gap in gaps}.values())
+        by_description = {
+            lack.description: lack
+            for fit, part in self._split(encoded)
+            for lack in fit.gaps(part, actions)
+        }
+        return list(by_description.values())
 
-    def tiles(self, units: int) -> list[slice]:
-        return max((each.tiles(units) for each in self.members.values()), key=len)
+    def tiles(self, n_units: int) -> list[slice]:
+        """Cut the units as finely as any member does."""
+        return max((fit.tiles(n_units) for fit in self.members.values()), key=len)
+
+    def _split(self, encoded: np.ndarray) -> list[tuple[Evidence, np.ndarray]]:
+        """Pair each member with its encoding of the units."""
+        return [(fit, encoded[str(index)]) for index, fit in enumerate(self.members.values())]
