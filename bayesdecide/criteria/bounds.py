@@ -1,6 +1,6 @@
-"""Intervals for what the data do not identify, and the worst regret within them."""
+"""Partial identification: bounds on expected outcomes, and the worst regret within them (Manski 2007)."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,11 @@ from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import count, listing, native
 
+# Manski's bounds leave out sampling error, which is large in small groups. Features that leave
+# about this few rows to a group, on average, are refused.
+_MIN_ROWS_PER_GROUP = 10
+_TINY = 1e-300  # keeps a group with no rows of an action from dividing by zero
+
 
 class Bounds(Shown):
     """Each unit's expected outcome under each action is known only to lie in an interval.
@@ -38,12 +43,31 @@ class Bounds(Shown):
     ----------
     lower, upper : pandas.DataFrame
     actions : tuple
+    features : list or None
+        For bounds made by `manski`, the columns by which new units are matched to its groups.
+
+    References
+    ----------
+    Manski (1990). Nonparametric bounds on treatment effects. *American Economic Review*.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> import pandas as pd
+    >>> lower = pd.DataFrame({"none": [0, 0], "treat": [1, -1]})
+    >>> upper = pd.DataFrame({"none": [0, 0], "treat": [2, 3]})
+    >>> bounds = bd.Bounds(lower, upper)
+    >>> loss = bd.losses.NetBenefit(value=1)
+    >>> bd.decide(bounds, loss, baseline="none", criterion=bd.criteria.Minimax()).actions.tolist()
+    ['treat', 'none']
     """
 
     diagnostics: tuple[Diagnostic, ...] = ()
+    features: list[Hashable] | None = None
 
     def __init__(self, lower: Any, upper: Any) -> None:
-        lower, upper = as_frame(lower, "lower bounds"), as_frame(upper, "upper bounds")
+        lower = as_frame(lower, "lower bounds")
+        upper = as_frame(upper, "upper bounds")
         self.actions = sort_labels(map(native, lower.columns))
         self._units = pd.DataFrame(index=lower.index)
         if not self.actions or set(upper.columns) != set(self.actions) or len(upper) != len(lower):
@@ -52,7 +76,7 @@ class Bounds(Shown):
                 f"{listing(lower.columns)} and {len(upper):,} of {listing(upper.columns)}."
             )
         self._ends = np.array(
-            [table_of("bound", own, self.actions, self._units) for own in (lower, upper)]
+            [table_of("bound", end, self.actions, self._units) for end in (lower, upper)]
         )
         for action, low, high in zip(self.actions, *self._ends, strict=True):
             if (low > high).any():
@@ -72,7 +96,7 @@ class Bounds(Shown):
         limits: tuple[float, float],
         features: Iterable[Hashable] = (),
         randomised: bool = False,
-        weights: Any = None,
+        weights: Hashable | pd.Series | None = None,
     ) -> Bounds:
         """Bound the outcomes from data, by letting every outcome that was not seen take any value.
 
@@ -80,6 +104,7 @@ class Bounds(Shown):
         ----------
         data : DataFrame
         outcome, action : str
+            The names of their columns.
         limits : (float, float)
             The least and the greatest possible outcome.
         features : list of str
@@ -88,72 +113,85 @@ class Bounds(Shown):
             If the action was random, only missing outcomes are unknown. Otherwise so is every unit's
             outcome under the actions that it did not get.
         weights : str or Series, optional
+            How many people each row stands for.
 
         Returns
         -------
         Bounds
             For the table's own rows. They leave out sampling error.
+
+        References
+        ----------
+        Manski (1990). Nonparametric bounds on treatment effects. *American Economic Review*.
+
+        Examples
+        --------
+        Half of the treated succeeded, and a quarter of their outcomes are missing.
+
+        >>> import bayesdecide as bd
+        >>> import pandas as pd
+        >>> arms = ["control"] * 4 + ["treated"] * 4
+        >>> trial = pd.DataFrame({"arm": arms, "y": [0, 0, 0, 1, 1, 1, 0, None]})
+        >>> bounds = bd.Bounds.manski(
+        ...     trial, outcome="y", action="arm", limits=(0, 1), randomised=True
+        ... )
+        >>> print(bounds.lower.loc[0, "treated"], bounds.upper.loc[0, "treated"])
+        0.5 0.75
         """
         table = as_frame(data, "data")
-        names = [features] if isinstance(features, str) else list(features)
+        feature_names = [features] if isinstance(features, str) else list(features)
         y = numbers(column(table, outcome, "outcome"))
         logged = column(table, action, "action")
-        (least, most) = limits
+        least, most = limits
         if not -np.inf < least < most < np.inf or ((y < least) | (y > most)).any():
             raise InputError(
                 f"limits must be finite and hold every outcome, which run from {np.nanmin(y):g} "
                 f"to {np.nanmax(y):g}."
             )
-        keys = [column(table, name, "feature").to_numpy() for name in names] or [
-            np.zeros(len(table))
-        ]
-        cell = table.groupby(keys, dropna=False, sort=False).ngroup().to_numpy()
-        if cell.max() > max(1, len(table) / 10):
-            raise InputError(
-                f"The features make {cell.max() + 1:,} groups of {len(table):,} "
-                "rows. Use fewer, or round them."
-            )
-        weight, lower, upper = sampling_weights(weights, table), {}, {}
-        for label in logged[~is_missing(logged)].unique():
-            given = (logged == label).fillna(False).to_numpy(bool)
-            seen = weight * (given & ~np.isnan(y))
-            size = np.maximum(np.bincount(cell, weight * given if randomised else weight), 1e-300)
-            total = np.bincount(cell, seen * np.nan_to_num(y)) / size
-            unseen = 1 - np.bincount(cell, seen) / size
-            lower[label], upper[label] = ((total + unseen.clip(0) * end)[cell] for end in limits)
-        bounds = cls(pd.DataFrame(lower, table.index), pd.DataFrame(upper, table.index))
-        message = (
-            "The bounds leave out sampling error. The smallest group has "
-            f"{count(int(np.bincount(cell).min()), 'row')}."
-        )
-        bounds._units = table.copy()
-        bounds.features = list(names)
-        bounds.diagnostics = (Diagnostic("sampling_error", message),)
-        return bounds
+        group = _group_codes(table, feature_names)
+        weight = sampling_weights(weights, table)
 
-    features: list[Hashable] | None = None
+        # A group's mean is the part from its observed outcomes, plus the share that is unobserved
+        # times an unknown mean between the limits.
+        lower = {}
+        upper = {}
+        for label in logged[~is_missing(logged)].unique():
+            got_action = (logged == label).fillna(False).to_numpy(bool)
+            observed_weight = weight * (got_action & ~np.isnan(y))
+            counted_weight = weight * got_action if randomised else weight
+            group_weight = np.maximum(np.bincount(group, counted_weight), _TINY)
+            observed_part = np.bincount(group, observed_weight * np.nan_to_num(y)) / group_weight
+            unobserved_share = (1 - np.bincount(group, observed_weight) / group_weight).clip(0)
+            lower[label] = (observed_part + unobserved_share * least)[group]
+            upper[label] = (observed_part + unobserved_share * most)[group]
+
+        bounds = cls(pd.DataFrame(lower, table.index), pd.DataFrame(upper, table.index))
+        bounds._units = table.copy()
+        bounds.features = list(feature_names)
+        bounds.diagnostics = (_sampling_error_diagnostic(group),)
+        return bounds
 
     @property
     def lower(self) -> pd.DataFrame:
-        return pd.DataFrame(self._ends[0].T, self._units.index, list(self.actions), copy=True)
+        """The lower bounds, with a row per unit and a column per action."""
+        return self._labelled(self._ends[0])
 
     @property
     def upper(self) -> pd.DataFrame:
-        return pd.DataFrame(self._ends[1].T, self._units.index, list(self.actions), copy=True)
+        """The upper bounds, with a row per unit and a column per action."""
+        return self._labelled(self._ends[1])
 
     def read_units(self, units: Any) -> tuple[pd.DataFrame, np.ndarray]:
         """Return the units, by default those of the bounds, and their (end, action, unit) bounds."""
         frame = self._units if units is None else as_frame(units, "units")
         if self.features is None or units is None:
-            return frame, self._ends[..., align(self._units.index, frame.index, "The bounds")]
-        keys = [
-            pd.MultiIndex.from_arrays(
-                [np.zeros(len(t)), *(column(t, n, "feature") for n in self.features)]
-            )
-            for t in (self._units, frame)
-        ]
-        first = np.flatnonzero(~keys[0].duplicated())
-        return frame, self._ends[..., first[align(keys[0][first], keys[1], "The bounds' groups")]]
+            rows = align(self._units.index, frame.index, "The bounds")
+        else:
+            rows = _rows_of_same_group(self._units, frame, self.features)
+        return frame, self._ends[..., rows]
+
+    def _labelled(self, end: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(end.T, index=self._units.index, columns=list(self.actions), copy=True)
 
     def __repr__(self) -> str:
         return (
@@ -161,10 +199,55 @@ class Bounds(Shown):
         )
 
 
-class IntervalRegret(WorstCase):
-    """The adversary names a rival rule, puts its losses at their lowest, and the other actions' highest.
+def _group_codes(table: pd.DataFrame, features: Sequence[Hashable]) -> np.ndarray:
+    """Return a code from zero for each row's combination of the features."""
+    keys = [column(table, name, "feature").to_numpy() for name in features]
+    if not keys:
+        keys = [np.zeros(len(table))]
+    group = table.groupby(keys, dropna=False, sort=False).ngroup().to_numpy()
+    if group.max() > max(1, len(table) / _MIN_ROWS_PER_GROUP):
+        raise InputError(
+            f"The features make {group.max() + 1:,} groups of {len(table):,} rows. Use fewer, or "
+            "round them."
+        )
+    return group
 
-    `best` returns the class's best choice for a weighted table, and how far short it may be.
+
+def _sampling_error_diagnostic(group: np.ndarray) -> Diagnostic:
+    fewest_rows = int(np.bincount(group).min())
+    message = (
+        f"The bounds leave out sampling error. The smallest group has {count(fewest_rows, 'row')}."
+    )
+    return Diagnostic("sampling_error", message)
+
+
+def _rows_of_same_group(
+    known: pd.DataFrame, new: pd.DataFrame, features: list[Hashable]
+) -> np.ndarray:
+    """Return, for each new unit, the position of the first known one with the same features."""
+
+    def group_keys(table: pd.DataFrame) -> pd.MultiIndex:
+        # The constant level makes one group where there are no features.
+        levels = [column(table, name, "feature") for name in features]
+        return pd.MultiIndex.from_arrays([np.zeros(len(table)), *levels])
+
+    known_keys = group_keys(known)
+    first_rows = np.flatnonzero(~known_keys.duplicated())
+    return first_rows[align(known_keys[first_rows], group_keys(new), "The bounds' groups")]
+
+
+class IntervalRegret(WorstCase):
+    """The worst regret against any rule of the class, if the losses are known only within bounds.
+
+    The adversary names a comparator rule. It puts the losses of that rule's actions at their lower
+    bounds, and those of the other actions at their upper bounds.
+
+    Parameters
+    ----------
+    low, high : array
+        The (action, unit) bounds on the weighted losses.
+    best : callable
+        Gives the class's best choice for a weighted table, and that search's optimality gap.
     """
 
     def __init__(
@@ -173,51 +256,70 @@ class IntervalRegret(WorstCase):
         high: np.ndarray,
         best: Callable[[np.ndarray], tuple[np.ndarray, float]],
     ) -> None:
-        self._low, self._high, self._best = low, high, best
+        self._low = low
+        self._high = high
+        self._best = best
 
     def exposure(self, choice: np.ndarray) -> np.ndarray:
-        """Return the regret against each action, for each unit."""
-        return (
-            (choice * self._high).sum(axis=0) - self._low - choice * (self._high - self._low)
-        ).ravel()
+        """Return each unit's worst regret against each action."""
+        highest_loss = (choice * self._high).sum(axis=0)
+        # Where the choice agrees with the comparator, it too gets the lower bound.
+        saving_from_agreement = choice * (self._high - self._low)
+        return (highest_loss - self._low - saving_from_agreement).ravel()
 
     def worst(self, exposure: np.ndarray) -> np.ndarray:
-        choice, gap = self._best(-exposure.reshape(self._low.shape))
+        comparator, gap = self._best(-exposure.reshape(self._low.shape))
         self.error = max(self.error, gap)
-        return choice.ravel()
+        return comparator.ravel()
 
     def table(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
-        rival = weights.reshape(self._low.shape)
-        return rival.sum(axis=0) * self._high - rival * (self._high - self._low), -float(
-            weights @ self._low.ravel()
-        )
+        comparator = weights.reshape(self._low.shape)
+        losses = comparator.sum(axis=0) * self._high - comparator * (self._high - self._low)
+        comparator_loss = float(weights @ self._low.ravel())
+        return losses, -comparator_loss
 
 
 def unit_regrets(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Return the (action, unit) worst regret of each action, for units that are decided alone."""
     if len(low) == 1:
         return 0 * low
-    lowest, second = np.sort(low, axis=0)[:2]
-    return np.maximum(high - np.where(low == lowest, second, lowest), 0)
+    lowest, second_lowest = np.sort(low, axis=0)[:2]
+    lowest_of_others = np.where(low == lowest, second_lowest, lowest)
+    return np.maximum(high - lowest_of_others, 0)
 
 
 def unit_lotteries(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Return the (action, unit) probabilities of least worst regret, for units that are decided alone.
 
-    The regret is the expected high loss less t, where each action needs a chance of (t - low) / (high -
-    low), and the safest action takes the rest. That is convex in t, with kinks at the low losses.
+    With probabilities p, the regret against action a is ``p @ high - (low[a] + p[a] * width[a])``,
+    where the width is ``high - low``. So the worst regret is ``p @ high - t``, for the least value t
+    of the bracket. To reach a threshold t, each action needs a probability of ``(t - low) / width``,
+    and the safest action, whose upper bound is least, takes the rest.
+
+    The regret is then convex in t, with kinks at the lower bounds. The best t is the first at which
+    the probabilities run out, or the regret starts to rise, or the safest upper bound is reached.
+    For two actions this is the rule of Manski (2007).
     """
-    width, safest, unit = high - low, high.argmin(axis=0), np.arange(low.shape[1])
-    rate = np.divide(1, width, out=np.zeros(low.shape), where=width > 0)
+    width = high - low
+    inverse_width = np.divide(1, width, out=np.zeros(low.shape), where=width > 0)
+    least_high = high.min(axis=0)
     order = np.argsort(low, axis=0)
-    rates, moments = (
-        np.take_along_axis(own, order, 0).cumsum(axis=0) for own in (rate, rate * low)
-    )
-    full = np.divide(1 + moments, rates, out=np.full(low.shape, np.inf), where=rates > 0).min(
-        axis=0
-    )
-    slopes = np.take_along_axis(rate * (high - high.min(axis=0)), order, 0).cumsum(axis=0)
-    turns = np.where(slopes > 1, np.take_along_axis(low, order, 0), np.inf).min(axis=0)
-    chances = rate * np.maximum(np.min([full, turns, high.min(axis=0)], axis=0) - low, 0)
-    chances[safest, unit] += 1 - chances.sum(axis=0)
-    return chances.clip(0, 1)
+
+    def in_order(values: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(values, order, axis=0)
+
+    # If the first k actions are in use, their probabilities sum to t * slope - intercept.
+    slope = in_order(inverse_width).cumsum(axis=0)
+    intercept = in_order(inverse_width * low).cumsum(axis=0)
+    sums_to_one = np.divide(1 + intercept, slope, out=np.full(low.shape, np.inf), where=slope > 0)
+    runs_out_at = sums_to_one.min(axis=0)
+
+    # Past each kink, the derivative of p @ high in t. The regret rises where that exceeds one.
+    derivative = in_order(inverse_width * (high - least_high)).cumsum(axis=0)
+    rises_at = np.where(derivative > 1, in_order(low), np.inf).min(axis=0)
+
+    threshold = np.min([runs_out_at, rises_at, least_high], axis=0)
+    probabilities = inverse_width * np.maximum(threshold - low, 0)
+    safest = high.argmin(axis=0)
+    probabilities[safest, np.arange(low.shape[1])] += 1 - probabilities.sum(axis=0)
+    return probabilities.clip(0, 1)

@@ -44,7 +44,9 @@ def tail_mean(totals, level):
 
 
 def small(seed, rule, budgeted):
-    rng, actions = np.random.default_rng(seed), 2 + seed % 2
+    """Return a problem so small that every assignment of the rule class can be listed."""
+    rng = np.random.default_rng(seed)
+    actions = 2 + seed % 2
     rows = 8 if actions == 2 else 5
     units = pd.DataFrame(
         {
@@ -53,34 +55,38 @@ def small(seed, rule, budgeted):
             "w": rng.uniform(0.5, 2, rows),
         }
     )
-    given, leaves = assignments(rule, units, actions, np.zeros(rows, int))
+    assigned, leaves = assignments(rule, units, actions, np.zeros(rows, int))
     cost = rng.uniform(0.5, 2, (rows, actions)) * np.arange(actions)
-    kept = cost[np.arange(rows), given].sum(axis=1) <= (3.5 if budgeted else np.inf)
+    kept = cost[np.arange(rows), assigned].sum(axis=1) <= (3.5 if budgeted else np.inf)
     options = {
         "rule": rule,
         "weights": "w",
         "constraints": [Budget(total=3.5, cost=pd.DataFrame(cost))] * budgeted,
     }
-    choices = np.eye(actions)[given[kept]] * (units["w"] / units["w"].sum()).to_numpy()[:, None]
-    return rng, units, given[kept], choices, getattr(rule, "penalty", 0) * leaves[kept], options
+    choices = np.eye(actions)[assigned[kept]] * (units["w"] / units["w"].sum()).to_numpy()[:, None]
+    return rng, units, assigned[kept], choices, getattr(rule, "penalty", 0) * leaves[kept], options
 
 
-def assert_best(decision, given, values):
-    own = values[(given == decision.actions.to_numpy()).all(axis=1)]
-    assert (own.min(), decision.policy.status) == (pytest.approx(values.min(), abs=1e-6), "optimal")
+def assert_best(decision, assigned, values):
+    chosen = values[(assigned == decision.actions.to_numpy()).all(axis=1)]
+    assert (chosen.min(), decision.policy.status) == (
+        pytest.approx(values.min(), abs=1e-6),
+        "optimal",
+    )
 
 
 def best_mix(payoffs):
     """Return the value of the game in which a mix of rows meets the worst column."""
     rows, columns = payoffs.shape
-    cost, ends = np.append(np.zeros(rows), 1), [(0, None)] * rows + [(None, None)]
+    cost = np.append(np.zeros(rows), 1)
+    ends = [(0, None)] * rows + [(None, None)]
     return optimize.linprog(
         cost,
-        np.column_stack([payoffs.T, -np.ones(columns)]),
-        np.zeros(columns),
-        [1 - cost],
-        [1],
-        ends,
+        A_ub=np.column_stack([payoffs.T, -np.ones(columns)]),
+        b_ub=np.zeros(columns),
+        A_eq=[1 - cost],
+        b_eq=[1],
+        bounds=ends,
     ).fun
 
 
@@ -88,7 +94,7 @@ def best_mix(payoffs):
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: type(rule).__name__)
 def test_criteria_over_draws_equal_brute_force(rule, seed, budgeted):
-    rng, units, given, choices, penalty, options = small(seed, rule, budgeted)
+    rng, units, assigned, choices, penalty, options = small(seed, rule, budgeted)
     losses = (
         rng.normal(size=(12, 1, choices.shape[2]))
         + rng.normal(size=(12, *choices.shape[1:]))
@@ -102,9 +108,9 @@ def test_criteria_over_draws_equal_brute_force(rule, seed, budgeted):
         (MinimaxRegret(), (totals - oracle).max(axis=1)),
     ):
         decision = bd.decide(draws_of(losses), COST, units, criterion=criterion, **options)
-        assert_best(decision, given, values + penalty)
-        own = (given == decision.actions.to_numpy()).all(axis=1).argmax()
-        assert decision.regret["criterion"].iloc[0] == pytest.approx(values[own])
+        assert_best(decision, assigned, values + penalty)
+        chosen = (assigned == decision.actions.to_numpy()).all(axis=1).argmax()
+        assert decision.regret["criterion"].iloc[0] == pytest.approx(values[chosen])
     if not budgeted and not penalty.any():
         mixed = bd.decide(
             draws_of(losses), COST, units, criterion=Minimax(randomize=True), **options
@@ -118,19 +124,20 @@ def test_criteria_over_draws_equal_brute_force(rule, seed, budgeted):
     "rule", [*RULES[:3], Threshold(["a", "b"])], ids=lambda rule: type(rule).__name__
 )
 def test_criteria_within_bounds_equal_brute_force(rule, seed, budgeted):
-    rng, units, given, choices, _, options = small(seed, rule, budgeted)
+    rng, units, assigned, choices, _, options = small(seed, rule, budgeted)
     low = rng.normal(size=choices.shape[1:]) - 0.3 * np.arange(choices.shape[2])
     high = low + rng.exponential(size=low.shape) * (rng.random(low.shape) < 0.8)
-    bounds, change = bd.Bounds(pd.DataFrame(low), pd.DataFrame(high)), choices[:, None] - choices
+    bounds = bd.Bounds(pd.DataFrame(low), pd.DataFrame(high))
+    change = choices[:, None] - choices
     regrets = np.maximum(change * low, change * high).sum(axis=(2, 3))
     assert_best(
         bd.decide(bounds, COST, units, criterion=Minimax(), **options),
-        given,
+        assigned,
         (choices * high).sum(axis=(1, 2)),
     )
     assert_best(
         bd.decide(bounds, COST, units, criterion=MinimaxRegret(), **options),
-        given,
+        assigned,
         regrets.max(axis=1),
     )
     if not budgeted:
@@ -141,17 +148,18 @@ def test_criteria_within_bounds_equal_brute_force(rule, seed, budgeted):
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("rule", [RULES[0], RULES[-1]], ids=["unrestricted", "tree"])
 def test_limits_on_tails_equal_brute_force(rule, seed):
-    rng, units, given, choices, penalty, options = small(seed, rule, False)
+    rng, units, assigned, choices, penalty, options = small(seed, rule, False)
     losses = rng.normal(size=(20, *choices.shape[1:])) - 0.4 * np.arange(choices.shape[2])
     spending = rng.gamma(2, size=losses.shape) * np.arange(choices.shape[2])
-    totals, spent = (np.einsum("cua,dua->cd", choices, own) for own in (losses, spending))
-    worse = totals - totals[(given == 0).all(axis=1).argmax()]
+    totals = np.einsum("cua,dua->cd", choices, losses)
+    spent = np.einsum("cua,dua->cd", choices, spending)
+    worse = totals - totals[(assigned == 0).all(axis=1).argmax()]
     for limit, kept in (
         (Downside(0.8, at_most=0.05), tail_mean(worse, 0.8) <= 0.05),
         (Overspend(draws_of(spending), per_unit=1.5, level=0.75), tail_mean(spent, 0.75) <= 1.5),
     ):
         decision = bd.decide(draws_of(losses), COST, units, **options | {"constraints": [limit]})
-        assert_best(decision, given, np.where(kept, totals.mean(axis=1) + penalty, np.inf))
+        assert_best(decision, assigned, np.where(kept, totals.mean(axis=1) + penalty, np.inf))
     with pytest.raises(bd.InputError, match="can keep this limit: the worst 10% of draws"):
         bd.decide(
             draws_of(losses), COST, units, **options | {"constraints": [Downside(at_most=-50)]}
@@ -159,12 +167,14 @@ def test_limits_on_tails_equal_brute_force(rule, seed):
 
 
 def test_randomised_cvar_under_a_capacity_equals_the_linear_program():
-    rng, draws, units = np.random.default_rng(0), 200, 60
-    gaps = rng.normal(-0.3, 1, units) + rng.normal(size=(draws, 3)) @ rng.normal(size=(3, units))
+    rng = np.random.default_rng(0)
+    draws = 200
+    units = 60
+    effects = rng.normal(-0.3, 1, units) + rng.normal(size=(draws, 3)) @ rng.normal(size=(3, units))
     cost = np.concatenate([np.zeros(units), [1], np.full(draws, 1 / (0.1 * draws))])
     rows = np.vstack(
         [
-            np.hstack([gaps / units, -np.ones((draws, 1)), -np.eye(draws)]),
+            np.hstack([effects / units, -np.ones((draws, 1)), -np.eye(draws)]),
             np.arange(len(cost)) < units,
         ]
     )
@@ -174,7 +184,7 @@ def test_randomised_cvar_under_a_capacity_equals_the_linear_program():
         np.append(np.zeros(draws), 20.5),
         bounds=[(0, 1)] * units + [(None, None)] + [(0, None)] * draws,
     )
-    evidence = draws_of(gaps[..., None] * [0, 1])
+    evidence = draws_of(effects[..., None] * [0, 1])
     options = {"constraints": Capacity(1, count=20.5), "criterion": CVaR(0.9)}
     mixed = bd.decide(evidence, COST, randomize=True, **options)
     single = bd.decide(evidence, COST, **options)
@@ -192,9 +202,8 @@ def test_partial_identification():
     bounds = bd.Bounds(
         pd.DataFrame({"none": [0], "treat": [-1]}), pd.DataFrame({"treat": [3], "none": [0]})
     )
-    mixed, single = (
-        bd.decide(bounds, GAIN, criterion=MinimaxRegret(randomize=each)) for each in (True, False)
-    )
+    mixed = bd.decide(bounds, GAIN, criterion=MinimaxRegret(randomize=True))
+    single = bd.decide(bounds, GAIN, criterion=MinimaxRegret())
     assert (
         mixed.probabilities.loc[0, "treat"],
         mixed.regret.loc["rule", "regret"],
@@ -297,9 +306,9 @@ def test_several_priors_are_scenarios(posterior, data):
     }
     loss = bd.losses.ExponentialUtility(value=1, risk_aversion=0.3, cost={"treated": 0.5})
     units = data.head(9)
-    risks = np.array([bd.decide(each, loss, units).risk for each in priors.values()])
-    given = np.array(list(product((0, 1), repeat=9)))
-    totals = risks[:, np.arange(9), given].mean(axis=2).T
+    risks = np.array([bd.decide(prior, loss, units).risk for prior in priors.values()])
+    assigned = np.array(list(product((0, 1), repeat=9)))
+    totals = risks[:, np.arange(9), assigned].mean(axis=2).T
     decision = bd.decide(priors, loss, units, criterion=MinimaxRegret())
     assert decision.regret["criterion"].iloc[0] == pytest.approx(
         (totals - totals.min(axis=0)).max(axis=1).min()
@@ -340,8 +349,10 @@ def test_the_worst_weights_equal_a_linear_program():
 def confounded(rows, seed=0):
     """The hardy get treated, which makes a treatment that harms most units look as if it helped all."""
     rng = np.random.default_rng(seed)
-    x, hardy = rng.uniform(-1, 1, rows), rng.random(rows) < 0.5
-    treated, effect = rng.random(rows) < special.expit(2 * hardy - 1), np.where(x > 0.7, 3, -0.8)
+    x = rng.uniform(-1, 1, rows)
+    hardy = rng.random(rows) < 0.5
+    treated = rng.random(rows) < special.expit(2 * hardy - 1)
+    effect = np.where(x > 0.7, 3, -0.8)
     table = pd.DataFrame(
         {
             "x": x.round(2),
