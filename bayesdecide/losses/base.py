@@ -19,6 +19,7 @@ from bayesdecide.evidence.base import ALL, Evidence, Units
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import listing
 
+# A user's function of the outcome, an action's label and the units' columns.
 LossFunction = Callable[[Any, Any, Mapping[Any, np.ndarray]], np.ndarray]
 
 
@@ -31,7 +32,24 @@ class Loss(ABC):
     linear : bool
         Whether the loss is linear in the outcome, so that only its mean matters.
     amounts : tuple of str
-        The fields that may vary by action and unit. `expected` finds their values in its case.
+        The fields that may vary by action and unit. `expected` finds their values in its `case`.
+    cost : amount
+        The cost of each action. Actions that it leaves out cost nothing.
+
+    Examples
+    --------
+    A loss that trades the outcome's mean against its variance:
+
+    >>> import bayesdecide as bd
+    >>> from dataclasses import dataclass
+    >>> @dataclass(frozen=True, repr=False, eq=False)
+    ... class MeanVariance(bd.losses.Loss):
+    ...     aversion: float
+    ...
+    ...     def expected(self, outcome, case):
+    ...         return case["cost"] - outcome.mean + self.aversion * outcome.variance()
+    >>> MeanVariance(0.5, cost={"training": 774})
+    MeanVariance(aversion=0.5, cost={'training': 774})
     """
 
     linear: ClassVar[bool] = False
@@ -45,13 +63,15 @@ class Loss(ABC):
                 "Say which action the cost belongs to, as in "
                 f"cost={{'treated': {show(self.cost)}}}. Actions left out cost nothing."
             )
+        # Copies, so that the loss does not change when the user's dict or Series does.
         for name in self.amounts:
             object.__setattr__(self, name, copy(getattr(self, name)))
 
     def __repr__(self) -> str:
         names = [field.name for field in fields(self) if field.name != "cost"]
         shown = [f"{name}={show(getattr(self, name))}" for name in (*names, "cost")]
-        return f"{type(self).__name__}({', '.join(s for s in shown if s != 'cost={}')})"
+        arguments = ", ".join(argument for argument in shown if argument != "cost={}")
+        return f"{type(self).__name__}({arguments})"
 
     @abstractmethod
     def expected(self, outcome: Distribution, case: Case) -> np.ndarray:
@@ -71,7 +91,26 @@ class Case:
 
 
 class AppliedLoss:
-    """A loss with its amounts checked against some actions and units."""
+    """A loss with its amounts checked against some actions and units.
+
+    Parameters
+    ----------
+    loss : Loss
+    actions : sequence
+    units : DataFrame
+    outcomes : sequence
+        The outcomes' names, if there are several. A built-in loss then applies to their sum, each
+        weighted by its value.
+    continuous : bool
+        Whether the action is a dose.
+
+    Attributes
+    ----------
+    lookups : dict
+        For each of the loss's amounts, a function from an action and a tile of units to its values.
+    columns : dict
+        The units' columns that a user's function has read so far, as arrays.
+    """
 
     def __init__(
         self,
@@ -81,61 +120,75 @@ class AppliedLoss:
         outcomes: Sequence[Hashable] = (),
         continuous: bool = False,
     ) -> None:
-        self.loss, self.actions, self.units = loss, actions, units
+        self.loss = loss
+        self.actions = actions
+        self.units = units
         amounts = {name: getattr(loss, name) for name in loss.amounts}
-        self._values: dict[Hashable, Lookup] = {}
+        self._outcome_values: dict[Hashable, Lookup] = {}
         if outcomes and not isinstance(loss, FunctionLoss):
             for name, value in _values_by_outcome(amounts.get("value"), outcomes).items():
-                self._values[name] = resolve("value", value, self.actions, units)
-            amounts["value"] = 1.0
+                self._outcome_values[name] = resolve("value", value, self.actions, units)
+            amounts["value"] = 1.0  # the weighted sum of the outcomes is already in units of value
         for name, amount in amounts.items():
             if continuous and isinstance(amount, Mapping | pd.DataFrame) and len(amount):
                 raise InputError(
                     f"The action is a dose, so the {name} must be a function of it, as in "
                     f"{name}=lambda dose: 2 * dose. To treat doses as labels, fit with continuous=False."
                 )
-        self.lookups = {k: resolve(k, amount, self.actions, units) for k, amount in amounts.items()}
+        self.lookups = {
+            name: resolve(name, amount, self.actions, units) for name, amount in amounts.items()
+        }
         self.columns: dict[Any, np.ndarray] = {}
 
     @classmethod
     def to(cls, evidence: Evidence, loss: Loss, units: pd.DataFrame) -> AppliedLoss:
         """Apply a loss to some evidence's actions and outcomes."""
-        return cls(loss, evidence.actions, units, evidence.outcomes, evidence.continuous)
+        return cls(
+            loss=loss,
+            actions=evidence.actions,
+            units=units,
+            outcomes=evidence.outcomes,
+            continuous=evidence.continuous,
+        )
 
     def subset(self, units: np.ndarray) -> AppliedLoss:
         """Return the loss for some of the units. Amounts are not matched again, as labels may repeat."""
 
-        def narrowed(lookups: dict[Any, Lookup]) -> dict[Any, Lookup]:
-            return {k: lambda a, tile, own=own: own(a, units[tile]) for k, own in lookups.items()}  # type: ignore[misc]
+        def narrowed(lookup: Lookup) -> Lookup:
+            return lambda action, tile: lookup(action, units[tile])
 
         other = copy(self)
-        other.units, other.columns = self.units.iloc[units], {}
-        other.lookups, other._values = narrowed(self.lookups), narrowed(self._values)
+        other.units = self.units.iloc[units]
+        other.columns = {}
+        other.lookups = {name: narrowed(lookup) for name, lookup in self.lookups.items()}
+        other._outcome_values = {
+            name: narrowed(lookup) for name, lookup in self._outcome_values.items()
+        }
         return other
 
     def mean_cost(self, action: Any) -> float:
         """Return an action's cost, averaged over the units."""
         return float(np.mean(self.lookups["cost"](action, ALL)))
 
-    def baseline(self, given: Any) -> Any:
-        """Return the given action as the evidence labels it, or else the cheapest."""
-        if given is None:
+    def baseline(self, stated: Hashable | None) -> Any:
+        """Return the stated baseline as the evidence labels it, or else the cheapest action."""
+        if stated is None:
             return min(sort_labels(self.actions), key=self.mean_cost)
-        return self.actions[baseline_among(self.actions, given)]
+        return self.actions[baseline_among(self.actions, stated)]
 
-    def baseline_diagnostics(self, given: Any) -> tuple[Diagnostic, ...]:
+    def baseline_diagnostics(self, stated: Hashable | None) -> tuple[Diagnostic, ...]:
         """Report a baseline that neither the user nor the costs settled."""
-        if given is not None:
+        if stated is not None:
             return ()
         return guessed_baseline({action: self.mean_cost(action) for action in self.actions})
 
     def expected(self, outcome: Distribution, action: Any, tile: Units) -> np.ndarray:
         """Return the (draw, unit) expected losses of one action."""
-        if self._values and isinstance(outcome, Joint):
-            outcome = WeightedSum(outcome, {k: v(action, tile) for k, v in self._values.items()})
-        losses = np.broadcast_to(
-            self.loss.expected(outcome, Case(self, action, tile)), outcome.mean.shape
-        )
+        if self._outcome_values and isinstance(outcome, Joint):
+            values = {name: lookup(action, tile) for name, lookup in self._outcome_values.items()}
+            outcome = WeightedSum(outcome, values)
+        case = Case(applied=self, action=action, tile=tile)
+        losses = np.broadcast_to(self.loss.expected(outcome, case), outcome.mean.shape)
         faulty = ~np.isfinite(losses.sum(axis=0))
         if faulty.any():
             raise InputError(
@@ -148,8 +201,8 @@ class AppliedLoss:
     def table(self, forecast: Sequence[Distribution], tile: Units) -> np.ndarray:
         """Return the (action, draw, unit) expected losses for a run of units."""
         table = np.empty((len(forecast), *forecast[0].mean.shape))
-        for out, action, outcome in zip(table, self.actions, forecast, strict=True):
-            out[:] = self.expected(outcome, action, tile)
+        for losses, action, outcome in zip(table, self.actions, forecast, strict=True):
+            losses[:] = self.expected(outcome, action, tile)
         return table
 
 
@@ -167,7 +220,9 @@ def guessed_baseline(mean_costs: Mapping[Any, float]) -> tuple[Diagnostic, ...]:
     return (Diagnostic("guessed_baseline", message),)
 
 
-def _values_by_outcome(value: Any, outcomes: Sequence[Hashable]) -> Mapping[Hashable, Amount]:
+def _values_by_outcome(
+    value: Amount | None, outcomes: Sequence[Hashable]
+) -> Mapping[Hashable, Amount]:
     if not isinstance(value, Mapping) or set(value) != set(outcomes):
         example = ", ".join(f"{name!r}: …" for name in outcomes)
         raise InputError(
@@ -181,7 +236,8 @@ class _Columns(Mapping[Any, np.ndarray]):
     """The units' columns as read-only arrays, converted when first asked for."""
 
     def __init__(self, case: Case) -> None:
-        self._applied, self._tile = case.applied, case.tile
+        self._applied = case.applied
+        self._tile = case.tile
 
     def __getitem__(self, name: Any) -> np.ndarray:
         if name not in self._applied.columns:
@@ -218,35 +274,45 @@ class FunctionLoss(Loss):
         columns = _Columns(case)
 
         def checked(values: Any) -> np.ndarray:
-            # The function gets its own copies, since it may write to them.
-            own = (
-                {k: np.array(v) for k, v in values.items()}
-                if isinstance(values, dict)
-                else np.array(values)
-            )
-            first = next(iter(values.values())) if isinstance(values, dict) else values
+            # The function gets copies, since it may write to them.
+            copied: dict[Hashable, np.ndarray] | np.ndarray
+            if isinstance(values, dict):
+                copied = {name: np.array(array) for name, array in values.items()}
+                first_outcome = next(iter(values.values()))
+            else:
+                copied = np.array(values)
+                first_outcome = values
             with np.errstate(all="ignore"):
-                losses = np.asarray(self.function(own, case.action, columns))
-            if losses.shape != first.shape or losses.dtype.kind not in "biuf":
-                raise InputError(
-                    f"The loss function must return numbers in the outcome's shape (draw, unit), "
-                    f"here {first.shape}, but for action {case.action!r} it returned {losses.dtype} "
-                    f"of shape {losses.shape}. For a loss that ignores the outcome, add 0 * outcome."
-                )
-            if np.isnan(losses.sum()) and np.isnan(losses).any():
-                draw, unit = np.argwhere(np.isnan(losses))[0]
-                raise InputError(
-                    f"The loss function returned NaN for action {case.action!r}, unit "
-                    f"{listing(case.applied.units.index[case.tile][[unit]])} and the outcome "
-                    f"{first[draw, unit]:.4g}, which {outcome.name} outcomes can reach. Define the "
-                    "loss there, and check its columns for gaps."
-                )
+                losses = np.asarray(self.function(copied, case.action, columns))
+            _require_numbers(losses, first_outcome.shape, case)
+            _require_defined(losses, first_outcome, outcome.name, case)
             return losses.astype(float, copy=False)
 
         return outcome.expect(checked)
 
 
-def as_loss(loss: Any) -> Loss:
+def _require_numbers(losses: np.ndarray, shape: tuple[int, ...], case: Case) -> None:
+    if losses.shape != shape or losses.dtype.kind not in "biuf":
+        raise InputError(
+            "The loss function must return numbers in the outcome's shape (draw, unit), "
+            f"here {shape}, but for action {case.action!r} it returned {losses.dtype} "
+            f"of shape {losses.shape}. For a loss that ignores the outcome, add 0 * outcome."
+        )
+
+
+def _require_defined(losses: np.ndarray, outcomes: np.ndarray, family: str, case: Case) -> None:
+    # The sum is a quick first test, but infinities of both signs also make it NaN.
+    if np.isnan(losses.sum()) and np.isnan(losses).any():
+        draw, unit = np.argwhere(np.isnan(losses))[0]
+        raise InputError(
+            f"The loss function returned NaN for action {case.action!r}, unit "
+            f"{listing(case.applied.units.index[case.tile][[unit]])} and the outcome "
+            f"{outcomes[draw, unit]:.4g}, which {family} outcomes can reach. Define the "
+            "loss there, and check its columns for gaps."
+        )
+
+
+def as_loss(loss: Loss | LossFunction) -> Loss:
     """Accept a `Loss` or a function."""
     if isinstance(loss, Loss):
         return loss

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,10 +11,13 @@ from bayesdecide.distributions import Distribution
 from bayesdecide.errors import InputError
 from bayesdecide.losses.base import Case, Loss
 
+# Double precision overflows near exp(709). This limit leaves room to sum and square the losses.
+_MAX_EXPONENT = 300
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class NetBenefit(Loss):
-    """``cost - value * outcome``.
+    """The negative net benefit, ``cost - value * outcome``.
 
     Parameters
     ----------
@@ -25,8 +28,12 @@ class NetBenefit(Loss):
 
     Examples
     --------
-    >>> NetBenefit(value=1.0, cost={"training": 774})
-    NetBenefit(value=1, cost={'training': 774})
+    >>> import bayesdecide as bd
+    >>> earnings = bd.Estimate({"none": 0.0, "training": 1180.0}, {"training": 333.0**2})
+    >>> loss = bd.losses.NetBenefit(value=1.0, cost={"training": 774})
+    >>> decision = bd.decide(earnings, loss)
+    >>> decision.actions.tolist(), round(decision.gain)
+    (['training'], 406)
     """
 
     linear = True
@@ -40,14 +47,31 @@ class NetBenefit(Loss):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Quadratic(Loss):
-    """``cost + weight * (outcome - target) ** 2``.
+    """Squared error: ``cost + weight * (outcome - target) ** 2``.
 
     Parameters
     ----------
     target : amount, optional
         By default the action itself, as when the action is a forecast.
     weight : float, default 1
+        The loss from missing the target by one unit of the outcome.
     cost : amount, optional
+        The cost of each action.
+
+    Examples
+    --------
+    The best forecast under squared error is the mean.
+
+    >>> import bayesdecide as bd
+    >>> demand = bd.Estimate(
+    ...     {"demand": 100.0},
+    ...     {"demand": 10.0**2},
+    ...     outcome=lambda parameters, action, units: parameters["demand"],
+    ...     actions=range(70, 131),
+    ... )
+    >>> loss = bd.losses.Quadratic()
+    >>> bd.decide(demand, loss, baseline=100).actions.tolist()
+    [100]
     """
 
     amounts = ("target", "cost")
@@ -57,16 +81,18 @@ class Quadratic(Loss):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_positive(weight=self.weight)
+        _require_positive("weight", self.weight)
 
     def expected(self, outcome: Distribution, case: Case) -> np.ndarray:
-        squared = (outcome.mean - case["target"]) ** 2 + outcome.variance()
-        return case["cost"] + self.weight * squared
+        mean_squared_error = (outcome.mean - case["target"]) ** 2 + outcome.variance()
+        return case["cost"] + self.weight * mean_squared_error
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class AsymmetricLinear(Loss):
-    """``cost + shortage * max(outcome - target, 0) + surplus * max(target - outcome, 0)``.
+    """The newsvendor or pinball loss, whose best target is a quantile of the outcome.
+
+    It is ``cost + shortage * max(outcome - target, 0) + surplus * max(target - outcome, 0)``.
 
     Parameters
     ----------
@@ -77,6 +103,22 @@ class AsymmetricLinear(Loss):
     target : amount, optional
         By default the action itself.
     cost : amount, optional
+        The cost of each action.
+
+    Examples
+    --------
+    If a shortage is three times as dear as a surplus, the best stock is the upper quartile of demand.
+
+    >>> import bayesdecide as bd
+    >>> demand = bd.Estimate(
+    ...     {"demand": 100.0},
+    ...     {"demand": 10.0**2},
+    ...     outcome=lambda parameters, action, units: parameters["demand"],
+    ...     actions=range(70, 131),
+    ... )
+    >>> loss = bd.losses.AsymmetricLinear(shortage=3, surplus=1)
+    >>> bd.decide(demand, loss, baseline=100).actions.tolist()
+    [107]
     """
 
     amounts = ("target", "cost")
@@ -87,17 +129,19 @@ class AsymmetricLinear(Loss):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_positive(shortage=self.shortage, surplus=self.surplus, or_zero=True)
+        _require_positive("shortage", self.shortage, or_zero=True)
+        _require_positive("surplus", self.surplus, or_zero=True)
 
     def expected(self, outcome: Distribution, case: Case) -> np.ndarray:
         target = case["target"]
-        both = (self.shortage + self.surplus) * outcome.shortfall(target)
-        return case["cost"] + both + self.shortage * (outcome.mean - target)
+        # max(y - t, 0) = max(t - y, 0) + (y - t), so one partial expectation serves both sides.
+        below_target = (self.shortage + self.surplus) * outcome.shortfall(target)
+        return case["cost"] + below_target + self.shortage * (outcome.mean - target)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Linex(Loss):
-    """``cost + exp(z) - z - 1``, where ``z = asymmetry * (target - outcome)``.
+    """The linear-exponential loss ``cost + exp(z) - z - 1``, for ``z = asymmetry * (target - outcome)``.
 
     Parameters
     ----------
@@ -106,6 +150,27 @@ class Linex(Loss):
     target : amount, optional
         By default the action itself.
     cost : amount, optional
+        The cost of each action.
+
+    References
+    ----------
+    Zellner (1986). Bayesian estimation and prediction using asymmetric loss functions. *Journal of
+    the American Statistical Association*.
+
+    Examples
+    --------
+    For a normal outcome, the best forecast is its mean less ``asymmetry * variance / 2``.
+
+    >>> import bayesdecide as bd
+    >>> demand = bd.Estimate(
+    ...     {"demand": 100.0},
+    ...     {"demand": 10.0**2},
+    ...     outcome=lambda parameters, action, units: parameters["demand"],
+    ...     actions=range(70, 131),
+    ... )
+    >>> loss = bd.losses.Linex(asymmetry=0.1)
+    >>> bd.decide(demand, loss, baseline=100).actions.tolist()
+    [95]
     """
 
     amounts = ("target", "cost")
@@ -115,7 +180,7 @@ class Linex(Loss):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_positive(**{"size of asymmetry": abs(self.asymmetry)})
+        _require_positive("size of asymmetry", abs(self.asymmetry))
 
     def expected(self, outcome: Distribution, case: Case) -> np.ndarray:
         shift = self.asymmetry * case["target"]
@@ -126,8 +191,9 @@ class Linex(Loss):
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class ExponentialUtility(Loss):
-    """``exp(-risk_aversion * net) / risk_aversion``, where ``net = value * outcome - cost``.
+    """Minus the constant-absolute-risk-aversion utility of ``net = value * outcome - cost``.
 
+    The loss is ``exp(-risk_aversion * net) / risk_aversion``.
     Differences in this loss are in the units of the cost for a person whose net benefit is zero.
 
     Parameters
@@ -137,6 +203,23 @@ class ExponentialUtility(Loss):
     risk_aversion : float
         Absolute risk aversion, per unit of net benefit: about one over a sum that matters.
     cost : amount, optional
+        The cost of each action.
+
+    References
+    ----------
+    Pratt (1964). Risk aversion in the small and in the large. *Econometrica*.
+
+    Examples
+    --------
+    A sure 40 is preferred to a fair coin between 0 and 100, though the coin's mean is higher.
+
+    >>> import bayesdecide as bd
+    >>> import xarray as xr
+    >>> payoffs = [[40, 0], [40, 100]]
+    >>> draws = bd.Draws(xr.DataArray(payoffs, {"action": ["sure", "gamble"]}, ("draw", "action")))
+    >>> loss = bd.losses.ExponentialUtility(value=1, risk_aversion=0.02)
+    >>> bd.decide(draws, loss, baseline="sure").actions.tolist()
+    ['sure']
     """
 
     amounts = ("value", "cost")
@@ -146,7 +229,7 @@ class ExponentialUtility(Loss):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_positive(risk_aversion=self.risk_aversion)
+        _require_positive("risk_aversion", self.risk_aversion)
 
     def expected(self, outcome: Distribution, case: Case) -> np.ndarray:
         aversion = self.risk_aversion
@@ -171,6 +254,26 @@ class PowerUtility(Loss):
     wealth : amount, default 0
         What a unit has besides the outcome.
     cost : amount, optional
+        The cost of each action.
+
+    References
+    ----------
+    Pratt (1964). Risk aversion in the small and in the large. *Econometrica*.
+
+    Examples
+    --------
+    A fair coin between 0 and 100 beats a sure 40 for someone rich enough.
+
+    >>> import bayesdecide as bd
+    >>> import xarray as xr
+    >>> payoffs = [[40, 0], [40, 100]]
+    >>> draws = bd.Draws(xr.DataArray(payoffs, {"action": ["sure", "gamble"]}, ("draw", "action")))
+    >>> loss = bd.losses.PowerUtility(value=1, risk_aversion=2, wealth=1000)
+    >>> bd.decide(draws, loss, baseline="sure").actions.tolist()
+    ['gamble']
+    >>> loss = bd.losses.PowerUtility(value=1, risk_aversion=2, wealth=10)
+    >>> bd.decide(draws, loss, baseline="sure").actions.tolist()
+    ['sure']
     """
 
     amounts = ("value", "wealth", "cost")
@@ -181,12 +284,16 @@ class PowerUtility(Loss):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _require_positive(risk_aversion=self.risk_aversion)
+        _require_positive("risk_aversion", self.risk_aversion)
 
     def expected(self, outcome: Distribution, case: Case) -> np.ndarray:
-        value, rest, power = case["value"], case["wealth"] - case["cost"], 1 - self.risk_aversion
-        worst = np.where(value > 0, *outcome.limits())
-        least = np.min(rest + value * np.where(value == 0, 0, worst))
+        value = case["value"]
+        net_wealth = case["wealth"] - case["cost"]
+        power = 1 - self.risk_aversion
+        lowest, highest = outcome.limits()
+        worst_outcome = np.where(value > 0, lowest, highest)
+        worst_outcome = np.where(value == 0, 0, worst_outcome)  # zero times infinity would be NaN
+        least = np.min(net_wealth + value * worst_outcome)
         if least < 0 or (least == 0 and outcome.reaches_zero(power)):
             raise InputError(
                 f"PowerUtility does not exist for {outcome.name} outcomes here: under action "
@@ -194,8 +301,8 @@ class PowerUtility(Loss):
                 "larger wealth, fit a family bounded below, or use ExponentialUtility."
             )
         if power == 0:
-            return outcome.expect(lambda y: -np.log(rest + value * y))
-        return outcome.expect(lambda y: (rest + value * y) ** power) / -power
+            return outcome.expect(lambda y: -np.log(net_wealth + value * y))
+        return outcome.expect(lambda y: (net_wealth + value * y) ** power) / -power
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -207,9 +314,23 @@ class MissThreshold(Loss):
     threshold : amount
         An outcome equal to it is no miss.
     penalty : amount, default 1
+        The loss from a miss.
     miss : {"below", "above"}, default "below"
         The side on which an outcome misses.
     cost : amount, optional
+        The cost of each action.
+
+    Examples
+    --------
+    If anything under 60 is a failure, only the gamble can succeed.
+
+    >>> import bayesdecide as bd
+    >>> import xarray as xr
+    >>> payoffs = [[40, 0], [40, 100]]
+    >>> draws = bd.Draws(xr.DataArray(payoffs, {"action": ["sure", "gamble"]}, ("draw", "action")))
+    >>> loss = bd.losses.MissThreshold(threshold=60)
+    >>> bd.decide(draws, loss, baseline="sure").actions.tolist()
+    ['gamble']
     """
 
     amounts = ("threshold", "penalty", "cost")
@@ -224,32 +345,34 @@ class MissThreshold(Loss):
             raise InputError(f"miss must be 'below' or 'above', not {self.miss!r}.")
 
     def expected(self, outcome: Distribution, case: Case) -> np.ndarray:
-        chance = outcome.chance_below if self.miss == "below" else outcome.chance_above
-        return case["cost"] + case["penalty"] * chance(case["threshold"])
+        if self.miss == "below":
+            miss_probability = outcome.chance_below(case["threshold"])
+        else:
+            miss_probability = outcome.chance_above(case["threshold"])
+        return case["cost"] + case["penalty"] * miss_probability
 
 
-def _require_positive(or_zero: Any = False, **values: Any) -> None:
-    for name, value in values.items():
-        if not isinstance(value, Real) or not (
-            0 < float(value) < np.inf or (or_zero and value == 0)
-        ):
-            kind = "zero or more" if or_zero else "above zero"
-            raise InputError(f"The {name} must be a finite number {kind}, not {value!r}.")
+def _require_positive(name: str, value: object, *, or_zero: bool = False) -> None:
+    if isinstance(value, Real) and (0 < float(value) < np.inf or (or_zero and value == 0)):
+        return
+    allowed = "zero or more" if or_zero else "above zero"
+    raise InputError(f"The {name} must be a finite number {allowed}, not {value!r}.")
 
 
 def _log_mean_exp(loss: Loss, outcome: Distribution, rate: np.ndarray | float) -> np.ndarray:
-    result = outcome.log_mean_exp(rate)
-    if np.isposinf(result).any():
+    """Return log E[exp(rate * outcome)], the cumulant generating function, if it is finite."""
+    log_mean = outcome.log_mean_exp(rate)
+    if np.isposinf(log_mean).any():
         raise InputError(
             f"The risk of {loss!r} is infinite under the {outcome.name} family, whose tail is too "
             "heavy for an exponential loss this steep. Use a gentler loss or a lighter-tailed family."
         )
-    return result
+    return log_mean
 
 
 def _require_representable(loss: Loss, exponent: np.ndarray, parameter: str) -> None:
     """Refuse an exponential that overflows, or that underflows and makes every action tie."""
-    if np.abs(exponent).max() > 300:
+    if np.abs(exponent).max() > _MAX_EXPONENT:
         raise InputError(
             f"{loss!r} needs exp({exponent.flat[np.abs(exponent).argmax()]:.0f}) on outcomes of "
             f"this size. The {parameter} is per unit of the outcome: make it smaller."

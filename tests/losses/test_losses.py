@@ -37,9 +37,8 @@ SPELLED_OUT = [
 @pytest.mark.parametrize(("loss", "function"), SPELLED_OUT, ids=[repr(p[0]) for p in SPELLED_OUT])
 def test_a_built_in_loss_equals_its_formula_as_a_function(posterior, data, loss, function):
     units = data.head(20)
-    exact, general = (
-        bd.decide(posterior, each, units, baseline="control") for each in (loss, function)
-    )
+    exact = bd.decide(posterior, loss, units, baseline="control")
+    general = bd.decide(posterior, function, units, baseline="control")
     # Quadrature must add less error than the draws have already. At a jump it errs alike for all
     # units, also where the draws hardly vary, so a typical unit's error is allowed too.
     drawn = exact._problem.losses(slice(None))
@@ -51,7 +50,8 @@ def test_a_built_in_loss_equals_its_formula_as_a_function(posterior, data, loss,
 
 @pytest.fixture(scope="module")
 def earnings():
-    table, rng = trial(800), np.random.default_rng(1)
+    table = trial(800)
+    rng = np.random.default_rng(1)
     amount = np.exp(9 + 0.3 * table["score"]) * rng.gamma(1.5, 1 / 1.5, len(table))
     return fit(table.assign(y=amount * (rng.random(len(table)) < 0.7)))
 
@@ -111,8 +111,9 @@ def test_a_function_that_writes_to_its_outcome_changes_nothing(posterior, data):
         outcome *= -1
         return outcome + 0.5 * (action == "treated")
 
-    found, clean = (bd.decide(posterior, loss, data.head(30)) for loss in (destructive, LOSS))
-    assert found.risk.values == pytest.approx(clean.risk.values, abs=1e-6)
+    overwritten = bd.decide(posterior, destructive, data.head(30))
+    clean = bd.decide(posterior, LOSS, data.head(30))
+    assert overwritten.risk.values == pytest.approx(clean.risk.values, abs=1e-6)
 
 
 def test_costs_are_matched_to_units_by_label(posterior, data):
