@@ -41,7 +41,7 @@ def test_a_built_in_loss_equals_its_formula_as_a_function(posterior, data, loss,
     general = bd.decide(posterior, function, units, baseline="control")
     # Quadrature must add less error than the draws have already. At a jump it errs alike for all
     # units, also where the draws hardly vary, so a typical unit's error is allowed too.
-    drawn = exact._problem.losses(slice(None))
+    drawn = exact.problem.losses(slice(None))
     monte_carlo_error = drawn.std(axis=1).T / np.sqrt(drawn.shape[1])
     tolerance = monte_carlo_error + monte_carlo_error.mean()
     np.testing.assert_array_less(np.abs(general.risk.values - exact.risk.values), tolerance)
