@@ -308,7 +308,7 @@ def _require_defined(losses: np.ndarray, outcomes: np.ndarray, family: str, case
             f"The loss function returned NaN for action {case.action!r}, unit "
             f"{listing(case.applied.units.index[case.tile][[unit]])} and the outcome "
             f"{outcomes[draw, unit]:.4g}, which {family} outcomes can reach. Define the "
-            "loss there, and check its columns for gaps."
+            "loss there, and check its columns for missing values."
         )
 
 
