@@ -16,7 +16,7 @@ from bayesdecide.partitioned.limits import WholeLimits
 from bayesdecide.partitioned.results import PartitionedActions
 from bayesdecide.partitioned.row_wise import require_columns
 from bayesdecide.partitioned.tables import Partitions, Table
-from bayesdecide.partitioned.tasks import Stored, each, kept, summed
+from bayesdecide.partitioned.tasks import Stored, each, persisted, summed
 from bayesdecide.policies.base import Policy, ReadablePolicy
 
 
@@ -29,8 +29,10 @@ def apply(policy: Policy, units: Table, *, weights: str | None = None) -> Partit
     Parameters
     ----------
     policy : Policy
+        A readable rule, such as a tree or a threshold.
     units : Dask DataFrame or path
     weights : str, optional
+        The column of sampling weights, by which shares and means in the limits are taken.
 
     Returns
     -------
@@ -55,16 +57,17 @@ def apply(policy: Policy, units: Table, *, weights: str | None = None) -> Partit
     require_columns(weights=weights)
     table = Partitions.of(units)
     # These units may lack a limit's columns or its group, and its use is then unknown.
-    whole = WholeLimits.of(
-        policy.constraints, table, weights=weights, scope_of=policy._scope, is_strict=False
+    whole_limits = WholeLimits.of(
+        policy.constraints, table, weights=weights, population_of=policy._scope, is_strict=False
     )
+    # The workers need only the rule, and not its record of the units that it was learned from.
     rule = replace(policy, constraints=(), _actions=None, _learned_from=None)
-    applied = kept(each(partial(_apply, rule, whole), table.units))
-    counts, measured, n_unsupported = summed(each(attrgetter("totals"), applied))
+    applied = persisted(each(partial(_apply, rule, whole_limits), table.units))
+    counts, limit_uses, n_unsupported = summed(each(attrgetter("totals"), applied))
     note = f"Unlike any that the rule was learned from: {count(n_unsupported, 'unit')}."
     return PartitionedActions(
         counts=pd.Series(counts, pd.Index(policy.labels, name="action")),
-        limits=whole.readings(measured),
+        limits=whole_limits.readings(limit_uses),
         diagnostics=(Diagnostic("unsupported", note),) if n_unsupported else (),
         _labels=policy.labels,
         _table=table,
@@ -79,14 +82,16 @@ class _Applied(NamedTuple):
     totals: tuple[np.ndarray, np.ndarray, int]
 
 
-def _apply(rule: ReadablePolicy, whole: WholeLimits, units: pd.DataFrame) -> _Applied:
+def _apply(rule: ReadablePolicy, whole_limits: WholeLimits, units: pd.DataFrame) -> _Applied:
     allocation = rule.apply(units)
     n_actions = len(rule.labels)
     chosen = rule._positions(allocation.actions).astype(np.min_scalar_type(n_actions))
     choice = as_probabilities(chosen, n_actions)
-    (measured,) = whole.measure([choice], rule._scope(units, whole.weights.of(units)))
+    (limit_uses,) = whole_limits.measure(
+        [choice], rule._scope(units, whole_limits.weights.of(units))
+    )
     counts = np.bincount(chosen, minlength=n_actions)
     return _Applied(
         results=pd.DataFrame({"action": chosen, "supported": allocation.supported}),
-        totals=(counts, measured, int((~allocation.supported).sum())),
+        totals=(counts, limit_uses, int((~allocation.supported).sum())),
     )

@@ -1,11 +1,14 @@
-"""Actions from a fit, a partition at a time."""
+"""Bayes actions from a fit, for a table in partitions.
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+Each worker computes its partitions' risks (`risks`). If limits tie the partitions together, they are
+solved as one (`allocating`). Only totals come back, and the actions stay with the workers (`results`).
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,47 +18,42 @@ from bayesdecide.constraints.standard import with_costs
 from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.data.actions import sort_labels
 from bayesdecide.data.groups import require_matches, telling_rows
+from bayesdecide.data.trial import Trial
 from bayesdecide.decision.bayes.misfit import misfit_of
-from bayesdecide.decision.bayes.problem import BayesProblem, population_of
-from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
+from bayesdecide.decision.bayes.problem import population_of
 from bayesdecide.decision.problems.draws import fitted_weights, require_no_network
 from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.errors import InputError
-from bayesdecide.evidence.base import ALL
-from bayesdecide.losses.base import AppliedLoss, as_loss, guessed_baseline
+from bayesdecide.evidence.base import Evidence
+from bayesdecide.losses.base import AppliedLoss, Loss, LossFunction, as_loss, guessed_baseline
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import count
 from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.posterior import Posterior
-from bayesdecide.partitioned.allocating import Changed, Plan, allocate
-from bayesdecide.partitioned.limits import Weights, WholeLimits
+from bayesdecide.partitioned.allocating import allocate, final_actions
+from bayesdecide.partitioned.limits import WholeLimits
 from bayesdecide.partitioned.results import PartitionedDecision
+from bayesdecide.partitioned.risks import (
+    PartitionTotals,
+    gain_draws,
+    risks_of,
+    totals_of,
+    unit_results,
+)
 from bayesdecide.partitioned.row_wise import require_columns
 from bayesdecide.partitioned.tables import Partitions, Table
-from bayesdecide.partitioned.tasks import computed, each, kept, summed
+from bayesdecide.partitioned.tasks import Parts, computed, each, opaque, persisted, summed
 from bayesdecide.rules.classes import Unrestricted
-from bayesdecide.runtime.parallel import in_parallel
-from bayesdecide.solvers.search_problem import SearchProblem, eligibility, open_to
-from bayesdecide.solvers.search_state import SearchState
-
-
-class _Scored(NamedTuple):
-    """What a worker keeps of a partition. `gain` is (action, unit), and `gaps` counts units by reason."""
-
-    search_state: SearchState
-    gain: np.ndarray
-    chosen: np.ndarray
-    supported: np.ndarray
-    gaps: Counter[str]
+from bayesdecide.solvers.search_problem import SearchProblem
 
 
 def decide(
-    posterior: Any,
-    loss: Any,
+    posterior: Posterior | JointPosterior,
+    loss: Loss | LossFunction,
     units: Table,
     *,
-    constraints: Any = (),
-    baseline: Any = None,
+    constraints: Constraint | Sequence[Constraint] = (),
+    baseline: Hashable = None,
     weights: str | None = None,
     extrapolate: bool = False,
 ) -> PartitionedDecision:
@@ -74,23 +72,35 @@ def decide(
     Returns
     -------
     PartitionedDecision
-        Its ``to_frame()`` adds ``action``, ``gain`` and ``supported`` to the table.
+        Its ``to_frame()`` adds ``action``, ``gain`` and ``supported`` to the table. The actions stay
+        with the workers, so it is not a `Decision`, and cannot be evaluated, reported or studied.
 
     Raises
     ------
     InputError
         If any partition does not suit the fit or the loss, or the limits cannot be kept.
 
+    References
+    ----------
+    Dantzig, G. B. and Wolfe, P. (1960). Decomposition principle for linear programs. *Operations
+    Research* 8.
+
+    Balas, E. and Zemel, E. (1980). An algorithm for large zero-one knapsack problems. *Operations
+    Research* 28.
+
     Examples
     --------
     >>> import dask.dataframe as dd
     >>> import bayesdecide as bd
     >>> trial = bd.datasets.supported_work()
-    >>> fit = bd.fit(trial, outcome="earnings", action="arm", features=["age"])  # doctest: +SKIP
+    >>> roles = {"outcome": "earnings", "action": "arm", "features": ["age"]}
+    >>> posterior = bd.fit(trial, **roles, family="normal", progress=False)
     >>> people = dd.from_pandas(trial, npartitions=4)
-    >>> loss = bd.losses.NetBenefit(1, cost={"training": 774})
+    >>> loss = bd.losses.NetBenefit(1, cost={"training": 100})
     >>> places = bd.constraints.Capacity("training", count=100)
-    >>> bd.partitioned.decide(fit, loss, people, constraints=places)  # doctest: +SKIP
+    >>> decision = bd.partitioned.decide(posterior, loss, people, constraints=places)
+    >>> decision.counts.to_dict()  # one limit holds over all four partitions
+    {'none': 345, 'training': 100}
     """
     if not isinstance(posterior, Posterior | JointPosterior):
         raise InputError(
@@ -106,144 +116,125 @@ def decide(
             "A limit on the worst draws needs all units at once. Use a sample in memory."
         )
     table = Partitions.of(units)
-    _require_matches(constraints, table, posterior)
-    first = table.first_row()
-    applied, actions = AppliedLoss.to(posterior, loss, first), posterior.actions
-    guesses: tuple[Diagnostic, ...] = ()
-    if baseline is None:
-        mean_costs = _mean_costs(applied, posterior, table)
-        baseline = min(mean_costs, key=mean_costs.__getitem__)
-        guesses = guessed_baseline(mean_costs)
-    baseline = applied.baseline(baseline)
-    spec = DecisionSpec(
+    _require_matches(constraints, table, posterior.trial)
+    first_unit = table.first_row()
+    baseline, baseline_diagnostics = _baseline_of(
+        baseline, posterior, loss, table, first_unit=first_unit
+    )
+    if weights is None:
+        weights = fitted_weights(posterior, first_unit)
+    spec: DecisionSpec[Evidence] = DecisionSpec(
         evidence=posterior, loss=loss, baseline=baseline, extrapolate=bool(extrapolate)
     )
-    weights = fitted_weights(posterior, first) if weights is None else weights
-    whole = WholeLimits.of(
-        constraints, table, weights=weights, scope_of=partial(population_of, spec), is_strict=True
+    whole_limits = WholeLimits.of(
+        constraints,
+        table,
+        weights=weights,
+        population_of=partial(population_of, spec),
+        is_strict=True,
     )
-    scored = kept(each(partial(_score, spec, whole), table.units))
-    plan = None
-    if whole.limits:
-        search_problem = SearchProblem.of(
-            Unrestricted(), (), population_of(spec, first, np.ones(1))
-        )
-        search_problem = replace(
-            search_problem, constraints=whole.constraints, owners=whole.owners, bounds=whole.bounds
-        )
-        plan, changes = allocate(
-            each(attrgetter("search_state"), scored), search_problem, table.sizes
-        )
-        chosen = each(partial(_within_limits, plan), scored, changes)
-    else:
-        chosen = each(attrgetter("chosen"), scored)
-    results = kept(each(_results, scored, chosen))
-    counts, gain, measured, gaps = summed(
-        each(partial(_summary, spec, whole), table.units, scored, results)
-    )
-    limits = whole.readings(measured)
-    limits["price"] = np.bincount(whole.owners, plan.prices, len(limits)) if plan else 0.0
+
+    risks = persisted(each(partial(risks_of, spec, whole_limits), table.units))
+    solution = _solve(spec, whole_limits, risks, sizes=table.sizes, first_unit=first_unit)
+    results = persisted(each(unit_results, risks, solution.chosen))
+    by_partition = each(partial(totals_of, spec, whole_limits), table.units, risks, results)
+    totals = PartitionTotals(*summed(by_partition))
+
+    limits = whole_limits.readings(totals.limit_uses).assign(price=solution.prices)
     if not limits["kept"].all():
         raise RuntimeError(f"The actions break a limit, which is a fault in bayesdecide:\n{limits}")
-    findings = () if loss.linear or posterior.binary else misfit_of(posterior, loss)
-    notes = [Diagnostic("unsupported", f"{count(n, 'unit')}: {why}.") for why, n in gaps.items()]
+    needs_only_the_mean = loss.linear or posterior.binary
+    misfit = () if needs_only_the_mean else misfit_of(posterior, loss)
+    unsupported = [
+        Diagnostic("unsupported", f"{count(n_units, 'unit')}: {reason}.")
+        for reason, n_units in totals.unsupported_counts.items()
+    ]
     return PartitionedDecision(
-        counts=pd.Series(counts, pd.Index(actions, name="action")),
+        counts=pd.Series(totals.action_counts, pd.Index(posterior.actions, name="action")),
         limits=limits,
-        diagnostics=(*posterior.diagnostics, *guesses, *findings, *notes),
+        diagnostics=(*posterior.diagnostics, *baseline_diagnostics, *misfit, *unsupported),
         baseline=baseline,
-        gain=float(gain / table.n_rows),
-        status=plan.status if plan else "optimal",
-        gap=plan.gap if plan else 0.0,
-        _labels=actions,
+        gain=float(totals.gain / table.n_rows),
+        status="bounded" if solution.gap else "optimal",
+        gap=solution.gap,
+        _labels=posterior.actions,
         _table=table,
         _results=results,
-        _gain_draws=partial(_gain_draws, spec, whole.weights),
+        _gain_draws=partial(gain_draws, spec, whole_limits.weights),
     )
 
 
-def _require_matches(constraints: Sequence[Constraint], table: Partitions, posterior: Any) -> None:
+class _Solution(NamedTuple):
+    """Each partition's actions, each constraint's price, and the optimality gap per unit."""
+
+    chosen: Parts
+    prices: np.ndarray
+    gap: float
+
+
+def _solve(
+    spec: DecisionSpec[Evidence],
+    whole_limits: WholeLimits,
+    risks: Parts,
+    *,
+    sizes: np.ndarray,
+    first_unit: pd.DataFrame,
+) -> _Solution:
+    """Decide each unit alone, or all together if they share limits."""
+    n_constraints = len(whole_limits.constraints)
+    if not whole_limits.limits:
+        chosen = each(attrgetter("bayes_actions"), risks)
+        return _Solution(chosen=chosen, prices=np.zeros(n_constraints), gap=0.0)
+
+    placeholder = population_of(spec, first_unit, np.ones(1))
+    search_problem = replace(
+        SearchProblem.of(Unrestricted(), (), placeholder),
+        constraints=whole_limits.constraints,
+        owners=whole_limits.owners,
+        bounds=whole_limits.bounds,
+    )
+    states = each(attrgetter("search_state"), risks)
+    joint = allocate(states, search_problem, sizes)
+    return _Solution(
+        chosen=each(partial(final_actions, joint.relaxation), states, opaque(joint.cores)),
+        prices=np.bincount(whole_limits.owners, joint.relaxation.prices, n_constraints),
+        gap=joint.gap,
+    )
+
+
+def _require_matches(
+    constraints: Sequence[Constraint], table: Partitions, trial: Trial | None
+) -> None:
     """Refuse a group's value that no partition has, as `decide` does in memory."""
     groups = [getattr(constraint, "group", None) for constraint in constraints]
     if any(isinstance(group, Mapping) for group in groups):
         samples = computed(each(partial(telling_rows, groups), table.units))
-        require_matches(groups, [*samples, posterior.trial.table])
+        require_matches(groups, samples if trial is None else [*samples, trial.table])
 
 
-def _mean_costs(applied: AppliedLoss, posterior: Any, table: Partitions) -> dict[Any, float]:
+def _baseline_of(
+    stated: Hashable, evidence: Evidence, loss: Loss, table: Partitions, *, first_unit: pd.DataFrame
+) -> tuple[Hashable, tuple[Diagnostic, ...]]:
+    """Return the baseline as stated, or else the cheapest action, with a warning if that is a guess."""
+    applied_loss = AppliedLoss.to(evidence, loss, first_unit)
+    if stated is not None:
+        return applied_loss.baseline(stated), ()
+    mean_costs = _mean_costs(evidence, loss, table)
+    cheapest = min(mean_costs, key=mean_costs.__getitem__)
+    return applied_loss.baseline(cheapest), guessed_baseline(mean_costs)
+
+
+def _mean_costs(evidence: Evidence, loss: Loss, table: Partitions) -> dict[Hashable, float]:
     """Return each action's mean cost over the whole table, in sorted order."""
-    actions, loss = sort_labels(applied.actions), applied.loss
-    design = posterior.actions, posterior.outcomes, posterior.continuous
+    # Taken out first, so that the draws are not sent to the workers with `costs_in`.
+    actions = evidence.actions
+    outcomes = evidence.outcomes
+    continuous = evidence.continuous
+    sorted_actions = sort_labels(actions)
 
-    def costs(part: pd.DataFrame) -> list[float]:
-        on_part = AppliedLoss(loss, design[0], part, *design[1:])
-        return [on_part.mean_cost(action) for action in actions]
+    def costs_in(units: pd.DataFrame) -> list[float]:
+        applied_loss = AppliedLoss(loss, actions, units, outcomes, continuous)
+        return [applied_loss.mean_cost(action) for action in sorted_actions]
 
-    means = np.average(computed(each(costs, table.units)), axis=0, weights=table.sizes)
-    return dict(zip(actions, means.tolist(), strict=True))
-
-
-def _score(spec: DecisionSpec, whole: WholeLimits, units: pd.DataFrame) -> _Scored:
-    problem = BayesProblem.of(replace(spec, units=units))
-    population = population_of(spec, units, whole.weights.of(units))
-    allowed = open_to(problem.allowed, eligibility(whole.constraints, population))
-    problem = replace(problem, allowed=allowed)
-    risk = WeightedRisk.of(problem).risk
-    usage = np.array([limit.table(population) for limit in whole.limits]).reshape(-1, *risk.shape)
-    return _Scored(
-        SearchState(
-            np.where(problem.allowed, risk * population.weight, np.inf), usage, whole.bounds
-        ),
-        risk[problem.baseline] - risk,
-        problem.choose(risk, ALL).astype(np.uint8),
-        np.asarray(problem.supported.all(axis=0)),
-        Counter({gap.description: int(gap.units.sum()) for gap in problem.gaps}),
-    )
-
-
-def _within_limits(plan: Plan, scored: _Scored, changes: Changed) -> np.ndarray:
-    chosen = plan.start(scored.search_state).astype(np.uint8)
-    chosen[changes[0]] = changes[1]
-    return chosen
-
-
-def _results(scored: _Scored, chosen: np.ndarray) -> pd.DataFrame:
-    gain = scored.gain[chosen, np.arange(len(chosen))]
-    return pd.DataFrame({"action": chosen, "gain": gain, "supported": scored.supported})
-
-
-def _summary(
-    spec: DecisionSpec,
-    whole: WholeLimits,
-    units: pd.DataFrame,
-    scored: _Scored,
-    results: pd.DataFrame,
-) -> tuple[Any, ...]:
-    chosen = results["action"].to_numpy()
-    choice = as_probabilities(chosen, len(scored.gain))
-    population = population_of(spec, units, whole.weights.of(units))
-    (measured,) = whole.measure([choice], population)
-    counts = np.bincount(chosen, minlength=len(choice))
-    return counts, results["gain"].to_numpy() @ population.weight, measured, scored.gaps
-
-
-def _gain_draws(
-    spec: DecisionSpec, weights: Weights, units: pd.DataFrame, results: pd.DataFrame
-) -> np.ndarray:
-    """Return a partition's total weighted gain under each draw."""
-    problem = BayesProblem.of(replace(spec, units=units))
-    evidence = problem.evidence
-    weight = weights.of(units)
-    chosen = results["action"].to_numpy()
-    moved = np.flatnonzero(chosen != problem.baseline)
-
-    def gains(tile: slice) -> np.ndarray:
-        rows = moved[tile]
-        losses = problem.losses(rows)
-        return weight[rows] @ (
-            losses[problem.baseline].T - losses[chosen[rows], :, np.arange(len(rows))]
-        )
-
-    return sum(
-        in_parallel(gains, evidence.tiles(len(moved))), np.zeros(evidence.chains * evidence.draws)
-    )
+    means = np.average(computed(each(costs_in, table.units)), axis=0, weights=table.sizes)
+    return dict(zip(sorted_actions, means.tolist(), strict=True))

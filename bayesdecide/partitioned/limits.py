@@ -23,7 +23,7 @@ from bayesdecide.partitioned.tables import Partitions, raw_weights
 from bayesdecide.partitioned.tasks import computed, each
 from bayesdecide.policies.limit_use import limit_table
 
-ScopeOf = Callable[[pd.DataFrame, np.ndarray], Population]  # from units and their weights
+type PopulationOf = Callable[[pd.DataFrame, np.ndarray], Population]  # from units and their weights
 
 
 class Weights(NamedTuple):
@@ -62,21 +62,21 @@ class WholeLimits:
         table: Partitions,
         *,
         weights: str | None,
-        scope_of: ScopeOf,
+        population_of: PopulationOf,
         is_strict: bool,
     ) -> WholeLimits:
         """Take a census of the groups, and state the constraints on it."""
         census = _census(constraints, table, weights=weights, is_strict=is_strict)
         if not census.weight.any():
             raise InputError(f"The weights {weights!r} are zero in every row.")
-        population = scope_of(census.rows, census.weight / census.weight.mean())
+        population = population_of(census.rows, census.weight / census.weight.mean())
         linear: list[list[Limit] | None] = []
         for index, constraint in enumerate(constraints):
+            if index in census.unreadable:
+                linear.append(None)
+                continue
             try:
-                is_unreadable = index in census.unreadable
-                linear.append(
-                    None if is_unreadable else _limits(constraint, population, table.n_rows)
-                )
+                linear.append(_limits(constraint, population, table.n_rows))
             except InputError:
                 if is_strict:
                     raise
@@ -135,7 +135,10 @@ class WholeLimits:
             if np.isnan(uses).any():
                 rows.append((np.nan, np.nan, pd.NA))
             elif not limits:
-                rows.append((uses[0].total, getattr(constraint, "gap", 0), uses[0].excess(0) <= 0))
+                (breaches,) = uses
+                rows.append(
+                    (breaches.total, getattr(constraint, "gap", 0), breaches.excess(0) <= 0)
+                )
             else:
                 bounds = [limit.bound for limit in limits]
                 excess = np.array(list(map(Use.excess, uses, bounds, strict=True)))
@@ -144,7 +147,8 @@ class WholeLimits:
                 kept = excess[worst] <= 0
                 if as_sample:
                     kept = judge_uses(uses, bounds=bounds, n_units=self.n_units)
-                rows.append((uses[worst].total / scale + 0.0, bounds[worst] / scale, kept))
+                use = uses[worst].total / scale + 0.0  # adding zero turns -0.0 into 0.0
+                rows.append((use, bounds[worst] / scale, kept))
         return limit_table(self.constraints, rows)
 
 
@@ -206,9 +210,11 @@ def _partition_census(
 def _group_codes(constraint: Constraint, units: pd.DataFrame) -> np.ndarray:
     """Number the units so that those which a constraint treats alike share a number."""
     codes = np.zeros(len(units), np.int64)
-    if (by := getattr(constraint, "by", None)) is not None:
+    by = getattr(constraint, "by", None)
+    if by is not None:
         codes = pd.factorize(column(units, by, "group"), use_na_sentinel=False)[0]
-    if (group := getattr(constraint, "group", None)) is not None:
+    group = getattr(constraint, "group", None)
+    if group is not None:
         if callable(group):
             require_row_wise(partial(members, group), units, role="group of a limit")
         codes = 2 * codes + members(group, units)
@@ -239,6 +245,5 @@ def _uses(
         breaches = [constraint.read(choice, population).use for choice in choices]
         return np.array([[Use(total=n, squares=0.0, magnitude=1.0)] for n in breaches])
     usages = (limit.table(population) for limit in limits)
-    return np.array([[Use.of(choice, usage) for choice in choices] for usage in usages]).swapaxes(
-        0, 1
-    )
+    by_limit = np.array([[Use.of(choice, usage) for choice in choices] for usage in usages])
+    return by_limit.swapaxes(0, 1)

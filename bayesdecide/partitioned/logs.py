@@ -1,6 +1,6 @@
 """Logs in partitions. A random sample in memory teaches the models, and every row is scored by them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,18 +23,18 @@ from bayesdecide.partitioned.sampling import cluster_keys, draw_sample, is_compl
 from bayesdecide.partitioned.tables import Partitions, raw_weights
 from bayesdecide.partitioned.tasks import computed, each
 
-SAMPLED = 200_000
+SAMPLED = 200_000  # rows; more would teach the models better, at a cost in memory and time
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Folded(Sample):
-    """Rows whose folds were settled elsewhere."""
+class _SampleWithFolds(Sample):
+    """Rows whose folds were assigned with those of the whole sample."""
 
-    settled: np.ndarray
+    assigned_fold: np.ndarray
 
     @cached_property
     def fold(self) -> np.ndarray:
-        return self.settled
+        return self.assigned_fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class SampledLogs:
 
     logs: Logs
     propensity: Any
-    cluster: Any
+    cluster: Hashable
     complete_rows: int  # in the whole table
     folds: list[tuple[np.ndarray, np.ndarray]]  # by partition, the sampled rows and their folds
     cluster_multipliers: pd.DataFrame | None = None  # of the importance weights, by key and action
@@ -94,7 +94,8 @@ class SampledLogs:
 
     def _cluster_totals(self, index: int, part: pd.DataFrame) -> pd.DataFrame | None:
         """Return a partition's `LevelTotals` side by side, with a row for each cluster's key."""
-        if (sample := self.sample_of(index, part)) is None:
+        sample = self.sample_of(index, part)
+        if sample is None:
             return None
         propensities = self.logs_of(sample).propensities
         inverse = propensities.modelled_inverse * propensities.multiplier
@@ -104,48 +105,56 @@ class SampledLogs:
 
     def sample_of(self, index: int, part: pd.DataFrame) -> Sample | None:
         """Read a partition's complete rows, if it has any. Their weights are left as given."""
-        model, actions = self.logs.sample, self.logs.actions
-        roles, fold = model.trial.roles, np.zeros(len(part), int)
-        # No model saw a row outside the sample, unless it saw the row's cluster.
-        fold[self.folds[index][0]] = self.folds[index][1]
-        if not (used := is_complete(roles, part)).any():
+        training = self.logs.sample
+        roles = training.trial.roles
+        complete = is_complete(roles, part)
+        if not complete.any():
             return None
-        units, fold = part[used], fold[used]
+        units = part[complete]
+
+        # No model saw a row outside the sample, unless it saw the row's cluster. Any fold's will do.
+        sampled_rows, their_folds = self.folds[index]
+        fold = np.zeros(len(part), int)
+        fold[sampled_rows] = their_folds
+        fold = fold[complete]
         if self.cluster is not None:
             fold = self._folds_by_cluster.reindex(self.clusters(units), fill_value=0).to_numpy()
-        logged = read_choice(units[roles.action], units, actions)
+
+        logged = read_choice(units[roles.action], units, self.logs.actions)
         assert logged.position is not None
         trial = replace(
-            model.trial,
+            training.trial,
             table=units,
-            x=encode(model.trial.features, units),
+            x=encode(training.trial.features, units),
             arm=logged.position,
             y=numbers(units[roles.outcome]),
             weight=raw_weights(roles.weights, units),
             rows=np.arange(len(units)),
         )
-        sample = _Folded(
-            trial=trial, logged=logged, folds=model.folds, seed=model.seed, settled=fold
+        sample = _SampleWithFolds(
+            trial=trial, logged=logged, folds=training.folds, seed=training.seed, assigned_fold=fold
         )
         return sample.weighted_for(self.logs.dropout)
 
     def logs_of(self, sample: Sample) -> Logs:
         """Return a partition's logs, with the sample's models of the propensities."""
-        given = self.logs.propensities.given
-        if given.known:
-            table, logged_chance = logged_chances(self.propensity, sample, given.actions)
-            given = replace(given, table=table, logged_chance=logged_chance)
-        logs = self.logs.of(sample, given)
-        propensities = given.fitted(sample, learned=self.logs.propensities)
+        stated = self.logs.propensities.given
+        if stated.known:
+            table, logged_chance = logged_chances(self.propensity, sample, stated.actions)
+            stated = replace(stated, table=table, logged_chance=logged_chance)
+        logs = self.logs.of(sample, stated)
+        propensities = stated.fitted(sample, learned=self.logs.propensities)
         logs.propensities = replace(propensities, multiplier=self._multiplier(sample))
         return logs
 
     def _multiplier(self, sample: Sample) -> np.ndarray | None:
         """Return what rescales a partition's estimated weights to its levels' and clusters' shares."""
-        if (shares := self.logs.propensities.level_shares) is None:
+        shares = self.logs.propensities.level_shares
+        if shares is None:
             return None
         multiplier = shares.multiplier(sample.trial)
-        if (by_cluster := self.cluster_multipliers) is None:
+        by_cluster = self.cluster_multipliers
+        if by_cluster is None:
             return multiplier
         clusters = by_cluster.index.get_indexer(self.clusters(sample.units))
         return multiplier * by_cluster.to_numpy()[clusters, sample.trial.arm]
@@ -160,12 +169,13 @@ class SampledLogs:
         return pd.Series(sample.fold, self.clusters(sample.units)).groupby(level=0).first()
 
 
-class PartScores(Scores):
+class PartitionScores(Scores):
     """A partition's scores, by what was learned from the sample and the whole table's mean loss."""
 
     def __init__(
         self,
         logs: Logs,
+        *,
         learned: Scores,
         centre: float,
         slopes: np.ndarray,
@@ -174,7 +184,9 @@ class PartScores(Scores):
         self.centre = centre
         self._slopes = slopes
         self._corrections = corrections
-        self.predicted = learned.predicted and CrossFit(logs.sample, learned.predicted.models)
+        self.predicted = None
+        if learned.predicted is not None:
+            self.predicted = CrossFit(logs.sample, learned.predicted.models)
         super().__init__(logs, learned.loss.loss, learned.estimator)
 
     @property
@@ -192,9 +204,10 @@ class PartScores(Scores):
 
 def _named_columns(options: Mapping[str, Any]) -> list[Any]:
     """List what the options may name besides the roles. `Logs` refuses what is no column."""
-    features, propensity = options["features"], options.get("propensity")
-    chances = propensity.values() if isinstance(propensity, Mapping) else [propensity]
+    features = options["features"]
+    propensity = options.get("propensity")
+    by_action = propensity.values() if isinstance(propensity, Mapping) else [propensity]
     return [
         *(features if isinstance(features, Collection) else ()),
-        *(chance for chance in chances if isinstance(chance, str)),
+        *(name for name in by_action if isinstance(name, str)),
     ]

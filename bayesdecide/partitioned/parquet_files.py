@@ -62,7 +62,8 @@ class ParquetFile:
     @property
     def schema(self) -> pa.Schema:
         """The columns that `read` gives."""
-        schema, notes = self.written_schema, pandas_notes(self.written_schema)
+        schema = self.written_schema
+        notes = pandas_notes(schema)
         if (numbering := self._numbering) is not None:
             name = numbering["name"]
             note = {"pandas_type": "int64", "numpy_type": "int64", "metadata": None}

@@ -108,7 +108,8 @@ def _located(path: str) -> tuple[AbstractFileSystem, str]:
     if "://" in path:
         filesystem, root = url_to_fs(path)
     else:  # a full path, since workers have their own directories
-        filesystem, root = LocalFileSystem(), Path(path).absolute().as_posix()
+        filesystem = LocalFileSystem()
+        root = Path(path).absolute().as_posix()
     if not filesystem.exists(root):
         raise InputError(f"There is no folder {path}.")
     return filesystem, root.rstrip("/")

@@ -1,11 +1,10 @@
 """Actions for a table in partitions, which stay with the workers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import dask.dataframe
 import numpy as np
@@ -22,6 +21,8 @@ from bayesdecide.partitioned.tasks import Parts, Stored, computed, each, joined
 from bayesdecide.partitioned.writing import frame_with_results, refuse_inside, write_parts
 from bayesdecide.policies.limit_use import limit_lines
 
+_SHOWN_ACTIONS = 8  # the commonest; a grid of doses would otherwise fill the screen
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PartitionedActions(Shown):
@@ -34,20 +35,21 @@ class PartitionedActions(Shown):
     limits : pandas.DataFrame
         As in `Policy.limits`, over the whole table.
     diagnostics : tuple of Diagnostic
+        Reasons for caution, such as units unlike any that were learned from.
     """
 
     counts: pd.Series
     limits: pd.DataFrame
     diagnostics: tuple[Diagnostic, ...]
-    _labels: tuple[Any, ...]
+    _labels: tuple[Hashable, ...]
     _table: Partitions
     _results: Stored  # a DataFrame for each partition, with each action as its position
 
     def to_frame(self) -> dask.dataframe.DataFrame:
         """Return a Dask DataFrame of the table's own columns, and each unit's results after them."""
         parts = each(frame_with_results, self._table.frames, self._labelled_results())
-        (like,) = computed(each(_without_rows, parts[:1]))
-        return joined(parts, like=like)
+        (template,) = computed(each(_template_of, parts[:1]))
+        return joined(parts, like=template)
 
     def to_parquet(self, folder: str | PathLike[str]) -> None:
         """Write that table, a file for each partition, to a new folder that all workers can reach."""
@@ -60,19 +62,20 @@ class PartitionedActions(Shown):
         return each(partial(_labelled, pd.Index(self._labels)), self._results)
 
     def __repr__(self) -> str:
-        units, given = int(self.counts.sum()), self.counts[self.counts > 0].nlargest(8)
+        n_units = int(self.counts.sum())
+        commonest = self.counts[self.counts > 0].nlargest(_SHOWN_ACTIONS)
         lines = [
-            f"Actions for {count(units, 'unit')} in {count(len(self._results), 'partition')}",
-            *(
-                f"  {a!r}: {n:,} ({percent(n / units)})"
-                for a, n in zip(given.index.tolist(), given, strict=True)
-            ),
-            *self._findings(),
-            *limit_lines(self.limits),
+            f"Actions for {count(n_units, 'unit')} in {count(len(self._results), 'partition')}"
         ]
-        return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
+        for action, n_chosen in zip(commonest.index.tolist(), commonest, strict=True):
+            lines.append(f"  {action!r}: {n_chosen:,} ({percent(n_chosen / n_units)})")
+        lines += self._gain_lines()
+        lines += limit_lines(self.limits)
+        lines += [f"! {diagnostic}" for diagnostic in self.diagnostics]
+        return "\n".join(lines)
 
-    def _findings(self) -> list[str]:
+    def _gain_lines(self) -> list[str]:
+        """A rule alone has no model from which to estimate a gain."""
         return []
 
 
@@ -80,16 +83,20 @@ class PartitionedActions(Shown):
 class PartitionedDecision(PartitionedActions):
     """The result of `partitioned.decide`, which also has `counts`, `limits` and `diagnostics`.
 
+    It is not a `Decision`, which holds every unit's action in memory. To evaluate, report or study a
+    decision, make it with `bayesdecide.decide` on a sample of the table.
+
     Attributes
     ----------
     baseline : label
+        The action that gains are measured against.
     gain : float
         The expected gain per unit over the baseline for everyone.
     status, gap
         As in `Policy`.
     """
 
-    baseline: Any
+    baseline: Hashable
     gain: float
     status: str
     gap: float
@@ -102,18 +109,19 @@ class PartitionedDecision(PartitionedActions):
         low, high = np.quantile(np.sum(totals, axis=0) / self._table.n_rows, INTERVAL)
         return float(low), float(high)
 
-    def _findings(self) -> list[str]:
-        gain = f"The model's estimate of the gain over {self.baseline!r} is {number(self.gain)} per unit."
-        return [
-            gain,
-            *[f"No choice is better by more than {number(self.gap)} per unit."] * (self.gap > 0),
-        ]
+    def _gain_lines(self) -> list[str]:
+        gain = number(self.gain)
+        lines = [f"The model's estimate of the gain over {self.baseline!r} is {gain} per unit."]
+        if self.gap > 0:
+            lines.append(f"No choice is better by more than {number(self.gap)} per unit.")
+        return lines
 
 
 def _labelled(actions: pd.Index, results: pd.DataFrame) -> pd.DataFrame:
+    """Replace each action's position by its label."""
     return results.assign(action=actions.take(results["action"].to_numpy()).array)
 
 
-def _without_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    """Other partitions may have other categories."""
+def _template_of(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a partition's columns without rows, or categories, which may differ in other partitions."""
     return clear_known_categories(frame.iloc[:0].copy())

@@ -1,8 +1,10 @@
 """A random sample of logs in partitions, which is the same however the rows are ordered and cut.
 
-A row's lot is a hash of its contents and the seed. Rows with equal contents would share a lot, so of n
-such rows a binomial number is drawn, with the lot as its quantile. Each row is thus drawn independently
-with the same chance, and only the choice among equal rows depends on where they lie.
+This is Bernoulli sampling by hashing. A row's *key* is a hash of its contents. The key and the seed are
+hashed to a uniform number, and the row is drawn if that is below the sampling fraction. Equal rows would
+share that number, so of n such rows a binomial count is drawn, with the number as its quantile. Each row
+is thus drawn independently with the same probability, and only the choice among equal rows depends on
+where they lie.
 """
 
 from collections import Counter
@@ -21,16 +23,21 @@ from bayesdecide.data.trial import Roles
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import native
 from bayesdecide.partitioned.tables import Partitions, raw_weights
-from bayesdecide.partitioned.tasks import Parts, computed, each, joined, kept, opaque
+from bayesdecide.partitioned.tasks import Parts, computed, each, joined, opaque, persisted
 
 _RARE = 30  # an action expected fewer times than this in the sample is sought out
-_MOST_ACTIONS = 5000
-_SMALL_CLUSTER = 200  # rows
+_MOST_ACTIONS = 5000  # a column with more values is more likely a dose or an identifier
+
+# Whole clusters are drawn if they are small, and if the sample then has enough to compare.
+_SMALL_CLUSTER = 200  # rows, on average
 _LEAST_CLUSTERS = 50
-_KEYS_EACH = 2_000_000  # in each partition of the shuffled keys
+
+_KEYS_PER_BUCKET = (
+    2_000_000  # of the shuffled keys: fewer buckets are quicker, and need more memory
+)
 
 
-class Drawn(NamedTuple):
+class DrawnSample(NamedTuple):
     """A sample. For each partition, `rows` are the positions drawn, and `places` theirs in `table`."""
 
     table: pd.DataFrame
@@ -40,30 +47,36 @@ class Drawn(NamedTuple):
 
 
 def draw_sample(
-    table: Partitions, *, size: int, roles: Roles, cluster: Any, columns: Sequence[Any], seed: int
-) -> Drawn:
+    table: Partitions,
+    *,
+    size: int,
+    roles: Roles,
+    cluster: Hashable,
+    columns: Sequence[Any],
+    seed: int,
+) -> DrawnSample:
     """Draw about `size` rows, or all. A row's contents are its roles, its cluster and some `columns`."""
     named = [roles.outcome, roles.action, roles.weights, cluster, *columns]
-    lottery = _Lottery(
-        share=size / table.n_rows,
+    sampler = _Sampler(
+        fraction=size / table.n_rows,
         seed=seed,
         roles=roles,
         cluster=cluster,
         columns=sorted({name for name in named if isinstance(name, Hashable)}, key=str),
     )
-    surveyed = kept(each(lottery.survey, table.units))
+    surveyed = persisted(each(sampler.survey, table.units))
     censuses: list[_Census] = computed(each(lambda part: part.census, surveyed))
-    counts = sum((census.counts for census in censuses), Counter[Any]())
+    counts = sum((census.counts for census in censuses), Counter[Hashable]())
     keys = each(lambda part: part.keys, surveyed)
     drawn_clusters = np.unique(np.concatenate([census.drawn_clusters for census in censuses]))
-    if lottery.share >= 1:
+    if sampler.fraction >= 1:
         chosen = each(lambda part_keys: np.ones(len(part_keys), bool), keys)
     elif len(drawn_clusters) >= max(_LEAST_CLUSTERS, size / _SMALL_CLUSTER):
         # A sample of rows would break up small clusters, and leave nothing to compare within them.
-        chosen = each(lottery.in_drawn_clusters, table.units)
+        chosen = each(sampler.in_drawn_clusters, table.units)
     else:
-        chosen = lottery.drawn_rows(keys, n_rows=table.n_rows)
-    rare = [action for action, n_rows in counts.items() if n_rows * lottery.share < _RARE]
+        chosen = sampler.drawn_rows(keys, n_rows=table.n_rows)
+    rare = [action for action, n_rows in counts.items() if n_rows * sampler.fraction < _RARE]
     sought = opaque(_one_row_of_each(rare, censuses))
     rows, row_keys, frames = zip(
         *computed(each(_taken, table.units, keys, chosen, sought)), strict=True
@@ -72,10 +85,12 @@ def draw_sample(
     sample = concat([frame for frame in frames if len(frame)], ignore_order=True)
     # A whole table keeps its order, as it would in memory.
     order = np.arange(len(sample))
-    if lottery.share < 1:
+    if sampler.fraction < 1:
         order = np.argsort(np.concatenate(row_keys), kind="stable")
     places = np.split(np.argsort(order), np.cumsum(list(map(len, rows)))[:-1])
-    return Drawn(sample.iloc[order], rows=list(rows), places=places, complete_rows=counts.total())
+    return DrawnSample(
+        sample.iloc[order], rows=list(rows), places=places, complete_rows=counts.total()
+    )
 
 
 def is_complete(roles: Roles, part: pd.DataFrame) -> np.ndarray:
@@ -87,10 +102,11 @@ def is_complete(roles: Roles, part: pd.DataFrame) -> np.ndarray:
     )
 
 
-def cluster_keys(units: pd.DataFrame, cluster: Any) -> np.ndarray:
+def cluster_keys(units: pd.DataFrame, cluster: Hashable) -> np.ndarray:
     """Return a key for each row's cluster, which is the same in every partition."""
     values = column(units, cluster, "cluster")
-    if (missing := is_missing(values)).any():
+    missing = is_missing(values)
+    if missing.any():
         raise InputError(f"The cluster {cluster!r} is missing in {rows_at_fault(values, missing)}.")
     return _label_keys(values)
 
@@ -98,8 +114,8 @@ def cluster_keys(units: pd.DataFrame, cluster: Any) -> np.ndarray:
 class _Census(NamedTuple):
     """A partition's complete rows by action, each action's least key and its row, and drawn clusters."""
 
-    counts: Counter[Any]
-    least: dict[Any, tuple[int, int]]
+    counts: Counter[Hashable]
+    least: dict[Hashable, tuple[int, int]]
     drawn_clusters: np.ndarray
 
 
@@ -109,16 +125,17 @@ class _Surveyed(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Lottery:
-    """Draws a share of the rows, one by one or by whole clusters."""
+class _Sampler:
+    """Draws a fraction of the rows, one by one or by whole clusters."""
 
-    share: float
+    fraction: float
     seed: int
     roles: Roles
-    cluster: Any
+    cluster: Hashable
     columns: Sequence[Hashable]
 
     def survey(self, part: pd.DataFrame) -> _Surveyed:
+        """Hash a partition's rows, and count its actions."""
         complete = np.flatnonzero(is_complete(self.roles, part))
         codes, actions = pd.factorize(part[self.roles.action].iloc[complete])
         if len(actions) > _MOST_ACTIONS:
@@ -135,19 +152,20 @@ class _Lottery:
         census = _Census(
             counts=Counter(dict(zip(labels, np.bincount(codes).tolist(), strict=True))),
             least={labels[code]: (int(keys[row]), row) for code, row in least_rows.items()},
-            drawn_clusters=clusters[self._lots(clusters) < self.share],
+            drawn_clusters=clusters[self._uniforms(clusters) < self.fraction],
         )
         return _Surveyed(keys, census)
 
     def in_drawn_clusters(self, part: pd.DataFrame) -> np.ndarray:
         # Only an incomplete row may lack a cluster, and those all count as one.
-        return self._lots(_label_keys(part[self.cluster])) < self.share
+        return self._uniforms(_label_keys(part[self.cluster])) < self.fraction
 
     def drawn_rows(self, keys: Parts, *, n_rows: int) -> Parts:
         """Tell for each partition which rows are drawn. Equal keys are brought together to be counted."""
         indices = range(len(keys))
         copies = joined(each(_copies, indices, keys), like=_copies(0, np.empty(0, np.uint64)))
-        if (n_buckets := 1 + n_rows // _KEYS_EACH) > 1:
+        n_buckets = 1 + n_rows // _KEYS_PER_BUCKET
+        if n_buckets > 1:
             buckets = copies.shuffle("key", npartitions=n_buckets)
         else:
             buckets = copies.repartition(npartitions=1)
@@ -162,14 +180,14 @@ class _Lottery:
         in_order = np.sort(keys)
         in_several = in_order[1:][in_order[1:] == in_order[:-1]]
         repeated = copies["key"].isin(in_several) | (copies["copies"] > 1)
-        singles = copies[~repeated & (self._lots(keys) < self.share)].assign(quota=1)
+        singles = copies[~repeated & (self._uniforms(keys) < self.fraction)].assign(quota=1)
         copies = copies[repeated].sort_values(["key", "partition"])
         codes, distinct = pd.factorize(copies["key"].to_numpy())
         totals = np.bincount(codes, copies["copies"])
-        n_drawn = binom.isf(self._lots(distinct), totals, self.share)
+        n_drawn = binom.isf(self._uniforms(distinct), totals, self.fraction)
         # Systematic sampling along the partitions gives each its share, to the nearest row.
         rate = (n_drawn / totals)[codes]
-        start = self._lots(~distinct)[codes]
+        start = self._uniforms(~distinct)[codes]  # flipping the bits gives a second random number
         ends = copies.groupby("key")["copies"].cumsum().to_numpy()
         begins = ends - copies["copies"].to_numpy()
         quota = np.floor(start + rate * ends) - np.floor(start + rate * begins)
@@ -186,23 +204,27 @@ class _Lottery:
         chosen[candidates[rank < quotas["quota"].to_numpy()[of_key]]] = True
         return chosen
 
-    def _lots(self, keys: np.ndarray) -> np.ndarray:
+    def _uniforms(self, keys: np.ndarray) -> np.ndarray:
+        """Return a number between zero and one for each key, which the key and the seed fix."""
         return pd.util.hash_array(keys + np.uint64(self.seed)) / 2.0**64
 
     def _row_keys(self, part: pd.DataFrame) -> np.ndarray:
         keys = np.zeros(len(part), np.uint64)
-        for name in self.columns if self.share < 1 else ():
+        if self.fraction >= 1:  # every row is taken, so none need be told apart
+            return keys
+        for name in self.columns:
             if name in part.columns:  # Logs names those that are absent
                 keys = pd.util.hash_array(keys + _cell_keys(column(part, name, "named")))
         return keys
 
 
 def _copies(number: int, keys: np.ndarray) -> pd.DataFrame:
+    """Count the rows with each key in a partition."""
     distinct, copies = np.unique(keys, return_counts=True)
     return pd.DataFrame({"key": distinct, "copies": copies, "partition": number})
 
 
-def _one_row_of_each(actions: Sequence[Any], censuses: Sequence[_Census]) -> list[list[int]]:
+def _one_row_of_each(actions: Sequence[Hashable], censuses: Sequence[_Census]) -> list[list[int]]:
     """Return, by partition, the row with the least key of each action, so that the sample has them all."""
     rows: list[list[int]] = [[] for _ in censuses]
     for action in actions:
@@ -218,6 +240,7 @@ def _one_row_of_each(actions: Sequence[Any], censuses: Sequence[_Census]) -> lis
 def _taken(
     part: pd.DataFrame, keys: np.ndarray, chosen: np.ndarray, sought: list[int]
 ) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
+    """Return the positions, the keys and the contents of the rows that were drawn or sought out."""
     chosen = chosen.copy()
     chosen[sought] = True
     return np.flatnonzero(chosen), keys[chosen], part[chosen]

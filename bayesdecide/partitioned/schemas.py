@@ -68,8 +68,9 @@ def renamed(table: pa.Table, names: Mapping[str, str]) -> pa.Table:
     """Rename some columns, and pandas' notes on them."""
     notes = pandas_notes(table.schema)
     for note in notes["columns"]:
-        if new := names.get(_field_of(note)):
-            note.update(name=new, field_name=new)
+        new_name = names.get(_field_of(note))
+        if new_name:
+            note.update(name=new_name, field_name=new_name)
     notes["index_columns"] = [names.get(name, name) for name in index_columns(table.schema)]
     fields = [field.with_name(names.get(field.name, field.name)) for field in table.schema]
     schema = with_notes(pa.schema(fields, table.schema.metadata), notes)

@@ -1,131 +1,244 @@
-"""Scoring every row of a table in partitions, by what was learned from its sample."""
+"""Doubly robust scores (Dudík, Langford and Li 2011) for every row of a table in partitions.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+The models are those learned from the table's sample. One pass scores each partition under every rule, and
+reduces it to sums from which `scoreboard` reads any rule's value or gain with its standard error.
+"""
+
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesdecide.data.choices import Choice, read_choice
-from bayesdecide.evaluation.scoreboard import LOGGED, Scoreboard
 from bayesdecide.offpolicy.estimators import terms_of
-from bayesdecide.offpolicy.events import Events, power_sums
-from bayesdecide.offpolicy.sample import MeanEstimate
+from bayesdecide.offpolicy.events import power_sums
 from bayesdecide.offpolicy.scores import Corrections, Scores
-from bayesdecide.partitioned.logs import PartScores, SampledLogs
+from bayesdecide.partitioned.logs import PartitionScores, SampledLogs
 from bayesdecide.partitioned.moments import Moments
-from bayesdecide.partitioned.tasks import Parts, each, joined, kept, summed
+from bayesdecide.partitioned.tasks import Parts, each, joined, persisted, summed
 
-_CLUSTERS_EACH = 2_000_000  # rows for each partition of the clusters' sums
+_ROWS_PER_BUCKET = (
+    2_000_000  # of the clusters' sums: fewer buckets are quicker, and need more memory
+)
+
+# A row's part in a rule's own value, or in a comparison with another rule, as in `Terms`.
+type TermKind = Literal["alone", "paired"]
+_TERM_KINDS: tuple[TermKind, ...] = ("alone", "paired")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scorer:
     """What a worker needs to score a partition.
 
-    `centre` is the whole table's mean loss, and `weight` its total weight.
+    Attributes
+    ----------
+    learned : Scores
+        The sample's, which hold the models.
+    mean_loss, total_weight : float
+        Those of the whole table.
+    slopes, corrections
+        What the methods of `Scores` with those names learned from the sample.
     """
 
     sampled: SampledLogs
     learned: Scores
-    centre: float
-    weight: float
+    mean_loss: float
+    total_weight: float
     slopes: np.ndarray
     corrections: Corrections | None = None
 
     def scores(self, index: int, part: pd.DataFrame) -> Scores | None:
         """Return the scores of a partition's complete rows, if it has any."""
-        if (sample := self.sampled.sample_of(index, part)) is None:
+        sample = self.sampled.sample_of(index, part)
+        if sample is None:
             return None
-        logs = self.sampled.logs_of(sample)
-        return PartScores(logs, self.learned, self.centre, self.slopes, self.corrections)
+        return PartitionScores(
+            self.sampled.logs_of(sample),
+            learned=self.learned,
+            centre=self.mean_loss,
+            slopes=self.slopes,
+            corrections=self.corrections,
+        )
 
     def constants(self, index: int, part: pd.DataFrame) -> np.ndarray:
         """Return a partition's part in the mean loss of each action for everyone."""
-        if (scores := self.scores(index, part)) is None:
+        scores = self.scores(index, part)
+        if scores is None:
             return np.zeros(len(self.sampled.logs.actions))
-        return scores.constants * scores.sample.trial.weight.sum() / self.weight
+        return scores.constants * scores.sample.trial.weight.sum() / self.total_weight
 
 
-class _Scored(NamedTuple):
-    """A partition's weighted terms by row or cluster, and the `power_sums` that rare events need."""
+class ScoreTotals(NamedTuple):
+    """Sums over the rows. All but the moments are `power_sums`, for the allowance for rare events.
 
-    terms: pd.DataFrame
-    influence_sums: np.ndarray
-    residual_sums: np.ndarray
+    Attributes
+    ----------
+    moments : Moments
+        Of `ScoringPass.columns`.
+    influence_sums : (pair, power)
+        Of each residual's influence on each comparison.
+    residual_sums, cluster_residual_sums : (power,)
+        Of the rows' residuals, and of their totals in each cluster.
+    """
 
-
-class _Totals(NamedTuple):
     moments: Moments
     influence_sums: np.ndarray
     residual_sums: np.ndarray
     cluster_residual_sums: np.ndarray
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Pass:
-    """One pass over the table, for the judged rule and some `others`.
+class _PartitionTerms(NamedTuple):
+    """A partition's weighted terms by row or by cluster, and its part in two of the `ScoreTotals`."""
 
-    A rule is known by its position: the judged one, the others, and last the logged actions. `pairs`
-    are the comparisons that will be asked for, with None in the second place for a rule's own value.
+    terms: pd.DataFrame
+    influence_sums: np.ndarray
+    residual_sums: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScoringPass:
+    """One pass over the table, for the judged rule and some others.
+
+    A rule is known by its position: the judged one, the others, and last the logged actions.
+
+    Attributes
+    ----------
+    other_rules : list
+        In any form that `read_choice` takes.
+    pairs : list
+        The comparisons that will be asked for, with None in the second place for a rule's own value.
     """
 
     scorer: Scorer
-    others: list[Any]
+    other_rules: list[Any]
     pairs: list[tuple[int, int | None]]
+
+    def run(self, partitions: Parts, choices: Parts) -> ScoreTotals:
+        """Score the partitions, given the judged rule's choices for each."""
+        indices = range(len(partitions))
+        if self.scorer.sampled.cluster is None:
+            return ScoreTotals(*summed(each(self._partition_totals, indices, partitions, choices)))
+
+        # The jackknife leaves out whole clusters, so their rows must first be brought together.
+        terms = persisted(each(self._terms, indices, partitions, choices))
+        row_sums = each(attrgetter("influence_sums", "residual_sums"), terms)
+        influence_sums, residual_sums = summed(row_sums)
+        moments, cluster_residual_sums = summed(each(self._reduce, self._by_cluster(terms)))
+        return ScoreTotals(
+            moments=moments,
+            influence_sums=influence_sums,
+            residual_sums=residual_sums,
+            cluster_residual_sums=cluster_residual_sums,
+        )
 
     @property
     def absorbs_clusters(self) -> bool:
+        """Whether each cluster has a fixed effect."""
         adjustment = self.scorer.learned.adjustment
         return adjustment is not None and adjustment.absorbs_clusters
 
     @cached_property
     def columns(self) -> list[str]:
         """The terms whose moments are taken. Losses are less their mean, for the sake of precision."""
-        rules = range(len(self.others) + 2)
-        return [*(f"{kind} {rule}" for rule in rules for kind in ("alone", "paired")), "weight"]
+        rules = range(self._logged + 1)
+        return [*(f"{kind} {rule}" for rule in rules for kind in _TERM_KINDS), "weight"]
 
-    def score(self, index: int, part: pd.DataFrame, choice: Choice | None) -> _Scored:
-        scorer, logged = self.scorer, len(self.others) + 1
+    def contrast_of(self, kind: TermKind, rule: int) -> np.ndarray:
+        """Return the coefficients that pick one of a rule's terms from the columns."""
+        return (np.array(self.columns) == f"{kind} {rule}").astype(float)
+
+    @property
+    def _logged(self) -> int:
+        """The position of the logged actions, which is also the number of rules before them."""
+        return 1 + len(self.other_rules)
+
+    @property
+    def _all_columns(self) -> list[str]:
+        """The columns, and those that are needed only until the clusters have been added up."""
         names = [*self.columns, "residual", "unweighted residual"]
-        names += [f"calibrated {rule}" for rule in range(logged) if self.absorbs_clusters]
-        if (scores := scorer.scores(index, part)) is None or choice is None:
-            empty = pd.DataFrame(np.empty((0, len(names))), np.empty(0, np.uint64), names)
-            return _Scored(empty, np.zeros((len(self.pairs), 5)), np.zeros(5))
-        sample, weight = scores.sample, scores.sample.trial.weight
-        others = [read_choice(rule, sample.units, scores.logs.actions) for rule in self.others]
-        weighed = scores.weigh([choice, *others])
-        seen = weight * (scores.seen - scorer.centre)
-        columns = {
-            f"alone {logged}": seen,
-            f"paired {logged}": seen,
-            "weight": weight,
-            "residual": weight * weighed[0].residual,
-            "unweighted residual": weighed[0].residual,
-        }
-        share = weight / scorer.weight
-        influences: dict[int | None, Any] = {logged: share, None: 0.0}
-        for rule, policy in enumerate(weighed):
-            terms = terms_of(scores, policy)
-            columns[f"alone {rule}"] = weight * (terms.alone - scorer.centre)
-            columns[f"paired {rule}"] = weight * (terms.paired - scorer.centre)
-            if self.absorbs_clusters:
-                columns[f"calibrated {rule}"] = weight * policy.calibrated
-            influences[rule] = share * terms.multiplier
-        table = pd.DataFrame(columns, columns=names)
-        if scorer.sampled.cluster is not None:
-            table = table.groupby(scorer.sampled.clusters(sample.units)).sum()
-        sums = [power_sums(influences[other] - influences[one]) for one, other in self.pairs]
-        return _Scored(table, np.array(sums), power_sums(weighed[0].residual))
+        if self.absorbs_clusters:
+            names += [f"calibrated {rule}" for rule in range(self._logged)]
+        return names
 
-    def moments(self, terms: pd.DataFrame) -> tuple[Any, ...]:
-        """Reduce whole rows or whole clusters."""
+    def _terms(self, index: int, part: pd.DataFrame, choice: Choice | None) -> _PartitionTerms:
+        """Score one partition under every rule."""
+        scorer = self.scorer
+        scores = scorer.scores(index, part)
+        if scores is None or choice is None:
+            return self._no_terms()
+        units = scores.sample.units
+        weight = scores.sample.trial.weight
+        other_choices = [read_choice(rule, units, scores.logs.actions) for rule in self.other_rules]
+        components_by_rule = scores.weigh([choice, *other_choices])
+        residual = components_by_rule[0].residual
+
+        logged_loss = weight * (scores.seen - scorer.mean_loss)
+        columns = {
+            f"alone {self._logged}": logged_loss,
+            f"paired {self._logged}": logged_loss,
+            "weight": weight,
+            "residual": weight * residual,
+            "unweighted residual": residual,
+        }
+        share = weight / scorer.total_weight
+        influence: dict[int | None, np.ndarray | float] = {self._logged: share, None: 0.0}
+        for rule, components in enumerate(components_by_rule):
+            terms = terms_of(scores, components)
+            columns[f"alone {rule}"] = weight * (terms.alone - scorer.mean_loss)
+            columns[f"paired {rule}"] = weight * (terms.paired - scorer.mean_loss)
+            if self.absorbs_clusters:
+                columns[f"calibrated {rule}"] = weight * components.calibrated
+            influence[rule] = share * terms.multiplier
+
+        table = pd.DataFrame(columns, columns=self._all_columns)
+        if scorer.sampled.cluster is not None:
+            table = table.groupby(scorer.sampled.clusters(units)).sum()
+        influence_sums = [
+            power_sums(np.subtract(influence[against], influence[rule]))
+            for rule, against in self.pairs
+        ]
+        return _PartitionTerms(
+            terms=table, influence_sums=np.array(influence_sums), residual_sums=power_sums(residual)
+        )
+
+    def _no_terms(self) -> _PartitionTerms:
+        """Return the terms of a partition that has no complete row."""
+        no_keys = np.empty(0, np.uint64)
+        zeros = power_sums(np.empty(0))
+        return _PartitionTerms(
+            terms=pd.DataFrame(index=no_keys, columns=self._all_columns, dtype=float),
+            influence_sums=np.tile(zeros, (len(self.pairs), 1)),
+            residual_sums=zeros,
+        )
+
+    def _partition_totals(
+        self, index: int, part: pd.DataFrame, choice: Choice | None
+    ) -> ScoreTotals:
+        """Score and reduce a partition of independent rows in one task."""
+        terms, influence_sums, residual_sums = self._terms(index, part, choice)
+        moments, cluster_residual_sums = self._reduce(terms)
+        return ScoreTotals(
+            moments=moments,
+            influence_sums=influence_sums,
+            residual_sums=residual_sums,
+            cluster_residual_sums=cluster_residual_sums,
+        )
+
+    def _by_cluster(self, partition_terms: Parts) -> Parts:
+        """Add up each cluster's rows, which may lie in any partitions."""
+        tables = each(lambda part: part.terms.rename_axis("cluster").reset_index(), partition_terms)
+        n_buckets = 1 + self.scorer.sampled.complete_rows // _ROWS_PER_BUCKET
+        return joined(tables).groupby("cluster").sum(split_out=n_buckets).to_delayed()
+
+    def _reduce(self, terms: pd.DataFrame) -> tuple[Moments, np.ndarray]:
+        """Return the moments of independent rows or whole clusters, and their residuals' `power_sums`."""
         if self.absorbs_clusters:
             terms = self._with_cluster_effects(terms)
-        moments = Moments.of(self.scorer.weight, terms[self.columns].to_numpy())
-        return (*moments, power_sums(terms["unweighted residual"].to_numpy()))
+        moments = Moments.of(self.scorer.total_weight, terms[self.columns].to_numpy())
+        return moments, power_sums(terms["unweighted residual"].to_numpy())
 
     def _with_cluster_effects(self, sums: pd.DataFrame) -> pd.DataFrame:
         """Absorb each cluster through its sums, as `Scores` does row by row.
@@ -135,119 +248,8 @@ class _Pass:
         """
         sums = sums.copy()
         is_direct = self.scorer.learned.estimator == "direct"
-        for rule in range(len(self.others) + 1):
+        for rule in range(self._logged):
             mean_weight = 0 if is_direct else sums[f"calibrated {rule}"] / sums["weight"]
-            for kind in ("alone", "paired"):
+            for kind in _TERM_KINDS:
                 sums[f"{kind} {rule}"] += (1 - mean_weight) * sums["residual"]
         return sums
-
-    def totals(self, partitions: Parts, choices: Parts) -> _Totals:
-        """Run the pass."""
-        given = (range(len(partitions)), partitions, choices)
-        if self.scorer.sampled.cluster is None:
-            *moments, by_cluster, influences, by_row = summed(each(self._reduced, *given))
-        else:
-            scored = kept(each(self.score, *given))
-            influences, by_row = summed(each(lambda part: part[1:], scored))
-            *moments, by_cluster = summed(each(self.moments, self._by_cluster(scored)))
-        return _Totals(Moments(*moments), influences, by_row, by_cluster)
-
-    def _reduced(self, index: int, part: pd.DataFrame, choice: Choice | None) -> tuple[Any, ...]:
-        scored = self.score(index, part, choice)
-        return (*self.moments(scored.terms), scored.influence_sums, scored.residual_sums)
-
-    def _by_cluster(self, scored: Parts) -> Parts:
-        """Add up each cluster's rows, which may lie in any partitions."""
-        table = joined(each(lambda part: part.terms.rename_axis("cluster").reset_index(), scored))
-        pieces = 1 + self.scorer.sampled.complete_rows // _CLUSTERS_EACH
-        return table.groupby("cluster").sum(split_out=pieces).to_delayed()
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class WholeScoreboard(Scoreboard):
-    """A board of the sample, with every value and gain taken from the whole table.
-
-    Attributes
-    ----------
-    partitions, judged_choices : sequence
-        The delayed partitions, and the judged rule's choices for each.
-    rules : mapping
-        The other rules by name, in a form that any rows can read.
-    against
-        The name of the status quo.
-    """
-
-    scorer: Scorer
-    partitions: Parts
-    judged_choices: Parts
-    rules: Mapping[Any, Any]
-    against: Any
-
-    def mean_value(self, name: Any) -> float:
-        return -self._totals.moments.estimate(self._term("alone", name)).mean - self.scorer.centre
-
-    def value(self, name: Any) -> MeanEstimate:
-        plain = self._totals.moments.estimate(self._term("alone", name))
-        plain = self._with_dropout_error(plain._replace(mean=self.mean_value(name)), name, None)
-        return self.allowances(name, LOGGED).widen(plain, self._influence_sums(name, None))
-
-    def gain(self, name: Any, against: Any) -> MeanEstimate:
-        contrast = self._term("paired", against) - self._term("paired", name)
-        plain = self._totals.moments.estimate(contrast)
-        if plain.error == 0 and self.act_alike(name, against):
-            return plain._replace(mean=0.0)
-        plain = self._with_dropout_error(plain, name, against)
-        return self.allowances(name, against).widen(plain, self._influence_sums(name, against))
-
-    @cached_property
-    def events(self) -> Events:
-        if self._pass.absorbs_clusters:  # only the sample's residuals are free of their clusters
-            return Events.of(power_sums(next(iter(self._weighed.values())).residual))
-        sample, totals = self.scores.sample, self._totals
-        whole_clusters = sample.clusters is not None and not sample.within_clusters
-        return Events.of(
-            totals.residual_sums, totals.cluster_residual_sums if whole_clusters else None
-        )
-
-    @cached_property
-    def _names(self) -> list[Any]:
-        return [*self.choices, LOGGED]
-
-    @cached_property
-    def _pass(self) -> _Pass:
-        choices = list(self.choices.values())
-        ratios = (weighed.ratio for weighed in self._weighed.values())
-        scorer = replace(self.scorer, corrections=self.scores.corrections(choices, ratios))
-        rules, quo = range(len(self._names)), self._names.index(self.against)
-        pairs = [(0, None), *((rule, quo) for rule in rules), *((0, rule) for rule in rules)]
-        others = [self.rules[name] for name in self._names[1:-1]]
-        return _Pass(scorer=scorer, others=others, pairs=list(dict.fromkeys(pairs)))
-
-    @cached_property
-    def _totals(self) -> _Totals:
-        return self._pass.totals(self.partitions, self.judged_choices)
-
-    def _with_dropout_error(self, plain: MeanEstimate, name: Any, against: Any) -> MeanEstimate:
-        """Add the error of dropout weights that were learned from the sample, and not from every row.
-
-        They shift the mix of units, and so the mean of the modelled losses, by the sample's own luck.
-        """
-        sample = self.scores.sample
-        unsampled = 1 - len(sample) / self.scorer.sampled.complete_rows
-        if sample.dropout_weight is None or unsampled == 0:
-            return plain
-        modelled = self._modelled(name) - (0.0 if against is None else self._modelled(against))
-        share = sample.trial.weight / sample.trial.weight.sum()
-        pulls = share * (modelled - share @ modelled)
-        variance = unsampled * np.maximum(1 - 1 / sample.dropout_weight, 0) @ pulls**2
-        return plain._replace(error=float(np.sqrt(plain.error**2 + variance)))
-
-    def _modelled(self, name: Any) -> np.ndarray:
-        return self.scores.seen if name == LOGGED else self._weighed[name].modelled
-
-    def _term(self, kind: str, name: Any) -> np.ndarray:
-        return 1.0 * (np.array(self._pass.columns) == f"{kind} {self._names.index(name)}")
-
-    def _influence_sums(self, name: Any, against: Any) -> np.ndarray:
-        pair = (self._names.index(name), None if against is None else self._names.index(against))
-        return self._totals.influence_sums[self._pass.pairs.index(pair)]

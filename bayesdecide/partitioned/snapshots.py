@@ -15,35 +15,36 @@ import pandas as pd
 from dask.base import get_scheduler, tokenize
 
 from bayesdecide.errors import InputError
-from bayesdecide.partitioned.tasks import Parts, computed, each, kept
+from bayesdecide.partitioned.tasks import Parts, computed, each, persisted
 
 
 def snapshot(table: dask.dataframe.DataFrame) -> tuple[Parts, list[int]]:
     """Return a table's partitions as they came out this once, and their numbers of rows."""
     partitions = table.to_delayed()
     client = getattr(get_scheduler(), "__self__", None)
-    return _with_workers(partitions) if hasattr(client, "scheduler") else _on_disk(partitions)
+    has_cluster = hasattr(client, "scheduler")
+    return _with_workers(partitions) if has_cluster else _on_disk(partitions)
 
 
 def _with_workers(partitions: Parts) -> tuple[Parts, list[int]]:
     """Leave the rows with a cluster's workers, which spill to disk by themselves."""
-    stamped = kept(each(_stamped, partitions))
-    sizes, checksums = zip(*computed(each(_stamp_of, stamped)), strict=True)
-    return each(_verified, stamped, checksums), list(sizes)
+    checksummed = persisted(each(_with_checksum, partitions))
+    sizes, checksums = zip(*computed(each(_size_and_checksum, checksummed)), strict=True)
+    return each(_verified, checksummed, checksums), list(sizes)
 
 
-def _stamped(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+def _with_checksum(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return rows, tokenize(rows, ensure_deterministic=False)
 
 
-def _stamp_of(stamped: tuple[pd.DataFrame, str]) -> tuple[int, str]:
-    rows, checksum = stamped
+def _size_and_checksum(checksummed: tuple[pd.DataFrame, str]) -> tuple[int, str]:
+    rows, checksum = checksummed
     return len(rows), checksum
 
 
-def _verified(stamped: tuple[pd.DataFrame, str], expected: str) -> pd.DataFrame:
+def _verified(checksummed: tuple[pd.DataFrame, str], expected: str) -> pd.DataFrame:
     """A cluster silently recomputes what a lost worker held."""
-    rows, checksum = stamped
+    rows, checksum = checksummed
     if checksum != expected:
         raise InputError(
             "A worker was lost, and its partition of the Dask DataFrame came out differently when it "

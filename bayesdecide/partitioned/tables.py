@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import dask.dataframe
 import numpy as np
@@ -33,7 +32,7 @@ class Partitions:
     reading: Callable[[pd.DataFrame], pd.DataFrame] | None = None
 
     @classmethod
-    def of(cls, table: Any) -> Partitions:
+    def of(cls, table: Table) -> Partitions:
         """Open a user's table."""
         if isinstance(table, Partitions):
             return table
@@ -88,6 +87,7 @@ def raw_weights(weights: str | None, units: pd.DataFrame) -> np.ndarray:
     """Return a partition's weights as given, since only the whole table can scale them."""
     if weights is None:
         return np.ones(len(units))
-    if (given := per_row(weights, units, "weight")).any():
+    weight = per_row(weights, units, "weight")
+    if weight.any():  # one partition may well have no weight at all
         sampling_weights(weights, units)  # refuses negative ones
-    return given
+    return weight

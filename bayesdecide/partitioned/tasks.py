@@ -10,7 +10,7 @@ import dask.dataframe
 import pandas as pd
 from dask.delayed import Delayed
 
-Parts = Sequence[Any]  # a delayed or plain value for each partition
+type Parts = Sequence[Any]  # a delayed or plain value for each partition
 
 
 class Stored(tuple[Delayed, ...]):
@@ -46,7 +46,7 @@ def summed(parts: Parts) -> list[Any]:
     return [sum(terms[1:], terms[0]) for terms in zip(*computed(parts), strict=True)]
 
 
-def kept(parts: Parts) -> Stored:
+def persisted(parts: Parts) -> Stored:
     """Run the calls, and leave their results with the workers."""
     with _sending():
         return Stored(dask.persist(*parts))

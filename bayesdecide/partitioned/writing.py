@@ -34,9 +34,13 @@ def write_parts(originals: Parts, results: Parts, folder: Path) -> None:
         paths = [staging / f"part.{index:0{digits}}.parquet" for index in range(len(results))]
         schemas = computed(each(_write, originals, results, paths))
         # Arrow infers the type of pandas' objects from each partition's own values.
-        schema = common_schema({f"partition {i}": found for i, found in enumerate(schemas)})
-        odd = [path for path, found in zip(paths, schemas, strict=True) if not found.equals(schema)]
-        computed(each(partial(_rewrite, schema), odd))
+        schema = common_schema(
+            {f"partition {index}": written for index, written in enumerate(schemas)}
+        )
+        differing = [
+            path for path, written in zip(paths, schemas, strict=True) if not written.equals(schema)
+        ]
+        computed(each(partial(_rewrite, schema), differing))
 
 
 def refuse_inside(output: Path, source: Path | None) -> None:

@@ -42,15 +42,15 @@ def split(table, parts=3):
     return dd.from_pandas(table, npartitions=parts)
 
 
-def assert_same(found, expected):
-    table = found.to_frame().compute()
+def assert_same(in_parts, expected):
+    table = in_parts.to_frame().compute()
     assert table["action"].tolist() == expected.actions.tolist()
     np.testing.assert_allclose(table["gain"], expected.to_frame()["gain"], atol=1e-6)
-    assert (found.gain, *found.interval) == pytest.approx(
+    assert (in_parts.gain, *in_parts.interval) == pytest.approx(
         (expected.gain, *expected.interval), abs=1e-6
     )
-    assert found.counts.tolist() == expected.counts.tolist()
-    pd.testing.assert_frame_equal(found.limits.iloc[:, :3], expected.limits.iloc[:, :3])
+    assert in_parts.counts.tolist() == expected.counts.tolist()
+    pd.testing.assert_frame_equal(in_parts.limits.iloc[:, :3], expected.limits.iloc[:, :3])
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,8 @@ def assert_same(found, expected):
     ],
 )
 def test_the_decision_is_the_one_made_in_memory(few, units, monkeypatch, constraints, weights):
-    monkeypatch.setattr(allocating, "_GATHERED", 0)
-    monkeypatch.setattr(allocating, "_FEWEST_EACH", 40)
+    monkeypatch.setattr(allocating, "_CORE_SIZE", 0)
+    monkeypatch.setattr(allocating, "_LEAST_CORE_PER_PARTITION", 40)
     units = units.assign(old=units["age"] + 20 * units["score"] > 45)
     options = {"constraints": constraints, "weights": weights}
     assert_same(
@@ -78,28 +78,33 @@ def test_the_decision_is_the_one_made_in_memory(few, units, monkeypatch, constra
 
 
 def test_a_weighted_budget_is_within_its_stated_gap_of_the_best(few, units, monkeypatch):
-    monkeypatch.setattr(allocating, "_GATHERED", 0)
-    monkeypatch.setattr(allocating, "_FEWEST_EACH", 2)
+    monkeypatch.setattr(allocating, "_CORE_SIZE", 0)
+    monkeypatch.setattr(allocating, "_LEAST_CORE_PER_PARTITION", 2)
     options = {"constraints": Budget(per_unit=0.8, cost=PRICE), "weights": "w"}
-    found = bd.partitioned.decide(few, LOSS, split(units), **options)
+    in_parts = bd.partitioned.decide(few, LOSS, split(units), **options)
     best = bd.decide(few, LOSS, units, **options)
-    treated = found.to_frame().compute()["action"] == "treated"
-    assert found.limits["use"].item() == pytest.approx(
+    treated = in_parts.to_frame().compute()["action"] == "treated"
+    assert in_parts.limits["use"].item() == pytest.approx(
         np.average(treated * units["price"], weights=units["w"])
     )
-    assert found.limits["use"].item() <= 0.8
-    assert found.gain - 1e-7 <= best.gain <= found.gain + found.gap + 1e-7 < found.gain + 0.005
-    assert found.status == "bounded" and "No choice is better by more than" in str(found)
+    assert in_parts.limits["use"].item() <= 0.8
+    assert (
+        in_parts.gain - 1e-7
+        <= best.gain
+        <= in_parts.gain + in_parts.gap + 1e-7
+        < in_parts.gain + 0.005
+    )
+    assert in_parts.status == "bounded" and "No choice is better by more than" in str(in_parts)
 
 
 def test_tied_units_share_the_places(few, units, monkeypatch):
-    monkeypatch.setattr(allocating, "_GATHERED", 0)
-    monkeypatch.setattr(allocating, "_FEWEST_EACH", 10)
+    monkeypatch.setattr(allocating, "_CORE_SIZE", 0)
+    monkeypatch.setattr(allocating, "_LEAST_CORE_PER_PARTITION", 10)
     alike = units.assign(age=40, site="east", score=1.0)
-    found = bd.partitioned.decide(
+    in_parts = bd.partitioned.decide(
         few, LOSS, split(alike), constraints=Capacity("treated", count=401)
     )
-    assert found.counts["treated"] == 401
+    assert in_parts.counts["treated"] == 401
 
 
 def test_a_baseline_among_equally_cheap_actions_is_called_a_guess(few, units):
@@ -112,18 +117,24 @@ def test_a_baseline_among_equally_cheap_actions_is_called_a_guess(few, units):
 def test_empty_partitions_and_strangers(few, units):
     table = split(units.assign(site=units["site"].replace("west", "south")), 5)
     table = table[table["score"] > 0]
-    found, expected = bd.partitioned.decide(few, LOSS, table), bd.decide(few, LOSS, table.compute())
-    assert_same(found, expected)
-    assert f"{(~expected.to_frame()['supported']).sum()} units: site has a level" in repr(found)
+    in_parts, expected = (
+        bd.partitioned.decide(few, LOSS, table),
+        bd.decide(few, LOSS, table.compute()),
+    )
+    assert_same(in_parts, expected)
+    assert f"{(~expected.to_frame()['supported']).sum()} units: site has a level" in repr(in_parts)
 
 
 def test_a_rule_and_its_limits_are_measured_on_the_whole(rule, units):
     units = units.assign(score=(units["score"] + 0.5).mask(units.index == 3))
-    found, expected = bd.partitioned.apply(rule, split(units), weights="w"), rule.apply(units, "w")
-    assert found.to_frame().compute()["action"].tolist() == expected.actions.tolist()
-    pd.testing.assert_frame_equal(found.limits, expected.limits)
-    assert "! Broken" in repr(found)
-    assert codes(found) == ["unsupported"]
+    in_parts, expected = (
+        bd.partitioned.apply(rule, split(units), weights="w"),
+        rule.apply(units, "w"),
+    )
+    assert in_parts.to_frame().compute()["action"].tolist() == expected.actions.tolist()
+    pd.testing.assert_frame_equal(in_parts.limits, expected.limits)
+    assert "! Broken" in repr(in_parts)
+    assert codes(in_parts) == ["unsupported"]
 
 
 @pytest.mark.parametrize(
@@ -138,12 +149,14 @@ def test_the_evaluation_is_the_one_made_in_memory(few, rule, units, monkeypatch,
     monkeypatch.setattr(logs, "SAMPLED", 400)
     options = {name: few if value == "posterior" else value for name, value in options.items()}
     units = units.sort_values("arm", ignore_index=True)  # so most partitions have a single action
-    found = bd.partitioned.evaluate(rule, split(units, 6), LOSS, **ROLES, **options)
+    in_parts = bd.partitioned.evaluate(rule, split(units, 6), LOSS, **ROLES, **options)
     expected = bd.evaluate(rule, bd.Logs(units, **ROLES, **options), LOSS)
-    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame(), atol=1e-5, check_like=True)
-    assert found.value_interval == pytest.approx(expected.value_interval, abs=1e-5)
-    assert (found.rows, found.verdict) == (expected.rows, expected.verdict)
-    assert "sampled" in codes(found)
+    pd.testing.assert_frame_equal(
+        in_parts.to_frame(), expected.to_frame(), atol=1e-5, check_like=True
+    )
+    assert in_parts.value_interval == pytest.approx(expected.value_interval, abs=1e-5)
+    assert (in_parts.rows, in_parts.verdict) == (expected.rows, expected.verdict)
+    assert "sampled" in codes(in_parts)
 
 
 @pytest.mark.parametrize(
@@ -162,19 +175,19 @@ def test_dropout_and_confounders_are_adjusted_for_as_in_memory(few, rule, units,
         "arm", ignore_index=True
     )
     units.loc[:149, "y"] = np.nan
-    found = bd.partitioned.evaluate(rule, split(units, 6), LOSS, **ROLES, **options)
+    in_parts = bd.partitioned.evaluate(rule, split(units, 6), LOSS, **ROLES, **options)
     expected = bd.evaluate(rule, bd.Logs(units, **ROLES, **options), LOSS)
-    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame(), atol=1e-5)
-    assert found.value_interval == pytest.approx(expected.value_interval, abs=1e-5)
-    assert (found.rows, found.headline) == (expected.rows, expected.headline)
+    pd.testing.assert_frame_equal(in_parts.to_frame(), expected.to_frame(), atol=1e-5)
+    assert in_parts.value_interval == pytest.approx(expected.value_interval, abs=1e-5)
+    assert (in_parts.rows, in_parts.headline) == (expected.rows, expected.headline)
 
 
 def test_cross_fitted_models_score_each_row_as_in_memory(rule, units):
     options = ROLES | {"cluster": "shop"}
     units = units.head(450)
-    found = bd.partitioned.evaluate(rule, split(units), LOSS, baseline="logged", **options)
+    in_parts = bd.partitioned.evaluate(rule, split(units), LOSS, baseline="logged", **options)
     expected = bd.evaluate(rule, bd.Logs(units, **options), LOSS, baseline="logged")
-    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
+    pd.testing.assert_frame_equal(in_parts.to_frame(), expected.to_frame())
 
 
 def test_mistakes_are_named(few, rule, data, units, tmp_path):
@@ -206,10 +219,10 @@ def test_saved_files_on_a_real_cluster(posterior, rule, units, tmp_path):
     limit, options = Budget(total=700, cost=PRICE), ROLES | {"propensity": 0.5}
     evaluated = bd.evaluate(rule, bd.Logs(units, **options), LOSS)
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
-        found = bd.partitioned.decide(
+        in_parts = bd.partitioned.decide(
             bd.load(tmp_path / "fit.nc"), LOSS, tmp_path / "units", constraints=limit
         )
-        assert_same(found, bd.decide(posterior, LOSS, units, constraints=limit))
+        assert_same(in_parts, bd.decide(posterior, LOSS, units, constraints=limit))
         checked = bd.partitioned.evaluate(rule, tmp_path / "units", LOSS, **options)
         pd.testing.assert_frame_equal(checked.to_frame(), evaluated.to_frame())
 

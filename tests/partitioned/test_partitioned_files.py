@@ -133,9 +133,9 @@ def test_hive_keys_get_back_the_types_that_pandas_recorded(rule, folder):
     days = pd.to_datetime(["2024-01-01 00:00", "2024-01-02 12:30"])
     table = pd.DataFrame({"x": [1, 9], "code": ["1", "2"], "day": days, "dose": [1.0, 2.0]})
     table.to_parquet(folder, partition_cols=["code", "day", "dose"])
-    found = bd.partitioned.apply(rule, folder).to_frame().compute()
-    assert found[table.columns].to_dict("list") == table.to_dict("list")
-    assert found["dose"].dtype == float
+    frame = bd.partitioned.apply(rule, folder).to_frame().compute()
+    assert frame[table.columns].to_dict("list") == table.to_dict("list")
+    assert frame["dose"].dtype == float
 
 
 def test_columns_pass_through_a_folder_unchanged(rule, folder, tmp_path, monkeypatch):
@@ -153,11 +153,11 @@ def test_columns_pass_through_a_folder_unchanged(rule, folder, tmp_path, monkeyp
         record=[{"n": LARGE}, {"n": None}, None],
         level=pa.array(["b", "a", None]).dictionary_encode(),
     )
-    given = pq.read_table(folder / "a.parquet")
+    original = pq.read_table(folder / "a.parquet")
     result = bd.partitioned.apply(rule, folder)
     table = written(result, tmp_path / "out")
-    assert table.select(given.column_names).schema.equals(given.schema)
-    assert table.select(given.column_names).to_pylist() == given.to_pylist()
+    assert table.select(original.column_names).schema.equals(original.schema)
+    assert table.select(original.column_names).to_pylist() == original.to_pylist()
     assert table["action"].to_pylist() == ["no", "yes", "yes"]
     frame = result.to_frame().compute()
     assert frame.index.tolist() == [0, 1, 2]
@@ -172,11 +172,11 @@ def test_a_named_index_and_columns_called_like_the_results_survive(rule, folder,
     table.set_axis(pd.Index([7, 3], name="id")).to_parquet(folder / "b.parquet")
     result = bd.partitioned.apply(rule, folder)
     result.to_parquet(tmp_path / "out")
-    for found in (pd.read_parquet(tmp_path / "out"), result.to_frame().compute()):
-        assert found.index.name == "id"
-        assert found["action"].to_dict() == {100: "no", 101: "yes", 7: "no", 3: "yes"}
-        assert found["action_input_input"].dtype == "Int8"
-        assert (found["action_input"] == 0.5).all()
+    for frame in (pd.read_parquet(tmp_path / "out"), result.to_frame().compute()):
+        assert frame.index.name == "id"
+        assert frame["action"].to_dict() == {100: "no", 101: "yes", 7: "no", 3: "yes"}
+        assert frame["action_input_input"].dtype == "Int8"
+        assert (frame["action_input"] == 0.5).all()
 
 
 def test_partitions_of_objects_are_written_with_one_schema(rule, tmp_path):

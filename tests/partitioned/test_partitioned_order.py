@@ -77,14 +77,14 @@ def assert_as_in_memory(table, people, few, rule, folder):
     assert written["action"].tolist() == rule.predict(people).tolist()
     pd.testing.assert_frame_equal(applied.limits, rule.apply(people).limits)
     for constraints in ((), BUDGET):
-        found = bd.partitioned.decide(few, LOSS, table, constraints=constraints)
+        in_parts = bd.partitioned.decide(few, LOSS, table, constraints=constraints)
         expected = bd.decide(few, LOSS, people, constraints=constraints)
-        assert by_id(found)["action"].tolist() == expected.actions.tolist()
-        assert found.interval == pytest.approx(expected.interval, abs=1e-6)
-    found = bd.partitioned.evaluate(rule, table, LOSS, **ROLES, **DESIGN)
+        assert by_id(in_parts)["action"].tolist() == expected.actions.tolist()
+        assert in_parts.interval == pytest.approx(expected.interval, abs=1e-6)
+    in_parts = bd.partitioned.evaluate(rule, table, LOSS, **ROLES, **DESIGN)
     expected = bd.evaluate(rule, bd.Logs(people, **ROLES, **DESIGN), LOSS)
-    pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame(), atol=1e-6)
-    pd.testing.assert_frame_equal(found.limits, expected.limits)
+    pd.testing.assert_frame_equal(in_parts.to_frame(), expected.to_frame(), atol=1e-6)
+    pd.testing.assert_frame_equal(in_parts.limits, expected.limits)
 
 
 @pytest.mark.parametrize(
@@ -125,19 +125,19 @@ def test_a_lost_worker_never_mismatches_rows_and_a_pickle_outlives_the_cluster(p
 def test_ties_at_the_margin_are_broken_as_in_memory(few, people, limit):
     alike = people.assign(age=40, site="east", score=people["score"].round())
     uneven = dd.from_pandas(alike, npartitions=1).repartition(divisions=[0, 7, 500, 599])
-    found = bd.partitioned.decide(few, LOSS, uneven, constraints=limit)
+    in_parts = bd.partitioned.decide(few, LOSS, uneven, constraints=limit)
     expected = bd.decide(few, LOSS, alike, constraints=limit).actions
     assert expected[alike["score"] == 1].nunique() == 2
-    assert by_id(found)["action"].tolist() == expected.tolist()
+    assert by_id(in_parts)["action"].tolist() == expected.tolist()
 
 
 @pytest.mark.long
 def test_ties_in_rows_of_no_fixed_order_change_only_who_is_served(few, people):
     alike = people.assign(age=40, site="east", score=people["score"].round())
     limit = Budget(total=50)
-    found = bd.partitioned.decide(few, LOSS, unstable(alike), constraints=limit)
-    assert found.gain == pytest.approx(bd.decide(few, LOSS, alike, constraints=limit).gain)
-    rows = found.to_frame().compute()
+    in_parts = bd.partitioned.decide(few, LOSS, unstable(alike), constraints=limit)
+    assert in_parts.gain == pytest.approx(bd.decide(few, LOSS, alike, constraints=limit).gain)
+    rows = in_parts.to_frame().compute()
     in_that_order = bd.decide(few, LOSS, rows[alike.columns], constraints=limit)
     assert rows["action"].tolist() == in_that_order.actions.tolist()
 
@@ -152,7 +152,7 @@ def test_the_sample_is_the_same_however_the_rows_lie(monkeypatch):
     table = pd.DataFrame({"x": rng.integers(900, size=3000), "arm": "a", "y": 1.0})
     table.loc[[5, 2900], "arm"] = "rare"
     in_order = drawn(dd.from_pandas(table, npartitions=2), size=300)
-    monkeypatch.setattr(sampling, "_KEYS_EACH", 1000)
+    monkeypatch.setattr(sampling, "_KEYS_PER_BUCKET", 1000)
     assert in_order.to_dict("list") == drawn(unstable(table), size=300).to_dict("list")
     assert "rare" in in_order["arm"].tolist()
     assert abs(len(in_order) - 300) < 4 * np.sqrt(300)
