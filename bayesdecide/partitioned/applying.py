@@ -13,7 +13,7 @@ from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import count
 from bayesdecide.partitioned.limits import WholeLimits
-from bayesdecide.partitioned.results import PartitionedActions
+from bayesdecide.partitioned.results import PartitionedActions, refuse_results
 from bayesdecide.partitioned.row_wise import require_columns
 from bayesdecide.partitioned.tables import Partitions, Table
 from bayesdecide.partitioned.tasks import Stored, each, persisted, summed
@@ -50,6 +50,7 @@ def apply(policy: Policy, units: Table, *, weights: str | None = None) -> Partit
     >>> bd.partitioned.apply(rule, dd.from_pandas(people, npartitions=2)).counts.tolist()
     [2, 2]
     """
+    refuse_results(policy)
     if not isinstance(policy, ReadablePolicy):
         raise InputError(
             "partitioned.apply takes a readable rule. For a fit, use partitioned.decide."

@@ -30,6 +30,7 @@ from bayesdecide.offpolicy.logs import LEARNERS, Logs, checked_estimator
 from bayesdecide.offpolicy.scores import Scores, applied_to, seen_losses
 from bayesdecide.partitioned.limits import PopulationOf, WholeLimits
 from bayesdecide.partitioned.logs import SampledLogs
+from bayesdecide.partitioned.results import refuse_results
 from bayesdecide.partitioned.row_wise import require_columns, require_row_wise
 from bayesdecide.partitioned.sampling import is_complete
 from bayesdecide.partitioned.scoreboard import WholeScoreboard
@@ -85,6 +86,7 @@ def evaluate(
     >>> bd.partitioned.evaluate("training", logs, loss, **roles).verdict
     'experiment'
     """
+    refuse_results(policy, baseline)
     absent = [name for name in ("outcome", "action", "features") if name not in options]
     if absent:
         raise InputError(f"Name the logs' columns with {', '.join(f'{name}=' for name in absent)}.")

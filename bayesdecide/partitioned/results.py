@@ -117,6 +117,16 @@ class PartitionedDecision(PartitionedActions):
         return lines
 
 
+def refuse_results(*arguments: object) -> None:
+    """Refuse a result in partitions where a policy is wanted."""
+    for argument in arguments:
+        if isinstance(argument, PartitionedActions):
+            raise InputError(
+                f"This {type(argument).__name__} keeps its actions with the workers, so it is not a "
+                "Decision or a policy. Make one with bayesdecide.decide, on a sample in memory."
+            )
+
+
 def _labelled(actions: pd.Index, results: pd.DataFrame) -> pd.DataFrame:
     """Replace each action's position by its label."""
     return results.assign(action=actions.take(results["action"].to_numpy()).array)

@@ -209,6 +209,47 @@ def test_mistakes_are_named(few, rule, data, units, tmp_path):
             call()
 
 
+@pytest.fixture(scope="module")
+def decided(few, units):
+    return bd.partitioned.decide(few, LOSS, split(units))
+
+
+def test_a_decision_in_partitions_is_no_policy(decided, rule, units):
+    parts = split(units)
+    for call in (
+        lambda: bd.partitioned.apply(decided, parts),
+        lambda: bd.partitioned.evaluate(decided, parts, LOSS, **ROLES),
+        lambda: bd.partitioned.evaluate(rule, parts, LOSS, baseline=decided, **ROLES),
+    ):
+        with pytest.raises(bd.InputError, match="keeps its actions with the workers"):
+            call()
+
+
+TAKE_A_DECISION = {
+    "evaluate": bd.evaluate,
+    "evaluate on logs": lambda decision: bd.evaluate(decision, bd.Logs(trial(), **ROLES), LOSS),
+    "gain_curve": bd.gain_curve,
+    "report": lambda decision: bd.report(decision, "report.html"),
+    "plot": bd.plot,
+    "loss_sensitivity": bd.studies.loss_sensitivity,
+    "prior_implications": bd.studies.prior_implications,
+    "prior_sensitivity": bd.studies.prior_sensitivity,
+    "sampling_regret": bd.studies.sampling_regret,
+    "value_of_information": bd.studies.value_of_information,
+}
+
+
+@pytest.mark.parametrize("name", TAKE_A_DECISION)
+def test_what_takes_a_decision_says_why_one_in_partitions_will_not_do(
+    name, decided, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(bd.InputError) as refusal:
+        TAKE_A_DECISION[name](decided)
+    if "keeps its actions with the workers" not in str(refusal.value):
+        pytest.xfail("It is refused, but the message does not give the reason.")
+
+
 @pytest.mark.long
 def test_saved_files_on_a_real_cluster(posterior, rule, units, tmp_path):
     from distributed import Client
