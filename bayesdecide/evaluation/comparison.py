@@ -14,6 +14,7 @@ import pandas as pd
 from bayesdecide.constraints.base import Constraint, Population
 from bayesdecide.data.choices import Choice, read_choice
 from bayesdecide.data.tables import sampling_weights
+from bayesdecide.decision.results.base import Decision
 from bayesdecide.evaluation.folds import HeldOut, lists_its_units
 from bayesdecide.evaluation.limit_checks import (
     broken_limits,
@@ -29,6 +30,7 @@ from bayesdecide.evaluation.verdict import (
     OverSimpleRule,
     judge,
     judge_targeting,
+    why_untested,
 )
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import count
@@ -51,8 +53,8 @@ class Comparison:
     ----------
     baseline
         As the user gave it, or None for the status quo.
-    is_decision : bool
-        A decision leaves the choice of rule to the data, so a simpler one may be recommended.
+    decision : Decision or None
+        That which gave the policy. A decision leaves the choice of rule to the data, so a simpler one may be recommended.
     sole_action : label or None
         The action that a decision gives everyone, if it chose that from these very rows.
     claims : pandas.Series or None
@@ -67,7 +69,7 @@ class Comparison:
     baseline: Any
     basis: str
     notes: tuple[Diagnostic, ...]
-    is_decision: bool = False
+    decision: Decision | None = None
     sole_action: Any = None
     claims: pd.Series | None = None
     clusters: str | None = None
@@ -106,7 +108,7 @@ class Comparison:
     @cached_property
     def _judged(self) -> Any:
         """The row that the verdict is about: the rule, or an action for everyone that serves as well."""
-        if not self.is_decision:
+        if self.decision is None:
             return self._rule
         chosen = self._rule if self.sole_action is None else _row_name(self.sole_action)
         if chosen != self._rule and self._is_deployable(chosen):
@@ -131,7 +133,9 @@ class Comparison:
         such an action could be deployed, the two also share the chance of a false "deploy".
         """
         has_rival = any(each in self._constants and each != self._quo for each in self._simple)
-        candidates = 2 if self.is_decision and self.sole_action is None and has_rival else 1
+        candidates = (
+            2 if self.decision is not None and self.sole_action is None and has_rival else 1
+        )
         if name not in self._constants:
             return candidates
         return candidates * (len(self.scores.logs.actions) - (self._quo in self._constants))
@@ -140,6 +144,10 @@ class Comparison:
         best = self._best_covered(self._simple)
         best = "random" if best is None else best
         finding = self._finding(self._rule, best)
+        if self._ignores_features and self._decision_targets:
+            finding = replace(
+                finding, untested=why_untested(self.basis, "treating all units alike")
+            )
         if self._ignores_features and finding.gain > 0:  # it is then the best simple rule itself
             return self._as_its_own_simple_rule(finding)
         # Picking the best rival counts against the rule, so only a rejection must allow for it.
@@ -180,8 +188,41 @@ class Comparison:
                 *limit_doubts(self._constraints, limits),
                 *board.doubts(name, against),
             ],
+            untested=self._why_untested(name, against),
             spread=board.spread(name, against),
         )
+
+    def _why_untested(self, name: Any, against: Any) -> str | None:
+        """Say so if the choices that stand for a decision are those of another rule, and its own are not."""
+        if self.decision is None or name != self._rule:
+            return None
+        if not self._held_board.act_alike(name, against) or self._decision_acts_like(against):
+            return None
+        return why_untested(self.basis, self._words(against))
+
+    def _decision_acts_like(self, name: Any) -> bool:
+        """Tell whether the decision itself, and not its reruns, makes the choices of another rule."""
+        assert self.decision is not None
+        logs = self.scores.logs
+        if name in self._simple_choices:
+            shares = self._simple_choices[name].table()[:, 0]
+            if logs.continuous:
+                return np.allclose(self.decision.actions, shares @ np.array(logs.actions))
+            probabilities = self.decision.probabilities.reindex(columns=logs.actions, fill_value=0)
+            return np.allclose(probabilities, shares)
+        if self.basis != "successive folds":  # its own choices were scored
+            return True
+        if name == LOGGED or logs.continuous or lists_its_units(self.policy):
+            return False
+        final = read_choice(self.policy, self._held_logs.sample.units, logs.actions)
+        return np.allclose(final.table(), self._held_board.choices[name].table())
+
+    @property
+    def _decision_targets(self) -> bool:
+        """Whether there is a decision, and it treats its own units differently from each other."""
+        if self.decision is None:
+            return False
+        return bool(np.ptp(self.decision.probabilities.to_numpy(), axis=0).max() > 1e-9)
 
     def _interval(self, name: Any, against: Any, comparisons: int = 1) -> tuple[float, float]:
         low, high = self._board_of(name).gain(name, against).interval(comparisons)
@@ -311,7 +352,7 @@ class Comparison:
     def _limits_of_the_rule(self, population: Population) -> pd.DataFrame:
         logs, choice = self.scores.logs, self.held.choices[self._rule]
         is_listed = lists_its_units(self.policy)
-        if self.basis == "successive folds" or (self.is_decision and is_listed):
+        if self.basis == "successive folds" or (self.decision is not None and is_listed):
             # Other rules stood in for it. What would be deployed is counted on its own units.
             return self.policy.limits.drop(columns="price")
         if is_listed:  # it may have no action for a row that was never scored

@@ -188,7 +188,7 @@ def evaluate(
         baseline=baseline,
         basis=basis,
         notes=tuple(notes),
-        is_decision=decision is not None,
+        decision=decision,
         sole_action=action,
         claims=None if decision is None or loss is not decision.loss else decision.regret["risk"],
         clusters=spoken_for,

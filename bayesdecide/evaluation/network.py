@@ -24,6 +24,7 @@ from bayesdecide.evaluation.verdict import (
     Finding,
     judge,
     judge_targeting,
+    why_untested,
 )
 from bayesdecide.losses.base import AppliedLoss, as_loss
 from bayesdecide.messages.diagnostics import Diagnostic
@@ -67,6 +68,7 @@ class _Held(NamedTuple):
     treated: np.ndarray
     fresh: np.ndarray
     basis: str
+    final: np.ndarray | None = None  # the decision's assignment, if a rerun stands in for it
 
 
 def evaluate_on_network(
@@ -157,9 +159,15 @@ class _Board:
             **dict.fromkeys(limit_doubts(self.constraints, limits), True),
             "the design rarely gives the exposures that are compared.": self.unsupported(against),
         }
+        words = "the baseline" if against == "baseline" else f"{against!r} for everyone"
+        final, other = self.held.final, self.rules[against]
+        untested = (
+            final is not None and (self.held.treated == other).all() and (final != other).any()
+        )
         return Finding(
             subject="the rule",
-            against="the baseline" if against == "baseline" else f"{against!r} for everyone",
+            against=words,
+            untested=why_untested(self.held.basis, words) if untested else None,
             gain=gain.mean,
             interval=(-np.inf if in_sample else gain.interval()[0], gain.interval(rivals)[1]),
             broken=broken_limits(limits),
@@ -245,7 +253,9 @@ def _held_out(policy: Any, decision: NetworkDecision | None, logs: NetworkLogs) 
         spec = replace(spec, evidence=NetworkPosterior(response, logs.network), units=logs.units)
     else:
         spec = replace(spec, evidence=logs.only(first))
-    return _Held(NetworkProblem(spec).decide().treated, fresh, "half held out")
+    return _Held(
+        NetworkProblem(spec).decide().treated, fresh, "half held out", _assignment(policy, logs)
+    )
 
 
 def _matched(logs: NetworkLogs, treated: np.ndarray) -> np.ndarray:

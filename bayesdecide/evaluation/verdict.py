@@ -30,6 +30,9 @@ class Finding:
         The limits that the subject breaks.
     doubts : sequence of str
         Reasons why the interval cannot settle the question, wherever it lies.
+    untested : str or None
+        Why the figures say nothing about the subject, if the choices that were scored in its place
+        lack the very difference that is in question.
     spread : float
         Of one participant's part in a trial of the two, or zero if no trial is to be sized.
     """
@@ -40,12 +43,13 @@ class Finding:
     interval: tuple[float, float]
     broken: Sequence[str] = ()
     doubts: Sequence[str] = ()
+    untested: str | None = None
     spread: float = 0.0
 
     @property
     def changes_nothing(self) -> bool:
         """Whether the two rules act alike."""
-        return self.gain == 0 and self.interval[1] == 0
+        return not self.untested and self.gain == 0 and self.interval[1] == 0
 
     @property
     def advice(self) -> Advice:
@@ -53,7 +57,7 @@ class Finding:
         low, high = self.interval
         if self.broken or self.changes_nothing:
             return "reject"
-        if self.doubts:
+        if self.untested or self.doubts:
             return "experiment"
         if low > 0:
             return "deploy"
@@ -116,6 +120,19 @@ class OverSimpleRule:
         return self.headline
 
 
+def why_untested(basis: str, against: str) -> str:
+    """Explain that the scored choices were those of the rule `against`, though the decision's are not."""
+    if basis in ("successive folds", "half held out"):
+        return (
+            f"rerun on fewer rows, the decision never departed from {against}, so the held-out rows "
+            "hold no evidence on the final rule, which does."
+        )
+    return (
+        f"on these rows the rule never departs from {against}, so they hold no evidence on the "
+        "decision's own units, where it does."
+    )
+
+
 def judge(finding: Finding) -> Verdict:
     """Give the verdict on a rule against the status quo."""
     subject, figures = finding.subject, finding.figures
@@ -124,6 +141,8 @@ def judge(finding: Finding) -> Verdict:
     if finding.broken:
         reason = f"on these rows {subject} breaks the limit that {finding.broken[0]}"
         return Verdict("reject", f"Reject: {reason}. It would gain {figures}.")
+    if finding.untested:
+        return Verdict("experiment", f"Experiment: {finding.untested}")
     if finding.changes_nothing:
         return Verdict("reject", f"Keep {finding.against}: the rule changes nothing.")
     if finding.advice == "reject":
@@ -149,6 +168,8 @@ def judge_targeting(finding: Finding, simple_rule: Any) -> OverSimpleRule:
     gains = f"the rule gains {finding.figures}, the best simple rule."
     if finding.broken:
         headline = f"Targeting is of no use, as the rule breaks the limit that {finding.broken[0]}."
+    elif finding.untested:
+        headline = f"Targeting is unproven: {finding.untested}"
     elif finding.changes_nothing:
         headline = (
             f"Targeting is unproven: the rule is itself the best simple rule, {finding.against}."

@@ -1,6 +1,7 @@
 """The held-out check answers the question that was asked, and deploys nothing that does nothing."""
 
 import json
+from types import SimpleNamespace
 
 import dask.dataframe as dd
 import numpy as np
@@ -181,6 +182,47 @@ def test_a_budget_worth_spending_is_deployed_while_its_targeting_is_unproven():
     assert result.recommended is decision.policy and errors_from(result, 0.8) < 4
     assert result.over_simple_rule.simple_rule == "random"
     assert result.over_simple_rule.verdict == "experiment"
+
+
+def test_a_rule_that_no_fold_found_is_untested_and_not_said_to_change_nothing():
+    roles = {"outcome": "earnings", "action": "arm", "features": ["age", "school", "married"]}
+    decision = bd.decide(
+        bd.fit(bd.datasets.supported_work(), **roles, seed=3, progress=False),
+        bd.losses.NetBenefit(1, cost={"training": 1500}),
+        rule=bd.rules.Tree(2, features=["school", "married"], min_leaf=30),
+        constraints=bd.constraints.Budget(per_unit=500),
+    )
+    result = bd.evaluate(decision, progress=False)
+    assert decision.counts["training"] > 0
+    assert result.verdict == result.over_simple_rule.verdict == "experiment"
+    assert "changes nothing" not in result.headline and "itself" not in result.headline
+
+
+def rerun_as(action, monkeypatch):
+    """Make the rule of every fold give one action to everyone."""
+    decision = SimpleNamespace(policy=lambda units: np.full(len(units), action))
+    rerun = SimpleNamespace(decide=lambda: decision)
+    monkeypatch.setattr(validation, "LogsProblem", lambda spec: rerun)
+
+
+@pytest.mark.parametrize("action", ["old", "new"])
+def test_folds_that_never_target_leave_targeting_untested(action, monkeypatch):
+    logs = logs_of(randomised(390, slope=2), propensity=0.5, outcome_model=DummyRegressor())
+    decision = bd.decide(logs, GAIN, baseline="old", rule=Threshold("x"))
+    rerun_as(action, monkeypatch)
+    result = bd.evaluate(decision, progress=False)
+    assert result.verdict == result.over_simple_rule.verdict == "experiment"
+    assert "no evidence on the final rule" in result.over_simple_rule.headline
+    assert result.headline.startswith("Experiment: rerun on fewer rows") == (action == "old")
+
+
+def test_a_decision_that_gives_everyone_the_baseline_changes_nothing(monkeypatch):
+    logs = logs_of(randomised(390, effect=-9), propensity=0.5)
+    decision = bd.decide(logs, GAIN, baseline="old", rule=Threshold("x"))
+    rerun_as("old", monkeypatch)
+    result = bd.evaluate(decision, progress=False)
+    assert result.verdict == result.over_simple_rule.verdict == "reject"
+    assert "changes nothing" in result.headline and "itself the best" in result.headline
 
 
 def test_a_test_without_features_uses_all_rows_and_allows_for_the_choice_of_arm():

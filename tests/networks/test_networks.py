@@ -2,6 +2,7 @@
 
 import os
 from itertools import combinations, product
+from types import SimpleNamespace
 
 import networkx
 import numpy as np
@@ -317,6 +318,16 @@ def test_a_rule_from_logs_is_judged_on_units_that_did_not_choose_it(tmp_path):
     assert bd.evaluate(decision.policy, experiment(3000, 2, scale=3)[0], GAIN).basis == "held out"
     assert decision.guarantee(rules=6000, spread=50).regret > 1 > decision.policy.gap == 0
     bd.report(decision, tmp_path / "r.html", studies=[check])
+
+
+def test_a_rule_that_half_of_the_units_did_not_find_is_untested(monkeypatch):
+    decision = bd.decide(experiment(400, 1, scale=3)[0], GAIN, rule=Threshold("x"))
+    rerun = SimpleNamespace(decide=lambda: SimpleNamespace(treated=0 * decision.treated))
+    monkeypatch.setattr("bayesdecide.evaluation.network.NetworkProblem", lambda spec: rerun)
+    result = bd.evaluate(decision)
+    assert decision.treated.any()
+    assert (result.basis, result.verdict) == ("half held out", "experiment")
+    assert "no evidence on the final rule" in result.headline
 
 
 def test_a_broken_limit_is_rejected_on_a_network_as_it_is_on_rows():
