@@ -5,10 +5,12 @@ narrow near no effect. Here a fold's rule is settled before the fold is seen, so
 """
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from rich.console import Console
 from rich.progress import track
 
 from bayesdecide.data.choices import Choice, read_choice
@@ -48,9 +50,7 @@ def on_successive_folds(
     """Rerun a decision as it was specified for each of four folds, of rows or of whole clusters."""
     lot = logs.sample.row_lot if split_clusters else logs.sample.lot
     parts = []
-    for start, end in track(
-        list(itertools.pairwise(_ENDS)), "Holding out", transient=True, disable=not progress
-    ):
+    for start, end in _with_progress(list(itertools.pairwise(_ENDS)), shown=progress):
         learned, held = np.flatnonzero(lot < start), np.flatnonzero((lot >= start) & (lot < end))
         if len(held) == 0:
             continue
@@ -104,6 +104,14 @@ def on_successive_folds(
         targeted,
         tuple(dict.fromkeys(n for p in parts for n in p.diagnostics)),
     )
+
+
+def _with_progress[Step](steps: list[Step], *, shown: bool) -> Iterable[Step]:
+    """Show a bar on standard error, if that is a terminal."""
+    console = Console(stderr=True)
+    if not (shown and console.is_terminal):
+        return steps
+    return track(steps, "Holding out", console=console, transient=True)
 
 
 def sole_action(decision: BayesDecision | EmpiricalDecision, logs: Logs) -> Any:

@@ -225,6 +225,19 @@ def test_a_decision_that_gives_everyone_the_baseline_changes_nothing(monkeypatch
     assert "changes nothing" in result.headline and "itself the best" in result.headline
 
 
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_progress_goes_to_standard_error_and_only_on_a_terminal(is_terminal, monkeypatch, capsys):
+    logs = logs_of(randomised(390, slope=2), propensity=0.5, outcome_model=DummyRegressor())
+    decision = bd.decide(logs, GAIN, rule=Threshold("x"))
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("TTY_COMPATIBLE", "1" if is_terminal else "0")
+    capsys.readouterr()
+    bd.evaluate(decision)
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert "Holding out" in printed.err if is_terminal else printed.err == ""
+
+
 def test_a_test_without_features_uses_all_rows_and_allows_for_the_choice_of_arm():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"arm": np.tile(["old", "a", "b", "c"], 500), "y": rng.normal(size=2000)})
