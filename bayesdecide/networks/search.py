@@ -11,7 +11,6 @@ from itertools import count
 import numpy as np
 
 from bayesdecide.constraints.tails import TailLimit
-from bayesdecide.data.features import encode, recognise
 from bayesdecide.errors import InputError
 from bayesdecide.networks.coupled import Coupled, Slopes
 from bayesdecide.networks.integer import best_assignment
@@ -142,14 +141,12 @@ class _Search:
 
     def _sweep(self, clock: Clock) -> None:
         """Propose the best threshold on a number, which may settle the class of thresholds."""
-        search_problem, units = self.search_problem, self.search_problem.population.units
-        features = [
-            recognise(units[name]) for name in getattr(search_problem.rule, "features", None) or ()
-        ]
-        numeric = [f for f in features if f.kind != "category"]
+        search_problem = self.search_problem
+        columns = search_problem.columns()
+        numeric = [column.x for column in columns if column.feature.kind != "category"]
         search_state = search_state_of(search_problem, np.zeros((2, self.units)), 0.0)
         found = []
-        for values in encode(numeric, units).T:
+        for values in numeric:
             found.append(
                 best_threshold(
                     self.problem,
@@ -165,7 +162,7 @@ class _Search:
             self._try((self.problem.size + self._penalty) * (1.0 - 2 * treated))
             if (
                 isinstance(search_problem.rule, Threshold)
-                and numeric == features
+                and len(numeric) == len(columns)
                 and search_problem.supported.all()
             ):
                 self.floor = max(self.floor, min(least, self.value))

@@ -14,6 +14,7 @@ from scipy import sparse
 import bayesdecide as bd
 from bayesdecide.constraints import Budget, Capacity, Eligible
 from bayesdecide.constraints.base import Population
+from bayesdecide.data.features import recognise
 from bayesdecide.datasets import spillovers
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.networks import (
@@ -180,6 +181,23 @@ def test_each_solver_equals_brute_force(rule, seed, limited):
         found = solved(graph, cost, rule, [Budget(total=4, cost={1: "cost"})] * limited, units)
         own = values[kept & (given == found.chosen).all(axis=1)]
         assert (own.min(), found.status) == (pytest.approx(values[kept].min()), "optimal")
+
+
+def test_a_threshold_on_a_date_keeps_the_fits_order_of_day_and_month():
+    days = [5, 1, 7, 3, 8, 2, 6, 4]  # all could be months, which would give another order
+    units = pd.DataFrame(
+        {"joined": [f"{day:02}/{month:02}/2020" for month, day in enumerate(days, 1)]}
+    )
+    fitted = recognise(pd.Series([*units["joined"], "25/01/2020"], name="joined"))
+    graph = Network(ring(8)).over(units.index)
+    cost = np.random.default_rng(0).normal(size=(2, len(graph.owner)))
+    population = Population(units, (0, 1), np.ones(8), 0)
+    problem = SearchProblem.of(Threshold("joined"), (), population, features=[fitted])
+    total_loss = Coupled(graph, cost)
+    solution = solve_coupled(problem, total_loss, SolverOptions())
+    later = [1 * (np.arange(8) >= cut) for cut in range(9)]
+    best = min(total_loss.value(treated) for side in later for treated in (side, 1 - side))
+    assert (total_loss.value(solution.chosen), solution.status) == (pytest.approx(best), "optimal")
 
 
 def test_the_local_search_is_near_the_integer_program_and_its_bound_holds(monkeypatch):
