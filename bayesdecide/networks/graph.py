@@ -8,6 +8,10 @@ from scipy import sparse
 
 from bayesdecide.errors import InputError
 
+# The names of the two features that a fit on a network adds to the table.
+EXPOSURE = "network exposure"
+DEGREE = "network degree"
+
 # Of the treated neighbours, and of all of them.
 Exposure = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

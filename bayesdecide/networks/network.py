@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,10 @@ from bayesdecide.data.actions import sort_labels
 from bayesdecide.data.tables import as_frame, column, is_missing, rows_at_fault
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import count, folded, listing, native
-from bayesdecide.networks.graph import Exposure, Graph
+from bayesdecide.networks.designs import as_design
+from bayesdecide.networks.graph import DEGREE, EXPOSURE, Exposure, Graph
+from bayesdecide.networks.posterior import NetworkPosterior
 
-if TYPE_CHECKING:
-    from bayesdecide.networks.posterior import NetworkPosterior
-
-EXPOSURE, DEGREE = "network exposure", "network degree"
 _NOTHING = {
     "0",
     "0.0",
@@ -121,8 +119,6 @@ class Network:
         pandas.Series
             Indexed by ``unit``, ``treated`` and ``exposure``.
         """
-        from bayesdecide.networks.designs import as_design
-
         frame = as_frame(units, "units")
         graph = self.over(frame.index)
         chances = as_design(design).chances(graph, frame)
@@ -190,10 +186,8 @@ class Network:
             features, list
         ) else features
 
-    def with_response(self, response: Any) -> "NetworkPosterior":
+    def with_response(self, response: Any) -> NetworkPosterior:
         """Join the network to a fit of a table from `describe`."""
-        from bayesdecide.networks.posterior import NetworkPosterior
-
         return NetworkPosterior(response, self)
 
     def _listed(self, index: pd.Index) -> sparse.csr_array:

@@ -1,7 +1,7 @@
 """A posterior for the response to one's own action and to one's exposure."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,21 @@ from bayesdecide.losses.base import AppliedLoss, Loss
 from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import number
 from bayesdecide.models.posterior import Posterior
-from bayesdecide.networks.network import DEGREE, EXPOSURE, Network
+from bayesdecide.networks.graph import DEGREE, EXPOSURE, Graph
 from bayesdecide.runtime.parallel import in_parallel
 
 _MOST_EVALUATIONS, _LEAST_DRAWS = 1e8, 100
 _LEVELS, _AVERAGED = 11, 5000
+
+
+class NetworkLike(Protocol):
+    """What a posterior needs of a `Network`."""
+
+    def over(self, index: pd.Index) -> Graph:
+        """Lay the network over a table's rows."""
+
+    def ordered(self, actions: Iterable[Hashable]) -> tuple[Hashable, Hashable]:
+        """Return the action that does not spill over, and the one that does."""
 
 
 class NetworkPosterior(Shown):
@@ -34,7 +44,7 @@ class NetworkPosterior(Shown):
         The action that does not spill over, and the one that does.
     """
 
-    def __init__(self, response: Posterior, network: Network) -> None:
+    def __init__(self, response: Posterior, network: NetworkLike) -> None:
         names = [f.name for f in response.trial.features] if isinstance(response, Posterior) else []
         if EXPOSURE not in names:
             raise InputError("A network needs one outcome, fitted with network=.")
