@@ -1,15 +1,12 @@
 """From a policy and logs to a held-out estimate and a verdict."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-import numpy as np
-import pandas as pd
-
-from bayesdecide.data.choices import Choice, read_choice
+from bayesdecide.data.choices import read_choice
 from bayesdecide.data.ownership import owned
 from bayesdecide.data.tables import per_row
-from bayesdecide.data.training_rows import TrainingRows
 from bayesdecide.data.trial import trusted_tables
 from bayesdecide.decision.results.base import Decision
 from bayesdecide.decision.results.bayes import BayesDecision
@@ -17,27 +14,20 @@ from bayesdecide.decision.results.empirical import EmpiricalDecision
 from bayesdecide.decision.results.network import NetworkDecision
 from bayesdecide.errors import InputError
 from bayesdecide.evaluation.comparison import Comparison
-from bayesdecide.evaluation.folds import (
-    HeldOut,
-    clusters_spoken_for,
-    decided_for,
-    lists_its_units,
-    on_successive_folds,
-    sole_action,
-)
+from bayesdecide.evaluation.folds import RerunnableDecision
+from bayesdecide.evaluation.holdout import clusters_spoken_for, hold_out
+from bayesdecide.evaluation.leakage import seen_by
 from bayesdecide.evaluation.logs_result import LogsEvaluation
 from bayesdecide.evaluation.network import NetworkEvaluation, evaluate_on_network
 from bayesdecide.evaluation.result import Evaluation
 from bayesdecide.losses.base import Loss, LossFunction, as_loss
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.text import count, listing
+from bayesdecide.messages.text import listing
 from bayesdecide.networks.logs import NetworkLogs
 from bayesdecide.offpolicy.estimators import terms_of
 from bayesdecide.offpolicy.logs import Logs, checked_estimator
 from bayesdecide.offpolicy.scores import Scores
 from bayesdecide.offpolicy.targeting import Targeting, targeting_of
-
-_LEAST_FRESH = 50
 
 
 class EvaluateOptions(TypedDict, total=False):
@@ -121,11 +111,17 @@ def evaluate(
     estimator : str, optional
         By default that of the logs.
     progress : bool
-        Whether rerunning a decision shows a progress bar.
+        Whether rerunning a decision shows a progress bar, on standard error if that is a terminal.
 
     Returns
     -------
     Evaluation
+
+    References
+    ----------
+    Dudík, Langford and Li (2011). Doubly robust policy evaluation and learning.
+
+    Aronow and Samii (2017). Estimating average causal effects under general interference.
 
     Examples
     --------
@@ -139,85 +135,70 @@ def evaluate(
     if isinstance(policy, NetworkDecision) or isinstance(logs, NetworkLogs):
         if clusters is not None:
             raise InputError("On a network, the design says which units are held out together.")
-        return evaluate_on_network(policy, logs, loss, baseline, estimator)
+        return evaluate_on_network(policy, logs, loss, baseline=baseline, estimator=estimator)
+
     decision = policy if isinstance(policy, BayesDecision | EmpiricalDecision) else None
+    policy, logs, loss = _resolve_inputs(policy, logs, loss)
+    estimator = checked_estimator(estimator or logs.estimator)
+    spoken_for = clusters_spoken_for(decision, logs, clusters)
+    seen = seen_by(policy, logs, loss, whole_clusters=spoken_for == "new")
+    holdout = hold_out(policy, decision, logs, seen=seen, clusters=spoken_for, progress=progress)
+
+    claims = None
+    if decision is not None and loss is decision.loss:  # or its risks would not be comparable
+        claims = decision.regret["risk"]
+    evaluator = Comparison(
+        scores=Scores(logs, loss, estimator),
+        held=holdout.held,
+        policy=policy,
+        baseline=baseline,
+        basis=holdout.basis,
+        notes=(*holdout.notes, *_baseline_notes(decision, baseline)),
+        decision=decision,
+        sole_action=holdout.sole_action,
+        claims=claims,
+        clusters=spoken_for,
+    )
+    return evaluator.evaluation()
+
+
+def _resolve_inputs(
+    policy: Any, logs: Logs | None, loss: Loss | LossFunction | None
+) -> tuple[Any, Logs, Loss]:
+    """Return the policy, the logs and the loss, taking from a decision whichever were not passed."""
     if isinstance(policy, Decision):
-        loss = policy.loss if loss is None else loss
-        policy = policy.policy
-        if logs is None and decision is None:
-            raise InputError("This decision has no rows of its own to hold out. Pass logs.")
-    if decision is not None:
-        logs = logs or logs_of(decision)
+        decision = policy
+        policy = decision.policy
+        if loss is None:
+            loss = decision.loss
+        if logs is None:
+            logs = logs_of(decision)
     if not isinstance(logs, Logs) or loss is None:
         raise InputError(
             "evaluate takes a policy, bayesdecide.Logs and a loss; or a decision alone."
         )
-    loss = owned(as_loss(loss), logs.sample.trial.table, logs.sample.trial)
-    estimator = checked_estimator(estimator or logs.estimator)
-    spoken_for = clusters_spoken_for(decision, logs, clusters)
-    seen = seen_by(policy, logs, loss, whole_clusters=spoken_for == "new")
-    fresh = np.count_nonzero(~seen)
-    enough = fresh >= min(_LEAST_FRESH, len(seen)) and (decision is None or fresh >= len(seen) / 3)
-    action, notes = None, []
-    if decision is not None and not enough:
-        action = sole_action(decision, logs)
-        if action is not None and not (logs.sample.trial.described or spoken_for):
-            basis = "all rows"
-            name = "bayes" if isinstance(decision, BayesDecision) else "rule"
-            choice = read_choice(action, logs.sample.units, logs.actions)
-            held = HeldOut(np.arange(len(seen)), {name: choice})
-        else:
-            basis = "successive folds"
-            held = on_successive_folds(
-                decision, logs, split_clusters=spoken_for == "known", progress=progress
-            )
-    else:
-        basis = "held out" if enough else "in sample"
-        rows = np.flatnonzero(~seen) if enough else np.arange(len(seen))
-        held = _on_rows(policy, decision, logs, rows)
-        if seen.any():
-            ending = "are left out." if enough else "too few others are left."
-            message = f"{count(int(seen.sum()), 'row')} helped to choose the rule, and {ending}"
-            notes.append(Diagnostic("rows_left_out" if enough else "in_sample", message))
-    if decision is not None and baseline is None:
-        notes += [note for note in decision.diagnostics if note.code == "guessed_baseline"]
-    comparison = Comparison(
-        scores=Scores(logs, loss, estimator),
-        held=held,
-        policy=policy,
-        baseline=baseline,
-        basis=basis,
-        notes=tuple(notes),
-        decision=decision,
-        sole_action=action,
-        claims=None if decision is None or loss is not decision.loss else decision.regret["risk"],
-        clusters=spoken_for,
-    )
-    return comparison.evaluation()
+    trial = logs.sample.trial
+    return policy, logs, owned(as_loss(loss), trial.table, trial)
 
 
-def _on_rows(
-    policy: Any, decision: BayesDecision | EmpiricalDecision | None, logs: Logs, rows: np.ndarray
-) -> HeldOut:
-    """Return a fixed policy's choices for some rows, and for a Bayes decision its rivals' too."""
-    rivals = None
-    if isinstance(decision, BayesDecision):
-        rivals = decided_for(decision, logs, rows, decision.evidence)
-        if lists_its_units(policy):  # so it is made again for these
-            return rivals
-    units = logs.sample.units if len(rows) == len(logs.sample) else logs.sample.units.iloc[rows]
-    choice = read_choice(policy, units, logs.actions, logs.continuous)
-    if rivals is None:
-        return HeldOut(rows, {"rule": choice})
-    return replace(rivals, choices=rivals.choices | {"bayes": choice})
+def _baseline_notes(decision: RerunnableDecision | None, baseline: Any) -> list[Diagnostic]:
+    """Repeat a decision's warning that its baseline was guessed, if that baseline is used."""
+    if decision is None or baseline is not None:
+        return []
+    return [note for note in decision.diagnostics if note.code == "guessed_baseline"]
 
 
 def targeting_curve(
-    priority: Any, logs: Logs, loss: Any, *, action: Any = None, baseline: Any = None
+    priority: Any,
+    logs: Logs,
+    loss: Loss | LossFunction,
+    *,
+    action: Any = None,
+    baseline: Hashable | None = None,
 ) -> Targeting:
-    """Find whether the units that a score ranks first really gain more from an action.
+    """Find whether the units that a priority ranks first really gain more from an action.
 
-    The score must not have been learned from these rows. For a Bayes decision's own ranking, held
+    The priority must not have been learned from these rows. For a Bayes decision's own ranking, held
     out, use ``evaluate(decision).targeting``.
 
     Parameters
@@ -234,77 +215,64 @@ def targeting_curve(
     Returns
     -------
     Targeting
+
+    References
+    ----------
+    Yadlowsky, Fleming, Shah, Brunskill and Wager (2025). Evaluating treatment prioritization rules via
+    rank-weighted average treatment effects.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> trial = bd.datasets.supported_work()
+    >>> logs = bd.Logs(trial, outcome="earnings", action="arm", features=["age", "school"])
+    >>> curve = bd.targeting_curve("school", logs, bd.losses.NetBenefit(1, cost={"training": 1500}))
+    >>> len(curve.to_frame()) > 1
+    True
     """
     if not isinstance(logs, Logs):
         raise InputError(f"targeting_curve takes bayesdecide.Logs, not {type(logs).__name__}.")
-    scores, units = Scores(logs, as_loss(loss), logs.estimator), logs.sample.units
-    ranks = per_row(priority(units) if callable(priority) else priority, units, "priority")
-    baseline = scores.loss.baseline(None) if baseline is None else baseline
-    others = [each for each in logs.actions if each != baseline]
-    if action is None and len(others) > 1:
-        raise InputError(f"Say with action= which of {listing(others)} those treated get.")
+    scores = Scores(logs, as_loss(loss), logs.estimator)
+    units = logs.sample.units
+    if callable(priority):
+        priority = priority(units)
+    priorities = per_row(priority, units, "priority")
+    if baseline is None:
+        baseline = scores.loss.baseline(None)
+    if action is None:
+        others = [label for label in logs.actions if label != baseline]
+        if len(others) > 1:
+            raise InputError(f"Say with action= which of {listing(others)} those treated get.")
+        action = others[0]
+
     choices = [
-        read_choice(each, units, logs.actions, logs.continuous)
-        for each in (baseline, others[0] if action is None else action)
+        read_choice(rule, units, logs.actions, logs.continuous) for rule in (baseline, action)
     ]
-    base, treated = (terms_of(scores, own).paired for own in scores.weigh(choices))
-    return replace(targeting_of(logs.sample, ranks, base - treated), diagnostics=logs.diagnostics)
+    if_untreated, if_treated = (terms_of(scores, parts).paired for parts in scores.weigh(choices))
+    curve = targeting_of(logs.sample, priorities, if_untreated - if_treated)
+    return replace(curve, diagnostics=logs.diagnostics)
 
 
-def logs_of(decision: BayesDecision | EmpiricalDecision, **options: Any) -> Logs:
+def logs_of(decision: Decision) -> Logs:
     """Return the rows that a decision was learned from, as logs."""
     if isinstance(decision, EmpiricalDecision):
         return decision.evidence
+    if not isinstance(decision, BayesDecision):
+        raise InputError("This decision has no rows of its own to hold out. Pass logs.")
     trial = decision.evidence.trial
     if trial is None or decision.evidence.outcomes:
         raise InputError(
             "This decision has no table of one outcome to hold out from. Pass logs, and a loss "
             "of their outcome."
         )
-    roles, cluster = trial.roles, trial.position("cluster")
-    features = [feature.name for feature in trial.features if feature.kind != "cluster"]
-    options |= {
-        "cluster": None if cluster is None else trial.features[cluster].name,
-        "weights": roles.weights,
-    }
+    cluster_position = trial.position("cluster")
     with trusted_tables():  # the fit has checked these rows
         return Logs(
             trial.table,
-            outcome=roles.outcome,
-            action=roles.action,
-            features=features,
-            continuous=roles.continuous,
-            **options,
+            outcome=trial.roles.outcome,
+            action=trial.roles.action,
+            features=[feature.name for feature in trial.features if feature.kind != "cluster"],
+            continuous=trial.roles.continuous,
+            cluster=None if cluster_position is None else trial.features[cluster_position].name,
+            weights=trial.roles.weights,
         )
-
-
-def seen_by(policy: Any, logs: Logs, loss: Any, *, whole_clusters: bool = True) -> np.ndarray:
-    """Tell which rows helped to choose a policy, or if asked share a cluster with one that did."""
-    source = getattr(policy, "_learned_from", None)
-    sample = logs.sample
-    roles = logs.sample.trial.roles
-    if source is None:
-        return np.zeros(len(sample), bool)
-    seen = source.seen(sample.units, (roles.outcome, roles.action))
-    if isinstance(source, TrainingRows) and source.losses is not None and seen.any():
-        seen = seen & _echoes(source, policy.labels, logs, loss)
-    if sample.clusters is None or not whole_clusters:
-        return seen
-    return np.isin(sample.clusters, sample.clusters[seen])
-
-
-def _echoes(source: TrainingRows, labels: tuple[Any, ...], logs: Logs, loss: Any) -> bool:
-    """Tell whether a solved table holds these rows' own noise, as scores do and true risks do not."""
-    assert source.losses is not None
-    if logs.continuous or set(labels) != set(logs.actions):
-        return False
-    position = source.positions(logs.sample.units)
-    rows = np.flatnonzero(position >= 0)
-    table = source.losses[np.ix_(pd.Index(labels).get_indexer(logs.actions), position[rows])]
-    own = Choice(len(labels), logs.sample.trial.arm[rows]).mean_of(table) - table.mean(axis=0)
-    noise = Scores(logs, loss, "dr").residual[rows]
-    return bool(
-        own.std()
-        and noise.std()
-        and abs(np.corrcoef(own, noise)[0, 1]) > max(0.25, 4 / len(rows) ** 0.5)
-    )

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import NAType
 
 from bayesdecide.constraints.base import Constraint, Population
 from bayesdecide.constraints.tails import TailLimit
@@ -23,9 +24,11 @@ from bayesdecide.messages.text import listing, number
 from bayesdecide.policies.base import Policy
 from bayesdecide.policies.limit_use import readings
 
-# Standard errors of these rows. A rule that just fills a limit has a sampling error of its own too.
-_TOLERANCE = 3.5
-_SMALL_EXCESS = 0.05  # as a fraction of the limit
+# The standard errors are those of these rows. The allowance is wide because a rule that just fills a limit
+# also has the sampling error of the rows that it was found for.
+_MOST_STANDARD_ERRORS = 3.5
+_SMALL_EXCESS = 0.05  # as a fraction of the limit: the most that is let pass as sampling error
+_ROUNDING = 1e-9  # relative to the terms of a total
 
 
 class Use(NamedTuple):
@@ -47,14 +50,15 @@ class Use(NamedTuple):
 
     def excess(self, bound: float) -> float:
         """Return by how much the total passes a bound, beyond rounding."""
-        return self.total - bound - 1e-9 * self.magnitude
+        return self.total - bound - _ROUNDING * self.magnitude
 
 
 def scaled_constraints(policy: Any, rows: int) -> tuple[Constraint, ...]:
     """Return a policy's limits, with counts and totals in proportion to so many rows."""
     if not isinstance(policy, Policy):
         return ()
-    return tuple(each.scaled(rows / (policy._units or rows)) for each in policy.constraints)
+    ratio = rows / (policy._units or rows)
+    return tuple(constraint.scaled(ratio) for constraint in policy.constraints)
 
 
 def check_limits(
@@ -63,21 +67,25 @@ def check_limits(
     """Measure each limit, and say whether it is ``kept``. That is missing where the rows cannot tell."""
     n_units = len(population.units)
     probabilities = np.broadcast_to(choice.table(), (choice.actions, n_units))
-    found = readings(constraints, probabilities, population, strict=False)
-    found.loc[found["use"].isna(), "kept"] = pd.NA
+    table = readings(constraints, probabilities, population, strict=False)
+    table.loc[table["use"].isna(), "kept"] = pd.NA
     for index, constraint in enumerate(constraints):
-        if found["kept"].iloc[index] is np.False_ and (limits := constraint.limits(population)):
+        is_exceeded = table["kept"].iloc[index] is np.False_
+        if not is_exceeded:
+            continue
+        limits = constraint.limits(population)
+        if limits:
             uses = [Use.of(probabilities, limit.table(population)) for limit in limits]
             kept = judge_uses(uses, bounds=[limit.bound for limit in limits], n_units=n_units)
-            found.iloc[index, found.columns.get_loc("kept")] = kept
-    return found
+            table.iloc[index, table.columns.get_loc("kept")] = kept
+    return table
 
 
-def judge_uses(uses: Sequence[Use], *, bounds: Sequence[float], n_units: int) -> Any:
+def judge_uses(uses: Sequence[Use], *, bounds: Sequence[float], n_units: int) -> bool | NAType:
     """Return True if a constraint's linear limits are kept, False if one is broken, and else NA."""
     excess = np.array([use.excess(bound) for use, bound in zip(uses, bounds, strict=True)])
     variance = np.array([max(use.squares - use.total**2 / n_units, 0) for use in uses])
-    if (excess > _TOLERANCE * np.sqrt(variance)).any():
+    if (excess > _MOST_STANDARD_ERRORS * np.sqrt(variance)).any():
         return False
     return True if (excess <= _SMALL_EXCESS * np.abs(bounds)).all() else pd.NA
 

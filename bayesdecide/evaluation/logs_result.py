@@ -1,6 +1,6 @@
 """What a policy would have earned on logs, and what to do about it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,7 +21,7 @@ from bayesdecide.offpolicy.targeting import Targeting, targeting_of
 from bayesdecide.policies.base import ReadablePolicy
 from bayesdecide.policies.limit_use import limit_lines
 
-_MOST_GROUPS = 200
+_MOST_GROUPS = 200  # a column with more values is probably a measurement, and not a grouping
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -44,9 +44,9 @@ class LogsEvaluation(Evaluation):
     _held_rows: int | None  # how many scored the rule, if not all
     _comparisons: int  # that the verdict's interval allows for
     _policy: Any
-    _gains: Contrast
-    _rule_gains: Contrast
-    _ranking: tuple[np.ndarray, np.ndarray] | None
+    _gains: Contrast  # of what the verdict is about
+    _rule_gains: Contrast  # of the rule, even if an action for everyone is recommended
+    _ranking: tuple[np.ndarray, np.ndarray] | None  # each row's predicted gain, and its scored one
     _parts: GainParts | None
 
     @property
@@ -73,7 +73,9 @@ class LogsEvaluation(Evaluation):
     @cached_property
     def targeting(self) -> Targeting | None:
         """The Qini curve of a Bayes decision's predicted gains, on the held-out rows."""
-        return self._ranking and targeting_of(self._rule_gains.sample, *self._ranking)
+        if self._ranking is None:
+            return None
+        return targeting_of(self._rule_gains.sample, *self._ranking)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row per rule: its ``value``, and its ``gain`` over the baseline with a 95% interval.
@@ -91,12 +93,10 @@ class LogsEvaluation(Evaluation):
                 "Confounding is bounded for labelled actions, the estimator 'dr' or 'ipw', and a "
                 "baseline other than 'logged'."
             )
-        return ConfoundingBounds(
-            self._parts,
-            tuple(float(Confounding(each).gamma) for each in np.atleast_1d(gammas).tolist()),
-        )
+        checked = [Confounding(gamma).gamma for gamma in np.atleast_1d(gammas).tolist()]
+        return ConfoundingBounds(self._parts, tuple(map(float, checked)))
 
-    def by_group(self, by: Any) -> pd.DataFrame:
+    def by_group(self, by: Hashable | Mapping[Any, Any]) -> pd.DataFrame:
         """Return the gain within each value of a column, or within each of a dict of named groups."""
         units = self._gains.sample.units
         if isinstance(by, Mapping):
@@ -134,23 +134,25 @@ class LogsEvaluation(Evaluation):
         lines = [self.headline, "", table, self.note, *limit_lines(self.limits)]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
-    def _within(self, gains: Contrast, groups: Mapping[Any, np.ndarray], name: Any) -> pd.DataFrame:
-        rows, weight = {}, gains.sample.trial.weight
+    def _within(
+        self, gains: Contrast, groups: Mapping[Any, np.ndarray], name: Hashable
+    ) -> pd.DataFrame:
+        """Return a row for each group that has members."""
+        weight = gains.sample.trial.weight
+        rows = {}
         for label, inside in groups.items():
-            if inside.any():
-                estimate = gains.estimate(inside)
-                if gains.is_one_sided(inside):
-                    estimate = estimate._replace(df=0)
-                low, high = estimate.interval()
-                low = -np.inf if self.basis == "in sample" else low
-                rows[label] = (
-                    int(inside.sum()),
-                    weight[inside].sum() / weight.sum(),
-                    estimate.mean,
-                    low,
-                    high,
-                )
-        index = pd.Index(list(rows), name=name, tupleize_cols=False)
+            if not inside.any():
+                continue
+            estimate = gains.estimate(inside)
+            if gains.is_one_sided(inside):
+                estimate = estimate._replace(df=0)  # which leaves the interval unbounded
+            low, high = estimate.interval()
+            if self.basis == "in sample":
+                low = -np.inf
+            share = weight[inside].sum() / weight.sum()
+            rows[label] = (int(inside.sum()), share, estimate.mean, low, high)
         return pd.DataFrame(
-            list(rows.values()), index, ["rows", "share", "gain", "gain_low", "gain_high"]
+            list(rows.values()),
+            index=pd.Index(list(rows), name=name, tupleize_cols=False),
+            columns=["rows", "share", "gain", "gain_low", "gain_high"],
         )

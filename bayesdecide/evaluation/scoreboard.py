@@ -1,9 +1,8 @@
 """Several named rules scored on the same logged rows, so that any two can be compared."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,8 @@ from bayesdecide.offpolicy.scores import Scores, Weighed
 from bayesdecide.offpolicy.uncompared import Uncompared
 
 LOGGED = "logged"  # the name of the actions that were taken, which every board has
-MANY_ROWS = 2**18
+MANY_ROWS = 2**18  # from here on, memory matters more than the time to recompute a rule's terms
+ROUNDING = 1e-9  # probabilities that differ by less are taken to be equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,33 +31,34 @@ class Scoreboard:
     """
 
     scores: Scores
-    choices: dict[Any, Choice]
+    choices: dict[Hashable, Choice]
     wider: Scoreboard | None = field(default=None, kw_only=True)
 
-    def mean_value(self, name: Any) -> float:
+    def mean_value(self, name: Hashable) -> float:
         """Return minus a rule's mean loss."""
         weight = self.scores.sample.trial.weight
         return 0.0 - float(self.terms(name).alone @ weight / weight.sum())
 
-    def value(self, name: Any) -> MeanEstimate:
+    def value(self, name: Hashable) -> MeanEstimate:
         """Return the same with its error."""
         terms = self.terms(name)
         allowances = self.allowances(name, LOGGED)
         return Contrast(self.scores.sample, -terms.alone, -terms.multiplier, allowances).estimate()
 
-    def gain(self, name: Any, against: Any) -> MeanEstimate:
+    def gain(self, name: Hashable, against: Hashable) -> MeanEstimate:
         """Return how much less one rule loses than another."""
         if (name, against) not in self._gains:
             self._gains[name, against] = self.contrast(name, against).estimate()
         return self._gains[name, against]
 
-    def contrast(self, name: Any, against: Any) -> Contrast:
+    def contrast(self, name: Hashable, against: Hashable) -> Contrast:
         """Return that gain row by row."""
         sample = self.scores.sample
         if self.act_alike(name, against):  # exactly, so that rounding cannot pass for a gain
             nothing = np.zeros(len(sample))
             return Contrast(sample, nothing, nothing, Allowances(self.events))
-        one, other = self.terms(name), self.terms(against)
+        one = self.terms(name)
+        other = self.terms(against)
         return Contrast(
             sample=sample,
             terms=other.paired - one.paired,
@@ -65,9 +66,10 @@ class Scoreboard:
             allowances=self.allowances(name, against)._replace(bias=other.bias - one.bias),
         )
 
-    def allowances(self, name: Any, against: Any) -> Allowances:
+    def allowances(self, name: Hashable, against: Hashable) -> Allowances:
         """Return what the interval of a comparison must allow for."""
-        if (calibration := self._calibration) is None:
+        calibration = self._calibration
+        if calibration is None:
             return Allowances(self.events)
         one, other = self._choice(name), self._choice(against)
         rereading = None
@@ -82,48 +84,51 @@ class Scoreboard:
             rereading=rereading,
         )
 
-    def overlap(self, name: Any) -> Overlap:
+    def overlap(self, name: Hashable) -> Overlap:
         """Return how well the logs cover a rule."""
         if name not in self._overlaps:
             ratio = self._weighed[name].ratio
             self._overlaps[name] = overlap_of(self.scores.logs, self.choices[name], ratio)
         return self._overlaps[name]
 
-    def doubts(self, name: Any, against: Any) -> list[str]:
+    def doubts(self, name: Hashable, against: Hashable) -> list[str]:
         """List the reasons why the interval of a comparison cannot settle it."""
         codes = {note.code for note in self.scores.logs.diagnostics}
         is_rule = against != LOGGED
-        doubts = {
-            "the propensities do not match the logs.": "propensity_mismatch" in codes,
-            "the direct estimate rests on its model alone.": self.scores.estimator == "direct",
-            "the logs are too thin where the rule acts.": not self.overlap(name).sufficient,
-            "the logs are too thin to judge what it is compared with.": is_rule
-            and not self.overlap(against).sufficient,
-            "too few logged rows tell the two apart.": is_rule and self._few_apart(name, against),
-            "the features and clusters leave next to no variation in the action.": (
-                self._calibration is not None and self.gain(name, against).df == 0
-            ),
-        }
-        return [text for text, holds in doubts.items() if holds]
+        doubts = []
+        if "propensity_mismatch" in codes:
+            doubts.append("the propensities do not match the logs.")
+        if self.scores.estimator == "direct":
+            doubts.append("the direct estimate rests on its model alone.")
+        if not self.overlap(name).sufficient:
+            doubts.append("the logs are too thin where the rule acts.")
+        if is_rule and not self.overlap(against).sufficient:
+            doubts.append("the logs are too thin to judge what it is compared with.")
+        if is_rule and self._few_apart(name, against):
+            doubts.append("too few logged rows tell the two apart.")
+        if self._calibration is not None and self.gain(name, against).df == 0:
+            doubts.append("the features and clusters leave next to no variation in the action.")
+        return doubts
 
-    def act_alike(self, name: Any, against: Any) -> bool:
+    def act_alike(self, name: Hashable, against: Hashable) -> bool:
         """Tell whether two rules give every row the same action."""
-        return name == against or bool(self._differs(name, against).max() < 1e-9)
+        return name == against or bool(self._differs(name, against).max() < ROUNDING)
 
-    def spread(self, name: Any, against: Any) -> float:
-        """Return the spread of a participant's part in a trial that follows each rule half of the time."""
+    def spread(self, name: Hashable, against: Hashable) -> float:
+        """Return the standard deviation of a participant's part in an even trial of two rules."""
         differs = 1.0 if against == LOGGED else np.mean(self._differs(name, against))
         return float(2 * np.sqrt(max(differs, 0.0)) * self.scores.residual.std())
 
-    def parts(self, name: Any, against: Any) -> GainParts | None:
+    def parts(self, name: Hashable, against: Hashable) -> GainParts | None:
         """Split a gain into what hidden confounding could move and what it could not, if that is known."""
         logs = self.scores.logs
         if logs.continuous or against == LOGGED or self.scores.estimator not in ("dr", "ipw"):
             return None
-        contrast, inverse = self.contrast(name, against), logs.propensities.inverse
+        contrast = self.contrast(name, against)
+        inverse = logs.propensities.inverse
         weighted = contrast.multiplier * self._weighed[name].residual
         fixed = replace(contrast, terms=contrast.terms - weighted)
-        return GainParts(fixed=fixed, pull=weighted / inverse, inverse=inverse)
+        return GainParts(fixed=fixed, per_weight=weighted / inverse, inverse_propensity=inverse)
 
     @cached_property
     def events(self) -> Events:
@@ -137,12 +142,13 @@ class Scoreboard:
         return Events.of(power_sums(residual), power_sums(np.bincount(sample.clusters, residual)))
 
     @cached_property
-    def terms(self) -> Callable[[Any], Terms]:
+    def terms(self) -> Callable[[Hashable], Terms]:
         """A rule's terms by its name. Few are kept, since for large logs they are large."""
-        scores, weighed = self.scores, self._weighed
+        scores = self.scores
+        weighed = self._weighed
 
         @lru_cache(maxsize=2 if len(scores.sample) > MANY_ROWS else None)
-        def terms(name: Any) -> Terms:
+        def terms(name: Hashable) -> Terms:
             if name == LOGGED:
                 return Terms(scores.seen, scores.seen, np.ones(len(scores.seen)))
             return terms_of(scores, weighed[name])
@@ -150,12 +156,13 @@ class Scoreboard:
         return terms
 
     @cached_property
-    def _weighed(self) -> dict[Any, Weighed]:
+    def _weighed(self) -> dict[Hashable, Weighed]:
         return dict(zip(self.choices, self.scores.weigh(list(self.choices.values())), strict=True))
 
     @cached_property
     def _calibration(self) -> Calibration | None:
-        if (adjustment := self.scores.adjustment) is None:
+        adjustment = self.scores.adjustment
+        if adjustment is None:
             return None
         return Calibration(adjustment, judged=next(iter(self.choices.values())))
 
@@ -166,25 +173,28 @@ class Scoreboard:
         return Uncompared.of(self.scores, self._calibration)
 
     @cached_property
-    def _overlaps(self) -> dict[Any, Overlap]:
+    def _overlaps(self) -> dict[Hashable, Overlap]:
         return {}
 
     @cached_property
-    def _gains(self) -> dict[tuple[Any, Any], MeanEstimate]:
+    def _gains(self) -> dict[tuple[Hashable, Hashable], MeanEstimate]:
         return {}
 
-    def _choice(self, name: Any) -> Choice:
+    def _choice(self, name: Hashable) -> Choice:
         return self.scores.sample.logged if name == LOGGED else self.choices[name]
 
-    def _differs(self, name: Any, against: Any) -> np.ndarray:
-        """Return each row's chance of different actions, if both rules drew on the same lot."""
+    def _differs(self, name: Hashable, against: Hashable) -> np.ndarray:
+        """Return each row's probability of different actions, if both rules used the same random number."""
         one, other = self._choice(name), self._choice(against)
         if (one.position is None and other.position is None) or self.scores.logs.continuous:
             return np.abs(one.table() - other.table()).sum(axis=0) / 2
         return 1 - one.chance_of(other)
 
-    def _few_apart(self, name: Any, against: Any) -> bool:
-        """A gain comes only from the rows on which the two differ, and that followed one."""
+    def _few_apart(self, name: Hashable, against: Hashable) -> bool:
+        """Tell whether the rows that inform a gain have too small an effective sample size.
+
+        Those are the rows on which the two rules differ, and that followed one of them.
+        """
         one, other = self._weighed[name], self._weighed[against]
         for difference in (one.ratio - other.ratio, one.calibrated - other.calibrated):
             apart = np.abs(difference) * self.scores.sample.trial.weight

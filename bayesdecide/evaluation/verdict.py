@@ -1,9 +1,9 @@
 """From an estimate to advice: deploy, reject or experiment. Rows, networks and partitions share it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,13 @@ IN_SAMPLE = (
     "these rows chose the rule, so its gain on them is no evidence. Evaluate the decision itself, "
     "or use new rows."
 )
-_POWER = 1.959964 + 0.841621  # standard errors needed for 80% power at the same 95% level
+# A true difference must be so many standard errors for a two-sided 5% test to have 80% power.
+_ERRORS_FOR_POWER = 1.959964 + 0.841621
+_LEAST_TRIAL = 100  # the normal approximation behind a trial's size is not trusted for fewer units
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class EstimatedGain:
     """What a verdict rests on: the gain of one rule over another, and what stands against it.
 
     Attributes
@@ -34,7 +36,8 @@ class Finding:
         Why the figures say nothing about the subject, if the choices that were scored in its place
         lack the very difference that is in question.
     spread : float
-        Of one participant's part in a trial of the two, or zero if no trial is to be sized.
+        The standard deviation of one participant's part in a trial of the two, or zero if no trial
+        is to be sized.
     """
 
     subject: str
@@ -110,7 +113,7 @@ class OverSimpleRule:
     'training'
     """
 
-    simple_rule: Any
+    simple_rule: Hashable
     gain: float
     interval: tuple[float, float]
     verdict: Advice
@@ -133,64 +136,81 @@ def why_untested(basis: str, against: str) -> str:
     )
 
 
-def judge(finding: Finding) -> Verdict:
+def judge(estimate: EstimatedGain) -> Verdict:
     """Give the verdict on a rule against the status quo."""
-    subject, figures = finding.subject, finding.figures
-    if finding.advice == "deploy":
-        return Verdict("deploy", f"Deploy {subject}: it gains {figures}.")
-    if finding.broken:
-        reason = f"on these rows {subject} breaks the limit that {finding.broken[0]}"
-        return Verdict("reject", f"Reject: {reason}. It would gain {figures}.")
-    if finding.untested:
-        return Verdict("experiment", f"Experiment: {finding.untested}")
-    if finding.changes_nothing:
-        return Verdict("reject", f"Keep {finding.against}: the rule changes nothing.")
-    if finding.advice == "reject":
-        return Verdict("reject", f"Reject: {subject} does worse, with a gain of {figures}.")
-    if finding.doubts:
-        reason = f"Experiment: {finding.doubts[0]} That leaves in doubt a gain of {figures}."
-    else:
-        reason = f"Experiment: for {subject}, the gain of {figures} is not established."
-    high = finding.interval[1]
-    target = max(abs(finding.gain), high / 2 if np.isfinite(high) else 0)
-    if not (target > 0 and finding.spread > 0):
-        return Verdict("experiment", reason)
-    size = _rounded_up((_POWER * finding.spread / target) ** 2)
-    trial = (
-        f"A trial of the two on about {size:,} units would detect a difference of {number(target)} "
-        "four times in five."
-    )
-    return Verdict("experiment", f"{reason} {trial}", trial_size=size)
-
-
-def judge_targeting(finding: Finding, simple_rule: Any) -> OverSimpleRule:
-    """Give the verdict on a rule against the best simple rule."""
-    gains = f"the rule gains {finding.figures}, the best simple rule."
-    if finding.broken:
-        headline = f"Targeting is of no use, as the rule breaks the limit that {finding.broken[0]}."
-    elif finding.untested:
-        headline = f"Targeting is unproven: {finding.untested}"
-    elif finding.changes_nothing:
-        headline = (
-            f"Targeting is unproven: the rule is itself the best simple rule, {finding.against}."
+    advice = estimate.advice
+    subject = estimate.subject
+    figures = estimate.figures
+    if estimate.broken:
+        reason = (
+            f"Reject: on these rows {subject} breaks the limit that {estimate.broken[0]}. "
+            f"It would gain {figures}."
         )
-    elif finding.advice == "deploy":
+    elif estimate.untested:
+        reason = f"Experiment: {estimate.untested}"
+    elif estimate.changes_nothing:
+        reason = f"Keep {estimate.against}: the rule changes nothing."
+    elif advice == "deploy":
+        reason = f"Deploy {subject}: it gains {figures}."
+    elif advice == "reject":
+        reason = f"Reject: {subject} does worse, with a gain of {figures}."
+    else:
+        return _experiment(estimate)
+    return Verdict(advice=advice, reason=reason)
+
+
+def _experiment(estimate: EstimatedGain) -> Verdict:
+    """Say why a gain is unsettled, and if possible how large a trial would settle it."""
+    figures = estimate.figures
+    if estimate.doubts:
+        reason = f"Experiment: {estimate.doubts[0]} That leaves in doubt a gain of {figures}."
+    else:
+        reason = f"Experiment: for {estimate.subject}, the gain of {figures} is not established."
+    # An estimate near zero would call for an endless trial, so half the plausible gain is sought instead.
+    high = estimate.interval[1]
+    difference = max(abs(estimate.gain), high / 2 if np.isfinite(high) else 0)
+    if not (difference > 0 and estimate.spread > 0):
+        return Verdict(advice="experiment", reason=reason)
+    size = _rounded_up((_ERRORS_FOR_POWER * estimate.spread / difference) ** 2)
+    trial = (
+        f"A trial of the two on about {size:,} units would detect a difference of "
+        f"{number(difference)} four times in five."
+    )
+    return Verdict(advice="experiment", reason=f"{reason} {trial}", trial_size=size)
+
+
+def judge_targeting(estimate: EstimatedGain, simple_rule: Hashable) -> OverSimpleRule:
+    """Give the verdict on a rule against the best simple rule."""
+    gains = f"the rule gains {estimate.figures}, the best simple rule."
+    if estimate.broken:
+        headline = (
+            f"Targeting is of no use, as the rule breaks the limit that {estimate.broken[0]}."
+        )
+    elif estimate.untested:
+        headline = f"Targeting is unproven: {estimate.untested}"
+    elif estimate.changes_nothing:
+        headline = (
+            f"Targeting is unproven: the rule is itself the best simple rule, {estimate.against}."
+        )
+    elif estimate.advice == "deploy":
         headline = f"Targeting adds value: {gains}"
-    elif finding.advice == "reject":
+    elif estimate.advice == "reject":
         headline = f"A simple rule does better: {gains}"
-    elif finding.doubts:
-        headline = f"Targeting is unproven: {finding.doubts[0]} By the estimate, {gains}"
+    elif estimate.doubts:
+        headline = f"Targeting is unproven: {estimate.doubts[0]} By the estimate, {gains}"
     else:
         headline = f"Targeting is unproven: {gains}"
     return OverSimpleRule(
         simple_rule=simple_rule,
-        gain=finding.gain,
-        interval=finding.interval,
-        verdict=finding.advice,
+        gain=estimate.gain,
+        interval=estimate.interval,
+        verdict=estimate.advice,
         headline=headline,
     )
 
 
 def _rounded_up(size: float) -> int:
-    step = 10 ** max(1, math.floor(math.log10(max(size, 100))) - 1)
-    return max(100, math.ceil(size / step) * step)
+    """Round the size of a trial up to two significant figures."""
+    size = max(size, _LEAST_TRIAL)
+    step = 10 ** (math.floor(math.log10(size)) - 1)
+    return math.ceil(size / step) * step

@@ -7,22 +7,44 @@ import numpy as np
 
 from bayesdecide.networks.graph import Graph
 
+_ROUNDING = 1e-10  # relative to the range of the total; a smaller departure from a plane is ignored
+
 
 class Slopes(NamedTuple):
     """How each unit's loss moves with its own treatment, and with one more treated neighbour."""
 
-    own: np.ndarray
-    near: np.ndarray
+    direct: np.ndarray
+    spillover: np.ndarray
+
+
+class Minorant(NamedTuple):
+    """A plane under each unit's losses: the sum of the intercepts, and the states where they touch."""
+
+    intercept: float
+    action: np.ndarray
+    n_treated_neighbours: np.ndarray
 
 
 class Coupled:
-    """`cost` is the (2, cell) table of weighted losses. Assignments are zero or one for each unit."""
+    """The total loss of an assignment, which is zero or one for each unit.
+
+    Attributes
+    ----------
+    cost : (2, cell)
+        The weighted loss in each state.
+    size : float
+        The sum of the ranges of the units' losses, which sets the scale of tolerances.
+    least : float
+        The sum of their minima, which is a lower bound on the total.
+    """
 
     def __init__(self, graph: Graph, cost: np.ndarray) -> None:
-        self.graph, self.cost = graph, cost
-        low, high = (each.reduceat(cost, graph.start, axis=1) for each in (np.minimum, np.maximum))
-        self.size = float((high.max(axis=0) - low.min(axis=0)).sum()) or 1.0
-        self.least = float(low.min(axis=0).sum())
+        self.graph = graph
+        self.cost = cost
+        lowest = np.minimum.reduceat(cost, graph.start, axis=1).min(axis=0)
+        highest = np.maximum.reduceat(cost, graph.start, axis=1).max(axis=0)
+        self.size = float((highest - lowest).sum()) or 1.0
+        self.least = float(lowest.sum())
 
     def value(self, treated: np.ndarray) -> float:
         """Return the total."""
@@ -30,58 +52,60 @@ class Coupled:
 
     def marginals(self, treated: np.ndarray) -> np.ndarray:
         """Return the exact change in the total from treating each unit, while the others stay as they are."""
-        cells, reached = self.graph.cells(treated), self.graph.links.T
-        up, down = self._steps(treated, cells)
-        return (
-            self.cost[1, cells]
-            - self.cost[0, cells]
-            + np.where(treated, reached @ down, reached @ up)
-        )
+        cells = self.graph.cells(treated)
+        reached = self.graph.links.T
+        step_up, step_down = self._steps(treated, cells)
+        direct = self.cost[1, cells] - self.cost[0, cells]
+        return direct + np.where(treated, reached @ step_down, reached @ step_up)
 
     def slopes(self, treated: np.ndarray) -> Slopes:
-        """Return the slopes at an assignment."""
-        graph, cells = self.graph, self.graph.cells(treated)
-        sides = 1.0 * (cells > graph.start) + (cells < graph.start + graph.degree)
+        """Return the slopes at an assignment, by central differences where the count can move both ways."""
+        graph = self.graph
+        cells = graph.cells(treated)
+        step_up, step_down = self._steps(treated, cells)
+        n_steps = (cells > graph.start).astype(float) + (cells < graph.start + graph.degree)
         return Slopes(
-            self.cost[1, cells] - self.cost[0, cells],
-            sum(self._steps(treated, cells)) / np.maximum(sides, 1),
+            direct=self.cost[1, cells] - self.cost[0, cells],
+            spillover=(step_up + step_down) / np.maximum(n_steps, 1),
         )
 
     def table(self, slopes: Slopes) -> np.ndarray:
         """Return the change from treating each unit, if losses were planes with these slopes."""
-        return slopes.own + self.graph.links.T @ slopes.near
+        return slopes.direct + self.graph.links.T @ slopes.spillover
 
-    def under(self, slopes: Slopes) -> tuple[float, np.ndarray, np.ndarray]:
-        """Lower each unit's plane until it is under its losses.
-
-        Return the sum of the planes' heights, and the own action and the count at which each one touches.
-        """
-        graph, rest = self.graph, self._less(slopes)
-        lower = rest.min(axis=0)
-        heights = np.minimum.reduceat(lower, graph.start)
-        cells = np.maximum.reduceat(
-            np.where(lower == heights[graph.owner], np.arange(len(lower)), 0), graph.start
+    def minorant(self, slopes: Slopes) -> Minorant:
+        """Lower each unit's plane with these slopes until it is under all the unit's losses."""
+        graph = self.graph
+        remainder = self._remainder(slopes)
+        by_cell = remainder.min(axis=0)
+        intercepts = np.minimum.reduceat(by_cell, graph.start)
+        touching = np.where(by_cell == intercepts[graph.owner], np.arange(len(by_cell)), 0)
+        cells = np.maximum.reduceat(touching, graph.start)
+        return Minorant(
+            intercept=float(intercepts.sum()),
+            action=remainder[:, cells].argmin(axis=0),
+            n_treated_neighbours=cells - graph.start,
         )
-        return float(heights.sum()), rest[:, cells].argmin(axis=0), cells - graph.start
 
     @cached_property
     def linear(self) -> Slopes | None:
         """The slopes, if every unit's losses are a plane. Then the problem is a table."""
-        slopes = self.slopes(np.zeros(len(self.graph), int))
-        rest = self._less(slopes)
-        return (
-            slopes
-            if np.abs(rest - rest[0, self.graph.start][self.graph.owner]).sum() < 1e-10 * self.size
-            else None
-        )
+        graph = self.graph
+        slopes = self.slopes(np.zeros(len(graph), int))
+        remainder = self._remainder(slopes)
+        departure = np.abs(remainder - remainder[0, graph.start][graph.owner]).sum()
+        return slopes if departure < _ROUNDING * self.size else None
 
-    def _less(self, slopes: Slopes) -> np.ndarray:
-        rest = self.cost - slopes.near[self.graph.owner] * self.graph.count
-        rest[1] -= slopes.own[self.graph.owner]
-        return rest
+    def _remainder(self, slopes: Slopes) -> np.ndarray:
+        """Return the losses less planes through the origin."""
+        remainder = self.cost - slopes.spillover[self.graph.owner] * self.graph.count
+        remainder[1] -= slopes.direct[self.graph.owner]
+        return remainder
 
     def _steps(self, treated: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        graph, here = self.graph, self.cost[treated, cells]
+        """Return the rise in each unit's loss to the next count, and that from the count before."""
+        graph = self.graph
+        current = self.cost[treated, cells]
         above = np.minimum(cells + 1, graph.start + graph.degree)
         below = np.maximum(cells - 1, graph.start)
-        return self.cost[treated, above] - here, here - self.cost[treated, below]
+        return self.cost[treated, above] - current, current - self.cost[treated, below]

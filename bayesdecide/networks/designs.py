@@ -1,4 +1,7 @@
-"""How treatment was assigned, and so each unit's chance of each state."""
+"""How treatment was assigned, and so each unit's probability of each state.
+
+These are the generalised probabilities of exposure of Aronow and Samii (2017).
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
@@ -13,15 +16,17 @@ from scipy import sparse
 from bayesdecide.data.tables import column, per_row, rows_at_fault
 from bayesdecide.errors import InputError
 from bayesdecide.networks.graph import Graph
-from bayesdecide.networks.kernels import count_chances
+from bayesdecide.networks.kernels import count_probabilities
+
+_LEAST_SIMULATIONS = 100  # with fewer, many possible states would never be drawn
 
 
 class Design(ABC):
     """The base of all designs."""
 
     @abstractmethod
-    def chances(self, graph: Graph, units: pd.DataFrame) -> np.ndarray:
-        """Return the (2, cell) chances."""
+    def probabilities(self, graph: Graph, units: pd.DataFrame) -> np.ndarray:
+        """Return the (2, cell) probabilities of the states."""
 
     def sources(self, graph: Graph, units: pd.DataFrame) -> sparse.csr_array:
         """Return, for each unit, the random draws that decide its state."""
@@ -30,33 +35,54 @@ class Design(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Independent(Design):
-    """Each unit was treated by its own coin. The exposures' chances are exact.
+    """Each unit was treated by its own coin. The exposures' probabilities are exact.
 
     Parameters
     ----------
     chance : float, str or Series
         One for all, or each unit's own.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> import pandas as pd
+    >>> pair = bd.networks.Network(pd.DataFrame({"one": ["a"], "other": ["b"]}))
+    >>> units = pd.DataFrame({"site": [1, 1, 2]}, index=["a", "b", "c"])
+    >>> probabilities = pair.probabilities(units, bd.networks.Independent(0.3))
+    >>> round(float(probabilities["a", 1, 1]), 2)  # that it and its neighbour are both treated
+    0.09
     """
 
-    chance: Any
+    chance: float | Hashable | pd.Series
 
-    def chances(self, graph: Graph, units: pd.DataFrame) -> np.ndarray:
-        chance = read_chances(self.chance, units, "chance of treatment")
-        return independent_chances(graph, chance, chance)
+    def probabilities(self, graph: Graph, units: pd.DataFrame) -> np.ndarray:
+        chance = read_probabilities(self.chance, units, "chance of treatment")
+        return independent_probabilities(graph, p_treated=chance, p_exposing=chance)
 
 
 @dataclass(frozen=True)
 class Complete(Design):
-    """A fixed number of units was drawn for treatment. The chances are exact, by the hypergeometric law.
+    """A fixed number of units was drawn for treatment. The probabilities are exact, and hypergeometric.
 
     Parameters
     ----------
     count : int
+        How many were treated.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> import pandas as pd
+    >>> pair = bd.networks.Network(pd.DataFrame({"one": ["a"], "other": ["b"]}))
+    >>> units = pd.DataFrame({"site": [1, 1, 2]}, index=["a", "b", "c"])
+    >>> probabilities = pair.probabilities(units, bd.networks.Complete(2))
+    >>> round(float(probabilities["a", 1, 1]), 2)  # that it and its neighbour are both treated
+    0.33
     """
 
     count: int
 
-    def chances(self, graph: Graph, units: pd.DataFrame) -> np.ndarray:
+    def probabilities(self, graph: Graph, units: pd.DataFrame) -> np.ndarray:
         from scipy import stats  # slow to import, and every decision loads this module
 
         size = len(graph)
@@ -65,24 +91,40 @@ class Complete(Design):
                 f"The count treated must be a whole number from 1 to {size - 1:,}, not {self.count!r}."
             )
         # The law is slow to evaluate, and few pairs of degree and count are distinct.
-        keys, which = np.unique(graph.degree[graph.owner] * size + graph.count, return_inverse=True)
-        counts = stats.hypergeom.pmf(
-            keys % size, size - 1, [[self.count], [self.count - 1]], keys // size
+        keys, pair_of_cell = np.unique(
+            graph.degree[graph.owner] * size + graph.count, return_inverse=True
         )
-        return counts[:, which] * np.array([[size - self.count], [self.count]]) / size
+        degree, n_treated_neighbours = np.divmod(keys, size)
+        # The first row is for a unit that is not treated, and the second for one that is.
+        n_others_treated = [[self.count], [self.count - 1]]
+        p_count = stats.hypergeom.pmf(n_treated_neighbours, size - 1, n_others_treated, degree)
+        n_with_action = np.array([[size - self.count], [self.count]])
+        return p_count[:, pair_of_cell] * n_with_action / size
 
 
 @dataclass(frozen=True)
 class Clustered(Design):
-    """Whole clusters were treated, each by its own coin. The chances are simulated.
+    """Whole clusters were treated, each by its own coin. The probabilities are simulated.
 
     Parameters
     ----------
     by : str
         The column of clusters.
     chance : float
+        Each cluster's probability of treatment.
     simulations : int
+        How many assignments are drawn. Rare exposures need more.
     seed : int
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> import pandas as pd
+    >>> pair = bd.networks.Network(pd.DataFrame({"one": ["a"], "other": ["b"]}))
+    >>> units = pd.DataFrame({"site": [1, 1, 2]}, index=["a", "b", "c"])
+    >>> probabilities = pair.probabilities(units, bd.networks.Clustered("site", 0.3))
+    >>> round(float(probabilities["a", 1, 1]), 1)  # that it and its neighbour are both treated
+    0.3
     """
 
     by: Hashable
@@ -90,26 +132,31 @@ class Clustered(Design):
     simulations: int = 4000
     seed: int = 0
 
-    def chances(self, graph: Graph, units: pd.DataFrame) -> np.ndarray:
-        if not (isinstance(self.chance, Real) and 0 < self.chance < 1 and self.simulations >= 100):
+    def probabilities(self, graph: Graph, units: pd.DataFrame) -> np.ndarray:
+        is_probability = isinstance(self.chance, Real) and 0 < self.chance < 1
+        if not (is_probability and self.simulations >= _LEAST_SIMULATIONS):
             raise InputError(
-                "Clustered needs a chance between 0 and 1, and at least 100 simulations."
+                f"Clustered needs a chance between 0 and 1, and at least {_LEAST_SIMULATIONS} simulations."
             )
-        members, rng = self._members(units), np.random.default_rng(self.seed)
-        own, near, seen = members.indices, graph.links @ members, np.zeros((2, len(graph.owner)))
-        inside = near[np.arange(len(own)), own]
+        rng = np.random.default_rng(self.seed)
+        members = self._members(units)
+        cluster = members.indices
+        neighbours_by_cluster = graph.links @ members
+        n_inside = neighbours_by_cluster[np.arange(len(cluster)), cluster]
+        totals = np.zeros((2, len(graph.owner)))
         for _ in range(self.simulations):
             treated = rng.random(members.shape[1]) < self.chance
-            # Each draw serves for both of a unit's own actions, so those chances are exact.
-            others = near @ treated - inside * treated[own]
-            seen[0, graph.start + others.astype(int)] += 1 - self.chance
-            seen[1, graph.start + (others + inside).astype(int)] += self.chance
-        return seen / self.simulations
+            # Each draw serves for both actions of a unit's cluster, so their probabilities are exact.
+            n_treated_outside = neighbours_by_cluster @ treated - n_inside * treated[cluster]
+            totals[0, graph.start + n_treated_outside.astype(int)] += 1 - self.chance
+            totals[1, graph.start + (n_treated_outside + n_inside).astype(int)] += self.chance
+        return totals / self.simulations
 
     def sources(self, graph: Graph, units: pd.DataFrame) -> sparse.csr_array:
         return graph.reach @ self._members(units)
 
     def _members(self, units: pd.DataFrame) -> sparse.csr_array:
+        """Return the (unit, cluster) indicators."""
         values = column(units, self.by, "cluster")
         if values.isna().any():
             raise InputError(
@@ -120,30 +167,37 @@ class Clustered(Design):
         )
 
 
-def independent_chances(graph: Graph, own: np.ndarray, felt: np.ndarray) -> np.ndarray:
-    """Return the (2, cell) chances from each unit's own chance, and that which its neighbours feel."""
-    links = graph.links
-    counts = count_chances(
-        links.indptr.astype(np.int64), links.indices.astype(np.int64), np.array(felt, float)
+def independent_probabilities(
+    graph: Graph, *, p_treated: np.ndarray, p_exposing: np.ndarray
+) -> np.ndarray:
+    """Return the (2, cell) probabilities of the states, if units are treated independently.
+
+    `p_exposing` is the probability that a unit counts as treated for its neighbours. It is less than
+    `p_treated` if that is given that the unit takes part.
+    """
+    p_count = count_probabilities(
+        graph.links.indptr.astype(np.int64),
+        graph.links.indices.astype(np.int64),
+        np.array(p_exposing, float),
     )
-    return np.array([1 - own, own])[:, graph.owner] * counts
+    return np.array([1 - p_treated, p_treated])[:, graph.owner] * p_count
 
 
-def read_chances(given: Any, units: pd.DataFrame, role: str) -> np.ndarray:
-    """Return a probability for each unit."""
-    chance = (
-        np.full(len(units), float(given))
-        if isinstance(given, Real)
-        else per_row(given, units, role)
-    )
-    if (faulty := ~((chance >= 0) & (chance <= 1))).any():
+def read_probabilities(source: Any, units: pd.DataFrame, role: str) -> np.ndarray:
+    """Return a probability for each unit, from a number, a column's name or a Series."""
+    if isinstance(source, Real):
+        probabilities = np.full(len(units), float(source))
+    else:
+        probabilities = per_row(source, units, role)
+    faulty = ~((probabilities >= 0) & (probabilities <= 1))
+    if faulty.any():
         raise InputError(
             f"The {role} must lie from 0 to 1, but not so in "
-            f"{rows_at_fault(pd.Series(chance, units.index), faulty)}."
+            f"{rows_at_fault(pd.Series(probabilities, units.index), faulty)}."
         )
-    return chance
+    return probabilities
 
 
-def as_design(given: Any) -> Design:
-    """Accept a design, or the chances of an independent one."""
-    return given if isinstance(given, Design) else Independent(given)
+def as_design(design: Design | float | Hashable | pd.Series) -> Design:
+    """Accept a design, or the probabilities of an independent one."""
+    return design if isinstance(design, Design) else Independent(design)

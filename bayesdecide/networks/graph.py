@@ -12,8 +12,8 @@ from bayesdecide.errors import InputError
 EXPOSURE = "network exposure"
 DEGREE = "network degree"
 
-# Of the treated neighbours, and of all of them.
-Exposure = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# An exposure mapping (Aronow and Samii 2017), from the numbers of treated neighbours and of all neighbours.
+type Exposure = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Graph:
@@ -68,6 +68,6 @@ class Graph:
         """Add up each unit's cells."""
         return np.add.reduceat(values, self.start, axis=-1)
 
-    def like(self, cells: np.ndarray) -> np.ndarray:
+    def same_exposure(self, cells: np.ndarray) -> np.ndarray:
         """Tell which cells have the same exposure as their unit's given cell."""
         return self.exposure == self.exposure[cells][self.owner]

@@ -1,4 +1,8 @@
-"""The finite-class bound on the regret of the rule with the best scores (Viviano 2025)."""
+"""The finite-class bound on the regret of the rule with the best scores (Viviano 2025).
+
+For K rules, n units whose scores have the range B, and a dependency graph with χ colours, the regret is at
+most ``B sqrt(2 χ log(2K / η) / n)`` plus the optimality gap, with probability 1 - η.
+"""
 
 import math
 from dataclasses import dataclass
@@ -16,14 +20,28 @@ class Guarantee:
     rules : int
         How many rules the class holds.
     spread : float
-        The range of one unit's score.
+        The range of one unit's doubly robust score.
     colours : int
         The number of groups of mutually independent units, such as `NetworkLogs.colours`.
-    units : int
+    units : float
+        Their number, or with weights their effective number.
     gap : float
-        The optimiser's gap.
+        The optimality gap of the search for the rule.
     failure : float
-        The chance that the bound does not hold.
+        The probability that the bound does not hold.
+
+    References
+    ----------
+    Viviano (2025). Policy targeting under network interference.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> bound = bd.networks.Guarantee(rules=100, spread=3, colours=5, units=1000)
+    >>> round(bound.regret, 2)
+    0.86
+    >>> bound.units_for(0.5)
+    2986
     """
 
     rules: int
@@ -47,13 +65,13 @@ class Guarantee:
     @property
     def regret(self) -> float:
         """The most by which the chosen rule falls short of the best in its class, per unit."""
-        return math.sqrt(self._size / self.units) + self.gap
+        return math.sqrt(self._squared_regret_of_one_unit / self.units) + self.gap
 
     def units_for(self, regret: float) -> int:
         """Return how many units would bring the bound down to this, with the same dependence."""
         if not regret > self.gap:
             raise InputError(f"The regret must be above the optimiser's gap of {number(self.gap)}.")
-        return math.ceil(self._size / (regret - self.gap) ** 2)
+        return math.ceil(self._squared_regret_of_one_unit / (regret - self.gap) ** 2)
 
     def __str__(self) -> str:
         return (
@@ -62,7 +80,6 @@ class Guarantee:
         )
 
     @property
-    def _size(self) -> float:
-        return (
-            2 * self.colours * self.spread**2 * (math.log(2 * self.rules) - math.log(self.failure))
-        )
+    def _squared_regret_of_one_unit(self) -> float:
+        log_union = math.log(2 * self.rules) - math.log(self.failure)
+        return 2 * self.colours * self.spread**2 * log_union

@@ -3,51 +3,69 @@
 import numpy as np
 
 from bayesdecide.networks.coupled import Coupled
+from bayesdecide.networks.graph import Graph
 from bayesdecide.solvers.clock import Clock
-from bayesdecide.solvers.highs import Program, entries_of, joined, solve_integer
+from bayesdecide.solvers.highs import Entries, Program, entries_of, joined, solve_integer
 from bayesdecide.solvers.search_state import SearchState
+
+_TINY = 1e-300  # stands in for zero as the scale of a limit that nothing uses
 
 
 def best_assignment(
-    problem: Coupled, search_state: SearchState, start: np.ndarray, clock: Clock
+    total_loss: Coupled, search_state: SearchState, start: np.ndarray, clock: Clock
 ) -> tuple[np.ndarray | None, float]:
-    """Return the best assignment found, and a lower bound. The goal's rows are untreated, then treated.
+    """Return the best assignment found, and a lower bound. The actions are untreated, then treated.
 
-    There is a variable for each unit's treatment, and one for each of its states. Each unit is in one
-    state, whose own action and count must agree with the treatments.
+    There is a variable for each unit's treatment, and then one for each (action, cell) state. Each unit is
+    in one state, whose action and count must agree with the treatments.
     """
-    graph, units, cells = problem.graph, len(problem.graph), len(problem.graph.owner)
-    unit = np.arange(units)
-    state = units + np.arange(2 * cells)
-    owner = np.tile(graph.owner, 2)
-    links = graph.links.tocoo()
-    scale = np.maximum(np.abs(search_state.usage).max(axis=(1, 2), initial=0), 1e-300)
-    entries = joined(
-        (owner, state, np.ones(2 * cells)),
-        (units + graph.owner, state[cells:], np.ones(cells)),
-        (units + unit, unit, -np.ones(units)),
-        (2 * units + owner, state, np.tile(graph.count, 2).astype(float)),
-        (2 * units + links.row, links.col, -links.data),
-        entries_of(
-            (search_state.usage[:, 1] - search_state.usage[:, 0]) / scale[:, None], 3 * units
-        ),
-    )
-    fixed = np.repeat([1.0, 0.0, 0.0], units)
-    room = (search_state.bounds - search_state.usage[:, 0].sum(axis=1)) / scale
-    origin = problem.cost[0, graph.start]
-    step = problem.size / units
+    graph = total_loss.graph
+    n_units = len(graph)
+    n_cells = len(graph.owner)
+    n_states = 2 * n_cells
+
+    # The limits and the losses are shifted and scaled to about one, for the solver's tolerances.
+    usage = search_state.usage
+    usage_scale = np.maximum(np.abs(usage).max(axis=(1, 2), initial=0), _TINY)
+    extra_usage = (usage[:, 1] - usage[:, 0]) / usage_scale[:, None]
+    room = (search_state.bounds - usage[:, 0].sum(axis=1)) / usage_scale
+    loss_origin = total_loss.cost[0, graph.start]
+    loss_scale = total_loss.size / n_units
+    state_losses = (total_loss.cost - loss_origin[graph.owner]) / loss_scale
+
+    right_sides = np.repeat([1.0, 0.0, 0.0], n_units)
     allowed = np.isfinite(search_state.cost)
     program = Program(
-        np.append(np.zeros(units), (problem.cost - origin[graph.owner]) / step),
-        entries,
-        np.append(fixed, np.full(len(room), -np.inf)),
-        np.append(fixed, room),
-        np.append(~allowed[0], np.zeros(2 * cells)),
-        np.append(allowed[1], np.ones(2 * cells)),
+        cost=np.append(np.zeros(n_units), state_losses),
+        entries=joined(*_consistency(graph), entries_of(extra_usage, len(right_sides))),
+        low=np.append(right_sides, np.full(len(room), -np.inf)),
+        high=np.append(right_sides, room),
+        least=np.append(~allowed[0], np.zeros(n_states)),
+        most=np.append(allowed[1], np.ones(n_states)),
     )
-    first = np.append(start, np.zeros(2 * cells))
-    first[units + start * cells + graph.cells(start)] = 1
-    solved = solve_integer(program, np.ones(len(first), bool), clock, first)
-    return None if solved.x is None else solved.x[:units].round().astype(
-        int
-    ), solved.floor * step + origin.sum()
+    first_point = np.append(start, np.zeros(n_states))
+    first_point[n_units + start * n_cells + graph.cells(start)] = 1
+
+    solved = solve_integer(program, np.ones(len(first_point), bool), clock, first_point)
+    treated = None if solved.x is None else solved.x[:n_units].round().astype(int)
+    return treated, solved.floor * loss_scale + loss_origin.sum()
+
+
+def _consistency(graph: Graph) -> list[Entries]:
+    """Return the (row, variable, coefficient) entries of three equations for each unit."""
+    n_units = len(graph)
+    n_cells = len(graph.owner)
+    unit = np.arange(n_units)
+    state = n_units + np.arange(2 * n_cells)
+    unit_of_state = np.tile(graph.owner, 2)
+    links = graph.links.tocoo()
+    return [
+        # Its states sum to one.
+        (unit_of_state, state, np.ones(2 * n_cells)),
+        # Its treated states sum to its treatment.
+        (n_units + graph.owner, state[n_cells:], np.ones(n_cells)),
+        (n_units + unit, unit, -np.ones(n_units)),
+        # Its state's count is the sum of its neighbours' treatments.
+        (2 * n_units + unit_of_state, state, np.tile(graph.count, 2).astype(float)),
+        (2 * n_units + links.row, links.col, -links.data),
+    ]

@@ -1,6 +1,6 @@
 """Who is linked to whom, by the units' own labels, and what counts as exposure."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -12,11 +12,12 @@ from bayesdecide.data.actions import sort_labels
 from bayesdecide.data.tables import as_frame, column, is_missing, rows_at_fault
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import count, folded, listing, native
-from bayesdecide.networks.designs import as_design
+from bayesdecide.models.posterior import Posterior
+from bayesdecide.networks.designs import Design, as_design
 from bayesdecide.networks.graph import DEGREE, EXPOSURE, Exposure, Graph
 from bayesdecide.networks.posterior import NetworkPosterior
 
-_NOTHING = {
+_WORDS_FOR_NO_TREATMENT = {
     "0",
     "0.0",
     "false",
@@ -54,9 +55,15 @@ class Network:
     units : list, optional
         The labels of a sparse matrix's rows. By default 0, 1, 2 and so on.
 
+    References
+    ----------
+    Aronow and Samii (2017). Estimating average causal effects under general interference.
+
     Examples
     --------
-    >>> friends = Network(pd.DataFrame({"one": ["a", "b"], "other": ["b", "c"]}))
+    >>> import bayesdecide as bd
+    >>> import pandas as pd
+    >>> friends = bd.networks.Network(pd.DataFrame({"one": ["a", "b"], "other": ["b", "c"]}))
     >>> friends.exposure(pd.Series({"a": 1, "b": 0, "c": 1, "d": 0})).tolist()
     [0.0, 2.0, 0.0, 0.0]
     """
@@ -66,14 +73,15 @@ class Network:
         edges: Any,
         *,
         directed: bool | None = None,
-        exposure: Any = "count",
-        treated: Any = None,
-        units: Any = None,
+        exposure: str | float | Exposure = "count",
+        treated: Hashable | None = None,
+        units: Sequence[Hashable] | pd.Index | None = None,
     ) -> None:
-        self._exposure, self._treated = _exposure_of(exposure), treated
-        self.directed = bool(
-            hasattr(edges, "is_directed") and edges.is_directed() if directed is None else directed
-        )
+        self._exposure = _exposure_of(exposure)
+        self._treated = treated
+        if directed is None:
+            directed = hasattr(edges, "is_directed") and edges.is_directed()
+        self.directed = bool(directed)
         self._ends = _ends_of(edges, units)
 
     def __repr__(self) -> str:
@@ -105,14 +113,14 @@ class Network:
             values = graph.exposure[graph.cells(marks)]
         return pd.Series(values, treated.index, name="exposure")
 
-    def probabilities(self, units: Any, design: Any) -> pd.Series:
-        """Return each unit's chance of each pair of own treatment and exposure.
+    def probabilities(self, units: Any, design: Design | float | Hashable | pd.Series) -> pd.Series:
+        """Return each unit's probability of each pair of own treatment and exposure.
 
         Parameters
         ----------
         units : DataFrame
         design : Independent, Complete, Clustered or float
-            A number is everyone's independent chance of treatment.
+            A number is everyone's independent probability of treatment.
 
         Returns
         -------
@@ -121,14 +129,15 @@ class Network:
         """
         frame = as_frame(units, "units")
         graph = self.over(frame.index)
-        chances = as_design(design).chances(graph, frame)
+        probabilities = as_design(design).probabilities(graph, frame)
         keys = (
             np.tile(frame.index[graph.owner], 2),
             np.repeat([0, 1], len(graph.owner)),
             np.tile(graph.exposure, 2),
         )
         index = pd.MultiIndex.from_arrays(keys, names=["unit", "treated", "exposure"])
-        return pd.Series(chances.ravel(), index, name="probability").groupby(level=[0, 1, 2]).sum()
+        by_count = pd.Series(probabilities.ravel(), index, name="probability")
+        return by_count.groupby(level=[0, 1, 2]).sum()
 
     def over(self, index: pd.Index) -> Graph:
         """Lay the network over a table's rows."""
@@ -139,69 +148,68 @@ class Network:
         )
         return Graph(links, self._exposure)
 
-    def ordered(self, actions: Iterable[Any]) -> tuple[Any, Any]:
+    def ordered(self, actions: Iterable[Hashable]) -> tuple[Hashable, Hashable]:
         """Return the action that does not spill over, and the one that does."""
         labels = sort_labels(map(native, actions))
         if len(labels) != 2:
             raise InputError(f"A network needs exactly two actions, not {listing(labels)}.")
-        found = [
-            a
-            for a in labels
-            if (folded(a) not in _NOTHING if self._treated is None else a == self._treated)
-        ]
-        if len(found) != 1:
+        if self._treated is None:
+            treatments = [label for label in labels if folded(label) not in _WORDS_FOR_NO_TREATMENT]
+        else:
+            treatments = [label for label in labels if label == self._treated]
+        if len(treatments) != 1:
             raise InputError(
                 f"Say which of {listing(labels)} spills over, as in Network(edges, treated={labels[1]!r})."
             )
-        return labels[found[0] == labels[0]], found[0]
+        first, second = labels
+        return (second, first) if first == treatments[0] else (first, second)
 
     def marks(self, actions: pd.Series) -> np.ndarray:
         """Return one for each treated unit, and zero for the others."""
-        if (missing := is_missing(actions)).any():
+        missing = is_missing(actions)
+        if missing.any():
             raise InputError(
                 f"The action is missing in {rows_at_fault(actions, missing)}, so their "
-                "neighbours' exposure is "
-                "unknown. If they were not treated, fill that in."
+                "neighbours' exposure is unknown. If they were not treated, fill that in."
             )
-        if pd.api.types.is_bool_dtype(actions) or (
-            self._treated is None and actions.isin([0, 1]).all()
-        ):
+        are_indicators = self._treated is None and actions.isin([0, 1]).all()
+        if are_indicators or pd.api.types.is_bool_dtype(actions):
             return actions.to_numpy(np.int64)
         return (actions == self.ordered(actions.unique())[1]).to_numpy(np.int64)
 
     def describe(self, data: Any, action: Hashable, features: Any) -> tuple[pd.DataFrame, Any]:
         """Return a table and its features with each unit's exposure and degree added."""
         table = as_frame(data, "data")
-        graph, actions = self.over(table.index), column(table, action, "action")
-        added = {EXPOSURE: graph.exposure[graph.cells(self.marks(actions))], DEGREE: graph.degree}
-        self.ordered(actions.unique())
-        if np.ptp(added[EXPOSURE]) == 0:
+        graph = self.over(table.index)
+        actions = column(table, action, "action")
+        exposure = graph.exposure[graph.cells(self.marks(actions))]
+        self.ordered(actions.unique())  # refuses unclear actions now, before the fit
+        if np.ptp(exposure) == 0:
             raise InputError(
                 "Every unit has the same exposure, so no spillover can be learned. Check the "
                 "edges, or choose another exposure."
             )
-        # Units with more neighbours are more exposed, so the degree is a confounder even in a trial.
-        names = [EXPOSURE, DEGREE] if np.ptp(graph.degree) else [EXPOSURE]
-        return table.assign(**added), [*features, *names] if isinstance(
-            features, list
-        ) else features
+        if isinstance(features, list):  # anything else is left for the fit to refuse
+            features = [*features, EXPOSURE]
+            # Units with more neighbours are more exposed, so the degree is a confounder even in a trial.
+            if np.ptp(graph.degree):
+                features.append(DEGREE)
+        return table.assign(**{EXPOSURE: exposure, DEGREE: graph.degree}), features
 
-    def with_response(self, response: Any) -> NetworkPosterior:
+    def with_response(self, response: Posterior) -> NetworkPosterior:
         """Join the network to a fit of a table from `describe`."""
         return NetworkPosterior(response, self)
 
     def _listed(self, index: pd.Index) -> sparse.csr_array:
+        """Return the adjacency matrix with self-loops and repeats still in it."""
         if not index.is_unique:
             raise InputError(
                 "A network needs one row per unit, but the labels "
                 f"{listing(index[index.duplicated()].unique(), 5)} repeat."
             )
-        one, other = positions = [index.get_indexer(end) for end in self._ends]
-        if unknown := [
-            label
-            for end, own in zip(self._ends, positions, strict=True)
-            for label in end[own < 0].unique()[:6]
-        ]:
+        one, other = (index.get_indexer(end) for end in self._ends)
+        unknown = [*self._ends[0][one < 0].unique()[:6], *self._ends[1][other < 0].unique()[:6]]
+        if unknown:
             raise InputError(
                 "Edges name units that are not in the table's index: "
                 f"{listing(dict.fromkeys(unknown), 5)}. The index "
@@ -212,7 +220,8 @@ class Network:
         return sparse.csr_array((np.ones(len(ends[0])), ends), (len(index), len(index)))
 
 
-def _ends_of(edges: Any, units: Any) -> tuple[pd.Index, pd.Index]:
+def _ends_of(edges: Any, units: Sequence[Hashable] | pd.Index | None) -> tuple[pd.Index, pd.Index]:
+    """Return the labels at the two ends of each edge."""
     if sparse.issparse(edges):
         labels = pd.RangeIndex(edges.shape[0]) if units is None else pd.Index(units)
         if edges.shape != (len(labels), len(labels)):
@@ -235,14 +244,16 @@ def _ends_of(edges: Any, units: Any) -> tuple[pd.Index, pd.Index]:
     return pd.Index(table.iloc[:, 0].copy()), pd.Index(table.iloc[:, 1].copy())
 
 
-def _exposure_of(given: Any) -> Exposure:
-    if callable(given):
-        return given
-    if isinstance(given, Real) and float(given) > 0:
-        measure = _EXPOSURES["share" if given < 1 else "count"]
-        return lambda treated, degree: measure(treated, degree) >= given
-    if not isinstance(given, str) or given not in _EXPOSURES:
+def _exposure_of(exposure: Any) -> Exposure:
+    """Read the user's `exposure` argument."""
+    if callable(exposure):
+        return exposure
+    if isinstance(exposure, Real) and float(exposure) > 0:
+        measure = _EXPOSURES["share" if exposure < 1 else "count"]
+        return lambda treated, degree: measure(treated, degree) >= exposure
+    if not isinstance(exposure, str) or exposure not in _EXPOSURES:
         raise InputError(
-            f"exposure must be {listing(_EXPOSURES)}, a threshold above zero or a function, not {given!r}."
+            f"exposure must be {listing(_EXPOSURES)}, a threshold above zero or a function, "
+            f"not {exposure!r}."
         )
-    return _EXPOSURES[given]
+    return _EXPOSURES[exposure]

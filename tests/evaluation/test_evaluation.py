@@ -17,7 +17,7 @@ import bayesdecide as bd
 from bayesdecide.cli import main
 from bayesdecide.constraints import Capacity
 from bayesdecide.evaluation import folds as validation
-from bayesdecide.evaluation.verdict import Finding, judge
+from bayesdecide.evaluation.verdict import EstimatedGain, judge
 from bayesdecide.rules import Constant, Threshold
 
 GAIN, HARM = bd.losses.NetBenefit(1), bd.losses.NetBenefit(-1)
@@ -130,7 +130,7 @@ def events(rows_by_arm, events_by_arm):
 def test_the_verdict_follows_the_printed_interval_or_says_why_not(interval, objections, advice):
     gain = float(np.mean(interval))
     verdict = judge(
-        Finding(subject="it", against="'a'", gain=gain, interval=interval, **objections)
+        EstimatedGain(subject="it", against="'a'", gain=gain, interval=interval, **objections)
     )
     assert verdict.advice == advice
     assert f"{interval[0]} to {interval[1]}" in verdict.reason
