@@ -76,7 +76,7 @@ class NetworkEvaluation(Evaluation):
 class _Holdout(NamedTuple):
     """The assignment that is scored, and the units that score it.
 
-    `final` is the decision's own assignment, if that of a rerun is scored in its place.
+    `final` is the decision's assignment for its own units, if that of a rerun is scored in its place.
     """
 
     treated: np.ndarray
@@ -228,10 +228,13 @@ class _NetworkScoreboard:
 
     def _is_untested(self, against: Hashable) -> bool:
         """Tell whether a rerun that stands for the decision is another rule, and the decision is not."""
-        if self.holdout.final is None:
-            return False
+        final = self.holdout.final
         other = self.assignments[against]
-        return bool((self.holdout.treated == other).all() and (self.holdout.final != other).any())
+        if final is None or (self.holdout.treated != other).any():
+            return False
+        if against in self.logs.actions:  # this also serves if the decision is for another network
+            return bool((final != self.logs.actions.index(against)).any())
+        return not np.array_equal(final, other)
 
     def _weight(self, name: Hashable) -> np.ndarray:
         """Only the rule was learned from some of the units, so the others are scored on all."""
@@ -284,7 +287,6 @@ def _hold_out(policy: Any, decision: NetworkDecision | None, logs: NetworkLogs) 
     """Find units that are independent of all that chose the rule, if need be by choosing it from half."""
     n_units = len(logs.units)
     dependence = logs.dependence
-    treated = _assignment(policy, logs)
 
     def are_enough(units: np.ndarray) -> bool:
         return bool(np.count_nonzero(logs.weight * units) >= LEAST_FRESH)
@@ -292,14 +294,15 @@ def _hold_out(policy: Any, decision: NetworkDecision | None, logs: NetworkLogs) 
     seen = _seen_by(policy, logs)
     fresh = ~dependence.touched_by(np.flatnonzero(seen))
     if not seen.any() or are_enough(fresh):
-        return _Holdout(treated=treated, fresh=fresh, basis="held out")
+        return _Holdout(treated=_assignment(policy, logs), fresh=fresh, basis="held out")
 
     first_half = np.isin(np.arange(n_units), dependence.order[: n_units // 2])
     fresh = ~dependence.touched_by(np.flatnonzero(first_half))
     if decision is None or not (are_enough(first_half) and are_enough(fresh)):
-        return _Holdout(treated=treated, fresh=np.ones(n_units, bool), basis="in sample")
+        everyone = np.ones(n_units, bool)
+        return _Holdout(treated=_assignment(policy, logs), fresh=everyone, basis="in sample")
     rerun = _rerun_on(decision, logs, first_half)
-    return _Holdout(treated=rerun, fresh=fresh, basis="half held out", final=treated)
+    return _Holdout(treated=rerun, fresh=fresh, basis="half held out", final=decision.treated)
 
 
 def _seen_by(policy: Any, logs: NetworkLogs) -> np.ndarray:

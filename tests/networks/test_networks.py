@@ -348,6 +348,16 @@ def test_a_rule_that_half_of_the_units_did_not_find_is_untested(monkeypatch):
     assert "no evidence on the final rule" in result.headline
 
 
+@pytest.mark.filterwarnings("ignore::bayesdecide.ConvergenceWarning")
+def test_a_decision_that_lists_other_units_is_judged_by_a_rerun():
+    logs = experiment(300, 1, scale=3)[0]
+    roles = {"outcome": "y", "action": "d", "features": ["x"], "network": logs.network}
+    posterior = bd.fit(logs.units, **roles, draws=100, progress=False)
+    others = logs.units.assign(x=logs.units["x"] / 2).iloc[::-1]
+    decision = bd.decide(posterior, GAIN, others, constraints=Capacity(1, share=0.3))
+    assert bd.evaluate(decision, logs).basis == "half held out"
+
+
 def test_a_broken_limit_is_rejected_on_a_network_as_it_is_on_rows():
     logs = experiment(1000, 1, scale=3)[0]
     policy = bd.decide(logs, GAIN, rule=Threshold("x"), constraints=Capacity(1, share=0.2)).policy
