@@ -2,6 +2,7 @@
 
 import os
 from itertools import combinations, product
+from types import SimpleNamespace
 
 import networkx
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import sparse
 import bayesdecide as bd
 from bayesdecide.constraints import Budget, Capacity, Eligible
 from bayesdecide.constraints.base import Population
+from bayesdecide.data.features import recognise
 from bayesdecide.datasets import spillovers
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.networks import (
@@ -181,6 +183,23 @@ def test_each_solver_equals_brute_force(rule, seed, limited):
         assert (own.min(), found.status) == (pytest.approx(values[kept].min()), "optimal")
 
 
+def test_a_threshold_on_a_date_keeps_the_fits_order_of_day_and_month():
+    days = [5, 1, 7, 3, 8, 2, 6, 4]  # all could be months, which would give another order
+    units = pd.DataFrame(
+        {"joined": [f"{day:02}/{month:02}/2020" for month, day in enumerate(days, 1)]}
+    )
+    fitted = recognise(pd.Series([*units["joined"], "25/01/2020"], name="joined"))
+    graph = Network(ring(8)).over(units.index)
+    cost = np.random.default_rng(0).normal(size=(2, len(graph.owner)))
+    population = Population(units, (0, 1), np.ones(8), 0)
+    problem = SearchProblem.of(Threshold("joined"), (), population, features=[fitted])
+    total_loss = Coupled(graph, cost)
+    solution = solve_coupled(problem, total_loss, SolverOptions())
+    later = [1 * (np.arange(8) >= cut) for cut in range(9)]
+    best = min(total_loss.value(treated) for side in later for treated in (side, 1 - side))
+    assert (total_loss.value(solution.chosen), solution.status) == (pytest.approx(best), "optimal")
+
+
 def test_the_local_search_is_near_the_integer_program_and_its_bound_holds(monkeypatch):
     rng, units = np.random.default_rng(0), pd.DataFrame({"old": np.arange(80) % 4 > 0})
     graph = Network(networkx.barabasi_albert_graph(80, 2, seed=0)).over(units.index)
@@ -317,6 +336,26 @@ def test_a_rule_from_logs_is_judged_on_units_that_did_not_choose_it(tmp_path):
     assert bd.evaluate(decision.policy, experiment(3000, 2, scale=3)[0], GAIN).basis == "held out"
     assert decision.guarantee(rules=6000, spread=50).regret > 1 > decision.policy.gap == 0
     bd.report(decision, tmp_path / "r.html", studies=[check])
+
+
+def test_a_rule_that_half_of_the_units_did_not_find_is_untested(monkeypatch):
+    decision = bd.decide(experiment(400, 1, scale=3)[0], GAIN, rule=Threshold("x"))
+    rerun = SimpleNamespace(decide=lambda: SimpleNamespace(treated=0 * decision.treated))
+    monkeypatch.setattr("bayesdecide.evaluation.network.NetworkProblem", lambda spec: rerun)
+    result = bd.evaluate(decision)
+    assert decision.treated.any()
+    assert (result.basis, result.verdict) == ("half held out", "experiment")
+    assert "no evidence on the final rule" in result.headline
+
+
+@pytest.mark.filterwarnings("ignore::bayesdecide.ConvergenceWarning")
+def test_a_decision_that_lists_other_units_is_judged_by_a_rerun():
+    logs = experiment(300, 1, scale=3)[0]
+    roles = {"outcome": "y", "action": "d", "features": ["x"], "network": logs.network}
+    posterior = bd.fit(logs.units, **roles, draws=100, progress=False)
+    others = logs.units.assign(x=logs.units["x"] / 2).iloc[::-1]
+    decision = bd.decide(posterior, GAIN, others, constraints=Capacity(1, share=0.3))
+    assert bd.evaluate(decision, logs).basis == "half held out"
 
 
 def test_a_broken_limit_is_rejected_on_a_network_as_it_is_on_rows():
