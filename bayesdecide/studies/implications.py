@@ -1,7 +1,7 @@
 """What a prior implies before any data: the effects, the outcomes and the decision."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,19 +9,24 @@ import pandas as pd
 from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.summary import summarise_posterior
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk
-from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.results.base import Decision
 from bayesdecide.errors import InputError
+from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import native, number, percent
+from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.response.model import ResponseModel
 from bayesdecide.models.reweighting.beliefs import before_data
 from bayesdecide.models.reweighting.variants import variant_of
-from bayesdecide.studies.switches import Original, problem_of
+from bayesdecide.studies.switches import Original, require_draws
 
-_DRAWS = 800
-_ROWS = 300
-_CENTRAL = (0.05, 0.5, 0.95)
+# More draws and rows would steady the quantiles, and take longer.
+_PRIOR_DRAWS = 800
+_ROWS_SIMULATED = 300
+_QUANTILES = (0.05, 0.5, 0.95)  # the median and the central 90%, as an EffectPrior is stated
+_ROUNDING = 1e-6  # risks this close, relative to their mean size, are a tie
+_MOST_PRINTED = 10  # a grid of doses is thinned to this many rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +44,7 @@ class Implications(Shown):
         Draws of each action's average effect against the baseline.
     """
 
-    baseline: Any
+    baseline: Hashable
     actions: pd.Series
     changed: float
     prior_effects: pd.DataFrame
@@ -58,7 +63,7 @@ class Implications(Shown):
         return self._table.copy()
 
     @property
-    def main_action(self) -> Any:
+    def main_action(self) -> Hashable:
         """The action, other than the baseline, that the decision uses most."""
         shares = self._table["share_decided"]
         return native(shares[shares.index != self.baseline].idxmax())
@@ -67,41 +72,26 @@ class Implications(Shown):
     def headline(self) -> str:
         """The finding in a few sentences."""
         table = self._table
-        row, first = table[table.index == self.main_action].iloc[0], native(table["share"].idxmax())
+        row = table[table.index == self.main_action].iloc[0]
+        commonest = native(table["share"].idxmax())
         return (
             f"Before any data, the average effect of {self.main_action!r} is 90% likely to lie between "
             f"{number(row.effect_low)} and {number(row.effect_high)}, and {percent(table['share'].max())} "
-            f"of units would get {first!r}. The decision differs for {percent(self.changed)} of units."
+            f"of units would get {commonest!r}. The decision differs for {percent(self.changed)} of units."
         )
 
     def __repr__(self) -> str:
-        shown = self._table.iloc[:: 1 + len(self._table) // 10].rename_axis(None)
-        formats: Any = dict.fromkeys(shown, number) | {"share": percent, "share_decided": percent}
+        stride = 1 + len(self._table) // _MOST_PRINTED
+        shown = self._table.iloc[::stride].rename_axis(None)
+        formats = dict.fromkeys(shown, number) | {"share": percent, "share_decided": percent}
         lines = ["What the prior implies", self.headline, "", shown.to_string(formatters=formats)]
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
 
-def _decided(problem: BayesProblem, balanced: bool) -> tuple[np.ndarray, tuple[Diagnostic, ...]]:
-    """Decide under a prior, without letting rounding or its few extreme draws split the units."""
-    weighted_risk = WeightedRisk.of(problem)
-    gaps = weighted_risk.risk - weighted_risk.risk[problem.baseline]
-    gaps[np.abs(gaps) < 1e-6 * np.abs(weighted_risk.risk).mean()] = 0
-    close = (
-        np.zeros(gaps.shape[1], bool) if balanced else summarise_posterior(problem, {}).close_call
-    )
-    if not close.any():
-        return replace(weighted_risk, risk=gaps).choice(), ()
-    gaps[:, close] = gaps[:, close].mean(axis=1, keepdims=True)
-    message = (
-        f"The prior is so wide that its draws leave the action open for {percent(close.mean())} of "
-        "units. Those are decided together, by their average."
-    )
-    return replace(weighted_risk, risk=gaps).choice(), (Diagnostic("close_calls", message),)
-
-
-def prior_implications(decision: BayesDecision, prior: Any = None) -> Implications:
+def prior_implications(decision: Decision, prior: object = None) -> Implications:
     """See what a prior implies in the outcome's units, and what it alone would decide.
 
+    This is a prior predictive check, carried through to the decision.
     The built-in priors are relative to the outcome's mean and spread, so that much of the data is used.
 
     Parameters
@@ -115,50 +105,105 @@ def prior_implications(decision: BayesDecision, prior: Any = None) -> Implicatio
     Returns
     -------
     Implications
+
+    Raises
+    ------
+    InputError
+        If the decision was not made from a fitted model of one outcome.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> trial = bd.datasets.supported_work()
+    >>> posterior = bd.fit(trial, outcome="earnings", action="arm", features=["age"], progress=False)
+    >>> decision = bd.decide(posterior, bd.losses.NetBenefit(1, cost={"training": 500}))
+    >>> sceptic = bd.EffectPrior("training", -400, 400)
+    >>> implied = bd.studies.prior_implications(decision, sceptic)
+    >>> row = implied.to_frame().loc["training"]
+    >>> row[["effect_low", "effect_high"]].round(-2).tolist()
+    [-400.0, 400.0]
     """
-    problem, original = problem_of(decision), Original.of(decision)
+    original = Original.of(require_draws(decision))
+    problem = original.problem
     evidence = problem.spec.evidence
     variant = variant_of(evidence, {} if prior is None else prior)
     if evidence.outcomes:
         raise InputError("Priors are shown for one outcome at a time: decide from joint[outcome].")
-    drawn = before_data(variant.before_data(evidence)[0], _DRAWS)
-    model = drawn.model
-    balanced = isinstance(model, ResponseModel) and (
-        model.family.additive or not drawn.effect_priors
-    )
-    choice, notes = _decided(BayesProblem.of(replace(problem.spec, evidence=drawn)), balanced)
+    prior_draws = before_data(variant.before_data(evidence)[0], _PRIOR_DRAWS)
+    prior_problem = BayesProblem.of(replace(problem.spec, evidence=prior_draws))
+    choice, diagnostics = _decide_under_prior(prior_problem, _is_balanced(prior_draws))
 
-    forecast, rng = drawn.forecast(drawn.trial.sample(_ROWS).x), np.random.default_rng(0)
-    scores, base = rng.standard_normal(forecast[0].mean.shape), forecast[problem.baseline].mean
-    actions = pd.Index(evidence.actions, name="action")
-    before, after = (
-        pd.DataFrame(means - means[:, [problem.baseline]], columns=actions)
-        for each in (drawn, evidence)
-        for means in [each.average_outcome(drawn.trial.x, drawn.trial.weight)]
-    )
-    columns: dict[str, Any] = dict(
-        zip(
-            ("effect_low", "effect", "effect_high"),
-            np.quantile(before, _CENTRAL, axis=0),
-            strict=True,
-        )
-    )
-    for name, values in (
-        ("unit", [each.mean - base for each in forecast]),
-        ("outcome", [each.at_score(scores) for each in forecast]),
-    ):
-        columns[f"{name}_low"], _, columns[f"{name}_high"] = np.quantile(
-            values, _CENTRAL, axis=(1, 2)
-        )
-    for name, own in (("share", choice), ("share_decided", original.choice)):
-        columns[name] = own @ problem.weight / len(problem.weight)
-    chosen = choice.argmax(axis=0)
+    prior_effects = _average_effects(prior_draws, prior_draws, problem.baseline)
+    posterior_effects = _average_effects(evidence, prior_draws, problem.baseline)
+    low, median, high = np.quantile(prior_effects, _QUANTILES, axis=0)
+    n_units = len(problem.weight)
+    columns = {
+        "effect_low": low,
+        "effect": median,
+        "effect_high": high,
+        **_ranges_for_one_unit(prior_draws, problem.baseline),
+        "share": choice @ problem.weight / n_units,
+        "share_decided": original.choice @ problem.weight / n_units,
+    }
     return Implications(
-        problem.spec.baseline,
-        problem.label(chosen, None),
-        original.share(original.moved(choice)),
-        before,
-        after,
-        pd.DataFrame(columns, actions),
-        notes,
+        baseline=problem.spec.baseline,
+        actions=problem.label(choice.argmax(axis=0), None),
+        changed=original.mean_per_unit(original.switched(choice)),
+        prior_effects=prior_effects,
+        posterior_effects=posterior_effects,
+        _table=pd.DataFrame(columns, prior_effects.columns),
+        diagnostics=diagnostics,
     )
+
+
+def _is_balanced(prior_draws: Posterior) -> bool:
+    """Tell whether the draws' errors cancel between actions, so that they leave no close calls."""
+    model = prior_draws.model
+    if not isinstance(model, ResponseModel):
+        return False
+    return model.family.additive or not prior_draws.effect_priors
+
+
+def _decide_under_prior(
+    problem: BayesProblem, is_balanced: bool
+) -> tuple[np.ndarray, tuple[Diagnostic, ...]]:
+    """Decide, without letting rounding or the prior's few extreme draws split the units."""
+    weighted_risk = WeightedRisk.of(problem)
+    risk = weighted_risk.risk
+    over_baseline = risk - risk[problem.baseline]
+    over_baseline[np.abs(over_baseline) < _ROUNDING * np.abs(risk).mean()] = 0
+    diagnostics: tuple[Diagnostic, ...] = ()
+    if not is_balanced:
+        is_close = summarise_posterior(problem, {}).close_call
+        if is_close.any():
+            over_baseline[:, is_close] = over_baseline[:, is_close].mean(axis=1, keepdims=True)
+            message = (
+                "The prior is so wide that its draws leave the action open for "
+                f"{percent(is_close.mean())} of units. Those are decided together, by their average."
+            )
+            diagnostics = (Diagnostic("close_calls", message),)
+    return replace(weighted_risk, risk=over_baseline).choice(), diagnostics
+
+
+def _average_effects(evidence: Evidence, fit: Posterior, baseline: int) -> pd.DataFrame:
+    """Return the evidence's (draw, action) effects against the baseline, averaged over a fit's rows."""
+    means = evidence.average_outcome(fit.trial.x, fit.trial.weight)
+    actions = pd.Index(evidence.actions, name="action")
+    return pd.DataFrame(means - means[:, [baseline]], columns=actions)
+
+
+def _ranges_for_one_unit(prior_draws: Posterior, baseline: int) -> dict[str, np.ndarray]:
+    """Return, for each action, the ends of the central 90% of one unit's effect and outcome."""
+    forecast = prior_draws.forecast(prior_draws.trial.sample(_ROWS_SIMULATED).x)
+    normals = np.random.default_rng(0).standard_normal(forecast[0].mean.shape)
+    baseline_mean = forecast[baseline].mean
+    effects = [distribution.mean - baseline_mean for distribution in forecast]
+    outcomes = [distribution.at_score(normals) for distribution in forecast]
+    unit_low, _, unit_high = np.quantile(effects, _QUANTILES, axis=(1, 2))
+    outcome_low, _, outcome_high = np.quantile(outcomes, _QUANTILES, axis=(1, 2))
+    return {
+        "unit_low": unit_low,
+        "unit_high": unit_high,
+        "outcome_low": outcome_low,
+        "outcome_high": outcome_high,
+    }

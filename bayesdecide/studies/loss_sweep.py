@@ -1,39 +1,33 @@
 """Deciding again under other costs, values and attitudes to risk. Nothing is refitted."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
-from numbers import Real
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 
-from bayesdecide.data.amounts import Scaled, show, the_action
-from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, evenly, weighted_risks
-from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.results.base import Decision
 from bayesdecide.errors import InputError
-from bayesdecide.losses.base import FunctionLoss, Loss, as_loss
-from bayesdecide.losses.standard import ExponentialUtility, NetBenefit
-from bayesdecide.messages.text import listing, number
+from bayesdecide.losses.base import Loss, as_loss
+from bayesdecide.messages.text import number
+from bayesdecide.studies.break_even import break_even_table
+from bayesdecide.studies.loss_parameters import ValuesToTry, parameters_of, requested_values
 from bayesdecide.studies.running import Outcome, reason
 from bayesdecide.studies.sensitivity import Row, Sensitivity
-from bayesdecide.studies.switches import TIPS, Original, problem_of
+from bayesdecide.studies.switches import Original, require_draws
 
-_FACTORS = (0.5, 0.8, 1.25, 2.0)
-_DOUBLINGS = 10
+_DEFAULT_FACTORS = (0.5, 0.8, 1.25, 2.0)  # a small and a large change, each way on a log scale
 
 
-@dataclass(frozen=True)
-class _Dial:
-    """One number in a loss. For an amount that varies by unit, it is a factor on the amount."""
+class _Alternative(NamedTuple):
+    """Another loss. If it differs in one parameter, `setting` names that and `value` is its value."""
 
-    field: str
-    label: str
-    now: float
-    turned: Callable[[float], Loss]
-    is_factor: bool = False
+    name: Hashable
+    loss: Loss
+    setting: str | None = None
+    value: float = np.nan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,12 +48,16 @@ class LossSensitivity(Sensitivity):
         return self._break_even.copy()
 
     def __repr__(self) -> str:
+        if self._break_even.empty:
+            return super().__repr__()
         points = self._break_even.rename_axis(None).to_string(float_format=number, na_rep="–")
-        return super().__repr__() + ("" if self._break_even.empty else f"\n\n{points}")
+        return f"{super().__repr__()}\n\n{points}"
 
 
 def loss_sensitivity(
-    decision: BayesDecision, alternatives: Any = None, **values: Any
+    decision: Decision,
+    alternatives: Mapping[Any, Loss | Callable[..., Any]] | None = None,
+    **values: ValuesToTry,
 ) -> LossSensitivity:
     """Find whether other costs, values or risk aversion would change a decision.
 
@@ -82,185 +80,66 @@ def loss_sensitivity(
     Raises
     ------
     InputError
-        If the loss has no such argument.
+        If the decision was not made from draws, or the loss has no such argument.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> trial = bd.datasets.supported_work()
+    >>> posterior = bd.fit(trial, outcome="earnings", action="arm", features=["age"], progress=False)
+    >>> decision = bd.decide(posterior, bd.losses.NetBenefit(1, cost={"training": 500}))
+    >>> study = bd.studies.loss_sensitivity(decision, cost={"training": [0, 20_000]})
+    >>> study.changed.index.tolist()
+    ["cost of 'training' = 0", "cost of 'training' = 2e+04"]
+    >>> bool(500 < study.break_even.loc["cost of 'training'", "break_even"] < 20_000)
+    True
     """
-    problem, original = problem_of(decision), Original.of(decision)
+    original = Original.of(require_draws(decision))
     if alternatives is not None and not isinstance(alternatives, Mapping):
         raise InputError("alternatives must be a dict from names to losses.")
-    dials = _dials(problem)
-    tried = dict(_chosen(dials, values))
+    parameters = parameters_of(original.problem)
     if alternatives is None and not values:
-        tried = {dial: [dial.now * factor for factor in _FACTORS] for dial in dials if dial.now}
-    cases = [
-        (
-            f"{dial.label} {'×' if dial.is_factor else '='} {value:.4g}",
-            dial.turned(value),
-            dial,
-            value,
+        to_try = {
+            parameter: [parameter.assumed * factor for factor in _DEFAULT_FACTORS]
+            for parameter in parameters
+            if parameter.assumed
+        }
+    else:
+        to_try = requested_values(parameters, values)
+    listed = [
+        _Alternative(
+            name=parameter.describe(value),
+            loss=parameter.loss_at(value),
+            setting=parameter.label,
+            value=value,
         )
-        for dial, own in tried.items()
-        for value in own
+        for parameter, numbers in to_try.items()
+        for value in numbers
     ]
-    named = [(name, as_loss(loss), None, np.nan) for name, loss in (alternatives or {}).items()]
-    if not (listed := [*cases, *named]):
+    listed += [_Alternative(name, as_loss(loss)) for name, loss in (alternatives or {}).items()]
+    if not listed:
         raise InputError(
-            f"{problem.spec.loss!r} has no numbers to vary. Pass other losses by name, as in "
+            f"{decision.loss!r} has no numbers to vary. Pass other losses by name, as in "
             "loss_sensitivity(decision, {'dearer': other_loss})."
         )
-    outcomes = _outcomes(original, [loss for _, loss, _, _ in listed])
-    rows = [
-        Row(name, outcome, {"method": "exact", "setting": dial and dial.label, "value": value})
-        for (name, _, dial, value), outcome in zip(listed, outcomes, strict=True)
-    ]
-    points = {dial.label: _points(original, dial, own) for dial, own in tried.items()}
-    table = pd.DataFrame.from_dict(
-        points, "index", float, ["now", "break_even", "tips_below", "tips_above"]
-    )
-    return LossSensitivity("loss", original, rows, table.rename_axis("setting"))
+    outcomes = _decide_under(original, [alternative.loss for alternative in listed])
+    rows = []
+    for alternative, outcome in zip(listed, outcomes, strict=True):
+        details = {"method": "exact", "setting": alternative.setting, "value": alternative.value}
+        rows.append(Row(name=alternative.name, outcome=outcome, details=details))
+    return LossSensitivity("loss", original, rows, break_even_table(original, to_try))
 
 
-def _outcomes(original: Original, losses: list[Loss]) -> list[Outcome]:
+def _decide_under(original: Original, losses: list[Loss]) -> list[Outcome]:
+    """Compare the decision with that under each loss, in one pass over the draws if possible."""
     try:
         problems = [original.problem.under(loss) for loss in losses]
         if all(problem.evidence is original.problem.evidence for problem in problems):
-            return [
-                original.against(each) for each in weighted_risks([evenly(p) for p in problems])
-            ]
-        return [original.against(WeightedRisk.of(problem)) for problem in problems]
+            risks = weighted_risks([evenly(problem) for problem in problems])
+        else:
+            risks = map(WeightedRisk.of, problems)
+        return [original.compare_with(risk) for risk in risks]
     except InputError as error:  # a risk may not exist under one loss, which must not lose the rest
         if len(losses) == 1:
             return [reason(error)]
-        return [_outcomes(original, [loss])[0] for loss in losses]
-
-
-def _dials(problem: BayesProblem) -> list[_Dial]:
-    loss, found = problem.spec.loss, []
-    for name in () if isinstance(loss, FunctionLoss) else (field.name for field in fields(loss)):
-        amount = getattr(loss, name)
-        if isinstance(amount, Mapping | pd.DataFrame):
-            absent = (
-                problem.evidence.actions
-                if name == "cost" and not problem.evidence.continuous
-                else ()
-            )
-            parts = dict.fromkeys(absent, 0.0) | dict(amount.items())
-            found += [_dial(loss, name, parts, key) for key in parts]
-        elif isinstance(amount, Real) or (name in loss.amounts and amount is not the_action):
-            found.append(_dial(loss, name, {None: amount}, None))
-    if isinstance(loss, NetBenefit):
-
-        def averse(level: float) -> Loss:
-            same: Any = {"value": loss.value, "cost": loss.cost}
-            return ExponentialUtility(**same, risk_aversion=level) if level else loss
-
-        found.append(_Dial("risk_aversion", "risk_aversion", 0.0, averse))
-    return found
-
-
-def _dial(loss: Loss, name: str, parts: Mapping[Any, Any], key: Hashable) -> _Dial:
-    amount = parts[key]
-
-    def turned(value: float) -> Loss:
-        new: Any = value if isinstance(amount, Real) else Scaled(amount, value)
-        if callable(amount):
-
-            def new(action: Any) -> float:
-                return value * amount(action)
-
-            new.__name__ = f"{value:g} × {show(amount)}"
-        changes: Any = {name: new if key is None else {**parts, key: new}}
-        return replace(loss, **changes)
-
-    label = name if key is None else f"{name} of {key!r}"
-    is_factor = not isinstance(amount, Real)
-    return _Dial(name, label, 1.0 if is_factor else float(amount), turned, is_factor)
-
-
-def _chosen(dials: list[_Dial], values: Mapping[str, Any]) -> Iterator[tuple[_Dial, list[float]]]:
-    by_label = {dial.label: dial for dial in dials}
-    for name, given in values.items():
-        for key, own in given.items() if isinstance(given, Mapping) else [(None, given)]:
-            label = name if key is None else f"{name} of {key!r}"
-            in_use = [dial for dial in dials if dial.field == label and dial.now]
-            dial = in_use[0] if len(in_use) == 1 else by_label.get(label)
-            numbers = np.asarray(own).ravel()
-            if dial is None:
-                raise InputError(
-                    f"The loss has no one number named {label!r}. Choose from {listing(by_label, 30)}, "
-                    "as in cost={'treated': [1, 2]}, or pass other losses by name."
-                )
-            if (
-                numbers.dtype.kind not in "iuf"
-                or not len(numbers)
-                or not np.isfinite(numbers).all()
-            ):
-                raise InputError(f"{label} takes finite numbers to try, not {own!r}.")
-            yield dial, list(dict.fromkeys(numbers.astype(float).tolist()))
-
-
-def _points(original: Original, dial: _Dial, tried: list[float]) -> list[float]:
-    """Return a dial's value, where it breaks even, and where it tips on each side."""
-    problem, at = original.problem, _outlook_at(original, dial)
-    baseline = np.zeros(original.choice.shape)
-    baseline[problem.baseline] = 1
-    rival = original.choice
-    if np.array_equal(rival, baseline) and len(baseline) > 1:
-        totals = np.where(baseline[:, 0], np.inf, original.weighted_risk.risk @ problem.weight)
-        rival = np.roll(baseline, totals.argmin() - problem.baseline, axis=0)
-    size = abs(dial.now) or min((abs(value) for value in tried if value), default=1.0)
-    growing = (size * 2.0 ** np.arange(1 if dial.now else -4, _DOUBLINGS + 1)) * (
-        np.sign(dial.now) or 1
-    )
-    shrinking = dial.now * np.array([0.5, 0.1, 1e-3, 0.0]) if dial.now else np.empty(0)
-    below, above = (growing, shrinking) if dial.now < 0 else (shrinking, growing)
-
-    def tipped(value: float) -> float:
-        return original.share(original.moved(at(value).choice())) - TIPS + 1e-12
-
-    even = [
-        _crossing(lambda value: at(value).mean(rival - baseline), dial.now, side, 1e-7)
-        for side in (below, above)
-    ]
-    nearest = min(even, key=lambda value: abs(value - dial.now) if np.isfinite(value) else np.inf)
-    return [
-        dial.now,
-        nearest,
-        *(_crossing(tipped, dial.now, side, 3e-3) for side in (below, above)),
-    ]
-
-
-def _outlook_at(original: Original, dial: _Dial) -> Callable[[float], WeightedRisk]:
-    """Return a function from a dial's value to the outlook, which is a line for most dials."""
-    problem = original.problem
-    is_line = dial.field != "risk_aversion" and type(problem.spec.loss) is NetBenefit
-    known = {dial.now: original.weighted_risk}
-    far = 2 * dial.now or 1.0
-
-    def at(value: float) -> WeightedRisk:
-        if is_line and value != far:
-            risk = original.weighted_risk.toward(
-                at(far), (value - dial.now) / (far - dial.now)
-            ).risk
-            return WeightedRisk(risk, (evenly(problem.under(dial.turned(value))),))
-        if value not in known:
-            if len(known) > 2 * _DOUBLINGS:
-                known.clear()
-            known[value] = WeightedRisk.of(problem.under(dial.turned(value)))
-        return known[value]
-
-    return at
-
-
-def _crossing(
-    function: Callable[[float], float], start: float, ends: np.ndarray, share: float
-) -> float:
-    """Return where a function first changes sign on the way from `start` through `ends`."""
-    sign = np.sign(function(start))
-    for end in ends.tolist():
-        try:
-            if np.sign(function(end)) != sign:
-                return float(brentq(function, start, end, xtol=share * abs(end - start)))
-        except InputError:  # the risk does not exist this far out
-            break
-        start = end
-    return np.nan
+        return [_decide_under(original, [loss])[0] for loss in losses]

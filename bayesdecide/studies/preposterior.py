@@ -8,18 +8,31 @@ and judged on the other half understates it by twice as much, so a mix of the tw
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
-from scipy.interpolate import BSpline
 
 from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.runtime.parallel import in_parallel
 
-_MOST_CELLS, _MOST_UNITS = 2**23, 2000
-_SIGNALS = 20_000
-_KNOTS = 6
-_MOST_COMPONENTS = 80
+# The sample of units. A larger one stands better for them all, and takes more memory.
+_MOST_LOSSES = 2**23  # draws times actions times units
+_MOST_UNITS = 2000
+_FEWEST_UNITS = 50
+# The signals that are decided for, with the same trade-off.
+_MOST_RISKS = 2**22  # signals times actions times units
+_FEWEST_SIGNALS = 200
+_MANY_DRAWS = 4000  # above this, draws are halved and signals ordered in another way
+_N_RUNS = 8  # of consecutive draws, dealt to the two halves in turn
+_COLLINEAR = 1e-10  # the regression ignores directions with this share of the largest variance
+
+
+class _Regression(NamedTuple):
+    """What a regression on some of the draws predicts, and the actions that it leads to."""
+
+    risks: np.ndarray  # (signal, action, unit)
+    chosen_now: np.ndarray  # (1, unit)
+    chosen_later: np.ndarray  # (signal, unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,103 +45,83 @@ class Preposterior:
     @classmethod
     def of(cls, problem: BayesProblem) -> Preposterior:
         """Hold the losses of as many units as fit."""
-        evidence, units = problem.evidence, len(problem.encoded)
-        room = _MOST_CELLS // (evidence.chains * evidence.draws * len(evidence.actions))
-        count = min(units, _MOST_UNITS, max(room, 50))
-        sample = problem.subset(problem.sample(count))
-        losses = np.concatenate(list(in_parallel(sample.losses, evidence.tiles(count))), axis=2)
-        return cls(sample, np.ascontiguousarray((losses - losses[problem.baseline]).swapaxes(0, 1)))
+        evidence = problem.evidence
+        losses_per_unit = evidence.chains * evidence.draws * len(evidence.actions)
+        room = max(_MOST_LOSSES // losses_per_unit, _FEWEST_UNITS)
+        n_units = min(len(problem.encoded), _MOST_UNITS, room)
+        sample = problem.subset(problem.sample(n_units))
+        losses = np.concatenate(list(in_parallel(sample.losses, evidence.tiles(n_units))), axis=2)
+        over_baseline = (losses - losses[problem.baseline]).swapaxes(0, 1)
+        return cls(problem=sample, losses=np.ascontiguousarray(over_baseline))
 
     def perfect(self) -> float:
         """Return the value of knowing which draw is the truth."""
-        tables = self.losses[:: 1 + (len(self.losses) - 1) // self.problem.affordable]
-        now = self.problem.best_of(self.losses.mean(axis=0)[None])
-        return self._gain(tables, now, self.problem.best_of(tables))
+        stride = 1 + (len(self.losses) - 1) // self.problem.affordable
+        tables = self.losses[::stride]
+        chosen_now = self.problem.best_of(self.losses.mean(axis=0)[None])
+        return self._gain(tables, chosen_now, self.problem.best_of(tables))
 
     def value(self, basis: np.ndarray) -> float:
         """Return the value of a signal, from the (replicate, draw, term) basis of its values."""
-        draws = basis.shape[1]
-        if basis.shape[2] == 0:
+        _, n_draws, n_terms = basis.shape
+        if n_terms == 0:
             return 0.0
-        # Mirrored and neighbouring draws are alike, so the halves are cut in long runs.
-        first = (
-            np.arange(draws) * 8 // draws % 2 == 0 if draws <= 4000 else np.arange(draws) % 4 < 2
-        )
-        signals = basis.reshape(-1, basis.shape[2])
-        most = min(self.problem.affordable, max(200, 2**22 // self.losses[0].size))
-        if len(signals) > most:
-            order = np.argsort(
-                signals @ signals.std(axis=0) ** 2 if draws > 4000 else signals[:, 0]
-            )
-            signals = signals[order[((np.arange(most) + 0.5) * len(signals) / most).astype(int)]]
-        fits = [self._tables(basis, own, signals) for own in (slice(None), first, ~first)]
-        choices = [
-            [self.problem.best_of(each) for each in (now[None], later)] for now, later in fits
-        ]
-        whole, one, other = (
-            self._gain(fits[judge][1], *choices[chooser])
-            for chooser, judge in ((0, 0), (1, 2), (2, 1))
-        )
-        return max(0.0, (2 * whole + (one + other) / 2) / 3)
+        signals = self._representative_signals(basis)
+        in_first_half = _first_half(n_draws)
+        whole = self._regress(basis, slice(None), signals)
+        first = self._regress(basis, in_first_half, signals)
+        second = self._regress(basis, ~in_first_half, signals)
+        in_sample = self._gain(whole.risks, whole.chosen_now, whole.chosen_later)
+        first_by_second = self._gain(second.risks, first.chosen_now, first.chosen_later)
+        second_by_first = self._gain(first.risks, second.chosen_now, second.chosen_later)
+        held_out = (first_by_second + second_by_first) / 2
+        return max(0.0, (2 * in_sample + held_out) / 3)
 
-    def _tables(
+    def _representative_signals(self, basis: np.ndarray) -> np.ndarray:
+        """Return as many (signal, term) rows as can be decided for, evenly spaced in a sorted order."""
+        _, n_draws, n_terms = basis.shape
+        signals = basis.reshape(-1, n_terms)
+        room = max(_FEWEST_SIGNALS, _MOST_RISKS // self.losses[0].size)
+        n_kept = min(self.problem.affordable, room)
+        if len(signals) <= n_kept:
+            return signals
+        sort_key = signals @ signals.std(axis=0) ** 2 if n_draws > _MANY_DRAWS else signals[:, 0]
+        ranks = ((np.arange(n_kept) + 0.5) * len(signals) / n_kept).astype(int)
+        return signals[np.argsort(sort_key)[ranks]]
+
+    def _regress(
         self, basis: np.ndarray, draws: slice | np.ndarray, signals: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the risk table now and after each signal, by the regression on some draws."""
-        own, losses = basis[:, draws], self.losses[draws]
-        centred = own - own.mean(axis=(0, 1))
-        flat = centred.reshape(-1, own.shape[2])
-        moments = centred.mean(axis=0).T @ losses.reshape(len(losses), -1) / len(losses)
-        slopes = np.linalg.pinv(flat.T @ flat / len(flat), 1e-10, hermitian=True) @ moments
-        later = losses.mean(axis=0).ravel() + (signals - own.mean(axis=(0, 1))) @ slopes
-        later = later.reshape(-1, *losses.shape[1:])
-        return later.mean(axis=0), later
-
-    def _gain(self, tables: np.ndarray, now: np.ndarray, later: np.ndarray) -> float:
-        starts = np.arange(len(tables))[:, None] * tables[0].size + np.arange(tables.shape[2])
-        before, after = (tables.take(starts + each * tables.shape[2]) for each in (now, later))
-        return float(np.mean((before - after) @ self.problem.weight) / tables.shape[2])
-
-
-def with_noise(values: np.ndarray, deviation: np.ndarray | float) -> np.ndarray:
-    """Return (replicate, draw, term) copies of values, with normal noise in mirrored pairs."""
-    if not np.any(deviation):
-        return values[None]
-    pairs = int(np.clip(_SIGNALS // len(values), 2, 10))
-    count, rng = pairs * len(values), np.random.default_rng(1)
-    even = np.tile(special.ndtri((np.arange(count) + 0.5) / count)[:, None], values.shape[1])
-    noise = rng.permuted(even, axis=0).reshape(pairs, *values.shape) * deviation
-    return values + np.concatenate([noise, -noise])
-
-
-def curves(signals: np.ndarray) -> np.ndarray:
-    """Return a basis of each term: its line, and for a few terms their splines and products too."""
-    signals = signals[..., signals.std(axis=(0, 1)) > 0]
-    standard = (signals - signals.mean(axis=(0, 1))) / signals.std(axis=(0, 1))
-    terms, parts = standard.shape[2], [standard]
-    for index in range(terms if terms <= 4 else 0):
-        own = standard[..., index]
-        knots = np.unique(
-            np.quantile(own, np.linspace(0.01, 0.99, _KNOTS - terms), method="nearest")
+    ) -> _Regression:
+        """Fit the losses of some draws by least squares, and decide before and after each signal."""
+        predictors = basis[:, draws]
+        losses = self.losses[draws]
+        centre = predictors.mean(axis=(0, 1))
+        centred = predictors - centre
+        flat = centred.reshape(-1, predictors.shape[2])
+        covariance = flat.T @ flat / len(flat)
+        # A draw's replicates share its losses, so their mean gives the same cross-covariance.
+        cross_covariance = centred.mean(axis=0).T @ losses.reshape(len(losses), -1) / len(losses)
+        coefficients = np.linalg.pinv(covariance, _COLLINEAR, hermitian=True) @ cross_covariance
+        predicted = losses.mean(axis=0).ravel() + (signals - centre) @ coefficients
+        risks = predicted.reshape(-1, *losses.shape[1:])
+        return _Regression(
+            risks=risks,
+            chosen_now=self.problem.best_of(risks.mean(axis=0)[None]),
+            chosen_later=self.problem.best_of(risks),
         )
-        if len(knots) > 1:
-            padded = np.pad(knots, 2, "edge")
-            spline = BSpline.design_matrix(
-                own.clip(knots[0], knots[-1]).ravel(), padded, 2
-            ).toarray()
-            parts += [spline.reshape(*own.shape, -1), own[..., None] * standard[..., :index]]
-    return np.concatenate(parts, axis=2)
+
+    def _gain(self, tables: np.ndarray, chosen_now: np.ndarray, chosen_later: np.ndarray) -> float:
+        """Return the mean fall in risk per unit from choosing later, by (table, action, unit) risks."""
+        n_tables, n_actions, n_units = tables.shape
+        # Flat positions of each table's and unit's first action, so that one gather finds any action.
+        starts = np.arange(n_tables)[:, None] * (n_actions * n_units) + np.arange(n_units)
+        risk_now = tables.take(starts + chosen_now * n_units)
+        risk_later = tables.take(starts + chosen_later * n_units)
+        return float(np.mean((risk_now - risk_later) @ self.problem.weight) / n_units)
 
 
-def components(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the leading principal components of (draw, cell) values, and their variances."""
-    centred = values - values.mean(axis=0)
-    wide = centred.shape[1] > len(centred)
-    variance, vectors = np.linalg.eigh(
-        (centred @ centred.T if wide else centred.T @ centred) / len(centred)
-    )
-    kept = np.flatnonzero(variance > 1e-9 * variance[-1])[::-1][
-        : min(_MOST_COMPONENTS, len(values) // 10)
-    ]
-    scores = vectors[:, kept] if wide else centred @ vectors[:, kept]
-    return scores / scores.std(axis=0), variance[kept]
+def _first_half(n_draws: int) -> np.ndarray:
+    """Tell which draws are in the first half. Mirrored and neighbouring draws are alike, so stay together."""
+    positions = np.arange(n_draws)
+    run = positions // 2 if n_draws > _MANY_DRAWS else positions * _N_RUNS // n_draws
+    return run % 2 == 0

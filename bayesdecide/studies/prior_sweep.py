@@ -1,6 +1,6 @@
 """Deciding again under other priors, likelihoods and models."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from os import PathLike
@@ -10,31 +10,34 @@ import numpy as np
 
 from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, weighted_risks
-from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.results.base import Decision
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.text import listing, number
 from bayesdecide.models.effect_prior import EffectPrior
-from bayesdecide.models.reweighting.beliefs import average_effect
 from bayesdecide.models.reweighting.importance import Weights, smoothed
-from bayesdecide.models.reweighting.variants import Variant, fits_of, settings_of, variant_of
+from bayesdecide.models.reweighting.variants import Variant, settings_of, variant_of
 from bayesdecide.studies.running import Arrays, Outcome, Runner
 from bayesdecide.studies.sensitivity import Row, Sensitivity
-from bayesdecide.studies.switches import TIPS, Original, problem_of
+from bayesdecide.studies.stances import STANCES, beliefs_of
+from bayesdecide.studies.switches import Original, require_draws
 
-_STANCES = ("sceptical", "enthusiastic")
+_STEP_IF_NAMED = 2.0  # a prior that the default sweep leaves alone is halved and doubled
+_MOST_LISTED = 60  # names in an error
 
 
 class _Alternative(NamedTuple):
-    name: Any
-    change: Any
+    """A change of assumptions. If it is to one number, `setting` names that and `value` is its value."""
+
+    name: Hashable
+    change: object
     setting: str | None = None
     value: float = np.nan
 
 
 def prior_sensitivity(
-    decision: BayesDecision,
-    alternatives: Any = None,
+    decision: Decision,
+    alternatives: Mapping[Any, object] | Sequence[object] | EffectPrior | None = None,
     *,
     refit: bool = False,
     executor: Any = None,
@@ -72,62 +75,109 @@ def prior_sensitivity(
     Raises
     ------
     InputError
-        If a name is unknown, or the evidence has no prior.
+        If the decision was not made from draws, a name is unknown, or the evidence has no prior.
+
+    References
+    ----------
+    Kallioinen, Paananen, Bürkner and Vehtari (2024). Detecting and diagnosing prior and likelihood
+    sensitivity with power-scaling.
+
+    Spiegelhalter, Freedman and Parmar (1994). Bayesian approaches to randomized trials.
+
+    Vehtari, Simpson, Gelman, Yao and Gabry (2024). Pareto smoothed importance sampling.
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> trial = bd.datasets.supported_work()
+    >>> posterior = bd.fit(trial, outcome="earnings", action="arm", features=["age"], progress=False)
+    >>> decision = bd.decide(posterior, bd.losses.NetBenefit(1, cost={"training": 500}))
+    >>> study = bd.studies.prior_sensitivity(decision, ["sceptical"], progress=False)
+    >>> bool(study.to_frame().loc["sceptical", "gain"] < decision.gain)
+    True
     """
-    problem, original = problem_of(decision), Original.of(decision)
-    runner, evidence = Runner(executor, checkpoint, progress), problem.spec.evidence
-    listed = list(_listed(original, alternatives))
-    if not listed or len({each.name for each in listed}) < len(listed):
-        raise InputError("Give at least one alternative, and each a name of its own.")
-    variants = [
-        _matched(evidence, each.change)
-        if isinstance(each.change, Evidence)
-        else variant_of(evidence, each.change)
-        for each in listed
+    original = Original.of(require_draws(decision))
+    problem = original.problem
+    evidence = problem.spec.evidence
+    runner = Runner(executor, checkpoint, progress)
+    listed = _read_alternatives(original, alternatives)
+    variants = [_variant(evidence, alternative.change) for alternative in listed]
+    may_reweight = problem.reweighable and not refit
+    all_weights = [
+        _importance_weights(variant, evidence) if may_reweight else None for variant in variants
     ]
-    weights = [
-        None if refit or not problem.reweighable else _weights(variant, evidence)
-        for variant in variants
-    ]
-    quick = {index: own for index, own in enumerate(weights) if own and own.reliable}
-    reweighted = weighted_risks([(problem, own.values) for own in quick.values()])
-    outcomes: dict[int, Outcome] = dict(zip(quick, map(original.against, reweighted), strict=True))
-    slow = [index for index in range(len(listed)) if index not in quick]
-    work = _Refits(original, [variants[index] for index in slow])
-    outcomes |= zip(slow, runner.run(work, len(slow), "Refitting"), strict=True)
+
+    reliable = {
+        index: weights for index, weights in enumerate(all_weights) if weights and weights.reliable
+    }
+    risks = weighted_risks([(problem, weights.values) for weights in reliable.values()])
+    outcomes: dict[int, Outcome] = {
+        index: original.compare_with(risk) for index, risk in zip(reliable, risks, strict=True)
+    }
+
+    to_refit = [index for index in range(len(listed)) if index not in reliable]
+    refits = _Refits(original, [variants[index] for index in to_refit])
+    outcomes |= zip(to_refit, runner.run(refits, len(to_refit), "Refitting"), strict=True)
+
     rows = []
-    for index, (each, variant, own) in enumerate(zip(listed, variants, weights, strict=True)):
-        method = "refitted" if isinstance(variant, Variant) else "given"
-        details = {
-            "method": "reweighted" if index in quick else method,
-            "pareto_k": own.k if own else np.nan,
-            "setting": each.setting,
-            "value": each.value,
-            "assumes": "; ".join(map(str, getattr(variant, "beliefs", ()))),
-        }
-        rows.append(Row(each.name, outcomes[index], details))
+    for index, alternative in enumerate(listed):
+        details = _details(alternative, variants[index], all_weights[index])
+        rows.append(Row(name=alternative.name, outcome=outcomes[index], details=details))
     return Sensitivity("prior", original, rows)
 
 
 @dataclass(frozen=True, eq=False)
 class _Refits:
+    """The work of fitting and deciding again, with one job for each variant."""
+
     original: Original
     variants: list[Variant | Evidence]
 
     def __call__(self, job: int) -> Arrays:
-        variant, spec = self.variants[job], self.original.problem.spec
+        variant = self.variants[job]
+        spec = self.original.problem.spec
         evidence = variant.fitted(spec.evidence) if isinstance(variant, Variant) else variant
         problem = BayesProblem.of(replace(spec, evidence=_matched(spec.evidence, evidence)))
         converged = all(note.code != "not_converged" for note in evidence.diagnostics)
-        return self.original.against(WeightedRisk.of(problem)) | {"converged": np.array(converged)}
+        comparison = self.original.compare_with(WeightedRisk.of(problem))
+        return comparison | {"converged": np.array(converged)}
 
 
-def _weights(variant: Variant | Evidence, evidence: Evidence) -> Weights | None:
-    ratio = variant.log_ratio(evidence) if isinstance(variant, Variant) else None
-    return None if ratio is None else smoothed(ratio)
+def _variant(evidence: Evidence, change: object) -> Variant | Evidence:
+    if isinstance(change, Evidence):
+        return _matched(evidence, change)
+    return variant_of(evidence, change)
+
+
+def _importance_weights(variant: Variant | Evidence, evidence: Evidence) -> Weights | None:
+    """Return Pareto-smoothed weights (Vehtari et al. 2024), or None if the draws cannot serve."""
+    if not isinstance(variant, Variant):
+        return None
+    log_ratio = variant.log_ratio(evidence)
+    return None if log_ratio is None else smoothed(log_ratio)
+
+
+def _details(
+    alternative: _Alternative, variant: Variant | Evidence, weights: Weights | None
+) -> dict[str, object]:
+    """Return the columns that say what an alternative is, and how it was worked out."""
+    if weights and weights.reliable:
+        method = "reweighted"
+    elif isinstance(variant, Variant):
+        method = "refitted"
+    else:
+        method = "given"
+    return {
+        "method": method,
+        "pareto_k": weights.k if weights else np.nan,
+        "setting": alternative.setting,
+        "value": alternative.value,
+        "assumes": "; ".join(map(str, getattr(variant, "beliefs", ()))),
+    }
 
 
 def _matched(evidence: Evidence, other: Evidence) -> Evidence:
+    """Return the other evidence with the same actions as the first, or refuse it."""
     if other.continuous and evidence.continuous:
         return other.at_doses(evidence.actions)
     if other.actions != evidence.actions:
@@ -138,59 +188,55 @@ def _matched(evidence: Evidence, other: Evidence) -> Evidence:
     return other
 
 
-def _listed(original: Original, given: Any) -> Iterator[_Alternative]:
-    evidence = original.problem.spec.evidence
-    if isinstance(given, Mapping):
-        for name, change in given.items():
-            values = list(change) if isinstance(change, list | tuple | np.ndarray) else [change]
-            if all(isinstance(value, Real) for value in values):
-                yield from (_Alternative(f"{name} = {v:g}", {name: v}, name, v) for v in values)
-            elif isinstance(change, str) and change in _STANCES:
-                yield _Alternative(name, _stance(original, change))
-            else:
-                yield _Alternative(name, change)
-        return
-    settings = settings_of(evidence)
-    if given is None:
-        given = [name for name, setting in settings.items() if setting.step != 1]
-        given += _STANCES if not evidence.outcomes and len(evidence.actions) > 1 else ()
-    for name in given if isinstance(given, list | tuple) else [given]:
-        if not isinstance(name, str):
-            yield _Alternative(
-                str(name) if isinstance(name, EffectPrior) else type(name).__name__, name
-            )
-        elif name in _STANCES:
-            yield _Alternative(name, _stance(original, name))
-        elif name in settings:
-            value, step = settings[name].value, settings[name].step
-            step = 2.0 if step == 1 else step
-            for moved in dict.fromkeys((value / step, value * step)):
-                yield _Alternative(f"{name} = {number(moved)}", {name: moved}, name, moved)
+def _read_alternatives(original: Original, alternatives: object) -> list[_Alternative]:
+    """Read the alternatives in any of the forms that a user may give them."""
+    if alternatives is None:
+        alternatives = _default_names(original.problem.spec.evidence)
+    if isinstance(alternatives, Mapping):
+        listed = list(_from_dict(original, alternatives))
+    elif isinstance(alternatives, list | tuple):
+        listed = list(_from_list(original, alternatives))
+    else:
+        listed = list(_from_list(original, [alternatives]))
+    names = {alternative.name for alternative in listed}
+    if not listed or len(names) < len(listed):
+        raise InputError("Give at least one alternative, and each a name of its own.")
+    return listed
+
+
+def _default_names(evidence: Evidence) -> list[str]:
+    names = [name for name, setting in settings_of(evidence).items() if setting.step != 1]
+    has_one_effect = not evidence.outcomes and len(evidence.actions) > 1
+    return [*names, *STANCES] if has_one_effect else names
+
+
+def _from_dict(original: Original, changes: Mapping[Any, Any]) -> Iterator[_Alternative]:
+    for name, change in changes.items():
+        values = list(change) if isinstance(change, list | tuple | np.ndarray) else [change]
+        if all(isinstance(value, Real) for value in values):
+            for value in values:
+                yield _Alternative(f"{name} = {value:g}", {name: value}, setting=name, value=value)
+        elif isinstance(change, str) and change in STANCES:
+            yield _Alternative(name, beliefs_of(change, original))
         else:
-            known = listing([*_STANCES, *settings], 60)
-            raise InputError(f"There is no prior named {name!r}. Choose from {known}.")
+            yield _Alternative(name, change)
 
 
-def _stance(original: Original, name: str) -> list[EffectPrior]:
-    """Return a sceptic's or an enthusiast's beliefs about the actions that the decision uses.
-
-    Both are sized by the estimate, or by two of its standard deviations if that is more. The sceptic
-    expects no effect, and gives one that large a chance of 5%. The enthusiast expects twice as much,
-    in the direction that lowers the loss, and gives the other direction a chance of 5%.
-    """
-    problem, risk = original.problem, original.weighted_risk.risk
-    posterior, actions = fits_of(problem.spec.evidence)[0], problem.evidence.actions
-    others = np.delete(np.arange(len(actions)), problem.baseline)
-    shares = (original.choice @ problem.weight)[others] / len(problem.weight)
-    ranked = others[np.lexsort(((risk @ problem.weight)[others], -shares))]
-    used = ranked[: 1 if problem.evidence.continuous else np.clip((shares >= TIPS).sum(), 1, 3)]
-    sample = np.arange(len(problem.weight))[:: 1 + len(problem.weight) // 200]
-    losses, beliefs = problem.losses(sample).mean(axis=2), []
-    for index in used:
-        belief = EffectPrior(actions[index], -1, 1, against=actions[problem.baseline])
-        effect = average_effect(posterior, belief)
-        size = max(abs(effect.mean()), 2 * effect.std())
-        good = -np.sign((effect - effect.mean()) @ (losses[index] - losses[problem.baseline])) or 1
-        low, high = sorted((-size, size) if name == "sceptical" else (0, 4 * good * size))
-        beliefs.append(replace(belief, low=float(low), high=float(high)))
-    return beliefs
+def _from_list(original: Original, entries: Sequence[object]) -> Iterator[_Alternative]:
+    settings = settings_of(original.problem.spec.evidence)
+    for entry in entries:
+        if isinstance(entry, EffectPrior):
+            yield _Alternative(str(entry), entry)
+        elif not isinstance(entry, str):
+            yield _Alternative(type(entry).__name__, entry)
+        elif entry in STANCES:
+            yield _Alternative(entry, beliefs_of(entry, original))
+        elif entry in settings:
+            setting = settings[entry]
+            step = _STEP_IF_NAMED if setting.step == 1 else setting.step
+            for value in dict.fromkeys((setting.value / step, setting.value * step)):
+                name = f"{entry} = {number(value)}"
+                yield _Alternative(name, {entry: value}, setting=entry, value=value)
+        else:
+            known = listing([*STANCES, *settings], _MOST_LISTED)
+            raise InputError(f"There is no prior named {entry!r}. Choose from {known}.")

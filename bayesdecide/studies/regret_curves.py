@@ -1,7 +1,8 @@
 """The result of `sampling_regret`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,18 +23,20 @@ MEASURES = (
     "wrongly_kept",
 )
 _REGRET = MEASURES.index("regret")
-_STANDARD_ERRORS = 2
+_EXCESS = MEASURES.index("excess")
+_STANDARD_ERRORS = 2  # about a 95% interval
+_ROUNDING = 1e-10  # regrets this close, relative to the largest, are a tie
 
 
 class Cell(NamedTuple):
-    """The trials of one truth and size: their chances, and (trial, procedure, measure) scores."""
+    """One cell of the simulation's design: the trials of one size under one truth."""
 
-    truth: Any
+    truth: Hashable  # its name
     size: int
-    chances: np.ndarray
-    values: np.ndarray
-    failures: np.ndarray
-    error: Callable[..., np.ndarray]
+    trial_weights: np.ndarray
+    measures: np.ndarray  # (trial, procedure, measure)
+    failures: np.ndarray  # (trial, procedure) reasons, empty where there was none
+    standard_error: Callable[[np.ndarray], np.ndarray]  # of the mean of (trial, ...) values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,29 +49,27 @@ class SamplingRegret(Shown):
 
     @classmethod
     def of(
-        cls, names: list[Any], cells: Sequence[Cell], weights: Mapping[Any, float]
+        cls,
+        procedures: list[Hashable],
+        cells: Sequence[Cell],
+        truth_weights: Mapping[Hashable, float],
     ) -> SamplingRegret:
-        """Average the trials."""
+        """Average the trials. `procedures` holds the procedures' names."""
         rows = {}
-        for index, name in enumerate(names):
+        summary = {}
+        for index, name in enumerate(procedures):
             for cell in cells:
-                values, failed = cell.values[:, index], cell.failures[:, index] != ""
-                row = dict(zip(MEASURES, cell.chances @ values, strict=True))
-                errors = cell.error(values)
-                row |= {f"{k}_error": errors[MEASURES.index(k)] for k in ("regret", "excess")}
-                rows[name, cell.size, cell.truth] = row | {"failed": cell.chances @ failed}
-        labels = pd.MultiIndex.from_tuples(rows, names=["procedure", "size", "truth"])
-        summary = {
-            (name, size): _summarised(index, names, [c for c in cells if c.size == size], weights)
-            for index, name in enumerate(names)
-            for size in dict.fromkeys(cell.size for cell in cells)
-        }
+                rows[name, cell.size, cell.truth] = _mean_over_trials(index, cell)
+            for size in dict.fromkeys(cell.size for cell in cells):
+                of_size = [cell for cell in cells if cell.size == size]
+                summary[name, size] = _summary_over_truths(
+                    index, procedures, of_size, truth_weights
+                )
+        failures = np.concatenate([cell.failures for cell in cells])
         return cls(
-            pd.DataFrame(list(rows.values()), labels),
-            pd.DataFrame(
-                list(summary.values()), pd.MultiIndex.from_tuples(summary, names=labels.names[:2])
-            ),
-            _failures(names, np.concatenate([cell.failures for cell in cells])),
+            _table=_frame(rows, levels=["procedure", "size", "truth"]),
+            _summary=_frame(summary, levels=["procedure", "size"]),
+            diagnostics=_failure_diagnostics(procedures, failures),
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -96,22 +97,20 @@ class SamplingRegret(Shown):
     def headline(self) -> str:
         """The finding in a sentence or two, for the largest size."""
         size = self._summary.index.get_level_values("size").max()
-        table, truths = self._summary.xs(size, level="size"), len(self._table) // len(self._summary)
-        average, worst = table["average_regret"], table["maximum_regret"]
-        error = _STANDARD_ERRORS * table["average_error"].iloc[average.argmin()]
-        beaten = [
-            f"{name!r} is dominated by {listing(by)}."
-            for name, by in table["dominated_by"].items()
-            if by
+        table = self._summary.xs(size, level="size")
+        n_truths = len(self._table) // len(self._summary)
+        average = table["average_regret"]
+        worst = table["maximum_regret"]
+        margin = _STANDARD_ERRORS * table["average_error"].iloc[average.argmin()]
+        sentences = [
+            f"Over {count(n_truths, 'truth')} at a size of {size:,}, {average.idxmin()!r} has the least "
+            f"average regret ({number(average.min())} ± {number(margin)}), and "
+            f"{worst.idxmin()!r} the least maximum regret ({number(worst.min())})."
         ]
-        return " ".join(
-            [
-                f"Over {count(truths, 'truth')} at a size of {size:,}, {average.idxmin()!r} has the least "
-                f"average regret ({number(average.min())} ± {number(error)}), and "
-                f"{worst.idxmin()!r} the least maximum regret ({number(worst.min())}).",
-                *beaten,
-            ]
-        )
+        for name, dominating in table["dominated_by"].items():
+            if dominating:
+                sentences.append(f"{name!r} is dominated by {listing(dominating)}.")
+        return " ".join(sentences)
 
     def __repr__(self) -> str:
         table = self._summary.drop(columns="dominated_by").to_string(float_format=number)
@@ -119,35 +118,67 @@ class SamplingRegret(Shown):
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
 
-def _summarised(
-    index: int, names: list[Any], cells: Sequence[Cell], weights: Mapping[Any, float]
-) -> dict[str, Any]:
-    regrets = [cell.values[..., _REGRET] for cell in cells]
-    means = np.array([cell.chances @ own for cell, own in zip(cells, regrets, strict=True)])
-    behind = means[:, [index]] - means
-    errors = np.array(
-        [cell.error(own[:, [index]] - own) for cell, own in zip(cells, regrets, strict=True)]
-    )
-    tiny = 1e-10 * np.abs(means).max()
-    beats = (behind >= -tiny).all(axis=0) & (behind > _STANDARD_ERRORS * errors + tiny).any(axis=0)
-    shares = np.array([weights[cell.truth] for cell in cells])
-    # The truths share their random numbers, so their errors are averaged trial by trial.
-    averaged = sum(
-        share * own[:, index]
-        for share, own in zip(shares, regrets, strict=True)
-        if len(own) == len(regrets[0])
-    )
+def _frame(rows: Mapping[Any, object], levels: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=levels))
+
+
+def _mean_over_trials(procedure: int, cell: Cell) -> dict[str, float]:
+    measures = cell.measures[:, procedure]
+    errors = cell.standard_error(measures)
+    has_failed = cell.failures[:, procedure] != ""
     return {
-        "average_regret": shares @ means[:, index],
-        "average_error": float(cells[0].error(np.asarray(averaged))),
-        "maximum_regret": means[:, index].max(),
-        "worst_truth": cells[int(means[:, index].argmax())].truth,
-        "dominated_by": tuple(name for name, better in zip(names, beats, strict=True) if better),
+        **dict(zip(MEASURES, cell.trial_weights @ measures, strict=True)),
+        "regret_error": errors[_REGRET],
+        "excess_error": errors[_EXCESS],
+        "failed": cell.trial_weights @ has_failed,
     }
 
 
-def _failures(names: list[Any], failures: np.ndarray) -> tuple[Diagnostic, ...]:
-    found = []
+def _summary_over_truths(
+    procedure: int,
+    names: list[Hashable],
+    cells: Sequence[Cell],
+    truth_weights: Mapping[Hashable, float],
+) -> dict[str, object]:
+    """Return one procedure's average and maximum regret over cells of one size."""
+    means = np.array([cell.trial_weights @ _regrets(cell) for cell in cells])  # (truth, procedure)
+    weights = np.array([truth_weights[cell.truth] for cell in cells])
+    # The truths share their random numbers, so their errors are averaged trial by trial.
+    average_by_trial = sum(
+        weight * _regrets(cell)[:, procedure]
+        for weight, cell in zip(weights, cells, strict=True)
+        if len(cell.measures) == len(cells[0].measures)
+    )
+    dominates = _dominating(procedure, cells, means)
+    return {
+        "average_regret": weights @ means[:, procedure],
+        "average_error": float(cells[0].standard_error(np.asarray(average_by_trial))),
+        "maximum_regret": means[:, procedure].max(),
+        "worst_truth": cells[int(means[:, procedure].argmax())].truth,
+        "dominated_by": tuple(compress(names, dominates)),
+    }
+
+
+def _regrets(cell: Cell) -> np.ndarray:
+    """Return the (trial, procedure) regrets."""
+    return cell.measures[..., _REGRET]
+
+
+def _dominating(procedure: int, cells: Sequence[Cell], means: np.ndarray) -> np.ndarray:
+    """Tell which procedures did no worse than this one under any truth, and clearly better under one."""
+    advantage = means[:, [procedure]] - means
+    paired_errors = np.array(
+        [cell.standard_error(_regrets(cell)[:, [procedure]] - _regrets(cell)) for cell in cells]
+    )
+    tolerance = _ROUNDING * np.abs(means).max()
+    never_worse = (advantage >= -tolerance).all(axis=0)
+    once_better = (advantage > _STANDARD_ERRORS * paired_errors + tolerance).any(axis=0)
+    return never_worse & once_better
+
+
+def _failure_diagnostics(names: list[Hashable], failures: np.ndarray) -> tuple[Diagnostic, ...]:
+    """Note each procedure that failed in some trials, and refuse one that failed in all."""
+    notes = []
     for name, reasons in zip(names, failures.T, strict=True):
         failed = reasons[reasons != ""]
         if len(failed) == len(reasons):
@@ -157,5 +188,5 @@ def _failures(names: list[Any], failures: np.ndarray) -> tuple[Diagnostic, ...]:
                 f"{name!r} failed in {len(failed):,} of {count(len(reasons), 'trial')}, which count as "
                 f"keeping the baseline. The first failure: {failed[0]}"
             )
-            found.append(Diagnostic("failed", message))
-    return tuple(found)
+            notes.append(Diagnostic("failed", message))
+    return tuple(notes)

@@ -1,42 +1,51 @@
 """Frequentist risk: how procedures fare over many trials, when the truth is held fixed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesdecide.datasets.worlds import Truth
 from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
+from bayesdecide.decision.results.base import Decision
 from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.errors import InputError
-from bayesdecide.losses.base import AppliedLoss, as_loss
+from bayesdecide.losses.base import AppliedLoss, Loss, as_loss
 from bayesdecide.losses.standard import NetBenefit
 from bayesdecide.messages.text import listing
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.reweighting.variants import fits_of
 from bayesdecide.studies.fitted_worlds import worlds_of
-from bayesdecide.studies.procedures import Answer, Experiment, named
+from bayesdecide.studies.procedures import Answer, Experiment, Procedure, procedures_by_name
 from bayesdecide.studies.regret_curves import MEASURES, Cell, SamplingRegret
 from bayesdecide.studies.running import Arrays, Runner, reason
+from bayesdecide.studies.switches import require_draws
 
-_USUAL = ("bayes", "plug_in", "significance_test")
+_DEFAULT_PROCEDURES = ("bayes", "plug_in", "significance_test")
+_FITTED_PROCEDURES = (*_DEFAULT_PROCEDURES, "plug_in_mean")
+# More trials shrink the Monte Carlo error, but a trial that needs a fit is far slower.
+_REPEATS_WITH_FITS = 20
+_REPEATS_WITHOUT_FITS = 1000
 _JOBS = 200  # about this many, to spread the work and to lose little when it is interrupted
+# Risks this close, relative to their size, are a tie: for one unit, and for the mean over units.
+_UNIT_ROUNDING = 1e-12
+_MEAN_ROUNDING = 1e-13
 
 
 def sampling_regret(
-    procedures: Any,
-    truths: Any = None,
+    procedures: Procedure | Sequence[Procedure] | Mapping[Any, Procedure] | Decision,
+    truths: Truth | Mapping[Any, Truth] | None = None,
     *,
-    decision: BayesDecision | None = None,
+    decision: Decision | None = None,
     sizes: int | Sequence[int] | None = None,
-    loss: Any = None,
-    baseline: Any = None,
+    loss: Loss | Callable[..., Any] | None = None,
+    baseline: Hashable = None,
     repeats: int | None = None,
     weights: Sequence[float] | None = None,
     seed: int = 0,
@@ -44,7 +53,7 @@ def sampling_regret(
     checkpoint: str | PathLike[str] | None = None,
     progress: bool = True,
 ) -> SamplingRegret:
-    """Simulate trials under fixed truths, and score each procedure's decisions by those truths.
+    """Simulate trials under fixed truths, and judge each procedure's decisions by those truths.
 
     Every procedure sees the same trials, and every truth uses the same random numbers.
 
@@ -76,76 +85,122 @@ def sampling_regret(
     Returns
     -------
     SamplingRegret
+
+    Raises
+    ------
+    InputError
+        If the decision was not made from a fitted model, or a procedure fails in every trial.
+
+    References
+    ----------
+    Manski (2004). Statistical treatment rules for heterogeneous populations.
+
+    Examples
+    --------
+    With a true effect of one standard error, a test at 5% usually keeps the worse action.
+
+    >>> import bayesdecide as bd
+    >>> truth = bd.datasets.NormalEstimate(effect=1.0)
+    >>> procedures = ["plug_in", "significance_test"]
+    >>> study = bd.studies.sampling_regret(procedures, truth, repeats=100, progress=False)
+    >>> study.to_frame()["regret"].round(1).tolist()
+    [0.2, 0.7]
     """
     runner = Runner(executor, checkpoint, progress)
-    if isinstance(procedures, BayesDecision):
-        procedures, decision = _USUAL, procedures
-    listed = named(procedures)
+    if isinstance(procedures, Decision):
+        decision = procedures
+        procedures = _DEFAULT_PROCEDURES
+    if decision is not None:
+        decision = require_draws(decision)
+    named = procedures_by_name(procedures)
+    worlds = _read_truths(truths, decision)
+    first_world = next(iter(worlds.values()))
+    if repeats is None:
+        has_model = bool(first_world.features) or decision is not None
+        needs_fits = has_model and any(
+            procedure in _FITTED_PROCEDURES for procedure in named.values()
+        )
+        repeats = _REPEATS_WITH_FITS if needs_fits else _REPEATS_WITHOUT_FITS
+    sizes = _read_sizes(first_world.usual_size if sizes is None else sizes, repeats)
+    truth_weights = _read_weights(weights, list(worlds))
+    specs = [_spec_under(world, decision, loss, baseline) for world in worlds.values()]
+    template = None if decision is None else fits_of(decision.spec.evidence)[0]
+
+    design = [(truth, size) for truth in range(len(worlds)) for size in sizes]
+    names = list(worlds)
+    trial_weights = [worlds[names[truth]].chances(size, repeats) for truth, size in design]
+    work = _Trials(
+        procedures=list(named.values()),
+        specs=specs,
+        template=template,
+        design=design,
+        jobs=_split_into_jobs([len(in_cell) for in_cell in trial_weights]),
+        repeats=repeats,
+        seed=seed,
+    )
+    outcomes = _run(work, runner)
+    cells = [
+        Cell(
+            truth=names[truth],
+            size=size,
+            trial_weights=trial_weights[cell],
+            measures=np.concatenate([outcome["values"] for outcome in outcomes[cell]]),
+            failures=np.concatenate([outcome["failures"] for outcome in outcomes[cell]]),
+            standard_error=partial(worlds[names[truth]].error, size=size, repeats=repeats),
+        )
+        for cell, (truth, size) in enumerate(design)
+    ]
+    return SamplingRegret.of(list(named), cells, truth_weights)
+
+
+def _read_truths(truths: object, decision: BayesDecision | None) -> dict[Hashable, Truth]:
     if truths is None and decision is not None:
-        truths = worlds_of(decision)
-    worlds = dict(truths) if isinstance(truths, Mapping) else {"truth": truths}
+        return worlds_of(decision)
+    worlds: dict[Hashable, Any] = dict(truths) if isinstance(truths, Mapping) else {"truth": truths}
     if not worlds or not all(isinstance(world, Truth) for world in worlds.values()):
         raise InputError(
             "truths must be a world from bayesdecide.datasets, or a dict of them. To simulate from a "
             "fit, pass its decision."
         )
-    first = next(iter(worlds.values()))
-    fits = bool(first.features or decision) and any(
-        p in (*_USUAL, "plug_in_mean") for p in listed.values()
-    )
-    sizes = np.atleast_1d(first.usual_size if sizes is None else sizes).tolist()
-    repeats = (20 if fits else 1000) if repeats is None else repeats
-    if not sizes or not all(isinstance(n, Integral) and int(n) >= 1 for n in (*sizes, repeats)):
-        raise InputError(
-            f"sizes and repeats must be whole numbers from 1 up, not {listing([*sizes, repeats])}."
-        )
-    shares = np.ones(len(worlds)) if weights is None else np.asarray(weights, dtype=float)
-    if shares.shape != (len(worlds),) or not (shares >= 0).all() or not 0 < shares.sum() < np.inf:
-        raise InputError(
-            f"weights must give each of the {len(worlds)} truths a number from zero up."
-        )
-    specs = [_spec(world, decision, loss, baseline) for world in worlds.values()]
-    template = None if decision is None else fits_of(decision.spec.evidence)[0]
-    cells = [(truth, size) for truth in range(len(worlds)) for size in dict.fromkeys(sizes)]
-    chances = [list(worlds.values())[truth].chances(size, repeats) for truth, size in cells]
-    step = max(1, sum(map(len, chances)) // _JOBS)
-    jobs = [
-        (cell, range(start, min(start + step, len(own))))
-        for cell, own in enumerate(chances)
-        for start in range(0, len(own), step)
-    ]
-    work = _Trials(list(listed.values()), specs, template, cells, jobs, repeats, seed)
-    work.truths  # noqa: B018 (a fault in a world or the loss is reported before any trial)
-    parts: list[list[Arrays]] = [[] for _ in cells]
-    for (cell, _), outcome in zip(jobs, runner.run(work, len(jobs), "Simulating"), strict=True):
-        if isinstance(outcome, str):
-            raise InputError(f"A part of the simulation was lost. {outcome}")
-        parts[cell].append(outcome)
-    results = [
-        Cell(
-            list(worlds)[truth],
-            size,
-            own,
-            np.concatenate([part["values"] for part in found]),
-            np.concatenate([part["failures"] for part in found]),
-            lambda values, t=truth, n=size: list(worlds.values())[t].error(values, n, repeats),
-        )
-        for (truth, size), own, found in zip(cells, chances, parts, strict=True)
-    ]
-    return SamplingRegret.of(
-        list(listed), results, dict(zip(worlds, shares / shares.sum(), strict=True))
-    )
+    return worlds
 
 
-def _spec(world: Truth, decision: BayesDecision | None, loss: Any, baseline: Any) -> DecisionSpec:
+def _read_sizes(sizes: int | Sequence[int], repeats: int) -> list[int]:
+    """Return the distinct sizes, after checking them and the number of repeats."""
+    listed = np.atleast_1d(sizes).tolist()
+    counts = [*listed, repeats]
+    if not listed or not all(isinstance(n, Integral) and int(n) >= 1 for n in counts):
+        raise InputError(
+            f"sizes and repeats must be whole numbers from 1 up, not {listing(counts)}."
+        )
+    return list(dict.fromkeys(listed))
+
+
+def _read_weights(weights: Sequence[float] | None, truths: list[Hashable]) -> dict[Hashable, float]:
+    """Return each truth's weight, scaled so that they sum to one."""
+    shares = np.ones(len(truths)) if weights is None else np.asarray(weights, dtype=float)
+    if shares.shape != (len(truths),) or not (shares >= 0).all() or not 0 < shares.sum() < np.inf:
+        raise InputError(
+            f"weights must give each of the {len(truths)} truths a number from zero up."
+        )
+    return dict(zip(truths, shares / shares.sum(), strict=True))
+
+
+def _spec_under(
+    world: Truth,
+    decision: BayesDecision | None,
+    loss: Loss | Callable[..., Any] | None,
+    baseline: Hashable,
+) -> DecisionSpec:
+    """Return the specification of the decision that would be made if the truth were known."""
     if decision is not None:
-        spec = replace(decision.spec, evidence=world)
         if loss is not None or baseline is not None or world.actions != decision.evidence.actions:
             raise InputError(
                 "A decision brings its own loss and baseline, and the truths need its actions."
             )
-        return spec
-    loss, units = as_loss(loss or NetBenefit(value=1)), world.read_units(None)[0]
+        return replace(decision.spec, evidence=world)
+    loss = as_loss(loss or NetBenefit(value=1))
+    units, _ = world.read_units(None)
     return DecisionSpec(
         evidence=world,
         loss=loss,
@@ -154,63 +209,101 @@ def _spec(world: Truth, decision: BayesDecision | None, loss: Any, baseline: Any
     )
 
 
-@dataclass(frozen=True, eq=False)
+def _split_into_jobs(trial_counts: list[int]) -> list[tuple[int, range]]:
+    """Return each job's cell, and the numbers of its trials in that cell."""
+    per_job = max(1, sum(trial_counts) // _JOBS)
+    return [
+        (cell, range(start, min(start + per_job, n_trials)))
+        for cell, n_trials in enumerate(trial_counts)
+        for start in range(0, n_trials, per_job)
+    ]
+
+
+def _run(work: _Trials, runner: Runner) -> list[list[Arrays]]:
+    """Return the jobs' results, grouped by cell."""
+    work.oracles  # noqa: B018 (a fault in a world or the loss is reported before any trial)
+    outcomes = runner.run(work, len(work.jobs), "Simulating")
+    by_cell: list[list[Arrays]] = [[] for _ in work.design]
+    for (cell, _), outcome in zip(work.jobs, outcomes, strict=True):
+        if isinstance(outcome, str):
+            raise InputError(f"A part of the simulation was lost. {outcome}")
+        by_cell[cell].append(outcome)
+    return by_cell
+
+
+class _Oracle(NamedTuple):
+    """The true risks, and the least mean risk that a rule of the class could reach."""
+
+    true_risk: WeightedRisk
+    least_risk: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Trials:
-    procedures: list[Any]
-    specs: list[DecisionSpec]
+    """The work of simulating trials, and running every procedure on each."""
+
+    procedures: list[Procedure]
+    specs: list[DecisionSpec]  # one for each truth
     template: Posterior | None
-    cells: list[tuple[int, int]]
+    design: list[tuple[int, int]]  # each cell's truth and size
     jobs: list[tuple[int, range]]
     repeats: int
     seed: int
 
     @cached_property
-    def truths(self) -> list[tuple[WeightedRisk, float]]:
-        """Each truth's risks, and the least that a rule of the class could reach."""
-        found = [WeightedRisk.of(BayesProblem.of(spec)) for spec in self.specs]
-        return [
-            (weighted_risk, weighted_risk.mean(weighted_risk.choice())) for weighted_risk in found
-        ]
+    def oracles(self) -> list[_Oracle]:
+        """One for each truth."""
+        risks = [WeightedRisk.of(BayesProblem.of(spec)) for spec in self.specs]
+        return [_Oracle(true_risk=risk, least_risk=risk.mean(risk.choice())) for risk in risks]
 
     def __call__(self, job: int) -> Arrays:
-        cell, which = self.jobs[job]
-        truth, size = self.cells[cell]
-        weighted_risk, least = self.truths[truth]
-        problem, world = weighted_risk.parts[0][0], self.specs[truth].evidence
+        cell, trial_numbers = self.jobs[job]
+        truth, size = self.design[cell]
+        oracle = self.oracles[truth]
+        problem = oracle.true_risk.problem
+        world = self.specs[truth].evidence
         assert isinstance(world, Truth)
-        stay = as_probabilities(
-            np.full(len(problem.weight), problem.baseline), len(weighted_risk.risk)
-        )
-        answers, failures = [], np.full((len(which), len(self.procedures)), "", dtype=object)
-        for row, data in enumerate(world.trials(size, self.repeats, self.seed, which)):
-            experiment, own = Experiment(problem, data, self.template), []
+        all_baseline = np.full(len(problem.weight), problem.baseline)
+        keep_baseline = Answer(as_probabilities(all_baseline, len(world.actions)))
+        measures = []
+        failures = np.full((len(trial_numbers), len(self.procedures)), "", dtype=object)
+        for row, data in enumerate(world.trials(size, self.repeats, self.seed, trial_numbers)):
+            experiment = Experiment(truth=problem, data=data, template=self.template)
+            answers = []
             for column, procedure in enumerate(self.procedures):
                 try:
-                    own.append(experiment.answer(procedure))
+                    answers.append(experiment.answer(procedure))
                 except Exception as error:  # with no decision, the baseline stays
-                    own.append(Answer(stay))
+                    answers.append(keep_baseline)
                     failures[row, column] = reason(error)
-            answers.append(_scores(own, weighted_risk, least))
-        return {"values": np.array(answers), "failures": failures.astype(str)}
+            measures.append(_measure(answers, oracle))
+        return {"values": np.array(measures), "failures": failures.astype(str)}
 
 
-def _scores(answers: list[Answer], truth: WeightedRisk, least: float) -> np.ndarray:
-    """Return the (procedure, measure) scores of one trial."""
-    problem, risk = truth.parts[0][0], truth.risk
-    choices = np.array([each.choice for each in answers])
+def _measure(answers: list[Answer], oracle: _Oracle) -> np.ndarray:
+    """Return the (procedure, measure) table of one trial. See `SamplingRegret.to_frame`."""
+    problem = oracle.true_risk.problem
+    risk = oracle.true_risk.risk
     weight = problem.weight / len(problem.weight)
-    gaps = risk - risk[problem.baseline]
-    gaps = np.where(np.abs(gaps) > 1e-12 * np.abs(risk), gaps, 0)
-    needless = (gaps >= 0) & (np.arange(len(risk)) != problem.baseline)[:, None]
+    choices = np.array([answer.choice for answer in answers])
     believed = np.nan if answers[0].believed is None else answers[0].believed
-    risks = (choices * risk).sum(axis=1) @ weight
-    scores = {
-        "risk": risks,
-        "regret": np.where(np.isclose(risks, least, 1e-13, 0), 0, risks - least),
-        "excess": risks - risks[0],
+
+    over_baseline = risk - risk[problem.baseline]
+    is_no_tie = np.abs(over_baseline) > _UNIT_ROUNDING * np.abs(risk)
+    over_baseline = np.where(is_no_tie, over_baseline, 0)
+    is_other_action = np.arange(len(risk)) != problem.baseline
+    is_no_better = (over_baseline >= 0) & is_other_action[:, None]
+    could_gain = over_baseline.min(axis=0) < 0
+
+    mean_risks = (choices * risk).sum(axis=1) @ weight
+    is_optimal = np.isclose(mean_risks, oracle.least_risk, rtol=_MEAN_ROUNDING, atol=0)
+    measures = {
+        "risk": mean_risks,
+        "regret": np.where(is_optimal, 0, mean_risks - oracle.least_risk),
+        "excess": mean_risks - mean_risks[0],
         "claimed_excess": ((choices - choices[0]) * believed).sum(axis=1) @ weight,
-        "chance_harm": (choices * gaps).sum(axis=1) @ weight > 0,
-        "wrongly_moved": (choices * needless).sum(axis=1) @ weight,
-        "wrongly_kept": choices[:, problem.baseline] @ (weight * (gaps.min(axis=0) < 0)),
+        "chance_harm": (choices * over_baseline).sum(axis=1) @ weight > 0,
+        "wrongly_moved": (choices * is_no_better).sum(axis=1) @ weight,
+        "wrongly_kept": choices[:, problem.baseline] @ (weight * could_gain),
     }
-    return np.column_stack([scores[name] for name in MEASURES])
+    return np.column_stack([measures[name] for name in MEASURES])

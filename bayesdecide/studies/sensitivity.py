@@ -1,9 +1,8 @@
 """The result of deciding again under other priors or other losses."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,19 +14,20 @@ from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.display import Shown
 from bayesdecide.messages.text import count, listing, number, percent
 from bayesdecide.studies.running import Outcome
-from bayesdecide.studies.switches import TIPS, Original
+from bayesdecide.studies.switches import TIPPING_SHARE, Original
 
 _TOTALS = ("changed", "beyond_noise", "excess", "gain", "tipping_point")
-_SHOWN = 10
+_MOST_PRINTED = 10
+_MOST_LISTED = 60  # names in an error
 
 
 @dataclass(frozen=True, eq=False)
 class Row:
     """One alternative: what it is, how it was worked out, and the outcome."""
 
-    name: Any
+    name: Hashable
     outcome: Outcome
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Mapping[str, object]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,26 +68,22 @@ class Sensitivity(Shown):
     @property
     def gain(self) -> float:
         """The decision's gain over the baseline under its own assumptions."""
-        weighted_risk, baseline = self._original.weighted_risk, self._original.problem.baseline
-        return self._original.share(weighted_risk.risk[baseline]) - weighted_risk.mean(
-            self._original.choice
-        )
+        return self._original.gain
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """The alternatives that failed, or whose refit did not converge."""
-        found = []
+        notes = []
         for row in self._rows:
             if isinstance(row.outcome, str):
-                found.append(Diagnostic("failed", f"{row.name!r} failed. {row.outcome}"))
+                notes.append(Diagnostic("failed", f"{row.name!r} failed. {row.outcome}"))
             elif not row.outcome.get("converged", True):
-                found.append(
-                    Diagnostic("not_converged", f"The fit for {row.name!r} has not converged.")
-                )
+                message = f"The fit for {row.name!r} has not converged."
+                notes.append(Diagnostic("not_converged", message))
             elif not row.outcome["feasible"]:
                 message = f"Under {row.name!r} the decision breaks a limit, so its excess can be negative."
-                found.append(Diagnostic("infeasible", message))
-        return tuple(found)
+                notes.append(Diagnostic("infeasible", message))
+        return tuple(notes)
 
     @property
     def headline(self) -> str:
@@ -99,15 +95,19 @@ class Sensitivity(Shown):
         if table["beyond_noise"].max() == 0:
             return f"No unit's action changes by more than Monte Carlo noise under {tried}."
         worst = table[table["beyond_noise"] > 0].sort_values("excess").iloc[-1]
-        tipping, harmful = int(table["tipping_point"].notna().sum()), int((table["gain"] < 0).sum())
-        return (
-            f"Of {tried}, {tipping or 'none'} would change the action for {percent(TIPS)} of units or "
-            f"more. The costliest is {worst.name!r}: {percent(worst.changed)} switch, and keeping this "
-            f"decision would lose {number(worst.excess)} per unit, against its gain of {number(self.gain)}."
-            + (f" Under {harmful} it does worse than the baseline." if harmful else "")
+        n_tipping = int(table["tipping_point"].notna().sum())
+        n_harmful = int((table["gain"] < 0).sum())
+        text = (
+            f"Of {tried}, {n_tipping or 'none'} would change the action for {percent(TIPPING_SHARE)} of "
+            f"units or more. The costliest is {worst.name!r}: {percent(worst.changed)} switch, and "
+            f"keeping this decision would lose {number(worst.excess)} per unit, against its gain of "
+            f"{number(self.gain)}."
         )
+        if n_harmful:
+            text += f" Under {n_harmful} it does worse than the baseline."
+        return text
 
-    def switches(self, alternative: Any) -> pd.DataFrame:
+    def switches(self, alternative: Hashable) -> pd.DataFrame:
         """Return a row for each unit whose action changes under an alternative.
 
         The columns are the ``original`` action, the ``alternative`` one, the ``excess`` of keeping
@@ -115,52 +115,56 @@ class Sensitivity(Shown):
         """
         outcomes = {row.name: row.outcome for row in self._rows}
         if alternative not in outcomes:
-            raise InputError(f"There is no {alternative!r}. Choose from {listing(outcomes, 60)}.")
-        if isinstance(found := outcomes[alternative], str):
-            raise InputError(f"{alternative!r} failed. {found}")
-        problem, units = self._original.problem, found["units"]
+            known = listing(outcomes, _MOST_LISTED)
+            raise InputError(f"There is no {alternative!r}. Choose from {known}.")
+        outcome = outcomes[alternative]
+        if isinstance(outcome, str):
+            raise InputError(f"{alternative!r} failed. {outcome}")
+        problem = self._original.problem
+        units = outcome["units"]
         labels = pd.Index(problem.evidence.actions)
         columns = {
             "original": labels.take(self._original.choice[:, units].argmax(axis=0)),
-            "alternative": labels.take(found["action"]),
-            "excess": found["unit_excess"],
-            "beyond_noise": found["real"],
+            "alternative": labels.take(outcome["action"]),
+            "excess": outcome["unit_excess"],
+            "beyond_noise": outcome["real"],
         }
         return pd.DataFrame(columns, problem.loss.units.index[units])
 
-    def largest(self, most: int = _SHOWN) -> pd.DataFrame:
+    def largest(self, most: int = _MOST_PRINTED) -> pd.DataFrame:
         """Return the rows that matter most, by their excess."""
         table = self._table.dropna(subset="changed")
         return table.sort_values(["excess", "changed"], ascending=False, kind="stable").head(most)
 
     def __repr__(self) -> str:
         shown = self.largest()
-        formats: Any = dict.fromkeys(_TOTALS, percent) | {"excess": number, "gain": number}
+        formats = dict.fromkeys(_TOTALS, percent) | {"excess": number, "gain": number}
         text = shown[list(_TOTALS)].rename_axis(None).to_string(formatters=formats, na_rep="–")
-        rest = (
-            len(self._table) - len(shown) - sum(note.code == "failed" for note in self.diagnostics)
-        )
         lines = [f"Sensitivity to the {self.subject}", self.headline, "", text]
-        lines += [f"… and {rest} more in to_frame()."] * (rest > 0)
+        n_failed = sum(note.code == "failed" for note in self.diagnostics)
+        n_omitted = len(self._table) - len(shown) - n_failed
+        if n_omitted > 0:
+            lines.append(f"… and {n_omitted} more in to_frame().")
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        records = [
-            dict.fromkeys(_TOTALS, np.nan) | {"who": ""} | row.details | {"method": "failed"}
-            if isinstance(row.outcome, str)
-            else {name: float(row.outcome[name]) for name in _TOTALS}
-            | {"who": self._who(row.outcome["units"][row.outcome["real"]])}
-            | row.details
-            for row in self._rows
-        ]
         names = pd.Index([row.name for row in self._rows], name="alternative", tupleize_cols=False)
-        return pd.DataFrame(records, names)
+        return pd.DataFrame([self._record(row) for row in self._rows], names)
 
-    def _who(self, units: np.ndarray) -> str:
+    def _record(self, row: Row) -> dict[str, object]:
+        outcome = row.outcome
+        if isinstance(outcome, str):
+            return {**dict.fromkeys(_TOTALS, np.nan), "who": "", **row.details, "method": "failed"}
+        totals = {name: float(outcome[name]) for name in _TOTALS}
+        really_switched = outcome["units"][outcome["real"]]
+        return {**totals, "who": self._describe(really_switched), **row.details}
+
+    def _describe(self, units: np.ndarray) -> str:
+        """Say where among the features most of the units at these positions lie."""
         problem = self._original.problem
         if problem.evidence.trial is None or len(units) == 0:
             return ""
-        marked = np.bincount(units, minlength=len(problem.encoded)) > 0
+        is_among = np.bincount(units, minlength=len(problem.encoded)) > 0
         features = problem.evidence.trial.described
-        return where_mostly(features, encode(features, problem.loss.units), marked)
+        return where_mostly(features, encode(features, problem.loss.units), is_among)

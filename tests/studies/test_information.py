@@ -93,15 +93,18 @@ def test_a_posterior_is_valued_by_its_own_parameters(posterior):
 
 def test_a_trials_value_agrees_with_nested_simulation(posterior, data):
     """Simulate a trial from each of some draws, and update by weighing all the other draws."""
-    rng, size = np.random.default_rng(0), 150
+    rng = np.random.default_rng(0)
+    size = 150
     means = posterior.expected_outcome().to_numpy().reshape(1000, 600, 2)
     noise = posterior.trial.y.std() * np.exp(posterior.samples["log_noise"].mean())
-    benefit, gains = means[..., 1] - means[..., 0] - 0.5, []
+    benefit = means[..., 1] - means[..., 0] - 0.5
+    gains = []
     for truth in range(0, 1000, 2):
-        own = means[:, rng.integers(600, size=size), np.arange(size) % 2]
-        fit = -(((own[truth] + noise * rng.normal(size=size) - own) / noise) ** 2).sum(axis=1) / 2
-        fit[truth] = -np.inf
-        later = special.softmax(fit) @ benefit
+        enrolled = means[:, rng.integers(600, size=size), np.arange(size) % 2]
+        outcomes = enrolled[truth] + noise * rng.normal(size=size)
+        log_likelihood = -(((outcomes - enrolled) / noise) ** 2).sum(axis=1) / 2
+        log_likelihood[truth] = -np.inf
+        later = special.softmax(log_likelihood) @ benefit
         gains.append(np.mean(later * ((later > 0) * 1.0 - (benefit.mean(axis=0) > 0))))
     value = value_of_information(bd.decide(posterior, LOSS), sizes=[]).trial(size)
     assert value == pytest.approx(np.mean(gains), rel=0.25)

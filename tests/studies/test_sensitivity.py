@@ -193,6 +193,24 @@ def test_a_study_needs_a_decision(posterior):
         prior_sensitivity(posterior)
 
 
+@pytest.mark.parametrize(
+    "study",
+    [
+        prior_sensitivity,
+        prior_implications,
+        loss_sensitivity,
+        bd.studies.value_of_information,
+        bd.studies.sampling_regret,
+        lambda decision: bd.studies.sampling_regret(["bayes"], decision=decision),
+    ],
+)
+def test_a_decision_without_draws_is_refused_by_its_evidence(study):
+    lower = pd.DataFrame({"control": 0.0, "treated": [0.2, 0.9]})
+    decision = bd.decide(bd.Bounds(lower, lower + 1), LOSS, criterion=bd.criteria.Minimax())
+    with pytest.raises(bd.InputError, match=r"needs draws.*from Bounds.*decide\(posterior"):
+        study(decision)
+
+
 @pytest.mark.parametrize(("low", "high"), [(-0.5, 0.5), (1.99, 2.01)])
 def test_a_stated_belief_gives_the_conjugate_posterior(low, high, tmp_path):
     table = trial(300).assign(
@@ -236,7 +254,8 @@ def test_the_default_prior_favours_no_action(posterior):
 
 
 def test_break_even_points_match_their_closed_forms(decision):
-    study, treated = loss_sensitivity(decision), decision.actions == "treated"
+    study = loss_sensitivity(decision)
+    treated = decision.actions == "treated"
     effect = (
         decision.risk.sel(action="control") - decision.risk.sel(action="treated")
     ).to_numpy() + 0.5

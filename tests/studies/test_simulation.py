@@ -35,9 +35,12 @@ def test_the_worst_regret_of_the_estimate_and_of_a_test():
     ("size", "exact"), [(1, 0.125), (2, 0.087019), (5, 0.054309), (10, 0.038209)]
 )
 def test_the_worst_regret_with_a_binary_outcome(size, exact):
-    gaps = np.linspace(0.7, 1.06, 13) * 0.53 / np.sqrt(size) + 0.02 / size**2 + 0.06 / np.sqrt(size)
-    gaps = [0.5] if size == 1 else gaps
-    truths = {gap: BinaryTrial(0.5 - gap / 2, 0.5 + gap / 2) for gap in gaps}
+    # Effects around the least favourable one, which shrinks as the root of the size.
+    root = np.sqrt(size)
+    effects = np.linspace(0.7, 1.06, 13) * 0.53 / root + 0.02 / size**2 + 0.06 / root
+    if size == 1:
+        effects = [0.5]
+    truths = {effect: BinaryTrial(0.5 - effect / 2, 0.5 + effect / 2) for effect in effects}
     summary = study(["empirical_success"], truths, sizes=size).summary.iloc[0]
     assert summary["maximum_regret"] == pytest.approx(exact, rel=3e-4)
     assert summary["average_error"] == 0
@@ -86,7 +89,7 @@ def test_truths_share_their_random_numbers():
 def test_fitted_procedures_find_who_gains():
     world = targeting_world("steps", 1.0)
 
-    def own(table):
+    def by_hand(table):
         posterior = bd.fit(
             table,
             outcome="outcome",
@@ -98,10 +101,10 @@ def test_fitted_procedures_find_who_gains():
         return bd.decide(posterior, bd.losses.NetBenefit(1))
 
     table = study(
-        ["bayes", "plug_in", "empirical_success", own], world, sizes=800, repeats=1
+        ["bayes", "plug_in", "empirical_success", by_hand], world, sizes=800, repeats=1
     ).to_frame()
     regret = table["regret"].droplevel(["size", "truth"])
-    assert max(regret["bayes"], regret["own"]) < regret["plug_in"] < regret["empirical_success"]
+    assert max(regret["bayes"], regret["by_hand"]) < regret["plug_in"] < regret["empirical_success"]
     assert table.loc["plug_in", "claimed_excess"].iloc[0] > 0
 
 
