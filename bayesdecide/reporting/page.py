@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from bayesdecide.decision.level import LevelDecision
 from bayesdecide.decision.results.bayes import BayesDecision
@@ -17,25 +18,26 @@ from bayesdecide.messages.text import count, listing, number, percent
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.policies.forms import columns_of
 from bayesdecide.reporting.checks import Checked, run_checks
-from bayesdecide.reporting.parts import Image, Section, Table
+from bayesdecide.reporting.decision_sections import decision_sections, units_section
+from bayesdecide.reporting.parts import height_for, plot_url
 from bayesdecide.reporting.plots.style import colour_of
 from bayesdecide.reporting.profiles import by_action, profiles
-from bayesdecide.reporting.scrutiny import scrutiny
 from bayesdecide.reporting.sections import rule_parts, section_of
-from bayesdecide.reporting.summary import summarise_decision, summarise_posterior
-from bayesdecide.reporting.words import action_name, rule_names, shown_rules
+from bayesdecide.reporting.summary import summarise_decision, summarise_fit
+from bayesdecide.reporting.words import DOSE_STRIDE, action_name, rule_names, shown_rules
 from bayesdecide.runtime.atomic_writing import replacing
 from bayesdecide.runtime.fingerprint import fingerprint
 from bayesdecide.version import __version__
 
-_MOST_LISTED = 1000
+_MOST_ACTIONS = 12  # in the bar that shows the allocation
+_PACKAGES = ("numpy", "numba", "pandas", "scipy")  # whose versions the page records
 
 
 def report(
-    result: Any,
+    result: object,
     path: str | PathLike[str],
     *,
-    studies: Iterable[Any] = (),
+    studies: Iterable[object] = (),
     checks: bool = True,
     by: Sequence[Hashable] | None = None,
     stands_for: str | None = None,
@@ -48,7 +50,7 @@ def report(
     Parameters
     ----------
     result
-        A decision, a posterior or a study.
+        Any `Decision`, a policy, a posterior, an evaluation or a study.
     path : path
         Where to write. An existing file is replaced only once the new one is complete.
     studies : list, optional
@@ -70,34 +72,57 @@ def report(
     Returns
     -------
     pathlib.Path
+
+    Examples
+    --------
+    >>> import bayesdecide as bd
+    >>> import tempfile
+    >>> trial = bd.datasets.supported_work()
+    >>> posterior = bd.fit(trial, outcome="earnings", action="arm", features=["age"], progress=False)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     page = bd.report(posterior, f"{folder}/report.html").read_text(encoding="utf-8")
+    >>> "<h1>How earnings responds to arm</h1>" in page
+    True
     """
-    studies = studies if isinstance(studies, Checked) else list(studies)
+    if not isinstance(studies, Checked):
+        studies = list(studies)
     if isinstance(result, BayesDecision):
-        template, context = "decision.html", _decision_context(result)
-        questions = scrutiny(result, [by] if isinstance(by, str) else by)
-        context |= _stakes(
-            result, stands_for, [manipulable] if isinstance(manipulable, str) else manipulable
-        )
-        studies, context["skipped"] = run_checks(result, studies, checks)
-        sections = list(map(section_of, studies))
-        held_out = sum(isinstance(own, LogsEvaluation) for own in studies)
-        sections[held_out:held_out] = questions
-        sections += [_listed(result)] if units else []
+        template = "decision.html"
+        context = _decision_context(result)
+        from_draws = decision_sections(result, [by] if isinstance(by, str) else by)
+        context |= _aim_context(result, stands_for, manipulable)
+        checked = run_checks(result, studies, checks)
+        studies = checked.results
+        context["skipped"] = checked.skipped
+        # Evaluations on held-out rows come first, before what the model says of itself.
+        n_evaluations = sum(isinstance(study, LogsEvaluation) for study in studies)
+        from_studies = [section_of(study) for study in studies]
+        sections = [*from_studies[:n_evaluations], *from_draws, *from_studies[n_evaluations:]]
+        if units:
+            sections.append(units_section(result))
     else:
-        sections = list(map(section_of, studies))
-        if isinstance(result, LevelDecision):
-            plots = {kind: _image(result, kind, 3.0) for kind in ("welfare", "outcome")}
-            template, context = "level.html", {"model": None, "level": result, "plots": plots}
-        elif isinstance(result, Posterior):
-            template, context = "posterior.html", _posterior_context(result)
-        else:
-            template, context = "study.html", {"model": None, "main": section_of(result)}
-    context |= {
-        "sections": sections,
-        "origin": origin,
-        "packages": {name: version(name) for name in ("numpy", "numba", "pandas", "scipy")},
-    }
-    context["verdict"] = next((each for each in studies if isinstance(each, LogsEvaluation)), None)
+        sections = [section_of(study) for study in studies]
+        template, context = _template_and_context(result)
+    evaluations = (study for study in studies if isinstance(study, LogsEvaluation))
+    page = (
+        _environment()
+        .get_template(template)
+        .render(
+            context,
+            sections=sections,
+            evaluation=next(evaluations, None),
+            diagnostics=getattr(result, "diagnostics", ()),
+            origin=origin,
+            version=__version__,
+            packages={name: version(name) for name in _PACKAGES},
+        )
+    )
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+    return Path(path)
+
+
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -107,82 +132,96 @@ def report(
         "count_of": count,
         "name": action_name,
     }
-    page = environment.get_template(template).render(
-        context, version=__version__, diagnostics=getattr(result, "diagnostics", ())
-    )
-    with replacing(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")
-    return Path(path)
+    return environment
+
+
+def _template_and_context(result: object) -> tuple[str, dict[str, Any]]:
+    """Return the page of any result but a decision from draws."""
+    if isinstance(result, LevelDecision):
+        plots = {kind: plot_url(result, kind) for kind in ("welfare", "outcome")}
+        return "level.html", {"model": None, "level": result, "plots": plots}
+    if isinstance(result, Posterior):
+        return "posterior.html", _posterior_context(result)
+    return "study.html", {"model": None, "main": section_of(result)}
 
 
 def _decision_context(decision: BayesDecision) -> dict[str, Any]:
-    evidence, rules = decision.evidence, shown_rules(decision)
-    counts = decision.counts
-    given = counts[counts > 0].sort_values(ascending=False, kind="stable").head(12)
-    fixed = decision.regret.iloc[-len(counts) :]
-    best_fixed = int(np.where(fixed.get("feasible", True), fixed["excess"], np.inf).argmin())
+    evidence = decision.evidence
+    rules = shown_rules(decision)
+    model = _posterior_context(evidence) if isinstance(evidence, Posterior) else {"model": None}
     return {
-        **(_posterior_context(evidence) if isinstance(evidence, Posterior) else {"model": None}),
+        **model,
         "summary": summarise_decision(decision),
         "scenarios": not evidence.is_distribution,
         "rule": rule_parts(decision.policy),
+        # The limits have a table among the rule's parts.
         "rule_notes": [note for note in decision.rule_notes if not note.startswith("Limit")],
-        "allocation": [
-            (action, n, colour_of(action, evidence.actions))
-            for action, n in zip(given.index.tolist(), given, strict=True)
-        ],
-        "best_fixed": (evidence.actions[best_fixed], fixed.iloc[best_fixed]),
+        "allocation": _allocation(decision),
+        "best_constant_rule": _best_constant_rule(decision),
         "rules": list(zip(rule_names(decision, rules), rules.to_dict("records"), strict=True)),
         "profiles": profiles(decision, by_action(decision)),
-        "gain_plot": _image(decision, "gain", 3.0),
-        "regret_plot": _image(decision, "regret", 0.8 + 0.3 * len(rules)),
+        "gain_plot": plot_url(decision, "gain"),
+        "regret_plot": plot_url(decision, "regret", height_for(len(rules), margin=0.8)),
     }
 
 
-def _stakes(
+def _allocation(decision: BayesDecision) -> list[tuple[Hashable, int, str]]:
+    """Return the commonest actions, each with its number of units and its colour."""
+    counts = decision.counts
+    commonest = counts[counts > 0].sort_values(ascending=False, kind="stable").head(_MOST_ACTIONS)
+    return [
+        (action, n_units, colour_of(action, decision.evidence.actions))
+        for action, n_units in zip(commonest.index.tolist(), commonest, strict=True)
+    ]
+
+
+def _best_constant_rule(decision: BayesDecision) -> tuple[Hashable, pd.Series]:
+    """Return the best feasible action for everyone, and its row of the regret table."""
+    actions = decision.evidence.actions
+    rules = decision.regret.iloc[-len(actions) :]
+    excess = np.where(rules.get("feasible", True), rules["excess"], np.inf)
+    best = int(excess.argmin())
+    return actions[best], rules.iloc[best]
+
+
+def _aim_context(
     decision: BayesDecision, stands_for: str | None, manipulable: Sequence[Hashable]
 ) -> dict[str, Any]:
     """Return what the outcome is for, and which of the features that the rule reads could be gamed."""
-    trial, form = decision.evidence.trial, getattr(decision.policy, "form", None)
-    read = (
-        columns_of(form) if form is not None else [f.name for f in trial.described] if trial else []
-    )
-    if unknown := [name for name in manipulable if name not in decision.units.columns]:
+    if isinstance(manipulable, str):
+        manipulable = [manipulable]
+    columns_read = _columns_read(decision)
+    unknown = [name for name in manipulable if name not in decision.units.columns]
+    if unknown:
         raise InputError(f"manipulable names {listing(unknown)}, which the units do not have.")
     return {
         "stands_for": stands_for,
-        "read": read,
-        "declared": bool(manipulable),
-        "gamed": [name for name in read if name in manipulable],
+        "columns_read": columns_read,
+        "manipulable": manipulable,
+        "manipulable_read": [name for name in columns_read if name in manipulable],
     }
 
 
-def _listed(decision: BayesDecision) -> Section:
-    table = decision.to_frame().head(_MOST_LISTED).rename(index=str)
-    columns: dict[str, Any] = {
-        "action": ("Action", action_name),
-        "gain": ("Gain", number),
-        "chance_best": ("Chance it is best", percent),
-        "support_note": ("Support", str),
-    }
-    return Section(
-        "The units",
-        f"{len(table):,} of {count(len(decision.units), 'unit')}.",
-        [Table.of(table, "Unit", columns)],
-    )
+def _columns_read(decision: BayesDecision) -> Sequence[Hashable]:
+    """Return the columns in a readable rule, or else all the model's features."""
+    form = getattr(decision.policy, "form", None)
+    if form is not None:
+        return columns_of(form)
+    trial = decision.evidence.trial
+    return [feature.name for feature in trial.described] if trial else []
 
 
 def _posterior_context(posterior: Posterior) -> dict[str, Any]:
-    table = posterior.to_frame().iloc[:: 8 if posterior.continuous else 1]
+    table = posterior.to_frame()
+    if posterior.continuous:
+        table = table.iloc[::DOSE_STRIDE]
+        outcome_plot = plot_url(posterior, "outcome")
+    else:
+        outcome_plot = plot_url(posterior, "outcome", height_for(len(table)))
+    trial = posterior.trial
     return {
-        "model": summarise_posterior(posterior),
-        "digest": fingerprint((posterior.trial.x, posterior.trial.arm, posterior.trial.y)),
+        "model": summarise_fit(posterior),
+        "digest": fingerprint((trial.x, trial.arm, trial.y)),
         "outcomes": list(zip(table.index.tolist(), table.to_dict("records"), strict=True)),
-        "outcome_plot": _image(
-            posterior, "outcome", 3.0 if posterior.continuous else 0.9 + 0.3 * len(table)
-        ),
+        "outcome_plot": outcome_plot,
     }
-
-
-def _image(result: Any, kind: str, height: float) -> str:
-    return Image.of(result, kind, "", height).source

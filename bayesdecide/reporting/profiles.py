@@ -1,6 +1,7 @@
 """What groups of units are like."""
 
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,50 +11,74 @@ from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.messages.text import percent
 
 LEAST_GROUP = 10  # a summary of fewer would come close to showing people's own values
-_MOST_GROUPS, _MOST_FEATURES = 5, 8
+# A larger table would not be read at a glance.
+_MOST_GROUPS = 5
+_MOST_FEATURES = 8
+_DEVIATION_OF_A_SHARE = 0.5  # the most that a true-or-false value can have
 
 
-def by_action(decision: BayesDecision) -> dict[Any, np.ndarray]:
-    """Return the members of the largest actions' groups."""
-    largest, actions = decision.counts.nlargest(_MOST_GROUPS).index.tolist(), decision.actions
+class _Difference(NamedTuple):
+    """How the groups differ in one feature."""
+
+    size: float  # the range over the groups, in standard deviations
+    name: str
+    cells: list[str]  # one for each group
+
+
+def by_action(decision: BayesDecision) -> dict[Hashable, np.ndarray]:
+    """Tell which units get each of the commonest actions. Doses make no groups."""
+    if decision.evidence.continuous:
+        return {}
+    commonest = decision.counts.nlargest(_MOST_GROUPS).index.tolist()
+    chosen = decision.actions
     return {
-        a: (actions == a).to_numpy()
-        for a in decision.evidence.actions
-        if a in largest and not decision.evidence.continuous
+        action: (chosen == action).to_numpy()
+        for action in decision.evidence.actions
+        if action in commonest
     }
 
 
-def profiles(decision: BayesDecision, named: dict[Any, np.ndarray]) -> pd.DataFrame:
+def profiles(decision: BayesDecision, groups: Mapping[Hashable, np.ndarray]) -> pd.DataFrame:
     """Return the features that differ most between some groups of the units, as text by group."""
-    posterior = decision.evidence
-    groups = [name for name, own in named.items() if own.sum() >= LEAST_GROUP]
-    if posterior.trial is None or len(groups) < 2:
+    trial = decision.evidence.trial
+    groups = {name: members for name, members in groups.items() if members.sum() >= LEAST_GROUP}
+    if trial is None or len(groups) < 2:
         return pd.DataFrame()
-    members = [named[name] for name in groups]
-    rows = [
-        _contrast(feature, feature.encode(decision.units[feature.name]), members)
-        for feature in posterior.trial.described
-    ]
-    best = sorted((row for row in rows if row[0] > 0), key=lambda row: -row[0])[:_MOST_FEATURES]
-    return pd.DataFrame([row[2] for row in best], [row[1] for row in best], groups)
+    differences = []
+    for feature in trial.described:
+        values = feature.encode(decision.units[feature.name])
+        difference = _difference(feature, values, list(groups.values()))
+        if difference is not None and difference.size > 0:
+            differences.append(difference)
+    largest = sorted(differences, key=lambda difference: -difference.size)[:_MOST_FEATURES]
+    return pd.DataFrame(
+        [difference.cells for difference in largest],
+        index=[difference.name for difference in largest],
+        columns=list(groups),
+    )
 
 
-def _contrast(
-    feature: Feature, values: np.ndarray, members: list[np.ndarray]
-) -> tuple[float, str, list[str]]:
-    """Return how far the groups differ in standard deviations, a row's name, and its cells."""
-    groups = [values[inside & ~np.isnan(values)] for inside in members]
+def _difference(
+    feature: Feature, values: np.ndarray, memberships: list[np.ndarray]
+) -> _Difference | None:
+    """Compare the groups' means, or for a category their shares of the level that differs most."""
+    groups = [values[members & ~np.isnan(values)] for members in memberships]
     if min(map(len, groups)) < LEAST_GROUP or np.nanstd(values) == 0:
-        return 0.0, "", []
+        return None
     if feature.kind != "category":
         means = [group.mean() for group in groups]
-        return (
-            np.ptp(means) / np.nanstd(values),
-            f"{feature.name} (mean)",
-            list(map(feature.show, means)),
+        return _Difference(
+            size=np.ptp(means) / np.nanstd(values),
+            name=f"{feature.name} (mean)",
+            cells=[feature.show(mean) for mean in means],
         )
-    size = len(feature.levels) + 1
-    shares = np.array([np.bincount(g.astype(int), minlength=size)[:-1] / len(g) for g in groups])
+    n_codes = len(feature.levels) + 1  # the last is for any other level
+    shares = np.array(
+        [np.bincount(group.astype(int), minlength=n_codes)[:-1] / len(group) for group in groups]
+    )
     level = int(np.ptp(shares, axis=0).argmax())
-    name = f"{feature.name} is {feature.levels[level]}"
-    return 2 * np.ptp(shares[:, level]), name, list(map(percent, shares[:, level]))
+    return _Difference(
+        size=np.ptp(shares[:, level]) / _DEVIATION_OF_A_SHARE,
+        name=f"{feature.name} is {feature.levels[level]}",
+        cells=[percent(share) for share in shares[:, level]],
+    )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesdecide.decision.results.base import Decision
 from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.decision.results.empirical import EmpiricalDecision
 from bayesdecide.evaluation.logs_result import LogsEvaluation
@@ -14,31 +15,33 @@ from bayesdecide.version import __version__
 
 def summarise_decision(decision: BayesDecision) -> dict[str, Any]:
     """Return a decision's totals, regret table and diagnostics."""
-    units, evidence = decision.to_frame(), decision.evidence
-    regret = zip(decision.regret.index, decision.regret.to_dict("records"), strict=True)
+    per_unit = decision.to_frame()
+    evidence = decision.evidence
+    regret = decision.regret
+    rules = zip(regret.index, regret.to_dict("records"), strict=True)
     return {
         "version": __version__,
         "headline": decision.headline,
-        "units": len(units),
-        "actions": {str(action): int(n) for action, n in decision.counts.items()},
+        "units": len(per_unit),
+        "actions": _counts(decision),
         "doses": decision.actions.describe().to_dict() if evidence.continuous else None,
         "baseline": decision.baseline,
         "loss": repr(decision.loss),
         "rule": str(decision.policy),
         "status": decision.policy.status,
         "gap": decision.policy.gap,
-        "criterion": decision.criterion.measure if "criterion" in decision.regret else None,
+        "criterion": decision.criterion.measure if "criterion" in regret else None,
         "limits": decision.limits.reset_index().to_dict("records"),
         "cost_of_simplicity": decision.cost_of_simplicity,
         "cost_of_caution": decision.cost_of_caution,
         "gain": decision.gain,
         "interval": decision.interval,
-        "close_calls": int(units["close_call"].sum()),
-        "unsupported": int((~units["supported"]).sum()),
-        "regret": {str(rule): row for rule, row in regret},
+        "close_calls": int(per_unit["close_call"].sum()),
+        "unsupported": int((~per_unit["supported"]).sum()),
+        "regret": {str(rule): row for rule, row in rules},
         "regret_note": decision.regret_note,
         "diagnostics": [asdict(note) for note in decision.diagnostics],
-        "model": summarise_posterior(evidence) if isinstance(evidence, Posterior) else None,
+        "model": summarise_fit(evidence) if isinstance(evidence, Posterior) else None,
     }
 
 
@@ -48,7 +51,7 @@ def summarise_empirical(decision: EmpiricalDecision) -> dict[str, Any]:
         "version": __version__,
         "headline": decision.headline,
         "units": len(decision.units),
-        "actions": {str(action): int(n) for action, n in decision.counts.items()},
+        "actions": _counts(decision),
         "baseline": decision.baseline,
         "loss": repr(decision.loss),
         "rule": str(decision.policy),
@@ -61,28 +64,27 @@ def summarise_empirical(decision: EmpiricalDecision) -> dict[str, Any]:
 
 def summarise_evaluation(result: LogsEvaluation) -> dict[str, Any]:
     """Return both verdicts and their figures. An end of an interval that is open is null."""
-    constant = result.verdict == "deploy" and np.isscalar(result.recommended)
+    deploys_one_action = result.verdict == "deploy" and np.isscalar(result.recommended)
     targeting = result.over_simple_rule
     return {
-        **{
-            name: getattr(result, name)
-            for name in ("verdict", "headline", "basis", "clusters", "value", "gain", "trial_size")
-        },
+        "verdict": result.verdict,
+        "headline": result.headline,
+        "basis": result.basis,
+        "clusters": result.clusters,
+        "value": result.value,
+        "gain": result.gain,
+        "trial_size": result.trial_size,
         "interval": _finite_ends(result.interval),
         "baseline": result.baseline,
         "over_simple_rule": asdict(targeting) | {"interval": _finite_ends(targeting.interval)},
-        "deploy_for_everyone": result.recommended if constant else None,
+        "deploy_for_everyone": result.recommended if deploys_one_action else None,
         "effective_rows": result.support.effective_rows,
         "extrapolated": result.support.extrapolated,
         "diagnostics": [asdict(note) for note in result.diagnostics],
     }
 
 
-def _finite_ends(interval: tuple[float, float]) -> list[float | None]:
-    return [end if np.isfinite(end) else None for end in interval]
-
-
-def summarise_posterior(posterior: Posterior) -> dict[str, Any]:
+def summarise_fit(posterior: Posterior) -> dict[str, Any]:
     """Return what was fitted, and how."""
     trial = posterior.model.trial
     return {
@@ -101,3 +103,11 @@ def summarise_posterior(posterior: Posterior) -> dict[str, Any]:
         "converged": posterior.convergence.converged,
         **asdict(posterior.convergence),
     }
+
+
+def _counts(decision: Decision) -> dict[str, int]:
+    return {str(action): int(n_units) for action, n_units in decision.counts.items()}
+
+
+def _finite_ends(interval: tuple[float, float]) -> list[float | None]:
+    return [end if np.isfinite(end) else None for end in interval]

@@ -148,7 +148,7 @@ def test_plots_over_the_features(posterior, data):
     decision = bd.decide(posterior, LOSS)
     ax = bd.plot(decision, "map")
     assert ax.get_xlabel() == "score"
-    assert [len(own.get_offsets()) for own in ax.collections] == decision.counts.tolist()
+    assert [len(dots.get_offsets()) for dots in ax.collections] == decision.counts.tolist()
     risks = bd.plot(decision, "risk", by="score").collections[0].get_offsets()[:, 1]
     assert risks.tolist() == pytest.approx(decision.risk.diff("action").to_numpy().ravel().tolist())
     control, treated = bd.plot(posterior, "response", by="score").lines

@@ -9,8 +9,9 @@ from bayesdecide.evaluation.confounding import ConfoundingBounds
 from bayesdecide.messages.text import number
 from bayesdecide.reporting.plots.style import (
     COLOURS,
-    INK,
+    DOTTED,
     Kinds,
+    first_highlighted,
     intervals,
     legend,
     name_rows,
@@ -18,28 +19,24 @@ from bayesdecide.reporting.plots.style import (
 )
 from bayesdecide.reporting.words import evaluated_name
 
+_ROUNDING = 1e-9  # values this close, relative to their size, get the same shade
+_SHADE_OF_BEST = 1e-4  # a choice that is no further behind is called best
+_DARKEST = 1.6  # beyond any shade, so that text stays legible on the worst cell
 
-def _contrast(contrast: CriteriaComparison, ax: Axes) -> None:
-    values = contrast.values
+
+def _comparison(comparison: CriteriaComparison, ax: Axes) -> None:
+    """Draw how far each criterion's choice is behind the best one, under each criterion."""
+    values = comparison.values
     behind = (values - values.min()).to_numpy()
-    shade = behind / np.maximum(behind.max(axis=0), 1e-9 * np.abs(values).max().to_numpy() + 1e-300)
-    ax.imshow(shade, cmap="Oranges", vmin=0, vmax=1.6, aspect="auto")
+    least_range = _ROUNDING * np.abs(values).max().to_numpy() + 1e-300  # never zero
+    shade = behind / np.maximum(behind.max(axis=0), least_range)
+    ax.imshow(shade, cmap="Oranges", vmin=0, vmax=_DARKEST, aspect="auto")
     for (row, column), value in np.ndenumerate(behind):
-        ax.text(
-            column,
-            row,
-            f"+{number(value)}" if shade[row, column] > 1e-4 else "best",
-            ha="center",
-            va="center",
-            size=9,
-        )
+        text = f"+{number(value)}" if shade[row, column] > _SHADE_OF_BEST else "best"
+        ax.text(column, row, text, ha="center", va="center", size=9)
     name_rows(ax, values.index.tolist())
-    ax.set_xticks(
-        range(len(values)),
-        [short(name).replace(", ", ",\n") for name in values],
-        parse_math=False,
-        size=9,
-    )
+    criteria = [short(name).replace(", ", ",\n") for name in values]
+    ax.set_xticks(range(len(values)), criteria, parse_math=False, size=9)
     ax.set(xlabel="Judged by (loss beyond the best choice)", ylabel="Chosen by")
 
 
@@ -48,8 +45,10 @@ def _ranges(decision: BoundsDecision, ax: Axes) -> None:
     low = table["gain_low"]
     high = table["gain_high"]
     names = [evaluated_name(name) for name in table.index]
-    intervals(ax, names, (low + high) / 2, low, high, [COLOURS[0], *[INK] * (len(table) - 1)])
-    ax.axvline(0, color=INK, linewidth=0.8, linestyle=":")
+    intervals(
+        ax, names, (low + high) / 2, low=low, high=high, colours=first_highlighted(len(table))
+    )
+    ax.axvline(0, **DOTTED)
     ax.set_xlabel("Range of the gain per unit over the baseline")
 
 
@@ -66,7 +65,7 @@ def _confounding(bounds: ConfoundingBounds, ax: Axes) -> None:
         )
         for name, alpha in (("gain", 0.5), ("interval", 0.18))
     ]
-    ax.axhline(0, color=INK, linewidth=0.8, linestyle=":")
+    ax.axhline(0, **DOTTED)
     legend(ax, areas, ["Bounds", "With sampling error"], loc="upper left")
     ax.set(
         xlabel="Γ: the most that the unseen changes the odds of an action", ylabel="Gain per unit"
@@ -74,7 +73,7 @@ def _confounding(bounds: ConfoundingBounds, ax: Axes) -> None:
 
 
 KINDS: Kinds = {
-    CriteriaComparison: {"values": _contrast},
+    CriteriaComparison: {"values": _comparison},
     BoundsDecision: {"gain": _ranges},
     ConfoundingBounds: {"gain": _confounding},
 }

@@ -13,38 +13,58 @@ from bayesdecide.reporting.plots import units
 from bayesdecide.reporting.plots.rules import draw_policy
 from bayesdecide.reporting.plots.style import (
     COLOURS,
+    DOTTED,
     GREY,
     INK,
     Kinds,
     band,
     colour_of,
+    commonest_actions,
     intervals,
     legend,
 )
 from bayesdecide.reporting.words import rule_names, shown_rules
 
+# About so many bars. More would show finer shapes, and more noise.
+_UNIT_BARS = 40
+_DRAW_BARS = 36
+_CLIPPED_AT = (0.002, 0.998)  # a few extreme units would squeeze the rest into one bar
+
+
+def _edges(low: float, high: float, n_bars: int) -> list[float]:
+    """Return the edges of a histogram that covers a range, with zero on an edge."""
+    width = (high - low) / n_bars or 1.0
+    return (width * np.arange(np.floor(low / width), np.floor(high / width) + 2)).tolist()
+
+
+def _gain_from_leaving_baseline(decision: BayesDecision) -> np.ndarray:
+    """Return each unit's gain, or if it keeps the baseline, that of its best other action."""
+    actions = decision.evidence.actions
+    risk = decision.risk.to_numpy()
+    baseline = actions.index(decision.baseline)
+    others = np.delete(risk, baseline, axis=1) if len(actions) > 1 else risk
+    gain = decision.to_frame()["gain"].to_numpy()
+    return np.where(gain != 0, gain, risk[:, baseline] - others.min(axis=1))
+
 
 def _gain(decision: BayesDecision, ax: Axes) -> None:
+    """Draw a histogram of the units' gains by action, or of their doses."""
+    actions = decision.evidence.actions
+    chosen = decision.actions
     if decision.evidence.continuous:
-        ax.hist(decision.actions, decision.evidence.actions, color=COLOURS[0], edgecolor="white")
+        ax.hist(chosen, actions, color=COLOURS[0], edgecolor="white")
         ax.set(xlabel="Dose chosen", ylabel="Units")
         return
-    actions, risk = decision.evidence.actions, decision.risk.to_numpy()
-    baseline, chosen = actions.index(decision.baseline), decision.actions
-    others = np.delete(risk, baseline, axis=1).min(axis=1) if len(actions) > 1 else risk[:, 0]
-    own = decision.to_frame()["gain"].to_numpy()
-    gain = np.where(own != 0, own, risk[:, baseline] - others)
-    # A few extreme units would squeeze the rest into one bar, so they join the outer bars.
-    low, high = np.quantile(gain, [0.002, 0.998])
-    step = (max(high, 0) - min(low, 0)) / 40 or 1.0
-    edges = step * np.arange(np.floor(min(low, 0) / step), np.floor(max(high, 0) / step) + 2)
-    given = decision.counts[decision.counts > 0].nlargest(len(COLOURS)).index.tolist()
-    given = [action for action in actions if action in given]
-    colours = [colour_of(action, actions) for action in given]
-    groups = [np.clip(gain, low, high)[(chosen == action).to_numpy()] for action in given]
-    ax.hist(groups, edges.tolist(), stacked=True, color=colours, edgecolor="white", linewidth=0.4)
+    gain = _gain_from_leaving_baseline(decision)
+    low, high = np.quantile(gain, _CLIPPED_AT)
+    clipped = np.clip(gain, low, high)
+    edges = _edges(min(low, 0), max(high, 0), _UNIT_BARS)
+    shown = commonest_actions(decision.counts)
+    colours = [colour_of(action, actions) for action in shown]
+    groups = [clipped[(chosen == action).to_numpy()] for action in shown]
+    ax.hist(groups, edges, stacked=True, color=colours, edgecolor="white", linewidth=0.4)
     ax.axvline(0, color=INK, linewidth=1)
-    legend(ax, [Patch(color=colour) for colour in colours], given, title="Action")
+    legend(ax, [Patch(color=colour) for colour in colours], shown, title="Action")
     ax.set_xlabel(
         f"Expected gain from the best alternative to {decision.baseline!r}", parse_math=False
     )
@@ -54,31 +74,36 @@ def _gain(decision: BayesDecision, ax: Axes) -> None:
 
 def _regret(decision: BayesDecision, ax: Axes) -> None:
     table = shown_rules(decision).iloc[1:]
-    low, high = [table.get(name, table["excess"]) for name in ("excess_low", "excess_high")]
-    intervals(ax, rule_names(decision, table), table["excess"], low, high, [INK] * len(table))
-    ax.axvline(0, color=INK, linewidth=0.8, linestyle=":")
+    excess = table["excess"]
+    intervals(
+        ax,
+        rule_names(decision, table),
+        excess,
+        low=table.get("excess_low", excess),
+        high=table.get("excess_high", excess),
+        colours=[INK] * len(table),
+    )
+    ax.axvline(0, **DOTTED)
     ax.set_xlabel("Extra loss per unit, against the recommended rule")
 
 
 def _downside(decision: BayesDecision, ax: Axes) -> None:
     gains = decision.gain_draws
-    step = np.ptp(gains) / 36 or 1.0
-    edges = step * np.arange(np.floor(gains.min() / step), np.floor(gains.max() / step) + 2)
     ax.hist(
         [gains[gains < 0], gains[gains >= 0]],
-        edges.tolist(),
+        _edges(gains.min(), gains.max(), _DRAW_BARS),
         stacked=True,
         color=[INK, GREY],
         edgecolor="white",
         linewidth=0.4,
     )
-    ax.axvline(0, color=INK, linewidth=0.8, linestyle=":")
+    ax.axvline(0, **DOTTED)
     ax.set(xlabel="Gain per unit over the baseline (dark: a loss)", ylabel="Draws", yticks=[])
 
 
 def _level(name: str, decision: LevelDecision, ax: Axes) -> None:
     table = decision.to_frame()
-    band(ax, table.index, table[name], table[f"{name}_low"], table[f"{name}_high"])
+    band(ax, table.index, table[name], low=table[f"{name}_low"], high=table[f"{name}_high"])
     ax.axvline(decision.level, color=INK, linewidth=1, linestyle=":")
     ax.set(xlabel="Level for everyone (dotted: the best)", ylabel=f"Expected {name}")
 

@@ -1,18 +1,19 @@
 """Plots of studies."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.container import ErrorbarContainer
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from bayesdecide.reporting.plots.style import (
     ABOVE,
     COLOURS,
+    DOTTED,
     GREY,
-    INK,
     Kinds,
+    colour_at,
     legend,
     name_rows,
     short,
@@ -23,9 +24,17 @@ from bayesdecide.studies.loss_sweep import LossSensitivity
 from bayesdecide.studies.regret_curves import SamplingRegret
 from bayesdecide.studies.sensitivity import Sensitivity
 
+_MOST_ALTERNATIVES = 14  # more bars would crowd the plot
+# The quantiles that a plot of effects spans. The prior's long tails would squeeze the posterior.
+_PRIOR_SPAN = (0.03, 0.97)
+_POSTERIOR_SPAN = (0.001, 0.999)
+_EFFECT_BARS = 60
+_STANDARD_ERRORS = 2  # about a 95% interval
+_LINE_STYLES = ("-", "--", "-.", ":")  # so that curves which coincide can be told apart
+
 
 def _changed(study: Sensitivity, ax: Axes) -> None:
-    table = study.largest(14).sort_values("changed", ascending=False, kind="stable")
+    table = study.largest(_MOST_ALTERNATIVES).sort_values("changed", ascending=False, kind="stable")
     rows = np.arange(len(table))
     bars = [
         ax.barh(rows, table[name], color=colour, height=0.7)
@@ -38,37 +47,41 @@ def _changed(study: Sensitivity, ax: Axes) -> None:
 
 
 def _excess(study: Sensitivity, ax: Axes) -> None:
-    table = study.largest(14)
+    table = study.largest(_MOST_ALTERNATIVES)
     ax.barh(np.arange(len(table)), table["excess"], color=COLOURS[0], height=0.7)
     name_rows(ax, table.index.tolist())
     ax.set_xlabel("Loss per unit from keeping the decision")
 
 
 def _break_even(study: LossSensitivity, ax: Axes) -> None:
-    table, points, lines = study.to_frame().dropna(subset=["setting", "gain"]), study.break_even, []
-    points = points[points["now"] != 0]
-    if points.empty:
-        return _changed(study, ax)
-    for index, (setting, row) in enumerate(points.iterrows()):
-        own = table[table["setting"] == setting]
-        curve = pd.Series([*own["gain"], study.gain], [*own["value"] / row.now, 1.0]).sort_index()
-        lines += ax.plot(curve, "o-", color=COLOURS[index % len(COLOURS)], markersize=4)
-    ax.axhline(0, color=INK, linewidth=0.8, linestyle=":")
+    """Draw the decision's gain as each number in the loss is multiplied."""
+    table = study.to_frame().dropna(subset=["setting", "gain"])
+    assumed = study.break_even["now"]
+    assumed = assumed[assumed != 0]
+    if assumed.empty:
+        _changed(study, ax)
+        return
+    lines = []
+    for index, (setting, value) in enumerate(assumed.items()):
+        tried = table[table["setting"] == setting]
+        multiples = tried["value"] / value
+        curve = pd.Series([*tried["gain"], study.gain], index=[*multiples, 1.0]).sort_index()
+        lines += ax.plot(curve, "o-", color=colour_at(index), markersize=4)
+    ax.axhline(0, **DOTTED)
     ax.set(xlabel="Multiple of the value assumed", ylabel="The decision's gain per unit")
-    return legend(ax, lines, points.index.tolist())
+    legend(ax, lines, assumed.index.tolist())
 
 
 def _effects(study: Implications, ax: Axes) -> None:
-    action, bars = study.main_action, []
-    both = [
-        frame.iloc[:, frame.columns.get_loc(action)]
-        for frame in (study.prior_effects, study.posterior_effects)
-    ]
-    ends = np.concatenate(
-        [np.quantile(both[0], [0.03, 0.97]), np.quantile(both[1], [0.001, 0.999])]
-    )
-    edges = np.linspace(ends.min(), ends.max(), 61)
-    for draws, colour in zip(both, (GREY, COLOURS[0]), strict=True):
+    """Draw the main action's average effect before and after the data."""
+    action = study.main_action
+    position = study.prior_effects.columns.get_loc(action)
+    prior = study.prior_effects.iloc[:, position]
+    posterior = study.posterior_effects.iloc[:, position]
+    ends = [*np.quantile(prior, _PRIOR_SPAN), *np.quantile(posterior, _POSTERIOR_SPAN)]
+    edges = np.linspace(min(ends), max(ends), _EFFECT_BARS + 1)
+    bars = []
+    for draws, colour in ((prior, GREY), (posterior, COLOURS[0])):
         heights = np.histogram(draws, edges)[0] / len(draws)
         bars.append(ax.stairs(heights, edges, fill=True, color=colour, alpha=0.75))
     ax.set_xlabel(
@@ -80,26 +93,30 @@ def _effects(study: Implications, ax: Axes) -> None:
 
 
 def _trials(study: InformationValue, ax: Axes) -> None:
-    table, lines = study.to_frame().dropna(subset="size"), []
+    """Draw a trial's value by its size: net of its cost, if there is a population."""
+    table = study.to_frame().dropna(subset="size")
     if len(table) < 2:
-        return _sources(study, ax)
-    net = "net" in table
-    for index, (_, own) in enumerate(table.groupby("enrols", sort=False)):
-        colour = COLOURS[index % len(COLOURS)]
+        _sources(study, ax)
+        return
+    is_net = "net" in table
+    measure = "net" if is_net else "value"
+    lines = []
+    for index, (_, trials) in enumerate(table.groupby("enrols", sort=False)):
         lines += ax.plot(
-            own["size"], own["net" if net else "value"], "o-", color=colour, markersize=4
+            trials["size"], trials[measure], "o-", color=colour_at(index), markersize=4
         )
-    lines.append(ax.axhline(0 if net else study.perfect, color=INK, linewidth=0.8, linestyle=":"))
-    ax.set(
-        xscale="log", xlabel="Participants", ylabel="Value less cost" if net else "Value per unit"
-    )
-    ax.minorticks_off()
-    if net and (best := table["net"].max()) > 0:  # a huge trial's cost would flatten the rest
-        ax.set_ylim(max(ax.get_ylim()[0], -1.5 * best), 1.2 * best)
-    elif not net:
-        ax.set_ylim(bottom=0)
     names = [f"Enrolling {name}" for name in table["enrols"].unique()]
-    return legend(ax, lines, [*names, "Decide now" if net else "Perfect information"])
+    lines.append(ax.axhline(0 if is_net else study.perfect, **DOTTED))
+    names.append("Decide now" if is_net else "Perfect information")
+    ylabel = "Value less cost" if is_net else "Value per unit"
+    ax.set(xscale="log", xlabel="Participants", ylabel=ylabel)
+    ax.minorticks_off()
+    best = table[measure].max()
+    if not is_net:
+        ax.set_ylim(bottom=0)
+    elif best > 0:  # a huge trial's cost would flatten the rest
+        ax.set_ylim(max(ax.get_ylim()[0], -1.5 * best), 1.2 * best)
+    legend(ax, lines, names)
 
 
 def _sources(study: InformationValue, ax: Axes) -> None:
@@ -124,20 +141,31 @@ def _by_size(study: SamplingRegret, ax: Axes) -> None:
     ax.minorticks_off()
 
 
-def _regret_curves(ax: Axes, table: pd.DataFrame, name: str, error: str) -> None:
-    """Draw a curve for each procedure over numbers, or its points over labels, with two errors."""
-    procedures, keys, marks = table.index.unique(0), table.index.unique(1), list[Any]()
+def _regret_curves(ax: Axes, table: pd.DataFrame, regret_column: str, error_column: str) -> None:
+    """Draw a curve for each procedure over numbers, or its points over labels, with their errors."""
+    procedures = table.index.unique(0)
+    keys = table.index.unique(1)
+    is_curve = pd.api.types.is_numeric_dtype(keys) and len(keys) > 1
+    marks: list[Line2D | ErrorbarContainer] = []
     for index, procedure in enumerate(procedures):
-        own, colour = table.xs(procedure, level=0), COLOURS[index % len(COLOURS)]
-        if pd.api.types.is_numeric_dtype(keys) and len(keys) > 1:
-            own = own.sort_index()
-            marks += ax.plot(own[name], color=colour, linestyle=("-", "--", "-.", ":")[index % 4])
-            low, high = own[name] - 2 * own[error], own[name] + 2 * own[error]
-            ax.fill_between(own.index, low, high, color=colour, alpha=0.2, linewidth=0)
+        rows = table.xs(procedure, level=0)
+        if is_curve:
+            rows = rows.sort_index()
+        regret = rows[regret_column]
+        margin = _STANDARD_ERRORS * rows[error_column]
+        colour = colour_at(index)
+        if is_curve:
+            marks += ax.plot(
+                regret, color=colour, linestyle=_LINE_STYLES[index % len(_LINE_STYLES)]
+            )
+            ax.fill_between(
+                rows.index, regret - margin, regret + margin, color=colour, alpha=0.2, linewidth=0
+            )
         else:
-            at = np.arange(len(keys)) + 0.5 * ((index + 0.5) / len(procedures) - 0.5)
-            marks.append(ax.errorbar(at, own[name], 2 * own[error], fmt="o", color=colour))
-            ax.set_xticks(np.arange(len(keys)), [short(key, 16) for key in keys], parse_math=False)
+            ticks = np.arange(len(keys))
+            dodge = 0.5 * ((index + 0.5) / len(procedures) - 0.5)
+            marks.append(ax.errorbar(ticks + dodge, regret, margin, fmt="o", color=colour))
+            ax.set_xticks(ticks, [short(key, 16) for key in keys], parse_math=False)
     ax.set_ylim(bottom=0)
     legend(ax, marks, procedures.tolist())
 
