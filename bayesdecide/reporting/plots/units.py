@@ -190,9 +190,9 @@ def _name_axis(axis: Axis, feature: Feature, values: np.ndarray) -> None:
     if feature.kind == "number":
         return
     n_levels = len(feature.levels)
-    ticks: np.ndarray
+    ticks: list[float]
     if n_levels:
-        ticks = np.arange(0, n_levels, 1 + n_levels // _MOST_TICKS)
+        ticks = list(range(0, n_levels, 1 + n_levels // _MOST_TICKS))
     else:
-        ticks = np.linspace(np.nanmin(values), np.nanmax(values), 4)
+        ticks = np.linspace(np.nanmin(values), np.nanmax(values), 4).tolist()
     axis.set_ticks(ticks, [short(feature.show(tick), 14) for tick in ticks], parse_math=False)
