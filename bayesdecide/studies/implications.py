@@ -18,7 +18,7 @@ from bayesdecide.messages.text import native, number, percent
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.response.model import ResponseModel
 from bayesdecide.models.reweighting.beliefs import before_data
-from bayesdecide.models.reweighting.variants import variant_of
+from bayesdecide.models.variants import variant_of
 from bayesdecide.studies.switches import Original, require_draws
 
 # More draws and rows would steady the quantiles, and take longer.

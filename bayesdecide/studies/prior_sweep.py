@@ -16,7 +16,7 @@ from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.text import listing, number
 from bayesdecide.models.effect_prior import EffectPrior
 from bayesdecide.models.reweighting.importance import Weights, smoothed
-from bayesdecide.models.reweighting.variants import Variant, settings_of, variant_of
+from bayesdecide.models.variants import Variant, settings_of, variant_of
 from bayesdecide.studies.running import Arrays, Outcome, Runner
 from bayesdecide.studies.sensitivity import Row, Sensitivity
 from bayesdecide.studies.stances import STANCES, beliefs_of

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesdecide.models.effect_prior import EffectPrior
 from bayesdecide.models.reweighting.beliefs import average_effect
-from bayesdecide.models.reweighting.variants import fits_of
+from bayesdecide.models.variants import fits_of
 from bayesdecide.studies.switches import TIPPING_SHARE, Original
 
 STANCES = ("sceptical", "enthusiastic")
