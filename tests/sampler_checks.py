@@ -121,7 +121,7 @@ def _simulate_outcomes(model, truth, rng):
     is_count = model.family.name in ("poisson", "quasi_poisson", "negative_binomial")
     if is_count and sum(outcome.mean.max() for outcome in outcomes) > _ABSURD:
         return None
-    y = np.choose(trial.arm, [outcome.at_score(noise)[0] for outcome in outcomes])
+    y = np.choose(trial.arm, [outcome.from_normal(noise)[0] for outcome in outcomes])
     if model.family.name == "heteroscedastic" and np.abs(y).max() > _ABSURD:
         return None  # selecting on the data keeps the ranks uniform
     return y

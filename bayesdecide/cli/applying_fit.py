@@ -12,10 +12,12 @@ from bayesdecide.cli.settings import ReportSettings, SearchSettings
 from bayesdecide.cli.table_files import read_cells
 from bayesdecide.cli.values import action_of, columns_among, costs_of, loss_of, split_amount
 from bayesdecide.errors import InputError
+from bayesdecide.models.ensembles import JointPosterior
+from bayesdecide.models.posterior import Posterior
 
 
 def apply_fit(
-    posterior: "bd.Posterior",
+    posterior: Posterior | JointPosterior,
     units: Path,
     *,
     out: Path,
@@ -27,7 +29,7 @@ def apply_fit(
     baseline: str | None,
 ) -> None:
     """Decide for the rows of a file or of a folder, and write the results."""
-    if value is None or posterior.outcomes:
+    if value is None or isinstance(posterior, JointPosterior):
         raise InputError("A saved fit must be of one outcome, and needs --value, with any --cost.")
     trial = posterior.trial
     cost_pairs = [split_amount(text) for text in costs]

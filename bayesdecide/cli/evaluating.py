@@ -15,7 +15,7 @@ from bayesdecide.cli.settings import Settings
 from bayesdecide.cli.values import AmountPair, by_action, columns_among, loss_of, split_amount
 from bayesdecide.errors import InputError
 from bayesdecide.evaluation.result import Evaluation
-from bayesdecide.offpolicy.logs import LEARNERS
+from bayesdecide.offpolicy.logs import LEARNING_ESTIMATORS
 from bayesdecide.policies.base import ReadablePolicy
 from bayesdecide.policies.forms import columns_of
 from bayesdecide.storage.tables.cells import same_label
@@ -116,7 +116,7 @@ def _run_on_file(
         analysis.data,
         propensity=propensities.argument(analysis.trial.actions),
         continuous=analysis.trial.roles.continuous,
-        estimator=estimator if estimator in LEARNERS else "dr",
+        estimator=estimator if estimator in LEARNING_ESTIMATORS else "dr",
         **_logs_arguments(settings),
     )
     evaluated: ReadablePolicy | bd.Decision

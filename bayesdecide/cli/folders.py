@@ -16,7 +16,7 @@ from bayesdecide.errors import InputError
 from bayesdecide.messages.text import folded
 from bayesdecide.partitioned.results import PartitionedActions
 from bayesdecide.partitioned.tables import Partitions
-from bayesdecide.partitioned.tasks import computed, each
+from bayesdecide.partitioned.tasks import computed, for_each_partition
 from bayesdecide.partitioned.writing import refuse_inside
 from bayesdecide.storage.tables.column_reader import ColumnReader
 
@@ -81,11 +81,11 @@ def _with_settled_labels(reader: ColumnReader, table: Partitions) -> ColumnReade
     Left alone, each partition would choose its own, and "East" and "east" would be two groups.
     """
     units = table.read_by(partial(_read, reader)).units
-    (text_columns,) = computed(each(_text_columns, units[:1]))
+    (text_columns,) = computed(for_each_partition(_text_columns, units[:1]))
     unsettled = [name for name in text_columns if not list(reader.labels.get(name, ()))]
     if not unsettled:
         return reader
-    counts_by_partition = computed(each(partial(_label_counts, unsettled), units))
+    counts_by_partition = computed(for_each_partition(partial(_label_counts, unsettled), units))
     labels = dict(reader.labels)
     for name in unsettled:
         counts = Counter[str]()

@@ -7,7 +7,7 @@ from bayesdecide.data.amounts import Amount
 from bayesdecide.data.trial import Trial
 from bayesdecide.errors import InputError
 from bayesdecide.losses import ExponentialUtility, Loss, NetBenefit
-from bayesdecide.models.effect_prior import EffectPrior, settled
+from bayesdecide.models.effect_prior import EffectPrior, resolved_effect_prior
 from bayesdecide.models.priors import Priors
 from bayesdecide.storage.tables.cells import same_label
 
@@ -58,7 +58,7 @@ def effect_prior(text: str, option: str, trial: Trial, baseline: Hashable | None
         raise InputError(f"{option} takes {example}, not {text!r}.")
     low, high = ends
     prior = EffectPrior(action_of(label, trial), low, high, against=baseline)
-    return settled(prior, trial)
+    return resolved_effect_prior(prior, trial)
 
 
 def priors_of(texts: Sequence[str]) -> Priors | None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.data.groups import require_matches
-from bayesdecide.data.ownership import owned
+from bayesdecide.data.ownership import mark_owners
 from bayesdecide.data.trial import Trial
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.objectives import Tail
@@ -51,7 +51,7 @@ class Population:
     expected: Callable[[Any], np.ndarray] | None = None
     draws: Callable[[Any, pd.DataFrame, np.ndarray], Tail] | None = None
 
-    def marks(self, action: Actions) -> np.ndarray:
+    def indicator(self, action: Actions) -> np.ndarray:
         """Return an (action, 1) column that is one for an action, or for each of a list."""
         labels = list(action) if isinstance(action, list | tuple | set) else [action]
         unknown = [label for label in labels if label not in self.actions]
@@ -148,7 +148,7 @@ def constraints_for(
     groups = [getattr(constraint, "group", None) for constraint in constraints]
     tables = [units] if trial is None else [units, trial.table]
     require_matches(groups, tables)
-    return owned(constraints, units, trial)
+    return mark_owners(constraints, units, trial)
 
 
 def as_constraints(constraints: Constraint | Sequence[Constraint] | None) -> tuple[Constraint, ...]:

@@ -61,7 +61,7 @@ class _Headcount(Constraint):
             raise InputError(f"No unit is in the group of the limit that {self}.")
 
         def usage(charged: Population) -> np.ndarray:
-            return self.sign * charged.marks(self.action) * self._in_group(charged)
+            return self.sign * charged.indicator(self.action) * self._in_group(charged)
 
         if self.share is None:
             bound = self.sign * (self.count or 0)
@@ -282,7 +282,7 @@ class Parity(Constraint):
                 groups = self._groups(charged)
                 in_ahead = (groups == ahead) / group_shares.loc[ahead]
                 in_behind = (groups == behind) / group_shares.loc[behind]
-                return charged.marks(self.action) * (in_ahead - in_behind)
+                return charged.indicator(self.action) * (in_ahead - in_behind)
 
             return Limit(usage=usage, bound=self.gap * n_units, weighted=True, scale=n_units)
 
@@ -345,7 +345,7 @@ class Eligible(Constraint):
 
     def barred(self, population: Population) -> np.ndarray:
         """Return the (action, unit) table of what may not be given."""
-        is_restricted = population.marks(self.action) > 0
+        is_restricted = population.indicator(self.action) > 0
         if is_restricted[population.baseline]:
             raise InputError(
                 f"The baseline, {population.actions[population.baseline]!r}, must be open to "
@@ -454,7 +454,7 @@ def _probability_of_getting(
     action: Actions, choice: np.ndarray, population: Population
 ) -> np.ndarray:
     """Return each unit's probability of an action, or of any of a list."""
-    return (population.marks(action).T @ choice)[0]
+    return (population.indicator(action).T @ choice)[0]
 
 
 def _direction(sign: int) -> str:

@@ -12,7 +12,7 @@ from bayesdecide.evidence.objectives import WorstCase
 _TINY = 1e-300  # keeps a row with no weight from dividing by zero
 
 
-def tilted(
+def worst_inverse_propensities(
     harm: np.ndarray, arm: np.ndarray, weight: np.ndarray, inverse: np.ndarray, gamma: float
 ) -> np.ndarray:
     """Return the inverse propensities that make the weighted sum of each row's harm largest.
@@ -38,7 +38,7 @@ def tilted(
     return inverse + odds * (1 / gamma - 1 + part_raised * (gamma - 1 / gamma))
 
 
-class HiddenRegret(WorstCase):
+class ConfoundedRegret(WorstCase):
     """The worst regret against a baseline policy, by its doubly robust estimate (Kallus and Zhou 2018).
 
     An exposure's first entry is the regret under the outcome model, which the adversary cannot
@@ -90,7 +90,7 @@ class HiddenRegret(WorstCase):
         return np.append(modelled_regret, harm)
 
     def worst(self, exposure: np.ndarray) -> np.ndarray:
-        worst_inverse = tilted(
+        worst_inverse = worst_inverse_propensities(
             harm=exposure[1:],
             arm=self._arm,
             weight=self._weight,

@@ -69,7 +69,7 @@ class Choice:
             return probabilities[:, 0] @ table
         return (probabilities * table).sum(axis=0)
 
-    def chance_of(self, other: Choice) -> np.ndarray:
+    def probability_of(self, other: Choice) -> np.ndarray:
         """Return the probability that each unit gets the same action under both choices."""
         if other.position is None:
             other_probabilities = other.table()

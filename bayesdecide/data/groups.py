@@ -88,7 +88,7 @@ def _just_outside(end: float | None, outward: float) -> float | None:
     return roundest(min(stored, neighbour), max(stored, neighbour))
 
 
-def telling_rows(groups: Iterable[Any], units: pd.DataFrame) -> pd.DataFrame:
+def representative_rows(groups: Iterable[Any], units: pd.DataFrame) -> pd.DataFrame:
     """Return the few rows of a partition that `require_matches` needs to see."""
     keep = np.zeros(len(units), bool)
     for name, wanted in _conditions(groups):

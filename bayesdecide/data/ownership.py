@@ -36,7 +36,7 @@ class _Owner:
         return self
 
 
-def owned[Specification](
+def mark_owners[Specification](
     specification: Specification, units: pd.DataFrame, trial: "Trial | None" = None
 ) -> Specification:
     """Mark every Series and DataFrame inside a loss or some limits with the table that it describes.

@@ -86,7 +86,7 @@ class TrainingRows:
         new_hashes = _row_hashes(table, shared)
         return self._positions_by_label(table, training_hashes, new_hashes)
 
-    def sketch(self, features: Sequence[Hashable]) -> MinHashSignature | None:
+    def minhash_signature(self, features: Sequence[Hashable]) -> MinHashSignature | None:
         """Return what a saved rule keeps, from the columns that any evaluation of it will have."""
         if self.losses is not None:
             return None

@@ -145,7 +145,7 @@ class World(Truth):
             )
             arm = (uniform[:, None] > probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
         distribution = self._around(self._unit_means[None, rows, arm])
-        outcome = distribution.at_score(standard_normal[None])[0]
+        outcome = distribution.from_normal(standard_normal[None])[0]
         return table.assign(action=pd.Index(self.actions).take(arm), outcome=outcome)
 
     def _around(self, mean: np.ndarray) -> Distribution:
@@ -155,7 +155,7 @@ class World(Truth):
         return Normal(mean, np.full((1, 1), self._noise))
 
 
-class Estimate(NamedTuple):
+class EstimatedEffect(NamedTuple):
     """All the data of a `NormalEstimate` world."""
 
     effect: float
@@ -201,10 +201,10 @@ class NormalEstimate(World):
         # The quantiles are a systematic sample, so the error comes from successive differences.
         return np.sqrt((np.diff(values, axis=0) ** 2).sum(axis=0) / 4) / len(values)
 
-    def _estimate(self, size: int, standard_normal: float) -> Estimate:
+    def _estimate(self, size: int, standard_normal: float) -> EstimatedEffect:
         standard_error = self.standard_error / size**0.5
         effect = float(self.effect + standard_error * standard_normal)
-        return Estimate(effect=effect, standard_error=standard_error)
+        return EstimatedEffect(effect=effect, standard_error=standard_error)
 
 
 class BinaryTrial(World):

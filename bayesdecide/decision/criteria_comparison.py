@@ -21,7 +21,7 @@ from bayesdecide.decision.decide import decide
 from bayesdecide.decision.results.base import Decision
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number, percent
 from bayesdecide.offpolicy.logs import Logs
 
@@ -29,7 +29,7 @@ _MOST_SHARES_PRINTED = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CriteriaComparison(Shown):
+class CriteriaComparison(NotebookDisplay):
     """The result of `compare_criteria`.
 
     Attributes

@@ -18,9 +18,10 @@ from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.summary import INTERVAL
 from bayesdecide.decision.results.base import Decision
 from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.results.in_partitions import refuse_partitioned
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number
 from bayesdecide.runtime.parallel import in_parallel
 from bayesdecide.solvers.path import Path, path_of
@@ -30,7 +31,7 @@ _POINTS = 101  # budgets in the table, each of which costs a row of draws
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GainCurve(Shown):
+class GainCurve(NotebookDisplay):
     """The result of `gain_curve`. Spending and gains are per unit, and gains are over the baseline."""
 
     _spend: np.ndarray
@@ -96,6 +97,7 @@ def gain_curve(
     >>> float(bd.gain_curve(losses).at(0.25))  # enough for the first of four units
     1.0
     """
+    refuse_partitioned(source)
     if isinstance(source, Decision) and not isinstance(source, BayesDecision):
         raise InputError(
             "gain_curve needs each unit's own risks, so it takes a decision from a posterior or a "

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesdecide.criteria.confounding import HiddenRegret
+from bayesdecide.criteria.confounding import ConfoundedRegret
 from bayesdecide.criteria.standard import Confounding
 from bayesdecide.data.choices import read_choice
 from bayesdecide.decision.spec import DecisionSpec
@@ -12,7 +12,7 @@ from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.scores import Scores
 
 
-def hidden_confounder(spec: DecisionSpec[Logs], weight: np.ndarray) -> HiddenRegret:
+def hidden_confounder(spec: DecisionSpec[Logs], weight: np.ndarray) -> ConfoundedRegret:
     """Return the adversary for a search whose first rows are the logged ones."""
     logs = spec.evidence
     criterion = spec.criterion
@@ -24,7 +24,7 @@ def hidden_confounder(spec: DecisionSpec[Logs], weight: np.ndarray) -> HiddenReg
         )
     scores = Scores(logs, spec.loss, spec.estimator)
     against = spec.baseline if criterion.against is None else criterion.against
-    return HiddenRegret(
+    return ConfoundedRegret(
         *scores.adjusted(ALL),
         logs.sample.trial.arm,
         weight,

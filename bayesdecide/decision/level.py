@@ -14,7 +14,7 @@ from bayesdecide.decision.problems.draws import fitted_weights
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number
 
 _POINTS = 1001  # of the fine grid, so that the level is found to a thousandth of the range
@@ -39,7 +39,7 @@ class Curve:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LevelDecision(Shown):
+class LevelDecision(NotebookDisplay):
     """The result of `choose_level`.
 
     Attributes

@@ -20,7 +20,7 @@ TINY = 1e-300  # stands in for zero under a logarithm or a division
 class Distribution(ABC):
     """An outcome's distribution for each draw and unit.
 
-    A subclass needs only a mean and `at_score`. The other answers then come by quadrature, and it
+    A subclass needs only a mean and `from_normal`. The other answers then come by quadrature, and it
     overrides those for which it has a formula.
 
     Attributes
@@ -48,7 +48,7 @@ class Distribution(ABC):
     mean: np.ndarray
 
     @abstractmethod
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         """Return the outcome that goes with a standard normal value `z`, as a rule its quantile."""
 
     def expect(self, function: Function) -> np.ndarray:
@@ -56,7 +56,7 @@ class Distribution(ABC):
         return self._by_surrogate(lambda outcome: outcome._integrated(function))
 
     def _integrated(self, function: Function) -> Integral:
-        return integrate(function, self.at_score, len(self.mean), self.name)
+        return integrate(function, self.from_normal, len(self.mean), self.name)
 
     def _by_surrogate(self, exact: Callable[[Self], Integral]) -> np.ndarray:
         """Return the values of a costly function of the distribution, by a polynomial in its fields."""
@@ -92,13 +92,13 @@ class Distribution(ABC):
         centred = self.expect(lambda outcome: np.exp(rate * (outcome - centre)))
         return rate * centre + np.log(centred)
 
-    def chance_below(self, point: Array) -> np.ndarray:
+    def probability_below(self, point: Array) -> np.ndarray:
         """Return the probability that the outcome is less than `point`."""
         return self.expect(lambda outcome: 1.0 * (outcome < point))
 
-    def chance_above(self, point: Array) -> np.ndarray:
+    def probability_above(self, point: Array) -> np.ndarray:
         """Return the probability that the outcome is more than `point`."""
-        return 1 - self.chance_below(np.nextafter(point, np.inf))
+        return 1 - self.probability_below(np.nextafter(point, np.inf))
 
     def shortfall(self, point: Array) -> np.ndarray:
         """Return the mean of ``max(point - outcome, 0)``."""
@@ -138,7 +138,7 @@ class Certain(Distribution):
     name = "drawn"
     mean: np.ndarray
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         return self.mean
 
     def expect(self, function: Function) -> np.ndarray:
@@ -162,7 +162,7 @@ class Mixture(Distribution):
     """The value `low`, or with probability `chance` an outcome from `high`.
 
     A binary outcome has a certain `high`; a hurdle has a `low` of zero. If `high` can be the lesser,
-    `at_score` gives draws but not quantiles.
+    `from_normal` gives draws but not quantiles.
 
     Examples
     --------
@@ -185,10 +185,10 @@ class Mixture(Distribution):
     def mean(self) -> np.ndarray:  # type: ignore[override]
         return self._blend(self.low, self.high.mean)
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         upper_tail = special.ndtr(-z) / np.maximum(self.chance, TINY)
         z_within = -special.ndtri(np.clip(upper_tail, 1e-15, 1 - 1e-15))
-        return np.where(upper_tail < 1, self.high.at_score(z_within), self.low)
+        return np.where(upper_tail < 1, self.high.from_normal(z_within), self.low)
 
     def expect(self, function: Function) -> np.ndarray:
         at_low = function(np.full(self.chance.shape, self.low))
@@ -203,8 +203,8 @@ class Mixture(Distribution):
             at_low = np.log1p(-self.chance) + rate * self.low
             return np.logaddexp(at_low, np.log(self.chance) + self.high.log_mean_exp(rate))
 
-    def chance_below(self, point: Array) -> np.ndarray:
-        return self._blend(1.0 * (self.low < point), self.high.chance_below(point))
+    def probability_below(self, point: Array) -> np.ndarray:
+        return self._blend(1.0 * (self.low < point), self.high.probability_below(point))
 
     def shortfall(self, point: Array) -> np.ndarray:
         return self._blend(np.maximum(point - self.low, 0), self.high.shortfall(point))

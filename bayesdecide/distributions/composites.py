@@ -31,17 +31,17 @@ class Joint(Distribution):
     def mean(self) -> np.ndarray:  # type: ignore[override]
         return next(iter(self.parts.values())).mean
 
-    def at_score(self, z: np.ndarray) -> Any:
+    def from_normal(self, z: np.ndarray) -> Any:
         """Return each outcome at (outcome, ...) independent standard normal values."""
         linked = np.tensordot(self.root, z, 1)
         pairs = zip(self.parts.items(), linked, strict=True)
-        return {name: part.at_score(z_of_part) for (name, part), z_of_part in pairs}
+        return {name: part.from_normal(z_of_part) for (name, part), z_of_part in pairs}
 
     def expect(self, function: Callable[[Any], np.ndarray]) -> np.ndarray:
         is_certain = all(isinstance(part, Certain) for part in self.parts.values())
         n_points = 1 if is_certain else _JOINT_POINTS
         points = sobol_normals(n_points, len(self.parts), len(self.mean))
-        return np.asarray(sum(function(self.at_score(z)) for z in points)) / len(points)
+        return np.asarray(sum(function(self.from_normal(z)) for z in points)) / len(points)
 
     def averaged(self) -> Distribution:
         return Joint({name: part.averaged() for name, part in self.parts.items()}, self.root)
@@ -59,8 +59,8 @@ class WeightedSum(Distribution):
     def mean(self) -> np.ndarray:  # type: ignore[override]
         return self._total({name: part.mean for name, part in self.joint.parts.items()})
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
-        return self._total(self.joint.at_score(z))
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
+        return self._total(self.joint.from_normal(z))
 
     def expect(self, function: Function) -> np.ndarray:
         return self.joint.expect(lambda outcomes: function(self._total(outcomes)))
@@ -110,8 +110,8 @@ class _Combination(Distribution):
     def variance(self) -> Array:
         return self._join(lambda part: part.variance() + part.mean**2) - self.mean**2
 
-    def chance_below(self, point: Array) -> np.ndarray:
-        return self._join(lambda part: part.chance_below(point))
+    def probability_below(self, point: Array) -> np.ndarray:
+        return self._join(lambda part: part.probability_below(point))
 
     def shortfall(self, point: Array) -> np.ndarray:
         return self._join(lambda part: part.shortfall(point))
@@ -130,13 +130,13 @@ class Blend(_Combination):
     def _join(self, ask: Callable[[Distribution], Array]) -> np.ndarray:
         return np.asarray(sum(ask(part) for part in self.parts)) / len(self.parts)
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         """Return draws, not quantiles: z picks a part, and its remainder a value."""
         position = np.clip(special.ndtr(z), LEAST_LEVEL, 1 - LEAST_LEVEL) * len(self.parts)
         z_within = special.ndtri(np.maximum(position % 1, LEAST_LEVEL))
         outcome = np.zeros(self.mean.shape)
         for index, part in enumerate(self.parts):
-            np.copyto(outcome, part.at_score(z_within), where=position.astype(int) == index)
+            np.copyto(outcome, part.from_normal(z_within), where=position.astype(int) == index)
         return outcome
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
@@ -153,10 +153,10 @@ class Concatenated(_Combination):
         answers = [np.broadcast_to(ask(part), part.mean.shape) for part in self.parts]
         return np.concatenate(answers)[self.order]
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         ends = np.cumsum([len(part.mean) for part in self.parts])
         z_by_part = iter(np.split(z[np.argsort(self.order)], ends))
-        return self._join(lambda part: part.at_score(next(z_by_part)))
+        return self._join(lambda part: part.from_normal(next(z_by_part)))
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return self._join(lambda part: part.log_mean_exp(rate))
@@ -170,7 +170,7 @@ class Pooled(_Combination):
             [np.broadcast_to(ask(part), part.mean.shape).mean(axis=0) for part in self.parts]
         )
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         raise InputError("Several priors give no predictive draws. Ask one of them.")
 
     def log_mean_exp(self, rate: Array) -> np.ndarray:

@@ -21,7 +21,7 @@ class Normal(Distribution):
     --------
     >>> import numpy as np
     >>> from bayesdecide.distributions import Normal
-    >>> Normal(mean=np.array([[3.0]]), deviation=np.array([[2.0]])).chance_below(3)
+    >>> Normal(mean=np.array([[3.0]]), deviation=np.array([[2.0]])).probability_below(3)
     array([[0.5]])
     """
 
@@ -30,7 +30,7 @@ class Normal(Distribution):
     mean: np.ndarray
     deviation: np.ndarray
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         return self.mean + self.deviation * z
 
     def variance(self) -> Array:
@@ -43,7 +43,7 @@ class Normal(Distribution):
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return rate * self.mean + (rate * self.deviation) ** 2 / 2
 
-    def chance_below(self, point: Array) -> np.ndarray:
+    def probability_below(self, point: Array) -> np.ndarray:
         return special.ndtr((point - self.mean) / self.deviation)
 
     def shortfall(self, point: Array) -> np.ndarray:
@@ -70,7 +70,7 @@ class StudentT(Distribution):
     scale: np.ndarray
     df: np.ndarray
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         return self.mean + self.scale * _standard_quantile(special.stdtrit, self.df, z)
 
     def variance(self) -> Array:
@@ -84,7 +84,7 @@ class StudentT(Distribution):
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return np.where(rate == 0, 0 * self.mean, np.inf)
 
-    def chance_below(self, point: Array) -> np.ndarray:
+    def probability_below(self, point: Array) -> np.ndarray:
         return self._by_surrogate(lambda outcome: (outcome._distribution_function(point), 0))
 
     def shortfall(self, point: Array) -> np.ndarray:
@@ -117,7 +117,7 @@ class Gamma(Distribution):
     mean: np.ndarray
     shape: np.ndarray
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         return self.mean * (_standard_quantile(special.gammaincinv, self.shape, z) / self.shape)
 
     def variance(self) -> Array:
@@ -131,7 +131,7 @@ class Gamma(Distribution):
         with np.errstate(divide="ignore"):
             return -self.shape * np.log1p(np.maximum(-rate * self.mean / self.shape, -1))
 
-    def chance_below(self, point: Array) -> np.ndarray:
+    def probability_below(self, point: Array) -> np.ndarray:
         return self._by_surrogate(lambda outcome: (outcome._share_below(point, power=0), 0))
 
     def shortfall(self, point: Array) -> np.ndarray:
@@ -160,7 +160,7 @@ class LogNormal(Distribution):
     --------
     >>> import numpy as np
     >>> from bayesdecide.distributions import LogNormal
-    >>> LogNormal(mean=np.ones((1, 1)), deviation=np.ones((1, 1))).chance_below(1).round(2)
+    >>> LogNormal(mean=np.ones((1, 1)), deviation=np.ones((1, 1))).probability_below(1).round(2)
     array([[0.69]])
     """
 
@@ -169,7 +169,7 @@ class LogNormal(Distribution):
     mean: np.ndarray
     deviation: np.ndarray
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         return self.mean * np.exp(self.deviation * (z - self.deviation / 2))
 
     def variance(self) -> Array:
@@ -183,7 +183,7 @@ class LogNormal(Distribution):
             return np.full(self.mean.shape, np.inf)
         return np.log(self.expect(lambda outcome: np.exp(rate * outcome)))
 
-    def chance_below(self, point: Array) -> np.ndarray:
+    def probability_below(self, point: Array) -> np.ndarray:
         return special.ndtr(self._z_of(point))
 
     def shortfall(self, point: Array) -> np.ndarray:
@@ -214,7 +214,7 @@ class Weibull(Distribution):
     def mean(self) -> np.ndarray:  # type: ignore[override]
         return self.scale * special.gamma(1 + 1 / self.shape)
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         return self.scale * (-special.log_ndtr(-z)) ** (1 / self.shape)
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
@@ -223,12 +223,12 @@ class Weibull(Distribution):
         )
         return log_hazard - self._cumulative_hazard(outcome)
 
-    def chance_below(self, point: Array) -> np.ndarray:
+    def probability_below(self, point: Array) -> np.ndarray:
         return -np.expm1(-self._cumulative_hazard(point))
 
     def shortfall(self, point: Array) -> np.ndarray:
         share_below = special.gammainc(1 + 1 / self.shape, self._cumulative_hazard(point))
-        return point * self.chance_below(point) - self.mean * share_below
+        return point * self.probability_below(point) - self.mean * share_below
 
     def limits(self) -> tuple[Array, Array]:
         return 0.0, np.inf
@@ -249,7 +249,7 @@ class Beta(Distribution):
     mean: np.ndarray
     size: np.ndarray
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         return special.betaincinv(*self._shapes(), special.ndtr(z))
 
     def variance(self) -> Array:
@@ -261,13 +261,13 @@ class Beta(Distribution):
             special.xlogy(a - 1, outcome) + special.xlog1py(b - 1, -outcome) - special.betaln(a, b)
         )
 
-    def chance_below(self, point: Array) -> np.ndarray:
+    def probability_below(self, point: Array) -> np.ndarray:
         return special.betainc(*self._shapes(), np.clip(point, 0, 1))
 
     def shortfall(self, point: Array) -> np.ndarray:
         a, b = self._shapes()
         share_below = special.betainc(a + 1, b, np.clip(point, 0, 1))
-        return point * self.chance_below(point) - self.mean * share_below
+        return point * self.probability_below(point) - self.mean * share_below
 
     def limits(self) -> tuple[Array, Array]:
         return 0.0, 1.0

@@ -44,7 +44,7 @@ class Count(Distribution):
     excess: np.ndarray
     unit: float = 1.0
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         level = special.ndtr(z) + np.zeros(self.mean.shape)
         if self.mean.max() > _FEW_COUNTS * self.unit:
             return self.unit * self._quantile_by_search(level)
@@ -137,7 +137,7 @@ class BetaBinomial(Distribution):
     >>> import numpy as np
     >>> from bayesdecide.distributions import BetaBinomial
     >>> one = np.ones((1, 1))
-    >>> BetaBinomial(mean=2 * one, trials=4 * one, size=2 * one).chance_below(1).round(3)
+    >>> BetaBinomial(mean=2 * one, trials=4 * one, size=2 * one).probability_below(1).round(3)
     array([[0.2]])
     """
 
@@ -147,7 +147,7 @@ class BetaBinomial(Distribution):
     trials: np.ndarray
     size: np.ndarray
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         return _quantile_by_sum(self.atoms(), special.ndtr(z) + np.zeros(self.mean.shape))
 
     def expect(self, function: Function) -> np.ndarray:

@@ -35,15 +35,15 @@ class LocationScale(Distribution):
             return self._rescaled(self.standard.mean())
         return self._rescaled(self.standard_mean)
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         return self._rescaled(self.standard.ppf(special.ndtr(z)))
 
-    def chance_below(self, point: Array) -> np.ndarray:
+    def probability_below(self, point: Array) -> np.ndarray:
         return self.standard.cdf((point - self.location) / self.scale)
 
     def shortfall(self, point: Array) -> np.ndarray:
         # Integrating over the outcomes below the point alone leaves no kink to slow the quadrature.
-        below = np.maximum(self.chance_below(point), _LEAST_PROBABILITY)
+        below = np.maximum(self.probability_below(point), _LEAST_PROBABILITY)
 
         def distance(z: np.ndarray) -> np.ndarray:
             return point - self._rescaled(self.standard.ppf(below * special.ndtr(z)))

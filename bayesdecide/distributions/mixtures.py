@@ -26,7 +26,7 @@ class FiniteMixture(Distribution):
         The components' weights. The last axis may have one entry for all units.
     components : sequence of Distribution
     quantile : callable
-        The mixture's `at_score`, which has no formula.
+        The mixture's `from_normal`, which has no formula.
     """
 
     chances: np.ndarray
@@ -42,7 +42,7 @@ class FiniteMixture(Distribution):
     def mean(self) -> np.ndarray:  # type: ignore[override]
         return self._average(lambda component: component.mean)
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         return self.quantile(z)
 
     def expect(self, function: Function) -> np.ndarray:
@@ -54,8 +54,8 @@ class FiniteMixture(Distribution):
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return self._log_average(lambda component: component.log_mean_exp(rate))
 
-    def chance_below(self, point: Array) -> np.ndarray:
-        return self._average(lambda component: component.chance_below(point))
+    def probability_below(self, point: Array) -> np.ndarray:
+        return self._average(lambda component: component.probability_below(point))
 
     def shortfall(self, point: Array) -> np.ndarray:
         return self._average(lambda component: component.shortfall(point))
@@ -83,7 +83,7 @@ class FiniteMixture(Distribution):
 
 
 def by_composition(probabilities: np.ndarray, components: Sequence[Distribution]) -> FiniteMixture:
-    """Return a mixture whose `at_score` gives draws, not quantiles.
+    """Return a mixture whose `from_normal` gives draws, not quantiles.
 
     The value of z picks a component by the (component, draw, unit) probabilities, and its remainder a value.
     """
@@ -93,7 +93,7 @@ def by_composition(probabilities: np.ndarray, components: Sequence[Distribution]
         outcome = np.zeros(remaining.shape)
         for probability, component in zip(probabilities, components, strict=True):
             level = np.clip(remaining / np.maximum(probability, TINY), LEAST_LEVEL, 1 - LEAST_LEVEL)
-            np.copyto(outcome, component.at_score(special.ndtri(level)), where=remaining >= 0)
+            np.copyto(outcome, component.from_normal(special.ndtri(level)), where=remaining >= 0)
             remaining = remaining - probability
         return outcome
 
@@ -112,7 +112,7 @@ class Discrete(Distribution):
     def mean(self) -> np.ndarray:  # type: ignore[override]
         return np.tensordot(self.values, self.chances, 1)
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         passed = self.chances[:-1].cumsum(axis=0) < special.ndtr(z)
         return self.values[passed.sum(axis=0)]
 
@@ -155,10 +155,10 @@ class Quantiles:
     @cached_property
     def _table(self) -> np.ndarray:
         # The components' own quantiles put points wherever the mixture has any mass.
-        points = np.vstack([part.at_score(_COMPONENT_Z[:, None]) for part in self.components])
+        points = np.vstack([part.from_normal(_COMPONENT_Z[:, None]) for part in self.components])
         points.sort(axis=0)
         pairs = zip(self.chances.T, self.components, strict=True)
-        below = sum(weight * component.chance_below(points) for weight, component in pairs)
+        below = sum(weight * component.probability_below(points) for weight, component in pairs)
         z = special.ndtri(np.clip(below, 1e-14, 1 - 1e-14))
         return np.array(
             [np.interp(_TABULATED_Z, *draw) for draw in zip(z.T, points.T, strict=True)]
@@ -180,8 +180,8 @@ class Deferred(Distribution):
     def name(self) -> str:  # type: ignore[override]
         return self._shaped.name
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
-        return self._shaped.at_score(z)
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
+        return self._shaped.from_normal(z)
 
     def expect(self, function: Function) -> np.ndarray:
         return self._shaped.expect(function)
@@ -192,8 +192,8 @@ class Deferred(Distribution):
     def log_mean_exp(self, rate: Array) -> np.ndarray:
         return self._shaped.log_mean_exp(rate)
 
-    def chance_below(self, point: Array) -> np.ndarray:
-        return self._shaped.chance_below(point)
+    def probability_below(self, point: Array) -> np.ndarray:
+        return self._shaped.probability_below(point)
 
     def shortfall(self, point: Array) -> np.ndarray:
         return self._shaped.shortfall(point)

@@ -36,18 +36,18 @@ class Censored(Distribution):
         capped = np.where(has_upper, self.upper - self._shortfall(self.upper), self.latent.mean)
         return capped + self._shortfall(self.lower)
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
-        return self._clip(self.latent.at_score(z))
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
+        return self._clip(self.latent.from_normal(z))
 
     def expect(self, function: Function) -> np.ndarray:
         if (
             self._limits_vary_by_draw
         ):  # the latent outcome may be asked at other points than the draws
-            return integrate(function, self.at_score, len(self.latent.mean), self.name)[0]
+            return integrate(function, self.from_normal, len(self.latent.mean), self.name)[0]
         return self.latent.expect(lambda outcome: function(self._clip(outcome)))
 
-    def chance_below(self, point: Array) -> np.ndarray:
-        between = self.latent.chance_below(point)
+    def probability_below(self, point: Array) -> np.ndarray:
+        between = self.latent.probability_below(point)
         return np.where(point <= self.lower, 0.0, np.where(point > self.upper, 1.0, between))
 
     def limits(self) -> tuple[Array, Array]:
@@ -89,9 +89,11 @@ class TruncatedCount(Distribution):
     def mean(self) -> np.ndarray:  # type: ignore[override]
         return (self._up_to_upper.moment - self._below_lower.moment) / self._probability_inside
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         level = self._below_lower.probability + self._probability_inside * special.ndtr(z)
-        return np.clip(self.count.at_score(special.ndtri(level.clip(0, 1))), self.lower, self.upper)
+        return np.clip(
+            self.count.from_normal(special.ndtri(level.clip(0, 1))), self.lower, self.upper
+        )
 
     def expect(self, function: Function) -> np.ndarray:
         total = np.zeros(self.mean.shape)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdecide.criteria.confounding import tilted
-from bayesdecide.messages.display import Shown
+from bayesdecide.criteria.confounding import worst_inverse_propensities
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number
 from bayesdecide.offpolicy.contrasts import Contrast
 from bayesdecide.offpolicy.sample import MeanEstimate
@@ -47,12 +47,14 @@ class GainParts(NamedTuple):
 
     def _with_most_weight_on(self, values: np.ndarray, gamma: float) -> MeanEstimate:
         trial = self.fixed.sample.trial
-        weights = tilted(values, trial.arm, trial.weight, self.inverse_propensity, gamma)
+        weights = worst_inverse_propensities(
+            values, trial.arm, trial.weight, self.inverse_propensity, gamma
+        )
         return replace(self.fixed, terms=self.fixed.terms + weights * self.per_weight).estimate()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ConfoundingBounds(Shown):
+class ConfoundingBounds(NotebookDisplay):
     """The gain if something unseen multiplied or divided each row's odds of its action by up to Γ."""
 
     _parts: GainParts

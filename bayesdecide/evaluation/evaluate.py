@@ -5,15 +5,16 @@ from dataclasses import replace
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from bayesdecide.data.choices import read_choice
-from bayesdecide.data.ownership import owned
+from bayesdecide.data.ownership import mark_owners
 from bayesdecide.data.tables import per_row
 from bayesdecide.data.trial import trusted_tables
 from bayesdecide.decision.results.base import Decision
 from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.decision.results.empirical import EmpiricalDecision
+from bayesdecide.decision.results.in_partitions import refuse_partitioned
 from bayesdecide.decision.results.network import NetworkDecision
 from bayesdecide.errors import InputError
-from bayesdecide.evaluation.comparison import Comparison
+from bayesdecide.evaluation.evaluator import LogsEvaluator
 from bayesdecide.evaluation.folds import RerunnableDecision
 from bayesdecide.evaluation.holdout import clusters_spoken_for, hold_out
 from bayesdecide.evaluation.leakage import seen_by
@@ -132,6 +133,7 @@ def evaluate(
     >>> result.baseline, result.verdict
     ('none', 'experiment')
     """
+    refuse_partitioned(policy, baseline)
     if isinstance(policy, NetworkDecision) or isinstance(logs, NetworkLogs):
         if clusters is not None:
             raise InputError("On a network, the design says which units are held out together.")
@@ -147,7 +149,7 @@ def evaluate(
     claims = None
     if decision is not None and loss is decision.loss:  # or its risks would not be comparable
         claims = decision.regret["risk"]
-    evaluator = Comparison(
+    evaluator = LogsEvaluator(
         scores=Scores(logs, loss, estimator),
         held=holdout.held,
         policy=policy,
@@ -178,7 +180,7 @@ def _resolve_inputs(
             "evaluate takes a policy, bayesdecide.Logs and a loss; or a decision alone."
         )
     trial = logs.sample.trial
-    return policy, logs, owned(as_loss(loss), trial.table, trial)
+    return policy, logs, mark_owners(as_loss(loss), trial.table, trial)
 
 
 def _baseline_notes(decision: RerunnableDecision | None, baseline: Any) -> list[Diagnostic]:

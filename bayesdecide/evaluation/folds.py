@@ -10,8 +10,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from bayesdecide.data.choices import Choice, read_choice
 from bayesdecide.decision.problems.draws import DrawsProblem, fitted_weights
@@ -21,6 +19,7 @@ from bayesdecide.decision.results.empirical import EmpiricalDecision
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.diagnostics import Diagnostic
+from bayesdecide.messages.progress import progress_bar
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.policies.base import ListedPolicy
 
@@ -51,7 +50,7 @@ def on_successive_folds(
     decision: RerunnableDecision, logs: Logs, *, split_clusters: bool, progress: bool
 ) -> HeldOut:
     """Rerun a decision as it was specified for each of four folds, of rows or of whole clusters."""
-    rank = logs.sample.row_lot if split_clusters else logs.sample.lot
+    rank = logs.sample.row_random_rank if split_clusters else logs.sample.random_rank
     folds = []
     for start, end in _with_progress(list(itertools.pairwise(_FOLD_EDGES)), shown=progress):
         earlier = np.flatnonzero(rank < start)
@@ -167,8 +166,5 @@ def _in_order_of_rows(folds: list[HeldOut]) -> HeldOut:
 
 
 def _with_progress[Step](steps: list[Step], *, shown: bool) -> Iterable[Step]:
-    """Show a bar on standard error, if that is a terminal."""
-    console = Console(stderr=True)
-    if not (shown and console.is_terminal):
-        return steps
-    return track(steps, "Holding out", console=console, transient=True)
+    with progress_bar(shown=shown) as bar:
+        yield from bar.track(steps, description="Holding out")

@@ -39,7 +39,7 @@ from bayesdecide.messages.text import count, number, percent
 from bayesdecide.networks.logs import NetworkLogs
 from bayesdecide.networks.posterior import NetworkPosterior
 from bayesdecide.networks.scores import scores_and_residuals
-from bayesdecide.offpolicy.events import Events, power_sums
+from bayesdecide.offpolicy.events import RareEvents, power_sums
 from bayesdecide.offpolicy.propensities import LEAST_ROWS
 from bayesdecide.offpolicy.sample import MeanEstimate
 from bayesdecide.policies.base import Policy
@@ -264,8 +264,8 @@ class _NetworkScoreboard:
         return np.divide(1, self.logs.propensity, out=np.zeros(len(matched)), where=matched)
 
     @cached_property
-    def _events(self) -> Events:
-        return Events.of(power_sums(self.residuals))
+    def _events(self) -> RareEvents:
+        return RareEvents.of(power_sums(self.residuals))
 
 
 def _default_baseline(policy: Any, logs: NetworkLogs, loss: AppliedLoss) -> Hashable:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from bayesdecide.evaluation.verdict import Advice, OverSimpleRule, Verdict
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Evaluation(Shown, ABC):
+class Evaluation(NotebookDisplay, ABC):
     """The result of `evaluate`. Amounts are means per unit, in the loss's units.
 
     The verdict and its figures are about the policy. For a decision they may instead be about one action

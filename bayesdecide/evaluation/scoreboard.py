@@ -11,12 +11,12 @@ from bayesdecide.evaluation.confounding import GainParts
 from bayesdecide.offpolicy.adjustment import Calibration
 from bayesdecide.offpolicy.contrasts import Allowances, Contrast
 from bayesdecide.offpolicy.estimators import Terms, terms_of
-from bayesdecide.offpolicy.events import Events, power_sums
+from bayesdecide.offpolicy.events import RareEvents, power_sums
 from bayesdecide.offpolicy.overlap import Overlap, overlap_of
 from bayesdecide.offpolicy.propensities import LEAST_ROWS
 from bayesdecide.offpolicy.sample import MeanEstimate
-from bayesdecide.offpolicy.scores import Scores, Weighed
-from bayesdecide.offpolicy.uncompared import Uncompared
+from bayesdecide.offpolicy.scores import ScoreComponents, Scores
+from bayesdecide.offpolicy.uncompared import SingleActionRows
 
 LOGGED = "logged"  # the name of the actions that were taken, which every board has
 MANY_ROWS = 2**18  # from here on, memory matters more than the time to recompute a rule's terms
@@ -72,16 +72,16 @@ class Scoreboard:
         if calibration is None:
             return Allowances(self.events)
         one, other = self._choice(name), self._choice(against)
-        rereading = None
+        alternative = None
         if self._uncompared is not None:
-            rereading = self._uncompared.reread(
+            alternative = self._uncompared.alternative_for(
                 self.scores, one, other, self._differs(name, against)
             )
         return Allowances(
             events=self.events,
             inflation=calibration.adjustment.inflation,
-            most_df=calibration.degrees_of_freedom(one, other),
-            rereading=rereading,
+            max_df=calibration.degrees_of_freedom(one, other),
+            alternative=alternative,
         )
 
     def overlap(self, name: Hashable) -> Overlap:
@@ -131,15 +131,17 @@ class Scoreboard:
         return GainParts(fixed=fixed, per_weight=weighted / inverse, inverse_propensity=inverse)
 
     @cached_property
-    def events(self) -> Events:
+    def events(self) -> RareEvents:
         """The size of rare events, from as many rows as there are."""
         if self.wider is not None:
             return self.wider.events
         sample = self.scores.sample
         residual = next(iter(self._weighed.values())).residual
         if sample.clusters is None or sample.within_clusters:
-            return Events.of(power_sums(residual))
-        return Events.of(power_sums(residual), power_sums(np.bincount(sample.clusters, residual)))
+            return RareEvents.of(power_sums(residual))
+        return RareEvents.of(
+            power_sums(residual), power_sums(np.bincount(sample.clusters, residual))
+        )
 
     @cached_property
     def terms(self) -> Callable[[Hashable], Terms]:
@@ -156,7 +158,7 @@ class Scoreboard:
         return terms
 
     @cached_property
-    def _weighed(self) -> dict[Hashable, Weighed]:
+    def _weighed(self) -> dict[Hashable, ScoreComponents]:
         return dict(zip(self.choices, self.scores.weigh(list(self.choices.values())), strict=True))
 
     @cached_property
@@ -167,10 +169,10 @@ class Scoreboard:
         return Calibration(adjustment, judged=next(iter(self.choices.values())))
 
     @cached_property
-    def _uncompared(self) -> Uncompared | None:
+    def _uncompared(self) -> SingleActionRows | None:
         if self._calibration is None or self.scores.logs.propensities.given.known:
             return None
-        return Uncompared.of(self.scores, self._calibration)
+        return SingleActionRows.of(self.scores, self._calibration)
 
     @cached_property
     def _overlaps(self) -> dict[Hashable, Overlap]:
@@ -188,7 +190,7 @@ class Scoreboard:
         one, other = self._choice(name), self._choice(against)
         if (one.position is None and other.position is None) or self.scores.logs.continuous:
             return np.abs(one.table() - other.table()).sum(axis=0) / 2
-        return 1 - one.chance_of(other)
+        return 1 - one.probability_of(other)
 
     def _few_apart(self, name: Hashable, against: Hashable) -> bool:
         """Tell whether the rows that inform a gain have too small an effective sample size.

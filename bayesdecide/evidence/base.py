@@ -131,7 +131,7 @@ class Evidence(ABC):
         """Whether a draw is a state of the world. Predictive draws also hold the noise."""
         return True
 
-    def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
+    def lacks_of_overlap(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
         """List where the data lack overlap, and so say nothing of these actions for these units."""
         return []
 

@@ -70,11 +70,11 @@ class Scenarios(Evidence):
 
         return pooled
 
-    def gaps(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
+    def lacks_of_overlap(self, encoded: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
         by_description = {
             lack.description: lack
             for fit, part in self._split(encoded)
-            for lack in fit.gaps(part, actions)
+            for lack in fit.lacks_of_overlap(part, actions)
         }
         return list(by_description.values())
 

@@ -83,13 +83,13 @@ class Dropout:
             dose_borders=borders,
         )
 
-    def chances(self, x: np.ndarray) -> np.ndarray:
+    def completion_probabilities(self, x: np.ndarray) -> np.ndarray:
         """Return the (group, unit) probabilities that encoded units would be complete."""
         matrix = self.confounders(x)
         p_complete = expit(matrix @ self.has_action) * expit(matrix @ self.has_outcome.T).T
         return np.maximum(p_complete, _MIN_PROBABILITY)
 
-    def chance_of(self, trial: Trial) -> np.ndarray:
+    def probability_of(self, trial: Trial) -> np.ndarray:
         """Return the probability that each of a trial's complete rows had, under its own action."""
         continuous = trial.roles.continuous
         group = np.searchsorted(self.dose_borders, trial.dose) if continuous else trial.arm

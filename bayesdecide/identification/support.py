@@ -97,7 +97,7 @@ class Support:
             never_taken=never_taken,
         )
 
-    def gaps(self, x: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
+    def lacks_of_overlap(self, x: np.ndarray, actions: Sequence[Any]) -> list[LackOfOverlap]:
         """List every lack of overlap that holds at least one of these encoded units."""
         unfamiliar = [lack for lack in self._unfamiliar_units(x) if lack.units.any()]
         return unfamiliar + self.untried(x, actions)

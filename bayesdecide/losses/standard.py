@@ -346,9 +346,9 @@ class MissThreshold(Loss):
 
     def expected(self, outcome: Distribution, case: Case) -> np.ndarray:
         if self.miss == "below":
-            miss_probability = outcome.chance_below(case["threshold"])
+            miss_probability = outcome.probability_below(case["threshold"])
         else:
-            miss_probability = outcome.chance_above(case["threshold"])
+            miss_probability = outcome.probability_above(case["threshold"])
         return case["cost"] + case["penalty"] * miss_probability
 
 

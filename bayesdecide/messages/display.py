@@ -12,7 +12,7 @@ _DIAGNOSTIC_PREFIX = "! "
 _DIAGNOSTIC_STYLE = "border-left: 4px solid #e69f00; padding-left: .6em"
 
 
-class Shown(Picklable):
+class NotebookDisplay(Picklable):
     """A result with an HTML form: its summary, its main table and its diagnostics.
 
     All three follow its text form. The summary is that up to the first blank line, and a diagnostic is

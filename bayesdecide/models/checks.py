@@ -9,7 +9,7 @@ import pandas as pd
 from bayesdecide.data.trial import Trial
 from bayesdecide.distributions import Distribution
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number
 from bayesdecide.models.base import Predictor
 from bayesdecide.runtime.parallel import in_parallel
@@ -90,7 +90,7 @@ def overdispersion(trial: Trial, predictor: Predictor) -> list[Diagnostic]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PredictiveCheck(Shown):
+class PredictiveCheck(NotebookDisplay):
     """The fitted outcomes beside replicates of them (Gelman, Meng and Stern 1996).
 
     Attributes
@@ -139,7 +139,7 @@ def check_predictions(
     sample = trial.sample(_MOST_ROWS)
     rng = np.random.default_rng(seed)
     replicated = [
-        outcome.at_score(rng.standard_normal(outcome.mean.shape))
+        outcome.from_normal(rng.standard_normal(outcome.mean.shape))
         for _, outcome in logged_outcomes(sample, predictor)
     ]
     labels = ["all doses"] * len(trial.actions) if trial.roles.continuous else trial.actions

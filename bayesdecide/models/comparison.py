@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import special
 
 from bayesdecide.errors import InputError
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number
 from bayesdecide.models.checks import log_likelihood
 from bayesdecide.models.ensembles import Stack
@@ -22,7 +22,7 @@ _TIE = 1e-12  # log weights that are closer than this count as equal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Shown):
+class Comparison(NotebookDisplay):
     """The result of `compare`."""
 
     posteriors: Mapping[Hashable, Posterior]

@@ -31,8 +31,8 @@ def normal_residuals(posterior: Posterior) -> pd.Series:
     predictor = posterior.thinned(_RESIDUAL_DRAWS).respond
     residuals = [np.empty(0)]
     for rows, outcome in logged_outcomes(sample, predictor):
-        below = outcome.chance_below(sample.y[rows]).mean(axis=0)
-        at_or_below = (1 - outcome.chance_above(sample.y[rows])).mean(axis=0)
+        below = outcome.probability_below(sample.y[rows]).mean(axis=0)
+        at_or_below = (1 - outcome.probability_above(sample.y[rows])).mean(axis=0)
         residuals.append(_truncated_normal_mean(below, at_or_below))
     return pd.Series(np.concatenate(residuals), index=sample.rows)
 

@@ -130,8 +130,10 @@ class ModelDraws(Evidence):
         source = self if set(actions) <= set(self.actions) else self.at_doses(actions)
         return [source._average_outcome[:, source.actions.index(action)] for action in actions]
 
-    def gaps(self, encoded: np.ndarray, actions: Sequence[Hashable]) -> list[LackOfOverlap]:
-        return self._support.gaps(encoded, actions)
+    def lacks_of_overlap(
+        self, encoded: np.ndarray, actions: Sequence[Hashable]
+    ) -> list[LackOfOverlap]:
+        return self._support.lacks_of_overlap(encoded, actions)
 
     def plug_in(self, estimator: Any) -> PlugIn:
         if estimator is None:

@@ -70,7 +70,7 @@ class EffectPrior:
         )
 
 
-def settled(prior: object, trial: Trial) -> EffectPrior:
+def resolved_effect_prior(prior: object, trial: Trial) -> EffectPrior:
     """Check a prior's actions against a trial, and fill in what the action is compared with."""
     if not isinstance(prior, EffectPrior):
         raise InputError(f"effect_prior must be a bayesdecide.EffectPrior, not {prior!r}.")

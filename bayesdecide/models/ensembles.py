@@ -14,7 +14,7 @@ from bayesdecide.distributions.composites import Concatenated, Joint
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import ALL, Evidence, PlugIn, Response, Units
 from bayesdecide.identification.support import LackOfOverlap
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import listing, percent
 from bayesdecide.models.copula import copula_root, normal_residuals, paired
 from bayesdecide.models.posterior import Posterior
@@ -60,11 +60,13 @@ class _Ensemble(Evidence):
 
         return respond
 
-    def gaps(self, encoded: np.ndarray, actions: Sequence[Hashable]) -> list[LackOfOverlap]:
+    def lacks_of_overlap(
+        self, encoded: np.ndarray, actions: Sequence[Hashable]
+    ) -> list[LackOfOverlap]:
         by_description = {
             lack.description: lack
             for member, columns in zip(self._members, self._split(encoded), strict=True)
-            for lack in member.gaps(columns, actions)
+            for lack in member.lacks_of_overlap(columns, actions)
         }
         return list(by_description.values())
 
@@ -86,7 +88,7 @@ def _common_actions(members: Sequence[Posterior]) -> tuple[Hashable, ...]:
     return first.actions
 
 
-class JointPosterior(Shown, _Ensemble):
+class JointPosterior(NotebookDisplay, _Ensemble):
     """The result of `fit` for several outcomes. ``joint["cost"]`` is one outcome's `Posterior`.
 
     Each outcome is fitted alone. Their noise is then linked by a normal copula, and their draws
@@ -164,7 +166,7 @@ class _JointPlugIn(PlugIn):
         return [self.joint._join(parts) for parts in zip(*by_outcome, strict=True)]
 
 
-class Stack(Shown, _Ensemble):
+class Stack(NotebookDisplay, _Ensemble):
     """Competing models of one outcome, mixed by giving each its share of the draws."""
 
     def __init__(

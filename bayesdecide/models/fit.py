@@ -8,7 +8,7 @@ from bayesdecide.data.trial import Trial, read_trial
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import count, listing, number
 from bayesdecide.models.base import Model, Run
-from bayesdecide.models.effect_prior import EffectPrior, settled
+from bayesdecide.models.effect_prior import EffectPrior, resolved_effect_prior
 from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.gp.kernels import Kernel
 from bayesdecide.models.gp.model import KernelModel
@@ -281,7 +281,7 @@ def _read_effect_priors(
     listed = [effect_prior] if isinstance(effect_prior, EffectPrior) else list(effect_prior or ())
     if listed and is_joint:
         raise InputError("effect_prior is about one outcome, so fit that outcome alone.")
-    return [settled(prior, trial) for prior in listed]
+    return [resolved_effect_prior(prior, trial) for prior in listed]
 
 
 def _announce(model: Model, is_recognised: bool) -> None:

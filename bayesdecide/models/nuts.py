@@ -16,7 +16,7 @@ _TARGET_ACCEPT = 0.95
 
 def sample_nuts(model: ResponseModel, run: Run) -> SamplerOutput:
     """Sample the built-in model, which must have no product terms."""
-    if any(layout.term_chance.any() for layout in model.layouts.values()):
+    if any(layout.term_probability.any() for layout in model.layouts.values()):
         raise InputError(
             "NUTS cannot sample the discrete product terms. Pass priors.additive() for the smooth "
             "model, or use the default sampler."

@@ -152,11 +152,11 @@ def _is_well_posed(matrix: np.ndarray, groups: list[slice]) -> bool:
 def _fit_by_maximum_likelihood(part: Part, matrix: np.ndarray, groups: list[slice]) -> _FittedPart:
     """Fit the coefficients and the extras in turn."""
     response = part.likelihood.responses[0]
-    extras = part.first_extras()
+    extras = part.initial_extras()
     fits = [_regression(part, matrix, extras, rows).maximum_likelihood() for rows in groups]
     for _ in range(len(extras)):
         fitted = [matrix[rows] @ fit.coefficients for rows, fit in zip(groups, fits, strict=True)]
-        part.improve_extras({response: np.concatenate(fitted)}, extras, _WEAK_PRIOR_SD)
+        part.maximise_extras({response: np.concatenate(fitted)}, extras, _WEAK_PRIOR_SD)
         fits = [
             _regression(part, matrix, extras, rows).maximum_likelihood(start=fit.coefficients)
             for rows, fit in zip(groups, fits, strict=True)
@@ -167,12 +167,12 @@ def _fit_by_maximum_likelihood(part: Part, matrix: np.ndarray, groups: list[slic
 def _fit_by_ridge(part: Part, matrix: np.ndarray, groups: list[slice]) -> _FittedPart:
     """Shrink each group's slopes toward slopes that all groups share, and those toward zero."""
     response = part.likelihood.responses[0]
-    extras = part.first_extras()
+    extras = part.initial_extras()
     n_groups = len(groups)
     pooled_matrix = np.column_stack([np.eye(n_groups)[part.group], matrix[:, 1:]])
     pooled = replace(_regression(part, pooled_matrix, extras, slice(None)), n_intercepts=n_groups)
     shared = pooled.ridge().coefficients
-    part.improve_extras({response: pooled_matrix @ shared}, extras, _RIDGE_PRIOR_SD)
+    part.maximise_extras({response: pooled_matrix @ shared}, extras, _RIDGE_PRIOR_SD)
     fits = []
     for group, rows in enumerate(groups):
         start = np.append(shared[group], shared[n_groups:])
@@ -233,7 +233,7 @@ class EstimatorPlugIn(PlugIn):
             if self._bernoulli is None:
                 forecasts.append(distributions.Normal(mean, np.full((1, 1), fit.noise_sd)))
             else:
-                forecasts.append(self._bernoulli.with_chance(np.clip(mean, 0, 1)))
+                forecasts.append(self._bernoulli.with_probability(np.clip(mean, 0, 1)))
         return forecasts
 
     def _fit(self, estimator: SklearnEstimator, rows: Trial, min_noise: float) -> _FittedEstimator:

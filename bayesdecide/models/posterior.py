@@ -15,7 +15,7 @@ from bayesdecide.data.labels import labelled
 from bayesdecide.data.trial import assemble_trial
 from bayesdecide.distributions import Distribution
 from bayesdecide.errors import InputError
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count, listing, number
 from bayesdecide.models.base import Model, Run, Variables
 from bayesdecide.models.checks import PredictiveCheck, check_predictions, log_likelihood
@@ -23,7 +23,7 @@ from bayesdecide.models.draws import DOSE_GRID_SIZE, ModelDraws
 from bayesdecide.models.effect_prior import EffectPrior
 from bayesdecide.models.priors import Priors
 from bayesdecide.runtime.parallel import in_parallel
-from bayesdecide.runtime.unit_random import keyed_scores, unit_keys
+from bayesdecide.runtime.unit_random import keyed_normals, unit_keys
 
 if TYPE_CHECKING:
     import pymc
@@ -35,7 +35,7 @@ _PRIOR_CHECK_DRAWS = 200  # more would steady the tails of the prior check, and 
 _BRIEF_DRAWS = 200  # for each chain of a brief refit, which gives up precision for time
 
 
-class Posterior(Shown, ModelDraws):
+class Posterior(NotebookDisplay, ModelDraws):
     """The result of `fit`. It keeps parameter draws, and predicts from them for any units.
 
     Attributes
@@ -141,7 +141,7 @@ class Posterior(Shown, ModelDraws):
         keys = unit_keys(frame.index, self.seed if seed is None else seed)
 
         def draw(outcome: Distribution, tile: slice) -> np.ndarray:
-            return outcome.at_score(keyed_scores(keys[tile], self.chains * self.draws))
+            return outcome.from_normal(keyed_normals(keys[tile], self.chains * self.draws))
 
         return self._gather(frame, encoded, "predictive", draw)
 

@@ -11,7 +11,7 @@ from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.text import listing
 from bayesdecide.models.base import Model, Run, Setting
-from bayesdecide.models.effect_prior import EffectPrior, settled
+from bayesdecide.models.effect_prior import EffectPrior, resolved_effect_prior
 from bayesdecide.models.ensembles import JointPosterior
 from bayesdecide.models.fit import build_model
 from bayesdecide.models.gp.kernels import Kernel
@@ -96,7 +96,7 @@ def variant_of(evidence: Evidence, change: object) -> Variant:
     if listed and all(isinstance(item, EffectPrior) for item in listed):
         if evidence.outcomes:
             raise InputError("An EffectPrior is about one outcome, so study that outcome alone.")
-        new_priors = [settled(prior, fits[0].trial) for prior in listed]
+        new_priors = [resolved_effect_prior(prior, fits[0].trial) for prior in listed]
         effect_priors = _superseded(effect_priors, new_priors)
         change = {}
     settings = settings_of(evidence)

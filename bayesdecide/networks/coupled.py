@@ -25,7 +25,7 @@ class Minorant(NamedTuple):
     n_treated_neighbours: np.ndarray
 
 
-class Coupled:
+class CoupledLoss:
     """The total loss of an assignment, which is zero or one for each unit.
 
     Attributes

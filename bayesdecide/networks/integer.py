@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesdecide.networks.coupled import Coupled
+from bayesdecide.networks.coupled import CoupledLoss
 from bayesdecide.networks.graph import Graph
 from bayesdecide.solvers.clock import Clock
 from bayesdecide.solvers.highs import Entries, Program, entries_of, joined, solve_integer
@@ -12,7 +12,7 @@ _TINY = 1e-300  # stands in for zero as the scale of a limit that nothing uses
 
 
 def best_assignment(
-    total_loss: Coupled, search_state: SearchState, start: np.ndarray, clock: Clock
+    total_loss: CoupledLoss, search_state: SearchState, start: np.ndarray, clock: Clock
 ) -> tuple[np.ndarray | None, float]:
     """Return the best assignment found, and a lower bound. The actions are untreated, then treated.
 
@@ -48,7 +48,7 @@ def best_assignment(
 
     solved = solve_integer(program, np.ones(len(first_point), bool), clock, first_point)
     treated = None if solved.x is None else solved.x[:n_units].round().astype(int)
-    return treated, solved.floor * loss_scale + loss_origin.sum()
+    return treated, solved.lower_bound * loss_scale + loss_origin.sum()
 
 
 def _consistency(graph: Graph) -> list[Entries]:

@@ -14,7 +14,7 @@ from bayesdecide.data.tables import as_frame, column, rows_at_fault, sampling_we
 from bayesdecide.data.trial import read_trial
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count
 from bayesdecide.networks.dependence import Dependence
 from bayesdecide.networks.designs import (
@@ -33,7 +33,7 @@ _LEAST_PROPENSITY = 0.01
 _TINY = 1e-9  # keeps a constant degree from being divided by zero
 
 
-class NetworkLogs(Shown):
+class NetworkLogs(NotebookDisplay):
     """Logged actions and outcomes on a network, for `decide` and `evaluate`.
 
     Parameters

@@ -11,7 +11,7 @@ from bayesdecide.distributions import Distribution
 from bayesdecide.errors import InputError
 from bayesdecide.identification.support import LackOfOverlap
 from bayesdecide.losses.base import AppliedLoss, Loss
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.networks.graph import DEGREE, EXPOSURE, Graph
@@ -39,7 +39,7 @@ class NetworkLike(Protocol):
         """Return the action that does not spill over, and the one that does."""
 
 
-class NetworkPosterior(Shown):
+class NetworkPosterior(NotebookDisplay):
     """The result of `fit` with a network.
 
     Attributes
@@ -118,7 +118,7 @@ class NetworkPosterior(Shown):
         return "\n".join([*lines, *(f"! {note}" for note in self.diagnostics)])
 
 
-class Prospects:
+class PosteriorLosses:
     """A posterior's losses for the units of a network.
 
     The response is held flat beyond the exposures that were seen, unless extrapolation is allowed.
@@ -157,11 +157,11 @@ class Prospects:
         added = {EXPOSURE: self.exposure[self.typical], DEGREE: graph.degree}
         _, self._encoded = self._fit.read_units(self.units.assign(**added))
 
-    def gaps(self) -> list[LackOfOverlap]:
+    def lacks_of_overlap(self) -> list[LackOfOverlap]:
         """List where the data do not support a unit's own action."""
         return [
             lack if lack.actions is None else lack._replace(actions=lack.actions[self._order])
-            for lack in self._fit.gaps(self._encoded, self._fit.actions)
+            for lack in self._fit.lacks_of_overlap(self._encoded, self._fit.actions)
         ]
 
     def risk(self) -> np.ndarray:

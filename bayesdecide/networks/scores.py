@@ -10,7 +10,7 @@ import numpy as np
 from bayesdecide.distributions import Certain
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.networks.logs import NetworkLogs
-from bayesdecide.offpolicy.learners import ridge
+from bayesdecide.regression.ridge import ridge
 
 # The adjustment only lowers the variance, so its regression is kept quick, and is a mere mean if few
 # units are left to fit it.

@@ -15,7 +15,7 @@ import numpy as np
 
 from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.errors import InputError
-from bayesdecide.networks.coupled import Coupled, Slopes
+from bayesdecide.networks.coupled import CoupledLoss, Slopes
 from bayesdecide.networks.integer import best_assignment
 from bayesdecide.networks.thresholds import best_threshold
 from bayesdecide.policies.forms import Form, Split
@@ -66,7 +66,7 @@ _UNDECIDED = -1  # a unit's action in a node of the branch and bound
 
 
 def solve_coupled(
-    search_problem: SearchProblem, total_loss: Coupled, solver_options: SolverOptions
+    search_problem: SearchProblem, total_loss: CoupledLoss, solver_options: SolverOptions
 ) -> Solution:
     """Find the best rule. The second action is the one that spills over."""
     if any(isinstance(constraint, TailLimit) for constraint in search_problem.constraints):
@@ -110,7 +110,7 @@ class _Search:
     """The best rule so far with its total loss, and a lower bound on that of any rule."""
 
     def __init__(
-        self, search_problem: SearchProblem, total_loss: Coupled, time_limit: float | None
+        self, search_problem: SearchProblem, total_loss: CoupledLoss, time_limit: float | None
     ) -> None:
         self.search_problem = search_problem
         self.total_loss = total_loss
@@ -345,7 +345,7 @@ class _Search:
         most_count = (graph.links @ (~must_not_treat).astype(float))[graph.owner]
         is_barred = np.array([must_treat, must_not_treat])[:, graph.owner]
         is_barred |= (graph.count < least_count) | (graph.count > most_count)
-        minorant = Coupled(graph, total_loss.cost + prohibitive * is_barred).minorant(slopes)
+        minorant = CoupledLoss(graph, total_loss.cost + prohibitive * is_barred).minorant(slopes)
 
         _, table_bound = self._try(table + prohibitive * must_not_treat - prohibitive * must_treat)
         table_bound += prohibitive * np.sum(must_treat)  # takes back the reward that forced them

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.networks.coupled import Coupled
+from bayesdecide.networks.coupled import CoupledLoss
 from bayesdecide.solvers.search_state import SearchState
 
 
@@ -17,7 +17,7 @@ class Cut(NamedTuple):
 
 
 def best_threshold(
-    total_loss: Coupled,
+    total_loss: CoupledLoss,
     values: np.ndarray,
     *,
     free: np.ndarray,
@@ -44,7 +44,7 @@ def best_threshold(
     return best
 
 
-def _best_cut(total_loss: Coupled, key: np.ndarray, search_state: SearchState) -> Cut:
+def _best_cut(total_loss: CoupledLoss, key: np.ndarray, search_state: SearchState) -> Cut:
     """Treat the units with the lowest keys. The total is infinite if no cut keeps the limits."""
     order = np.argsort(key, kind="stable")
     nobody = np.zeros_like(order)
@@ -62,7 +62,7 @@ def _best_cut(total_loss: Coupled, key: np.ndarray, search_state: SearchState) -
     return Cut(total=totals[n_treated], treated=treated)
 
 
-def _changes(total_loss: Coupled, order: np.ndarray) -> np.ndarray:
+def _changes(total_loss: CoupledLoss, order: np.ndarray) -> np.ndarray:
     """Return the change in the total from treating each unit, once those before it are treated."""
     graph = total_loss.graph
     cost = total_loss.cost

@@ -44,7 +44,7 @@ class Coefficients(NamedTuple):
     def at(self, matrix: sparse.csr_array, choice: Choice, judged: Choice) -> np.ndarray:
         """Return each row's fitted value under a choice, given its row of the confounders' matrix."""
         fitted = matrix @ self.confounders + choice.mean_of(self.actions[:, None])
-        return fitted + self.followed * judged.chance_of(choice) if self.followed else fitted
+        return fitted + self.followed * judged.probability_of(choice) if self.followed else fitted
 
 
 class ConfounderRegression:
@@ -217,7 +217,7 @@ class Calibration:
         sample = self.adjustment.sample
         if sample.trial.roles.continuous:  # no logged dose is exactly the policy's
             return np.zeros(len(sample))
-        return self.judged.chance_of(sample.logged)
+        return self.judged.probability_of(sample.logged)
 
     @cached_property
     def _partialled(self) -> tuple[np.ndarray, float]:
@@ -232,7 +232,7 @@ class Calibration:
     def _shift(self, one: Choice, other: Choice) -> tuple[np.ndarray, float]:
         """Return how much larger the columns' weighted sums are under one choice than under another."""
         shift = one.shares(self._weight) - other.shares(self._weight)
-        followed = self.judged.chance_of(one) - self.judged.chance_of(other)
+        followed = self.judged.probability_of(one) - self.judged.probability_of(other)
         return self.adjustment.action_moments(shift), float(np.sum(self._weight * followed))
 
     def _solve(self, moments: np.ndarray, followed_moment: float) -> Coefficients:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.errors import InputError
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number
 from bayesdecide.offpolicy.propensities import Propensities
 from bayesdecide.offpolicy.sample import Sample
@@ -26,7 +26,7 @@ _FEATURES_SHOWN = 15  # so that the printed table fits on a screen
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Balance(Shown):
+class Balance(NotebookDisplay):
     """The result of `Logs.balance`."""
 
     _table: pd.DataFrame

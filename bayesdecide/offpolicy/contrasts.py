@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesdecide.data.amounts import Units
-from bayesdecide.offpolicy.events import Events, power_sums
+from bayesdecide.offpolicy.events import RareEvents, power_sums
 from bayesdecide.offpolicy.sample import MeanEstimate, Sample
 from bayesdecide.offpolicy.uncompared import AlternativeContrast
 
@@ -21,19 +21,19 @@ class Allowances(NamedTuple):
     events : Events
     inflation : float
         Of the variance, for the columns that were adjusted for in sample.
-    most_df : int or None
+    max_df : int or None
         The degrees of freedom that this adjustment leaves.
     bias : float
         How far trimming or shrinking the weights moved the estimate.
-    rereading : AlternativeContrast or None
+    alternative : AlternativeContrast or None
         For the rows that have no comparison in their level or cluster.
     """
 
-    events: Events
+    events: RareEvents
     inflation: float = 1.0
-    most_df: int | None = None
+    max_df: int | None = None
     bias: float = 0.0
-    rereading: AlternativeContrast | None = None
+    alternative: AlternativeContrast | None = None
 
     def widen(
         self, estimate: MeanEstimate, influence_sums: np.ndarray, rows: Units = slice(None)
@@ -41,10 +41,10 @@ class Allowances(NamedTuple):
         """Apply them to a jackknife estimate over some rows. See `Events.allow_for` for the sums."""
         estimate = estimate._replace(
             error=estimate.error * self.inflation**0.5 + abs(self.bias) / _Z,
-            df=estimate.df if self.most_df is None else min(estimate.df, self.most_df),
+            df=estimate.df if self.max_df is None else min(estimate.df, self.max_df),
         )
-        if self.rereading is not None:
-            estimate = estimate._replace(alternative=self.rereading.estimate(estimate, rows))
+        if self.alternative is not None:
+            estimate = estimate._replace(alternative=self.alternative.estimate(estimate, rows))
         return self.events.allow_for(estimate, influence_sums)
 
 

@@ -56,7 +56,7 @@ def _p_complete(model: Dropout, trial: Trial) -> np.ndarray:
     """Return each row's probability of being complete. Tiles keep the matrices small."""
     rows = np.arange(len(trial.y))
     tiles = runs(len(rows), _TILE_CELLS // len(trial.actions))
-    return np.concatenate([model.chance_of(trial.subset(rows[tile])) for tile in tiles])
+    return np.concatenate([model.probability_of(trial.subset(rows[tile])) for tile in tiles])
 
 
 def _raking_coefficients(

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdecide.offpolicy.scores import Scores, Weighed
+from bayesdecide.offpolicy.scores import ScoreComponents, Scores
 
 _N_THRESHOLDS = 12  # tried from the median weight to the largest, at one pass over the rows each
 _NOTABLY_REDUCED = 0.9  # a weight that keeps less than this share is reported
@@ -32,7 +32,7 @@ class Terms(NamedTuple):
         The importance weight that the row's residual gets, before any calibration.
     bias : float
         How far dropping or shrinking large weights moved the estimate.
-    tamed : int
+    n_reduced : int
         How many weights that cut by a tenth or more.
     """
 
@@ -40,10 +40,10 @@ class Terms(NamedTuple):
     paired: np.ndarray
     multiplier: np.ndarray
     bias: float = 0.0
-    tamed: int = 0
+    n_reduced: int = 0
 
 
-def terms_of(scores: Scores, policy: Weighed) -> Terms:
+def terms_of(scores: Scores, policy: ScoreComponents) -> Terms:
     """Apply the scores' estimator."""
     estimator = scores.estimator
     if estimator == "direct":
@@ -68,12 +68,12 @@ def terms_of(scores: Scores, policy: Weighed) -> Terms:
     return Terms(alone=robust, paired=robust, multiplier=ratio)
 
 
-def _direct(policy: Weighed) -> Terms:
+def _direct(policy: ScoreComponents) -> Terms:
     no_weights = np.zeros(len(policy.ratio))
     return Terms(alone=policy.modelled, paired=policy.modelled, multiplier=no_weights)
 
 
-def _with_best_threshold(scores: Scores, policy: Weighed, unbiased_risk: float) -> Terms:
+def _with_best_threshold(scores: Scores, policy: ScoreComponents, unbiased_risk: float) -> Terms:
     """Drop or shrink the weights above the threshold that has the least estimated squared error."""
     ratio = policy.ratio
     tail_shares = np.geomspace(0.5, 1 / len(ratio), _N_THRESHOLDS)
@@ -95,5 +95,7 @@ def _with_best_threshold(scores: Scores, policy: Weighed, unbiased_risk: float) 
         if squared_error < least_squared_error:
             least_squared_error = squared_error
             n_reduced = int((reduced < _NOTABLY_REDUCED * ratio).sum())
-            best = Terms(alone=terms, paired=terms, multiplier=reduced, bias=bias, tamed=n_reduced)
+            best = Terms(
+                alone=terms, paired=terms, multiplier=reduced, bias=bias, n_reduced=n_reduced
+            )
     return best

@@ -30,14 +30,14 @@ def power_sums(values: np.ndarray) -> np.ndarray:
     return np.array([len(values), values.sum(), squares.sum(), squares @ values, squares @ squares])
 
 
-class Events(NamedTuple):
+class RareEvents(NamedTuple):
     """The typical size of a rare event among some residuals, with its sign, and its typical square."""
 
     size: float
     square: float
 
     @classmethod
-    def of(cls, by_row: np.ndarray, by_cluster: np.ndarray | None = None) -> Events:
+    def of(cls, by_row: np.ndarray, by_cluster: np.ndarray | None = None) -> RareEvents:
         """Read the `power_sums` of the rows' residuals, and of their totals in each assigned cluster.
 
         An event that strikes a whole cluster is larger than any one row shows.
@@ -46,7 +46,7 @@ class Events(NamedTuple):
         return max(candidates, key=lambda events: events.square)
 
     @classmethod
-    def _of(cls, sums: np.ndarray) -> Events:
+    def _of(cls, sums: np.ndarray) -> RareEvents:
         _, mean, second, third, fourth = sums / sums[0]
         variance = second - mean**2
         if variance <= _ROUNDING * second:

@@ -21,7 +21,7 @@ from bayesdecide.evidence.base import Evidence
 from bayesdecide.identification.confounders import varies_within
 from bayesdecide.identification.support import Support, supported_actions
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count, listing, native
 from bayesdecide.offpolicy.adjustment import ConfounderRegression, confounders_of, without_levels
 from bayesdecide.offpolicy.balance import Balance, balance_of
@@ -31,14 +31,14 @@ from bayesdecide.offpolicy.sample import Sample
 from bayesdecide.offpolicy.stated import StatedPropensity, read_propensities
 from bayesdecide.regression.estimators import SklearnEstimator, is_estimator
 
-LEARNERS = ("dr", "ipw", "direct")  # those that score each row on its own
-ESTIMATORS = (*LEARNERS, "self_normalised", "switch", "shrinkage")
+LEARNING_ESTIMATORS = ("dr", "ipw", "direct")  # those that score each row on its own
+ESTIMATORS = (*LEARNING_ESTIMATORS, "self_normalised", "switch", "shrinkage")
 _DOSE_GRID = 41  # doses: a finer grid makes every table of scores larger
 _ROWS_SURVEYED = 50_000  # for untried regions: more would find smaller ones, and take longer
 _MIN_CLUSTERS = 4  # with fewer, the spread between clusters says next to nothing
 
 
-class Logs(Shown):
+class Logs(NotebookDisplay):
     """Logged actions and their outcomes, as evidence that needs no model to be right.
 
     Estimates are causal if the propensities are those that really chose the actions. Estimated ones
@@ -187,7 +187,7 @@ class Logs(Shown):
             if propensity_model is not None:
                 raise InputError("Give either the propensities or a propensity_model, not both.")
             of_all, of_logged = read_propensities(propensity, self.sample, self.actions)
-            self._spec = replace(self._spec, table=of_all, logged_chance=of_logged)
+            self._spec = replace(self._spec, table=of_all, logged_propensity=of_logged)
 
     @cached_property
     def propensities(self) -> Propensities:
@@ -264,7 +264,7 @@ class Logs(Shown):
         features = self.sample.trial.features
         if not all(feature.name in units.columns for feature in features):
             return np.zeros(len(units), bool)
-        lacks = self.support.gaps(encode(features, units), self.actions)
+        lacks = self.support.lacks_of_overlap(encode(features, units), self.actions)
         supported = supported_actions(lacks, len(units), len(self.actions))
         return ~supported[chosen, np.arange(len(units))]
 

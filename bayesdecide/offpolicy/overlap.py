@@ -8,7 +8,7 @@ import pandas as pd
 from bayesdecide.data.choices import Choice
 from bayesdecide.identification.regions import where_mostly
 from bayesdecide.identification.support import LackOfOverlap, supported_actions
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number, percent
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.propensities import LEAST_ROWS
@@ -23,7 +23,7 @@ _SHORTFALL_Z = 2  # standard errors by which the weights' mean must fall short, 
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Overlap(Shown):
+class Overlap(NotebookDisplay):
     """How well some logs cover what a policy does.
 
     Attributes
@@ -80,7 +80,7 @@ def thin_cells(logs: Logs, rows: np.ndarray) -> tuple[np.ndarray, list[LackOfOve
     elif not logs.continuous:
         # The logged action's propensity leaves at most the rest to each of the others.
         is_other_action = trial.arm[rows] != np.arange(n_actions)[:, None]
-        thin |= is_other_action & (1 - propensities.logged_chance[rows] < threshold)
+        thin |= is_other_action & (1 - propensities.logged_propensity[rows] < threshold)
     untried = logs.support.untried(trial.x[rows], logs.actions)
     return thin | ~supported_actions(untried, len(rows), n_actions), untried
 

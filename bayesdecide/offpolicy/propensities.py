@@ -42,7 +42,7 @@ class PropensitySpec:
     actions : tuple
     table : (action, row or 1) array or None
         Every action's propensity, if that follows from what was stated.
-    logged_chance : (row,) array or None
+    logged_propensity : (row,) array or None
         The logged action's propensity, unless it is to be estimated.
     model, clip, bandwidth
         The `propensity_model`, `clip` and `bandwidth` of `Logs`.
@@ -50,7 +50,7 @@ class PropensitySpec:
 
     actions: tuple[Any, ...]
     table: np.ndarray | None = None
-    logged_chance: np.ndarray | None = None
+    logged_propensity: np.ndarray | None = None
     model: SklearnEstimator | None = None
     clip: float | None = None
     bandwidth: float | None = None
@@ -58,31 +58,31 @@ class PropensitySpec:
     @property
     def known(self) -> bool:
         """Whether the propensities were stated."""
-        return self.logged_chance is not None
+        return self.logged_propensity is not None
 
     def subset(self, rows: np.ndarray) -> PropensitySpec:
         """Return those of some rows."""
         return replace(
             self,
             table=None if self.table is None else _columns_of(self.table, rows),
-            logged_chance=_rows_of(self.logged_chance, rows),
+            logged_propensity=_rows_of(self.logged_propensity, rows),
         )
 
     def fitted(self, sample: Sample, learned: Propensities | None = None) -> Propensities:
         """Estimate what was not stated, by what was `learned` from other rows if anything was."""
         table: Callable[[Units], np.ndarray] | None
-        if self.logged_chance is None:
+        if self.logged_propensity is None:
             table = self._cross_fitted(sample, learned)
             logged = np.concatenate(
                 [sample.logged.take(tile).mean_of(table(tile)) for tile in sample.tiles()]
             )
         else:
             table = None if self.table is None else partial(_columns_of, self.table)
-            logged = self.logged_chance
+            logged = self.logged_propensity
         return Propensities(
             given=self,
             sample=sample,
-            logged_chance=logged,
+            logged_propensity=logged,
             table=table,
             thin_below=_thin_below(sample, self.actions) if learned is None else learned.thin_below,
         )
@@ -110,7 +110,7 @@ class Propensities:
     ----------
     given : PropensitySpec
     sample : Sample
-    logged_chance : (row,) array
+    logged_propensity : (row,) array
         Each logged action's propensity.
     table : callable or None
         Gives the (action, row) propensities of some rows, if all actions' are known or estimated.
@@ -122,7 +122,7 @@ class Propensities:
 
     given: PropensitySpec
     sample: Sample
-    logged_chance: np.ndarray
+    logged_propensity: np.ndarray
     table: Callable[[Units], np.ndarray] | None
     thin_below: np.ndarray
     level_shares: LevelShares | None = None
@@ -132,7 +132,7 @@ class Propensities:
     @cached_property
     def modelled_inverse(self) -> np.ndarray:
         """One over each logged action's propensity, after any clipping."""
-        return 1 / np.maximum(self.logged_chance, self._clip_at)
+        return 1 / np.maximum(self.logged_propensity, self._clip_at)
 
     @cached_property
     def inverse(self) -> np.ndarray:
@@ -145,7 +145,7 @@ class Propensities:
     @cached_property
     def clipped(self) -> int:
         """How many rows' propensities were raised."""
-        return int((self.logged_chance < self._clip_at).sum())
+        return int((self.logged_propensity < self._clip_at).sum())
 
     def rescaled_to_levels(self, confounders: Confounders) -> Propensities:
         """Return estimated propensities that know each level's and cluster's own shares of the actions."""
@@ -158,7 +158,7 @@ class Propensities:
         return replace(
             self,
             sample=subsample,
-            logged_chance=self.logged_chance[rows],
+            logged_propensity=self.logged_propensity[rows],
             table=None if table is None else lambda positions: table(rows[positions]),
             multiplier=_rows_of(self.multiplier, rows),
             coverage=_rows_of(self.coverage, rows),
@@ -168,7 +168,7 @@ class Propensities:
         """Return the importance weight of some rows, for a choice for those rows."""
         if self.sample.trial.roles.continuous:
             return choice.mean_of(self.ratios(rows))
-        return choice.chance_of(self.sample.logged.take(rows)) * self.inverse[rows]
+        return choice.probability_of(self.sample.logged.take(rows)) * self.inverse[rows]
 
     def ratios(self, rows: Units) -> np.ndarray:
         """Return the (action, row) weights of the rules that give everyone one action."""
@@ -197,7 +197,7 @@ class Propensities:
         diagnostics = []
         if self.clipped:
             clip_at = self._clip_at
-            highest = clip_at[self.logged_chance < clip_at].max()
+            highest = clip_at[self.logged_propensity < clip_at].max()
             message = (
                 f"The propensities of {count(self.clipped, 'row')} were raised, to at most "
                 f"{number(highest)}, which trades variance for bias."
@@ -219,7 +219,7 @@ class Propensities:
     def _clip_at(self) -> np.ndarray:
         """The least propensity that each row may have."""
         if self.given.clip or self.given.known:
-            return np.broadcast_to(self.given.clip or 0.0, len(self.logged_chance))
+            return np.broadcast_to(self.given.clip or 0.0, len(self.logged_propensity))
         return self.sample.logged.mean_of(self.thin_below[:, None])
 
     def _kernel(self, logged: Choice) -> np.ndarray:
@@ -235,7 +235,7 @@ class Propensities:
     def _bandwidth(self) -> float:
         bandwidth = self.given.bandwidth
         if bandwidth is None:
-            n_rows = len(self.logged_chance)
+            n_rows = len(self.logged_propensity)
             bandwidth = _BANDWIDTH_FACTOR * self.sample.trial.dose.std() * n_rows**-0.2
         grid_step = self.given.actions[1] - self.given.actions[0]
         return max(

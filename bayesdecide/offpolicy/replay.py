@@ -16,7 +16,7 @@ import pandas as pd
 from bayesdecide.data.choices import read_choice
 from bayesdecide.errors import InputError
 from bayesdecide.losses.base import Loss, as_loss
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count, number
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.scores import Scores
@@ -35,7 +35,7 @@ class LearningAlgorithm(Protocol):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Replay[L: LearningAlgorithm](Shown):
+class Replay[L: LearningAlgorithm](NotebookDisplay):
     """The result of `replay`.
 
     Attributes
@@ -152,7 +152,7 @@ def replay[L: LearningAlgorithm](
 def _is_uniformly_random(logs: Logs) -> bool:
     if logs.continuous or not logs.propensities.given.known:
         return False
-    relative = logs.propensities.logged_chance * len(logs.actions)
+    relative = logs.propensities.logged_propensity * len(logs.actions)
     return np.allclose(relative, 1, atol=_UNIFORM_TOLERANCE)
 
 
@@ -167,7 +167,7 @@ def _play(learner: LearningAlgorithm, logs: Logs, actions: pd.Series, batch: int
         rows = np.arange(start, min(start + batch, len(units)))
         shown = units.iloc[start : start + batch]
         choice = read_choice(learner.choose(shown), shown, logs.actions)
-        p_match = choice.chance_of(sample.logged.take(rows))
+        p_match = choice.probability_of(sample.logged.take(rows))
         if ((p_match > 0) & (p_match < 1)).any():
             raise InputError("A learner must choose actions, not probabilities.")
         matches = p_match > 0

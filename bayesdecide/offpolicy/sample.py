@@ -97,16 +97,16 @@ class Sample:
         return table if len(self) == len(table) else table.iloc[self.trial.rows]
 
     @cached_property
-    def lot(self) -> np.ndarray:
+    def random_rank(self) -> np.ndarray:
         """Each row's place in a random order, scaled from 0 to 1. A cluster's rows share theirs."""
         if self.clusters is None:
-            return self.row_lot
+            return self.row_random_rank
         n_clusters = int(self.clusters.max()) + 1
         places = np.random.default_rng(self.seed).permutation(n_clusters)
         return (places[self.clusters] + 0.5) / n_clusters
 
     @cached_property
-    def row_lot(self) -> np.ndarray:
+    def row_random_rank(self) -> np.ndarray:
         """The same for each row on its own, so that a cluster's rows are spread."""
         places = np.empty(len(self))
         places[_content_order(self.trial)] = np.random.default_rng(self.seed).permutation(len(self))
@@ -117,13 +117,13 @@ class Sample:
         """Each row's fold. Two are enough where each leaves more rows than a model is given."""
         n_folds = 2 if len(self) > 2 * _MAX_TRAINING_ROWS else self.folds
         dtype = np.int8 if self.folds <= np.iinfo(np.int8).max else int
-        return (self.lot * n_folds).astype(dtype)
+        return (self.random_rank * n_folds).astype(dtype)
 
     def training_rows(self) -> Iterator[np.ndarray]:
         """Yield, for each fold in turn, rows from outside it in random order."""
         for fold in range(int(self.fold.max()) + 1):
             rows = self._thinned(np.flatnonzero(self.fold != fold), _MAX_TRAINING_ROWS)
-            yield rows[np.argsort(self.lot[rows], kind="stable")]
+            yield rows[np.argsort(self.random_rank[rows], kind="stable")]
 
     def random_rows(self, size: int) -> np.ndarray:
         """Return about this many rows at random, or all of them."""
@@ -132,7 +132,7 @@ class Sample:
     def _thinned(self, rows: np.ndarray, size: int) -> np.ndarray:
         if len(rows) <= size:
             return rows
-        return rows[self.lot[rows] * _SCRAMBLE % 1 < size / len(rows)]
+        return rows[self.random_rank[rows] * _SCRAMBLE % 1 < size / len(rows)]
 
     def tiles(self) -> list[slice]:
         """Cut the rows into runs whose tables are small."""

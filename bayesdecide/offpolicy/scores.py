@@ -30,7 +30,7 @@ _DOUBLY_ROBUST = ("dr", "switch", "shrinkage")
 _WEIGHTING_ONLY = ("ipw", "self_normalised")
 
 
-class Weighed(NamedTuple):
+class ScoreComponents(NamedTuple):
     """For one policy and each row: the modelled loss, the importance weight, and the model's error.
 
     `calibrated` is that weight once it balances every confounder, where they are adjusted for.
@@ -117,7 +117,7 @@ class Scores:
                 table[:, tile] += self._propensities.ratios(tile) * residual
         return table
 
-    def weigh(self, choices: list[Choice]) -> list[Weighed]:
+    def weigh(self, choices: list[Choice]) -> list[ScoreComponents]:
         """Return the components of some policies' scores, in one pass. The first policy is judged."""
         modelled = np.empty((len(choices), len(self.sample)))
         ratios = np.empty_like(modelled)
@@ -137,11 +137,11 @@ class Scores:
         slope_by_fold = self.slopes(judged, ratios[0])
         if slope_by_fold.any():
             slope = slope_by_fold[self.sample.fold]
-            residual = residual - slope * judged.chance_of(self.sample.logged)
+            residual = residual - slope * judged.probability_of(self.sample.logged)
             for index, choice in enumerate(choices):
-                modelled[index] += slope * choice.chance_of(judged)
+                modelled[index] += slope * choice.probability_of(judged)
         return [
-            Weighed(modelled=losses, ratio=ratio, calibrated=ratio, residual=residual)
+            ScoreComponents(modelled=losses, ratio=ratio, calibrated=ratio, residual=residual)
             for losses, ratio in zip(modelled, ratios, strict=True)
         ]
 
@@ -167,7 +167,7 @@ class Scores:
         choices: list[Choice],
         modelled: np.ndarray,
         ratios: np.ndarray,
-    ) -> list[Weighed]:
+    ) -> list[ScoreComponents]:
         """Apply the corrections. A partition has no adjustment of its own, and leaves its clusters in."""
         adjustment = self.adjustment
         logged = self.sample.logged
@@ -183,7 +183,7 @@ class Scores:
             if adjustment:
                 calibrated = 1 + adjustment.within(calibrated)
             components.append(
-                Weighed(
+                ScoreComponents(
                     modelled=modelled[index],
                     ratio=ratios[index],
                     calibrated=calibrated,
@@ -213,7 +213,7 @@ class Scores:
             return by_fold.sum() - by_fold
 
         # Least squares with the squares of the weights minimises the variance of the estimate.
-        followed = choice.chance_of(self.sample.logged)
+        followed = choice.probability_of(self.sample.logged)
         weighted = (ratio * self.sample.trial.weight) ** 2 * followed
         moment = sum_outside_each_fold(weighted * self.residual)
         moment_variance = sum_outside_each_fold((weighted * self.residual) ** 2)

@@ -27,14 +27,14 @@ _PLAUSIBLE_Z = 3.2
 def read_propensities(
     stated: StatedPropensity, sample: Sample, actions: tuple[Hashable, ...]
 ) -> tuple[np.ndarray | None, np.ndarray]:
-    """Return what `logged_chances` does, after a check for a common mix-up."""
-    table, logged = logged_chances(stated, sample, actions)
+    """Return what `stated_propensities` does, after a check for a common mix-up."""
+    table, logged = stated_propensities(stated, sample, actions)
     if table is not None and not isinstance(stated, Mapping | pd.DataFrame):
         _refuse_one_actions_propensity(sample, table, logged, actions)
     return table, logged
 
 
-def logged_chances(
+def stated_propensities(
     stated: StatedPropensity, sample: Sample, actions: tuple[Hashable, ...]
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """Return every action's propensities, if they follow from what was stated, and the logged action's."""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number
 from bayesdecide.offpolicy.sample import MeanEstimate, Sample
 
@@ -21,7 +21,7 @@ _EMPTY = 1e-9  # the weight that rounding can leave at a rank whose rows were al
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Targeting(Shown):
+class Targeting(NotebookDisplay):
     """The result of `targeting_curve`. Gains are per unit, in the loss's units."""
 
     _curve: pd.DataFrame
@@ -88,7 +88,7 @@ def targeting_of(sample: Sample, priority: np.ndarray, gain: np.ndarray) -> Targ
 
 def _jackknife_groups(sample: Sample) -> list[np.ndarray]:
     """Return the rows of each random group. A cluster's rows stay together."""
-    _, group = np.unique((sample.lot * _JACKKNIFE_GROUPS).astype(int), return_inverse=True)
+    _, group = np.unique((sample.random_rank * _JACKKNIFE_GROUPS).astype(int), return_inverse=True)
     return np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
 
 

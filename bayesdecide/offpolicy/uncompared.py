@@ -26,7 +26,7 @@ from bayesdecide.offpolicy.scores import Scores
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Uncompared:
+class SingleActionRows:
     """The rows of a sample whose level or cluster holds one action only.
 
     Attributes
@@ -45,7 +45,7 @@ class Uncompared:
     inverse: np.ndarray
 
     @classmethod
-    def of(cls, scores: Scores, calibration: Calibration) -> Uncompared | None:
+    def of(cls, scores: Scores, calibration: Calibration) -> SingleActionRows | None:
         """Find the rows, if there are any."""
         sample = scores.sample
         regression = calibration.adjustment
@@ -59,7 +59,7 @@ class Uncompared:
         effect_of_following = calibration.of_residuals(scores.residual).followed
         values = scores.residual + scores.confounders_part()
         if effect_of_following:
-            values = values - effect_of_following * calibration.judged.chance_of(sample.logged)
+            values = values - effect_of_following * calibration.judged.probability_of(sample.logged)
         # These coefficients average zero in each category, so the effects of any two are comparable.
         coefficients = regression.projection.coefficients(values)
         coefficients[one_action_columns] = 0
@@ -71,7 +71,7 @@ class Uncompared:
             inverse=inverse if scores.logs.continuous else _normalised(inverse, marked, sample),
         )
 
-    def reread(
+    def alternative_for(
         self, scores: Scores, one: Choice, other: Choice, differs: np.ndarray
     ) -> AlternativeContrast:
         """Return what is needed to estimate one policy's gain over another from these rows."""
@@ -93,7 +93,7 @@ class Uncompared:
 class AlternativeContrast:
     """For two policies: each row's w, and the probability that they give it different actions."""
 
-    uncompared: Uncompared
+    uncompared: SingleActionRows
     multiplier: np.ndarray
     differs: np.ndarray
 

@@ -15,7 +15,7 @@ import pandas as pd
 from bayesdecide.constraints.base import Population
 from bayesdecide.constraints.standard import Budget, with_costs
 from bayesdecide.data.choices import read_choice
-from bayesdecide.data.ownership import owned
+from bayesdecide.data.ownership import mark_owners
 from bayesdecide.data.tables import align, as_frame, column, numbers
 from bayesdecide.distributions import Certain
 from bayesdecide.errors import InputError
@@ -78,7 +78,7 @@ class Bandit(Learner):
         """Return an action for each row of a table. Its index labels must not be awaiting an outcome."""
         frame = as_frame(units, "units").copy()
         self._check_arrivals(frame)
-        self.loss, self._budget = owned((self.loss, self._budget), frame)
+        self.loss, self._budget = mark_owners((self.loss, self._budget), frame)
         costs = self._costs(frame)
         prefer = self._preference(frame, costs)
         uniforms = self._rng.random(len(frame))

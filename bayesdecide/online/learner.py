@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesdecide.data.trial import trusted_tables
 from bayesdecide.errors import InputError
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count, number
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.runtime.atomic_writing import replacing
@@ -24,7 +24,7 @@ _WEIGHT_WINDOW = 50
 type SavedState = dict[str, Any]
 
 
-class Learner(Shown, ABC):
+class Learner(NotebookDisplay, ABC):
     """The base of all learners.
 
     A file names a learner by `_saved_name` and its state by the keys of `_saved_state`. Those are

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.errors import InputError
-from bayesdecide.partitioned.tasks import Parts, computed, each
+from bayesdecide.partitioned.tasks import Parts, computed, for_each_partition
 from bayesdecide.solvers.column_generation import (
     MOST_ROUNDS,
     LinearDuals,
@@ -121,7 +121,9 @@ def final_actions(relaxation: Relaxation, state: SearchState, core: CoreActions)
 
 def _solve_relaxation(states: Parts, search_problem: SearchProblem) -> Relaxation:
     """Generate columns, at one pass over the partitions for each."""
-    cost_scales, ranges = zip(*computed(each(attrgetter("size", "ranges"), states)), strict=True)
+    cost_scales, ranges = zip(
+        *computed(for_each_partition(attrgetter("size", "ranges"), states)), strict=True
+    )
     cost_scale = sum(cost_scales)
     limit_scales = scales_of(np.sum(ranges, axis=0), search_problem.bounds)
     bounds = search_problem.bounds + ROUNDING * limit_scales
@@ -130,7 +132,9 @@ def _solve_relaxation(states: Parts, search_problem: SearchProblem) -> Relaxatio
     duals_by_column: dict[int, LinearDuals] = {}  # by identity, as a column cannot be hashed
 
     def price(duals: LinearDuals) -> tuple[Candidate, float]:
-        totals = np.sum(computed(each(partial(_column_totals, baseline, duals), states)), axis=0)
+        totals = np.sum(
+            computed(for_each_partition(partial(_column_totals, baseline, duals), states)), axis=0
+        )
         priced_cost, cost, *use = totals
         dual_value = priced_cost - duals.prices @ bounds
         if not duals.feasible and dual_value > _PROOF_OF_EXCESS:
@@ -158,7 +162,7 @@ def _solve_relaxation(states: Parts, search_problem: SearchProblem) -> Relaxatio
 def _cheapest_at(baseline: int, duals: LinearDuals, state: SearchState) -> tuple[Candidate, float]:
     """Return a partition's cheapest actions at some prices, and their total cost with those prices."""
     priced = state.priced(duals.prices, duals.feasible)
-    return state.scored(None, cheapest(priced, baseline)), priced.offset
+    return state.evaluate(None, cheapest(priced, baseline)), priced.offset
 
 
 def _column_totals(baseline: int, duals: LinearDuals, state: SearchState) -> np.ndarray:
@@ -191,7 +195,7 @@ def _solve_core(
 ) -> JointSolution:
     """Gather so many units from each partition and solve for them, or raise if they break the limits."""
     parts: list[_CorePart] = computed(
-        each(partial(_core_part, relaxation), core_sizes.tolist(), states)
+        for_each_partition(partial(_core_part, relaxation), core_sizes.tolist(), states)
     )
     cost = np.hstack([part.cost for part in parts])
     core_size = cost.shape[1]

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.decision.bayes.weighted_risk import as_probabilities
+from bayesdecide.decision.results.in_partitions import refuse_partitioned
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import count
 from bayesdecide.partitioned.limits import WholeLimits
-from bayesdecide.partitioned.results import PartitionedActions, refuse_results
+from bayesdecide.partitioned.results import PartitionedActions
 from bayesdecide.partitioned.row_wise import require_columns
 from bayesdecide.partitioned.tables import Partitions, Table
-from bayesdecide.partitioned.tasks import Stored, each, persisted, summed
+from bayesdecide.partitioned.tasks import Stored, for_each_partition, persisted, summed
 from bayesdecide.policies.base import Policy, ReadablePolicy
 
 
@@ -50,7 +51,7 @@ def apply(policy: Policy, units: Table, *, weights: str | None = None) -> Partit
     >>> bd.partitioned.apply(rule, dd.from_pandas(people, npartitions=2)).counts.tolist()
     [2, 2]
     """
-    refuse_results(policy)
+    refuse_partitioned(policy)
     if not isinstance(policy, ReadablePolicy):
         raise InputError(
             "partitioned.apply takes a readable rule. For a fit, use partitioned.decide."
@@ -59,12 +60,16 @@ def apply(policy: Policy, units: Table, *, weights: str | None = None) -> Partit
     table = Partitions.of(units)
     # These units may lack a limit's columns or its group, and its use is then unknown.
     whole_limits = WholeLimits.of(
-        policy.constraints, table, weights=weights, population_of=policy._scope, is_strict=False
+        policy.constraints,
+        table,
+        weights=weights,
+        population_of=policy._population_of,
+        is_strict=False,
     )
     # The workers need only the rule, and not its record of the units that it was learned from.
     rule = replace(policy, constraints=(), _actions=None, _learned_from=None)
-    applied = persisted(each(partial(_apply, rule, whole_limits), table.units))
-    counts, limit_uses, n_unsupported = summed(each(attrgetter("totals"), applied))
+    applied = persisted(for_each_partition(partial(_apply, rule, whole_limits), table.units))
+    counts, limit_uses, n_unsupported = summed(for_each_partition(attrgetter("totals"), applied))
     note = f"Unlike any that the rule was learned from: {count(n_unsupported, 'unit')}."
     return PartitionedActions(
         counts=pd.Series(counts, pd.Index(policy.labels, name="action")),
@@ -72,7 +77,7 @@ def apply(policy: Policy, units: Table, *, weights: str | None = None) -> Partit
         diagnostics=(Diagnostic("unsupported", note),) if n_unsupported else (),
         _labels=policy.labels,
         _table=table,
-        _results=Stored(each(attrgetter("results"), applied)),
+        _results=Stored(for_each_partition(attrgetter("results"), applied)),
     )
 
 
@@ -89,7 +94,7 @@ def _apply(rule: ReadablePolicy, whole_limits: WholeLimits, units: pd.DataFrame)
     chosen = rule._positions(allocation.actions).astype(np.min_scalar_type(n_actions))
     choice = as_probabilities(chosen, n_actions)
     (limit_uses,) = whole_limits.measure(
-        [choice], rule._scope(units, whole_limits.weights.of(units))
+        [choice], rule._population_of(units, whole_limits.weights.of(units))
     )
     counts = np.bincount(chosen, minlength=n_actions)
     return _Applied(

@@ -17,7 +17,7 @@ from bayesdecide.constraints.base import Constraint, as_constraints
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.constraints.tails import TailLimit
 from bayesdecide.data.actions import sort_labels
-from bayesdecide.data.groups import require_matches, telling_rows
+from bayesdecide.data.groups import representative_rows, require_matches
 from bayesdecide.data.trial import Trial
 from bayesdecide.decision.bayes.misfit import misfit_of
 from bayesdecide.decision.bayes.problem import population_of
@@ -42,7 +42,14 @@ from bayesdecide.partitioned.risks import (
 )
 from bayesdecide.partitioned.row_wise import require_columns
 from bayesdecide.partitioned.tables import Partitions, Table
-from bayesdecide.partitioned.tasks import Parts, computed, each, opaque, persisted, summed
+from bayesdecide.partitioned.tasks import (
+    Parts,
+    computed,
+    for_each_partition,
+    opaque,
+    persisted,
+    summed,
+)
 from bayesdecide.rules.classes import Unrestricted
 from bayesdecide.solvers.search_problem import SearchProblem
 
@@ -134,10 +141,12 @@ def decide(
         is_strict=True,
     )
 
-    risks = persisted(each(partial(risks_of, spec, whole_limits), table.units))
+    risks = persisted(for_each_partition(partial(risks_of, spec, whole_limits), table.units))
     solution = _solve(spec, whole_limits, risks, sizes=table.sizes, first_unit=first_unit)
-    results = persisted(each(unit_results, risks, solution.chosen))
-    by_partition = each(partial(totals_of, spec, whole_limits), table.units, risks, results)
+    results = persisted(for_each_partition(unit_results, risks, solution.chosen))
+    by_partition = for_each_partition(
+        partial(totals_of, spec, whole_limits), table.units, risks, results
+    )
     totals = PartitionTotals(*summed(by_partition))
 
     limits = whole_limits.readings(totals.limit_uses).assign(price=solution.prices)
@@ -183,7 +192,7 @@ def _solve(
     """Decide each unit alone, or all together if they share limits."""
     n_constraints = len(whole_limits.constraints)
     if not whole_limits.limits:
-        chosen = each(attrgetter("bayes_actions"), risks)
+        chosen = for_each_partition(attrgetter("bayes_actions"), risks)
         return _Solution(chosen=chosen, prices=np.zeros(n_constraints), gap=0.0)
 
     placeholder = population_of(spec, first_unit, np.ones(1))
@@ -193,10 +202,12 @@ def _solve(
         owners=whole_limits.owners,
         bounds=whole_limits.bounds,
     )
-    states = each(attrgetter("search_state"), risks)
+    states = for_each_partition(attrgetter("search_state"), risks)
     joint = allocate(states, search_problem, sizes)
     return _Solution(
-        chosen=each(partial(final_actions, joint.relaxation), states, opaque(joint.cores)),
+        chosen=for_each_partition(
+            partial(final_actions, joint.relaxation), states, opaque(joint.cores)
+        ),
         prices=np.bincount(whole_limits.owners, joint.relaxation.prices, n_constraints),
         gap=joint.gap,
     )
@@ -208,7 +219,7 @@ def _require_matches(
     """Refuse a group's value that no partition has, as `decide` does in memory."""
     groups = [getattr(constraint, "group", None) for constraint in constraints]
     if any(isinstance(group, Mapping) for group in groups):
-        samples = computed(each(partial(telling_rows, groups), table.units))
+        samples = computed(for_each_partition(partial(representative_rows, groups), table.units))
         require_matches(groups, samples if trial is None else [*samples, trial.table])
 
 
@@ -236,5 +247,7 @@ def _mean_costs(evidence: Evidence, loss: Loss, table: Partitions) -> dict[Hasha
         applied_loss = AppliedLoss(loss, actions, units, outcomes, continuous)
         return [applied_loss.mean_cost(action) for action in sorted_actions]
 
-    means = np.average(computed(each(costs_in, table.units)), axis=0, weights=table.sizes)
+    means = np.average(
+        computed(for_each_partition(costs_in, table.units)), axis=0, weights=table.sizes
+    )
     return dict(zip(sorted_actions, means.tolist(), strict=True))

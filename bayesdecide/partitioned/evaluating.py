@@ -16,9 +16,10 @@ import pandas as pd
 from bayesdecide.constraints.base import Constraint, Population
 from bayesdecide.data.choices import Choice, read_choice
 from bayesdecide.data.training_rows import TrainingRows
+from bayesdecide.decision.results.in_partitions import refuse_partitioned
 from bayesdecide.errors import InputError
-from bayesdecide.evaluation.comparison import SHOWN_CONSTANTS, Comparison
 from bayesdecide.evaluation.evaluate import seen_by
+from bayesdecide.evaluation.evaluator import SHOWN_CONSTANTS, LogsEvaluator
 from bayesdecide.evaluation.folds import HeldOut, lists_its_units
 from bayesdecide.evaluation.limit_checks import scaled_constraints
 from bayesdecide.evaluation.logs_result import LogsEvaluation
@@ -26,17 +27,16 @@ from bayesdecide.evaluation.scoreboard import Scoreboard
 from bayesdecide.losses.base import Loss, LossFunction, as_loss
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import count
-from bayesdecide.offpolicy.logs import LEARNERS, Logs, checked_estimator
+from bayesdecide.offpolicy.logs import LEARNING_ESTIMATORS, Logs, checked_estimator
 from bayesdecide.offpolicy.scores import Scores, applied_to, seen_losses
 from bayesdecide.partitioned.limits import PopulationOf, WholeLimits
 from bayesdecide.partitioned.logs import SampledLogs
-from bayesdecide.partitioned.results import refuse_results
 from bayesdecide.partitioned.row_wise import require_columns, require_row_wise
 from bayesdecide.partitioned.sampling import is_complete
 from bayesdecide.partitioned.scoreboard import WholeScoreboard
 from bayesdecide.partitioned.scoring import Scorer
 from bayesdecide.partitioned.tables import Partitions, Table
-from bayesdecide.partitioned.tasks import Parts, computed, each, persisted, summed
+from bayesdecide.partitioned.tasks import Parts, computed, for_each_partition, persisted, summed
 from bayesdecide.policies.base import Policy, ReadablePolicy
 from bayesdecide.policies.forms import columns_of
 
@@ -86,14 +86,14 @@ def evaluate(
     >>> bd.partitioned.evaluate("training", logs, loss, **roles).verdict
     'experiment'
     """
-    refuse_results(policy, baseline)
+    refuse_partitioned(policy, baseline)
     absent = [name for name in ("outcome", "action", "features") if name not in options]
     if absent:
         raise InputError(f"Name the logs' columns with {', '.join(f'{name}=' for name in absent)}.")
     loss = as_loss(loss)
     require_columns(loss=loss, weights=options.get("weights"), propensity=options.get("propensity"))
     _require_rules(policy=policy, baseline=baseline)
-    estimator = checked_estimator(options.get("estimator", "dr"), LEARNERS)
+    estimator = checked_estimator(options.get("estimator", "dr"), LEARNING_ESTIMATORS)
 
     table = Partitions.of(logs)
     policy_columns = columns_of(policy.form) if isinstance(policy, ReadablePolicy) else []
@@ -106,8 +106,10 @@ def evaluate(
     choice = read_choice(policy, sample.units, actions)
 
     indices = range(len(table.sizes))
-    choices = persisted(each(partial(_read_choices, sampled, policy, loss), indices, table.units))
-    totals = _WeightedTotals(*summed(each(attrgetter("totals"), choices)))
+    choices = persisted(
+        for_each_partition(partial(_read_choices, sampled, policy, loss), indices, table.units)
+    )
+    totals = _WeightedTotals(*summed(for_each_partition(attrgetter("totals"), choices)))
     importance_weight = sampled.logs.propensities.ratio(choice, slice(None))
     scorer = Scorer(
         sampled=sampled,
@@ -119,7 +121,9 @@ def evaluate(
     # Only the best few actions are compared with the policy. They are ranked on the whole table, unless
     # the scores are adjusted: then on the sample, where their clusters can be absorbed.
     if len(actions) > SHOWN_CONSTANTS and scores.adjustment is None:
-        scores.constants = np.sum(computed(each(scorer.constants, indices, table.units)), axis=0)
+        scores.constants = np.sum(
+            computed(for_each_partition(scorer.constants, indices, table.units)), axis=0
+        )
     comparison = _WholeComparison(
         scores=scores,
         held=HeldOut(np.arange(len(sample)), {"rule": choice}),
@@ -161,7 +165,7 @@ class _PartitionChoices(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _WholeComparison(Comparison):
+class _WholeComparison(LogsEvaluator):
     """A comparison on the sample, with every estimate taken from the whole table."""
 
     action_shares: np.ndarray
@@ -179,12 +183,14 @@ class _WholeComparison(Comparison):
         at_random = dict(zip(logs.actions, self.action_shares, strict=True))
         return WholeScoreboard(
             scores=self.scores,
-            choices=self.held.choices | self._unlearned(logs),
+            choices=self.held.choices | self._unlearned_choices(logs),
             scorer=self.scorer,
             partitions=self.table.units,
-            judged_choices=each(attrgetter("for_complete_rows"), self.partition_choices),
-            rules=self._constants | {"random": at_random, "baseline": self.baseline},
-            status_quo=self._quo,
+            judged_choices=for_each_partition(
+                attrgetter("for_complete_rows"), self.partition_choices
+            ),
+            rules=self._constant_rules | {"random": at_random, "baseline": self.baseline},
+            status_quo=self._baseline_name,
         )
 
     @cached_property
@@ -203,8 +209,10 @@ class _WholeComparison(Comparison):
         )
         simple_choices = self._simple_choices
         measure = partial(_limit_uses, whole_limits, population_of, list(simple_choices.values()))
-        by_partition = computed(each(measure, self.table.units, self.partition_choices))
-        names = [self._rule, *simple_choices]
+        by_partition = computed(
+            for_each_partition(measure, self.table.units, self.partition_choices)
+        )
+        names = [self._rule_name, *simple_choices]
         return {
             name: whole_limits.readings(uses, as_sample=True)
             for name, uses in zip(names, np.sum(by_partition, axis=0), strict=True)
@@ -215,7 +223,7 @@ def _population(
     policy: Policy, actions: tuple[Hashable, ...], units: pd.DataFrame, weight: np.ndarray
 ) -> Population:
     """Return some units as the policy's constraints see them, with the logs' actions."""
-    return replace(policy._scope(units, weight), actions=actions)
+    return replace(policy._population_of(units, weight), actions=actions)
 
 
 def _limit_uses(

@@ -20,7 +20,7 @@ from bayesdecide.errors import InputError
 from bayesdecide.evaluation.limit_checks import Use, judge_uses
 from bayesdecide.partitioned.row_wise import lists_values, require_row_wise
 from bayesdecide.partitioned.tables import Partitions, raw_weights
-from bayesdecide.partitioned.tasks import computed, each
+from bayesdecide.partitioned.tasks import computed, for_each_partition
 from bayesdecide.policies.limit_use import limit_table
 
 type PopulationOf = Callable[[pd.DataFrame, np.ndarray], Population]  # from units and their weights
@@ -180,7 +180,7 @@ def _census(
         rows = table.first_row() if constraints else pd.DataFrame(index=[0])
         return _Census(rows, weight=np.array([float(table.n_rows)]), unreadable=unreadable)
     count = partial(_partition_census, grouped, weights=weights, is_strict=is_strict)
-    parts: list[_Census] = computed(each(count, table.units))
+    parts: list[_Census] = computed(for_each_partition(count, table.units))
     return _Census(
         rows=pd.concat([part.rows for part in parts]),
         weight=np.concatenate([part.weight for part in parts]),

@@ -18,10 +18,10 @@ from bayesdecide.offpolicy.level_shares import Factor, LevelTotals
 from bayesdecide.offpolicy.logs import Logs
 from bayesdecide.offpolicy.sample import Sample
 from bayesdecide.offpolicy.scores import Corrections, Scores
-from bayesdecide.offpolicy.stated import logged_chances
+from bayesdecide.offpolicy.stated import stated_propensities
 from bayesdecide.partitioned.sampling import cluster_keys, draw_sample, is_complete
 from bayesdecide.partitioned.tables import Partitions, raw_weights
-from bayesdecide.partitioned.tasks import computed, each
+from bayesdecide.partitioned.tasks import computed, for_each_partition
 
 SAMPLED = 200_000  # rows; more would teach the models better, at a cost in memory and time
 
@@ -86,7 +86,9 @@ class SampledLogs:
         shares = self.logs.propensities.level_shares
         if shares is None or not shares.cluster_strength:
             return self
-        parts = computed(each(self._cluster_totals, range(len(table.sizes)), table.units))
+        parts = computed(
+            for_each_partition(self._cluster_totals, range(len(table.sizes)), table.units)
+        )
         summed = pd.concat([part for part in parts if part is not None]).groupby(level=0).sum()
         totals = LevelTotals(*np.hsplit(summed.to_numpy(), len(LevelTotals._fields)))
         multipliers = pd.DataFrame(totals.multipliers(shares.cluster_strength), summed.index)
@@ -140,8 +142,8 @@ class SampledLogs:
         """Return a partition's logs, with the sample's models of the propensities."""
         stated = self.logs.propensities.given
         if stated.known:
-            table, logged_chance = logged_chances(self.propensity, sample, stated.actions)
-            stated = replace(stated, table=table, logged_chance=logged_chance)
+            table, logged_propensity = stated_propensities(self.propensity, sample, stated.actions)
+            stated = replace(stated, table=table, logged_propensity=logged_propensity)
         logs = self.logs.of(sample, stated)
         propensities = stated.fitted(sample, learned=self.logs.propensities)
         logs.propensities = replace(propensities, multiplier=self._multiplier(sample))

@@ -20,7 +20,7 @@ from bayesdecide.errors import InputError
 from bayesdecide.partitioned import hive
 from bayesdecide.partitioned.parquet_files import UNNAMED_INDEX, ParquetFile, Run
 from bayesdecide.partitioned.schemas import common_schema, conformed, index_columns
-from bayesdecide.partitioned.tasks import Parts, computed, each, opaque
+from bayesdecide.partitioned.tasks import Parts, computed, for_each_partition, opaque
 
 # What Hadoop, Spark, Dask, Git and desktops leave beside the data. None of it holds rows.
 _MARKER = re.compile(
@@ -67,7 +67,7 @@ class ParquetFolder:
         """List the files, and settle the columns from their footers."""
         filesystem, root = _located(fspath(path))
         paths = _data_files(filesystem, root, within=()) if filesystem.isdir(root) else [root]
-        opened = computed(each(partial(ParquetFile.open, filesystem), paths))
+        opened = computed(for_each_partition(partial(ParquetFile.open, filesystem), paths))
         files = [file for file in opened if file.runs]
         if not files:
             raise InputError(f"{path} has no rows in Parquet files.")
@@ -96,12 +96,12 @@ class ParquetFolder:
 
     def tables(self) -> Parts:
         """Return each partition as a delayed Arrow table."""
-        return each(partial(_Piece.read, schema=self.schema), opaque(self.pieces))
+        return for_each_partition(partial(_Piece.read, schema=self.schema), opaque(self.pieces))
 
     def frames(self) -> Parts:
         """Return each partition as a delayed DataFrame. Rows without labels are numbered throughout."""
         first_rows = pd.Series([0, *self.sizes[:-1]]).cumsum().tolist()
-        return each(partial(_as_frame, self.with_nulls), self.tables(), first_rows)
+        return for_each_partition(partial(_as_frame, self.with_nulls), self.tables(), first_rows)
 
 
 def _located(path: str) -> tuple[AbstractFileSystem, str]:

@@ -12,12 +12,13 @@ import pandas as pd
 from dask.dataframe.utils import clear_known_categories
 
 from bayesdecide.decision.bayes.summary import INTERVAL
+from bayesdecide.decision.results.in_partitions import KeptByWorkers
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count, number, percent
 from bayesdecide.partitioned.tables import Partitions
-from bayesdecide.partitioned.tasks import Parts, Stored, computed, each, joined
+from bayesdecide.partitioned.tasks import Parts, Stored, computed, for_each_partition, joined
 from bayesdecide.partitioned.writing import frame_with_results, refuse_inside, write_parts
 from bayesdecide.policies.limit_use import limit_lines
 
@@ -25,7 +26,7 @@ _SHOWN_ACTIONS = 8  # the commonest; a grid of doses would otherwise fill the sc
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PartitionedActions(Shown):
+class PartitionedActions(NotebookDisplay, KeptByWorkers):
     """The result of `partitioned.apply`.
 
     Attributes
@@ -47,8 +48,8 @@ class PartitionedActions(Shown):
 
     def to_frame(self) -> dask.dataframe.DataFrame:
         """Return a Dask DataFrame of the table's own columns, and each unit's results after them."""
-        parts = each(frame_with_results, self._table.frames, self._labelled_results())
-        (template,) = computed(each(_template_of, parts[:1]))
+        parts = for_each_partition(frame_with_results, self._table.frames, self._labelled_results())
+        (template,) = computed(for_each_partition(_template_of, parts[:1]))
         return joined(parts, like=template)
 
     def to_parquet(self, folder: str | PathLike[str]) -> None:
@@ -59,7 +60,7 @@ class PartitionedActions(Shown):
         write_parts(self._table.originals, self._labelled_results(), Path(folder))
 
     def _labelled_results(self) -> Parts:
-        return each(partial(_labelled, pd.Index(self._labels)), self._results)
+        return for_each_partition(partial(_labelled, pd.Index(self._labels)), self._results)
 
     def __repr__(self) -> str:
         n_units = int(self.counts.sum())
@@ -105,7 +106,7 @@ class PartitionedDecision(PartitionedActions):
     @cached_property
     def interval(self) -> tuple[float, float]:
         """The 95% interval of `gain`. It takes another pass over the table."""
-        totals = computed(each(self._gain_draws, self._table.units, self._results))
+        totals = computed(for_each_partition(self._gain_draws, self._table.units, self._results))
         low, high = np.quantile(np.sum(totals, axis=0) / self._table.n_rows, INTERVAL)
         return float(low), float(high)
 
@@ -115,16 +116,6 @@ class PartitionedDecision(PartitionedActions):
         if self.gap > 0:
             lines.append(f"No choice is better by more than {number(self.gap)} per unit.")
         return lines
-
-
-def refuse_results(*arguments: object) -> None:
-    """Refuse a result in partitions where a policy is wanted."""
-    for argument in arguments:
-        if isinstance(argument, PartitionedActions):
-            raise InputError(
-                f"This {type(argument).__name__} keeps its actions with the workers, so it is not a "
-                "Decision or a policy. Make one with bayesdecide.decide, on a sample in memory."
-            )
 
 
 def _labelled(actions: pd.Index, results: pd.DataFrame) -> pd.DataFrame:

@@ -67,7 +67,7 @@ def risks_of(
         bayes_actions=problem.choose(risk, ALL).astype(np.uint8),
         supported=np.asarray(problem.supported.all(axis=0)),
         unsupported_counts=Counter(
-            {lack.description: int(lack.units.sum()) for lack in problem.gaps}
+            {lack.description: int(lack.units.sum()) for lack in problem.lacks_of_overlap}
         ),
     )
 

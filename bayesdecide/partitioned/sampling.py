@@ -23,7 +23,14 @@ from bayesdecide.data.trial import Roles
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import native
 from bayesdecide.partitioned.tables import Partitions, raw_weights
-from bayesdecide.partitioned.tasks import Parts, computed, each, joined, opaque, persisted
+from bayesdecide.partitioned.tasks import (
+    Parts,
+    computed,
+    for_each_partition,
+    joined,
+    opaque,
+    persisted,
+)
 
 _RARE = 30  # an action expected fewer times than this in the sample is sought out
 _MOST_ACTIONS = 5000  # a column with more values is more likely a dose or an identifier
@@ -64,22 +71,22 @@ def draw_sample(
         cluster=cluster,
         columns=sorted({name for name in named if isinstance(name, Hashable)}, key=str),
     )
-    surveyed = persisted(each(sampler.survey, table.units))
-    censuses: list[_Census] = computed(each(lambda part: part.census, surveyed))
+    surveyed = persisted(for_each_partition(sampler.survey, table.units))
+    censuses: list[_Census] = computed(for_each_partition(lambda part: part.census, surveyed))
     counts = sum((census.counts for census in censuses), Counter[Hashable]())
-    keys = each(lambda part: part.keys, surveyed)
+    keys = for_each_partition(lambda part: part.keys, surveyed)
     drawn_clusters = np.unique(np.concatenate([census.drawn_clusters for census in censuses]))
     if sampler.fraction >= 1:
-        chosen = each(lambda part_keys: np.ones(len(part_keys), bool), keys)
+        chosen = for_each_partition(lambda part_keys: np.ones(len(part_keys), bool), keys)
     elif len(drawn_clusters) >= max(_LEAST_CLUSTERS, size / _SMALL_CLUSTER):
         # A sample of rows would break up small clusters, and leave nothing to compare within them.
-        chosen = each(sampler.in_drawn_clusters, table.units)
+        chosen = for_each_partition(sampler.in_drawn_clusters, table.units)
     else:
         chosen = sampler.drawn_rows(keys, n_rows=table.n_rows)
     rare = [action for action, n_rows in counts.items() if n_rows * sampler.fraction < _RARE]
     sought = opaque(_one_row_of_each(rare, censuses))
     rows, row_keys, frames = zip(
-        *computed(each(_taken, table.units, keys, chosen, sought)), strict=True
+        *computed(for_each_partition(_taken, table.units, keys, chosen, sought)), strict=True
     )
     # Dask's concat keeps a column categorical when the partitions have other categories.
     sample = concat([frame for frame in frames if len(frame)], ignore_order=True)
@@ -163,16 +170,18 @@ class _Sampler:
     def drawn_rows(self, keys: Parts, *, n_rows: int) -> Parts:
         """Tell for each partition which rows are drawn. Equal keys are brought together to be counted."""
         indices = range(len(keys))
-        copies = joined(each(_copies, indices, keys), like=_copies(0, np.empty(0, np.uint64)))
+        copies = joined(
+            for_each_partition(_copies, indices, keys), like=_copies(0, np.empty(0, np.uint64))
+        )
         n_buckets = 1 + n_rows // _KEYS_PER_BUCKET
         if n_buckets > 1:
             buckets = copies.shuffle("key", npartitions=n_buckets)
         else:
             buckets = copies.repartition(npartitions=1)
-        quotas = pd.concat(computed(each(self._quotas, buckets.to_delayed())))
+        quotas = pd.concat(computed(for_each_partition(self._quotas, buckets.to_delayed())))
         by_partition = dict(list(quotas.groupby("partition")))
         part_quotas = opaque(by_partition.get(number, quotas.iloc[:0]) for number in indices)
-        return each(self._fill, indices, keys, part_quotas)
+        return for_each_partition(self._fill, indices, keys, part_quotas)
 
     def _quotas(self, copies: pd.DataFrame) -> pd.DataFrame:
         """Settle how many rows with each key are drawn, and share them among the partitions."""

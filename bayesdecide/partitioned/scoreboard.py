@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesdecide.evaluation.scoreboard import LOGGED, Scoreboard
-from bayesdecide.offpolicy.events import Events, power_sums
+from bayesdecide.offpolicy.events import RareEvents, power_sums
 from bayesdecide.offpolicy.sample import MeanEstimate
 from bayesdecide.partitioned.scoring import Scorer, ScoreTotals, ScoringPass, TermKind
 from bayesdecide.partitioned.tasks import Parts
@@ -56,14 +56,14 @@ class WholeScoreboard(Scoreboard):
         return self.allowances(name, against).widen(estimate, self._influence_sums(name, against))
 
     @cached_property
-    def events(self) -> Events:
+    def events(self) -> RareEvents:
         if self._pass.absorbs_clusters:  # only the sample's residuals are free of their clusters
             judged = self._weighed[self._names[_JUDGED]]
-            return Events.of(power_sums(judged.residual))
+            return RareEvents.of(power_sums(judged.residual))
         sample = self.scores.sample
         if sample.clusters is None or sample.within_clusters:
-            return Events.of(self._totals.residual_sums)
-        return Events.of(self._totals.residual_sums, self._totals.cluster_residual_sums)
+            return RareEvents.of(self._totals.residual_sums)
+        return RareEvents.of(self._totals.residual_sums, self._totals.cluster_residual_sums)
 
     @cached_property
     def _names(self) -> list[Hashable]:

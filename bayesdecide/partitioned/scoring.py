@@ -18,7 +18,7 @@ from bayesdecide.offpolicy.events import power_sums
 from bayesdecide.offpolicy.scores import Corrections, Scores
 from bayesdecide.partitioned.logs import PartitionScores, SampledLogs
 from bayesdecide.partitioned.moments import Moments
-from bayesdecide.partitioned.tasks import Parts, each, joined, persisted, summed
+from bayesdecide.partitioned.tasks import Parts, for_each_partition, joined, persisted, summed
 
 _ROWS_PER_BUCKET = (
     2_000_000  # of the clusters' sums: fewer buckets are quicker, and need more memory
@@ -120,13 +120,17 @@ class ScoringPass:
         """Score the partitions, given the judged rule's choices for each."""
         indices = range(len(partitions))
         if self.scorer.sampled.cluster is None:
-            return ScoreTotals(*summed(each(self._partition_totals, indices, partitions, choices)))
+            return ScoreTotals(
+                *summed(for_each_partition(self._partition_totals, indices, partitions, choices))
+            )
 
         # The jackknife leaves out whole clusters, so their rows must first be brought together.
-        terms = persisted(each(self._terms, indices, partitions, choices))
-        row_sums = each(attrgetter("influence_sums", "residual_sums"), terms)
+        terms = persisted(for_each_partition(self._terms, indices, partitions, choices))
+        row_sums = for_each_partition(attrgetter("influence_sums", "residual_sums"), terms)
         influence_sums, residual_sums = summed(row_sums)
-        moments, cluster_residual_sums = summed(each(self._reduce, self._by_cluster(terms)))
+        moments, cluster_residual_sums = summed(
+            for_each_partition(self._reduce, self._by_cluster(terms))
+        )
         return ScoreTotals(
             moments=moments,
             influence_sums=influence_sums,
@@ -229,7 +233,9 @@ class ScoringPass:
 
     def _by_cluster(self, partition_terms: Parts) -> Parts:
         """Add up each cluster's rows, which may lie in any partitions."""
-        tables = each(lambda part: part.terms.rename_axis("cluster").reset_index(), partition_terms)
+        tables = for_each_partition(
+            lambda part: part.terms.rename_axis("cluster").reset_index(), partition_terms
+        )
         n_buckets = 1 + self.scorer.sampled.complete_rows // _ROWS_PER_BUCKET
         return joined(tables).groupby("cluster").sum(split_out=n_buckets).to_delayed()
 

@@ -15,7 +15,7 @@ import pandas as pd
 from dask.base import get_scheduler, tokenize
 
 from bayesdecide.errors import InputError
-from bayesdecide.partitioned.tasks import Parts, computed, each, persisted
+from bayesdecide.partitioned.tasks import Parts, computed, for_each_partition, persisted
 
 
 def snapshot(table: dask.dataframe.DataFrame) -> tuple[Parts, list[int]]:
@@ -28,9 +28,11 @@ def snapshot(table: dask.dataframe.DataFrame) -> tuple[Parts, list[int]]:
 
 def _with_workers(partitions: Parts) -> tuple[Parts, list[int]]:
     """Leave the rows with a cluster's workers, which spill to disk by themselves."""
-    checksummed = persisted(each(_with_checksum, partitions))
-    sizes, checksums = zip(*computed(each(_size_and_checksum, checksummed)), strict=True)
-    return each(_verified, checksummed, checksums), list(sizes)
+    checksummed = persisted(for_each_partition(_with_checksum, partitions))
+    sizes, checksums = zip(
+        *computed(for_each_partition(_size_and_checksum, checksummed)), strict=True
+    )
+    return for_each_partition(_verified, checksummed, checksums), list(sizes)
 
 
 def _with_checksum(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -70,8 +72,8 @@ def _on_disk(partitions: Parts) -> tuple[Parts, list[int]]:
     """Without a cluster, memory may hold only a few partitions at a time."""
     folder = _SpillFolder()
     numbers = range(len(partitions))
-    sizes = computed(each(partial(_spill, folder), numbers, partitions))
-    return each(partial(_reload, folder), numbers), sizes
+    sizes = computed(for_each_partition(partial(_spill, folder), numbers, partitions))
+    return for_each_partition(partial(_reload, folder), numbers), sizes
 
 
 def _spill(folder: _SpillFolder, number: int, rows: pd.DataFrame) -> int:

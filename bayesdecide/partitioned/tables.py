@@ -18,7 +18,7 @@ from bayesdecide.data.tables import per_row, sampling_weights
 from bayesdecide.errors import InputError
 from bayesdecide.partitioned.parquet_folders import ParquetFolder
 from bayesdecide.partitioned.snapshots import snapshot
-from bayesdecide.partitioned.tasks import Parts, Stored, computed, each
+from bayesdecide.partitioned.tasks import Parts, Stored, computed, for_each_partition
 
 type Table = dask.dataframe.DataFrame | str | PathLike[str] | Partitions
 
@@ -76,11 +76,13 @@ class Partitions:
     @property
     def units(self) -> Parts:
         """The partitions as the work sees them."""
-        return self.frames if self.reading is None else each(self.reading, self.frames)
+        return (
+            self.frames if self.reading is None else for_each_partition(self.reading, self.frames)
+        )
 
     def first_row(self) -> pd.DataFrame:
         """Return one unit, on which a request can be checked before the work starts."""
-        return computed(each(lambda part: part.head(1).copy(), self.units[:1]))[0]
+        return computed(for_each_partition(lambda part: part.head(1).copy(), self.units[:1]))[0]
 
 
 def raw_weights(weights: str | None, units: pd.DataFrame) -> np.ndarray:

@@ -23,7 +23,7 @@ class Stored(tuple[Delayed, ...]):
         return opaque, (computed(self),)
 
 
-def each(work: Callable[..., Any], *parts: Parts) -> Parts:
+def for_each_partition(work: Callable[..., Any], *parts: Parts) -> Parts:
     """Plan a call for each partition. The function, with all that it holds, is sent once."""
     shared = dask.delayed([work], traverse=False, pure=False)
     call = dask.delayed(_call, pure=False)

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from bayesdecide.data.tables import names_for_inputs
 from bayesdecide.errors import InputError
 from bayesdecide.partitioned.schemas import common_schema, conformed, renamed
-from bayesdecide.partitioned.tasks import Parts, computed, each
+from bayesdecide.partitioned.tasks import Parts, computed, for_each_partition
 
 
 def frame_with_results(rows: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
@@ -32,7 +32,7 @@ def write_parts(originals: Parts, results: Parts, folder: Path) -> None:
     digits = len(str(len(results) - 1))  # so that the names sort in the rows' order
     with _staged(folder.absolute()) as staging:
         paths = [staging / f"part.{index:0{digits}}.parquet" for index in range(len(results))]
-        schemas = computed(each(_write, originals, results, paths))
+        schemas = computed(for_each_partition(_write, originals, results, paths))
         # Arrow infers the type of pandas' objects from each partition's own values.
         schema = common_schema(
             {f"partition {index}": written for index, written in enumerate(schemas)}
@@ -40,7 +40,7 @@ def write_parts(originals: Parts, results: Parts, folder: Path) -> None:
         differing = [
             path for path, written in zip(paths, schemas, strict=True) if not written.equals(schema)
         ]
-        computed(each(partial(_rewrite, schema), differing))
+        computed(for_each_partition(partial(_rewrite, schema), differing))
 
 
 def refuse_inside(output: Path, source: Path | None) -> None:

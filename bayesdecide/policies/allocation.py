@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count, percent
 from bayesdecide.policies.limit_use import limit_lines
 
@@ -13,7 +13,7 @@ _ACTIONS_SHOWN = 6  # keeps the summary to a line or two when actions are many, 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Allocation(Shown):
+class Allocation(NotebookDisplay):
     """A policy applied to some units.
 
     Attributes

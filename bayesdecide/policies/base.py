@@ -13,7 +13,7 @@ from bayesdecide.data.ownership import same_cells
 from bayesdecide.data.tables import align, as_frame, sampling_weights
 from bayesdecide.data.training_rows import MinHashSignature, TrainingRows
 from bayesdecide.errors import InputError
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import number
 from bayesdecide.policies.allocation import Allocation, shares_in_words
 from bayesdecide.policies.column_types import ColumnType
@@ -38,7 +38,7 @@ _NOT_READABLE = (
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Policy(Shown, ABC):
+class Policy(NotebookDisplay, ABC):
     """A rule for choosing actions. ``str(policy)`` states it in words.
 
     `solve` and `load` return one, and every decision has one as ``decision.policy``.
@@ -122,11 +122,11 @@ class Policy(Shown, ABC):
         """
         frame = as_frame(units, "units")
         actions = self.predict(frame)
-        population = self._scope(frame, sampling_weights(weights, frame))
+        population = self._population_of(frame, sampling_weights(weights, frame))
         is_chosen = self._positions(actions) == np.arange(len(self.labels))[:, None]
         return Allocation(
             actions=actions,
-            supported=~self._strangers(frame),
+            supported=~self._unsupported_units(frame),
             limits=readings(self.constraints, is_chosen.astype(float), population, strict=False),
         )
 
@@ -197,11 +197,11 @@ class Policy(Shown, ABC):
         """Return each action's position among the labels."""
         return pd.Index(self.labels).get_indexer(actions)
 
-    def _scope(self, units: pd.DataFrame, weight: np.ndarray) -> Population:
+    def _population_of(self, units: pd.DataFrame, weight: np.ndarray) -> Population:
         """Return the population on which its constraints are measured."""
         return Population(units, self.labels, weight, self.labels.index(self.baseline))
 
-    def _strangers(self, units: pd.DataFrame) -> np.ndarray:
+    def _unsupported_units(self, units: pd.DataFrame) -> np.ndarray:
         """Tell which units are unlike any that it was learned from."""
         return np.zeros(len(units), bool)
 
@@ -247,7 +247,7 @@ class ReadablePolicy(Policy):
     def to_json(self) -> str:
         learned_from = self._learned_from
         if isinstance(learned_from, TrainingRows):
-            learned_from = learned_from.sketch(columns_of(self.form))
+            learned_from = learned_from.minhash_signature(columns_of(self.form))
         saved = SavedRule(
             form=self.form,
             column_types=self.column_types,
@@ -266,7 +266,7 @@ class ReadablePolicy(Policy):
     def __str__(self) -> str:
         return in_words(self.form, self.labels, self.labels.index(self.baseline))
 
-    def _strangers(self, units: pd.DataFrame) -> np.ndarray:
+    def _unsupported_units(self, units: pd.DataFrame) -> np.ndarray:
         return unsupported(self.form, Cells(units))
 
 

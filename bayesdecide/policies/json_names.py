@@ -24,9 +24,9 @@ from bayesdecide.policies.questions import (
     Flag,
     HasLabel,
     Known,
+    LinearIndex,
     Missing,
     OneOf,
-    Score,
     finite_ends,
 )
 
@@ -138,13 +138,13 @@ _QUESTIONS = (
     _levels_entry("HasLabel", HasLabel),
     _Entry(
         "Score",
-        Score,
+        LinearIndex,
         lambda question: {
             "terms": question.terms,
             "weights": question.weights,
             "threshold": question.threshold,
         },
-        lambda saved: Score(
+        lambda saved: LinearIndex(
             terms=saved["terms"], weights=saved["weights"], threshold=saved["threshold"]
         ),
     ),

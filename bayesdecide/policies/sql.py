@@ -27,11 +27,11 @@ from bayesdecide.policies.questions import (
     Flag,
     HasLabel,
     Known,
+    LinearIndex,
     Missing,
     OfOneFeature,
     OneOf,
     Question,
-    Score,
 )
 from bayesdecide.policies.spellings import Spellings
 
@@ -207,7 +207,7 @@ class _Conditions:
         return [*levels, *others]
 
     @_if_known.register
-    def _weighted_sum(self, question: Score) -> exp.Expr:
+    def _weighted_sum(self, question: LinearIndex) -> exp.Expr:
         # Doubles throughout and in the same order, so that the sum is rounded as in `predict`.
         products = [
             exp.Mul(this=_literal(weight), expression=self._term(term))

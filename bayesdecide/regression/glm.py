@@ -37,7 +37,7 @@ class GlmFamily(Protocol):
     def evaluate(self, y: np.ndarray, values: Parameters, /) -> tuple[np.ndarray, ...]:
         """Return each row's log density, and its gradient in the response."""
 
-    def curvature(self, y: np.ndarray, values: Parameters, /) -> tuple[np.ndarray, ...]:
+    def information(self, y: np.ndarray, values: Parameters, /) -> tuple[np.ndarray, ...]:
         """Return each row's information about the response, as the only entry."""
 
 
@@ -82,7 +82,7 @@ class Regression:
         """Return the log-likelihood, and its gradient and information in each row's response."""
         values = {self.likelihood.responses[0]: response, **self.extras}
         log_density, gradient = self.likelihood.evaluate(self.y, values)
-        (information,) = self.likelihood.curvature(self.y, values)
+        (information,) = self.likelihood.information(self.y, values)
         return self.weight @ log_density, self.weight * gradient, self.weight * information
 
     def maximise(self, penalty: np.ndarray, start: np.ndarray | None = None) -> RegressionFit:

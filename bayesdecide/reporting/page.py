@@ -12,6 +12,7 @@ import pandas as pd
 
 from bayesdecide.decision.level import LevelDecision
 from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.results.in_partitions import refuse_partitioned
 from bayesdecide.errors import InputError
 from bayesdecide.evaluation.logs_result import LogsEvaluation
 from bayesdecide.messages.text import count, listing, number, percent
@@ -84,6 +85,7 @@ def report(
     >>> "<h1>How earnings responds to arm</h1>" in page
     True
     """
+    refuse_partitioned(result)
     if not isinstance(studies, Checked):
         studies = list(studies)
     if isinstance(result, BayesDecision):

@@ -17,7 +17,7 @@ def unit_keys(index: pd.Index, seed: int) -> np.ndarray:
     return _mix(_mix(hashes.to_numpy() + occurrence) + seed_bits)
 
 
-def keyed_scores(keys: np.ndarray, draws: int) -> np.ndarray:
+def keyed_normals(keys: np.ndarray, draws: int) -> np.ndarray:
     """Return (draw, key) standard normal values."""
     from scipy.special import ndtri
 

@@ -83,9 +83,9 @@ class Clock:
         if not is_due or threading.get_ident() != self._calling_thread:
             return
         if self._bar is None:
-            from rich.progress import Progress
+            from bayesdecide.messages.progress import progress_bar
 
-            self._bar = self._resources.enter_context(Progress(transient=True))
+            self._bar = self._resources.enter_context(progress_bar())
             self._bar.add_task("", total=1)
         description = f"{doing} (Ctrl-C keeps the best so far)"
         self._bar.update(self._bar.task_ids[0], description=description, completed=done)

@@ -133,7 +133,7 @@ def _why_no_rule(problem: SearchProblem, state: SearchState, prices: np.ndarray)
     proven = bool(np.isinf(state.lower_bound) and problem.search.exhaustive)
     at_fault = None
     # The limits with a price are at fault if they conflict by themselves, whatever the rule.
-    if proven and state.priced(prices, own_cost=False).offset > prices @ state.bounds:
+    if proven and state.priced(prices, with_losses=False).offset > prices @ state.bounds:
         at_fault = problem.owners[prices > 0]
     return failure(problem, proven, at_fault)
 

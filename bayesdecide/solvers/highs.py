@@ -42,11 +42,11 @@ class Solved(NamedTuple):
     """The best point found, if any; a lower bound, which is infinite if no point exists; and duals."""
 
     x: np.ndarray | None
-    floor: float
+    lower_bound: float
     duals: np.ndarray
 
 
-_INFEASIBLE = Solved(x=None, floor=np.inf, duals=np.empty(0))
+_INFEASIBLE = Solved(x=None, lower_bound=np.inf, duals=np.empty(0))
 
 
 def entries_of(matrix: np.ndarray, row: int = 0, column: int = 0) -> Entries:
@@ -71,7 +71,7 @@ def solve_linear(program: Program) -> Solved:
     solution = highs.getSolution()
     return Solved(
         x=np.array(solution.col_value),
-        floor=highs.getObjectiveValue(),
+        lower_bound=highs.getObjectiveValue(),
         duals=np.array(solution.row_dual),
     )
 
@@ -112,7 +112,7 @@ def solve_integer(
     return Solved(
         x=np.array(highs.getSolution().col_value) if has_point else None,
         # After a failure HiGHS leaves its bound at the default of zero, which proves nothing.
-        floor=info.mip_dual_bound if status.name in _STATUSES_WITH_A_BOUND else -np.inf,
+        lower_bound=info.mip_dual_bound if status.name in _STATUSES_WITH_A_BOUND else -np.inf,
         duals=np.empty(0),
     )
 

@@ -116,7 +116,7 @@ class SearchState:
         """Record a proven bound, unless a higher one is known."""
         self.lower_bound = max(self.lower_bound, bound)
 
-    def scored(self, form: Form | None, chosen: np.ndarray) -> Candidate:
+    def evaluate(self, form: Form | None, chosen: np.ndarray) -> Candidate:
         """Return a rule with its cost and its uses."""
         cells = chosen * len(chosen) + np.arange(len(chosen))
         n_leaves = count_leaves(form)
@@ -130,17 +130,17 @@ class SearchState:
 
     def offer(self, form: Form | None, chosen: np.ndarray) -> Candidate:
         """Evaluate a rule, and keep it if it is within the limits and the best so far."""
-        candidate = self.scored(form, chosen)
+        candidate = self.evaluate(form, chosen)
         if candidate.value < self.cutoff and self.is_feasible(candidate):
             self.best = candidate
         return candidate
 
-    def priced(self, prices: np.ndarray, own_cost: bool = True) -> SearchState:
+    def priced(self, prices: np.ndarray, with_losses: bool = True) -> SearchState:
         """Return the Lagrangian relaxation, in which each use is charged its price and is not limited.
 
-        Without `own_cost` only the prices are charged, though barred actions stay barred.
+        Without `with_losses` only the prices are charged, though barred actions stay barred.
         """
-        if own_cost:
+        if with_losses:
             cost = self.cost.copy()
             penalty = self.penalty
         else:

@@ -35,12 +35,12 @@ class Solution(NamedTuple):
     gap: float
     prices: np.ndarray
     cut_short: float | None
-    chances: np.ndarray | None = None
+    unit_probabilities: np.ndarray | None = None
 
     @property
     def randomised(self) -> bool:
         """Whether any action is given by lot."""
-        return len(self.mix) > 1 or self.chances is not None
+        return len(self.mix) > 1 or self.unit_probabilities is not None
 
     @property
     def form(self) -> Form | None:
@@ -54,8 +54,8 @@ class Solution(NamedTuple):
 
     def probabilities(self, actions: int) -> np.ndarray:
         """Return the (action, unit) probabilities."""
-        if self.chances is not None:
-            return self.chances
+        if self.unit_probabilities is not None:
+            return self.unit_probabilities
         table = np.zeros((actions, len(self.chosen)))
         for share, _, chosen in self.mix:
             table[chosen, np.arange(len(chosen))] += share
@@ -99,7 +99,7 @@ def _finished(
     def if_eligible(action: int) -> Form:
         leaf: Form = action
         for constraint in problem.constraints:
-            if isinstance(constraint, Eligible) and population.marks(constraint.action)[action]:
+            if isinstance(constraint, Eligible) and population.indicator(constraint.action)[action]:
                 leaf = Split(
                     membership(constraint.group, population.units), leaf, population.baseline
                 )

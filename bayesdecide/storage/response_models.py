@@ -8,7 +8,7 @@ from bayesdecide.models.families.base import Family
 from bayesdecide.models.priors import FunctionPrior, Priors
 from bayesdecide.models.response.basis import Basis, NumericBasis
 from bayesdecide.models.response.coding import Coding
-from bayesdecide.models.response.factors import Catalogue
+from bayesdecide.models.response.factors import FactorDictionary
 from bayesdecide.models.response.model import ResponseModel
 from bayesdecide.models.response.propensity import PropensityFeatures
 from bayesdecide.regression.regressors import Regressors
@@ -34,7 +34,7 @@ def response_model_to_record(model: ResponseModel) -> tuple[Record, Groups]:
         "basis": basis_arrays,
         "scores": {"weights": model.scores.weights, "mixes": model.scores.mixes},
         "coding": {"codes": coding.codes, "doses": coding.doses, "table": coding.table},
-        "catalogue": _factors_to_arrays(model.catalogue),
+        "catalogue": _factors_to_arrays(model.factor_dictionary),
     }
     return record | adjustment_record | noise_record, groups | adjustment_groups | noise_groups
 
@@ -67,7 +67,7 @@ def response_model_from_record(
         coding=Coding(codes=coding["codes"], doses=coding["doses"], table=coding["table"]),
         scores=propensity_features,
         basis=basis,
-        catalogue=_factors_from_arrays(groups["catalogue"]),
+        factor_dictionary=_factors_from_arrays(groups["catalogue"]),
         calendar=calendar,
         adjustment=adjustment_from_record(record, groups, calendar, dispersion),
         dispersion=dispersion,
@@ -167,7 +167,7 @@ def _numeric_bases_from_record(records: list[Record], arrays: Arrays) -> tuple[N
     )
 
 
-def _factors_to_arrays(factors: Catalogue) -> Arrays:
+def _factors_to_arrays(factors: FactorDictionary) -> Arrays:
     return {
         "row": factors.row,
         "form": factors.form,
@@ -180,8 +180,8 @@ def _factors_to_arrays(factors: Catalogue) -> Arrays:
     }
 
 
-def _factors_from_arrays(arrays: Arrays) -> Catalogue:
-    return Catalogue(
+def _factors_from_arrays(arrays: Arrays) -> FactorDictionary:
+    return FactorDictionary(
         row=arrays["row"],
         form=arrays["form"],
         chance=arrays["chance"],

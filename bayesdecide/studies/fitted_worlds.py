@@ -55,7 +55,7 @@ class FittedWorld(Truth):
             in_arm = np.flatnonzero(trial.arm[rows] == arm)
             if len(in_arm):
                 distribution = self.respond(trial.x[rows[in_arm]])(action)
-                outcome[in_arm] = distribution.at_score(normals[:, in_arm])[0]
+                outcome[in_arm] = distribution.from_normal(normals[:, in_arm])[0]
         table = trial.table.iloc[trial.rows[rows]].reset_index(drop=True)
         table[self.outcome] = outcome
         return table

@@ -13,7 +13,7 @@ from bayesdecide.decision.results.base import Decision
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import native, number, percent
 from bayesdecide.models.posterior import Posterior
 from bayesdecide.models.response.model import ResponseModel
@@ -30,7 +30,7 @@ _MOST_PRINTED = 10  # a grid of doses is thinned to this many rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Implications(Shown):
+class Implications(NotebookDisplay):
     """The result of `prior_implications`.
 
     Attributes
@@ -198,7 +198,7 @@ def _ranges_for_one_unit(prior_draws: Posterior, baseline: int) -> dict[str, np.
     normals = np.random.default_rng(0).standard_normal(forecast[0].mean.shape)
     baseline_mean = forecast[baseline].mean
     effects = [distribution.mean - baseline_mean for distribution in forecast]
-    outcomes = [distribution.at_score(normals) for distribution in forecast]
+    outcomes = [distribution.from_normal(normals) for distribution in forecast]
     unit_low, _, unit_high = np.quantile(effects, _QUANTILES, axis=(1, 2))
     outcome_low, _, outcome_high = np.quantile(outcomes, _QUANTILES, axis=(1, 2))
     return {

@@ -12,7 +12,7 @@ from bayesdecide.decision.results.bayes import BayesDecision
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.base import Evidence
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count, number
 from bayesdecide.studies.preposterior import Preposterior
 from bayesdecide.studies.switches import require_draws
@@ -22,7 +22,7 @@ _DEFAULT_SIZES = (100, 300, 1000, 3000, 10_000, 30_000)  # evenly spaced on a lo
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InformationValue(Shown):
+class InformationValue(NotebookDisplay):
     """The result of `value_of_information`. Values are means per unit, in the loss's units.
 
     Attributes

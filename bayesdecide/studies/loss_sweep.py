@@ -14,7 +14,7 @@ from bayesdecide.losses.base import Loss, as_loss
 from bayesdecide.messages.text import number
 from bayesdecide.studies.break_even import break_even_table
 from bayesdecide.studies.loss_parameters import ValuesToTry, parameters_of, requested_values
-from bayesdecide.studies.running import Outcome, reason
+from bayesdecide.studies.running import JobResult, reason
 from bayesdecide.studies.sensitivity import Row, Sensitivity
 from bayesdecide.studies.switches import Original, require_draws
 
@@ -130,7 +130,7 @@ def loss_sensitivity(
     return LossSensitivity("loss", original, rows, break_even_table(original, to_try))
 
 
-def _decide_under(original: Original, losses: list[Loss]) -> list[Outcome]:
+def _decide_under(original: Original, losses: list[Loss]) -> list[JobResult]:
     """Compare the decision with that under each loss, in one pass over the draws if possible."""
     try:
         problems = [original.problem.under(loss) for loss in losses]

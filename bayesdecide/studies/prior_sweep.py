@@ -17,7 +17,7 @@ from bayesdecide.messages.text import listing, number
 from bayesdecide.models.effect_prior import EffectPrior
 from bayesdecide.models.reweighting.importance import Weights, smoothed
 from bayesdecide.models.variants import Variant, settings_of, variant_of
-from bayesdecide.studies.running import Arrays, Outcome, Runner
+from bayesdecide.studies.running import Arrays, JobResult, Runner
 from bayesdecide.studies.sensitivity import Row, Sensitivity
 from bayesdecide.studies.stances import STANCES, beliefs_of
 from bayesdecide.studies.switches import Original, require_draws
@@ -111,7 +111,7 @@ def prior_sensitivity(
         index: weights for index, weights in enumerate(all_weights) if weights and weights.reliable
     }
     risks = weighted_risks([(problem, weights.values) for weights in reliable.values()])
-    outcomes: dict[int, Outcome] = {
+    outcomes: dict[int, JobResult] = {
         index: original.compare_with(risk) for index, risk in zip(reliable, risks, strict=True)
     }
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesdecide.data.choices import read_choice
 from bayesdecide.data.trial import read_trial, trusted_tables
-from bayesdecide.datasets.worlds import Estimate, Truth
+from bayesdecide.datasets.worlds import EstimatedEffect, Truth
 from bayesdecide.decision.bayes.comparators import ONE_SIDED_5_PERCENT
 from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
@@ -80,7 +80,7 @@ class Experiment:
     """
 
     truth: BayesProblem
-    data: pd.DataFrame | Estimate
+    data: pd.DataFrame | EstimatedEffect
     template: Posterior | None
 
     def answer(self, procedure: Procedure) -> Answer:
@@ -89,7 +89,7 @@ class Experiment:
             # Every procedure sees the same data, so none may change them.
             data = self.data.copy() if hasattr(self.data, "copy") else self.data
             return self._read_result(procedure(data))
-        if isinstance(self.data, Estimate):
+        if isinstance(self.data, EstimatedEffect):
             return self._from_estimate(procedure)
         if isinstance(procedure, NormalPrior):
             raise InputError("NormalPrior is for NormalEstimate worlds. For tables, use 'bayes'.")

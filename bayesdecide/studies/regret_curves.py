@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count, listing, number
 
 MEASURES = (
@@ -40,7 +40,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SamplingRegret(Shown):
+class SamplingRegret(NotebookDisplay):
     """How procedures fare under fixed truths. Risks are means per unit, in the loss's units."""
 
     _table: pd.DataFrame

@@ -16,9 +16,9 @@ from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
-from rich.progress import Progress
 
 from bayesdecide.errors import InputError
+from bayesdecide.messages.progress import progress_bar
 from bayesdecide.runtime.atomic_writing import replacing
 from bayesdecide.runtime.fingerprint import fingerprint
 from bayesdecide.runtime.parallel import cores
@@ -27,12 +27,12 @@ from bayesdecide.version import __version__
 
 Arrays = dict[str, np.ndarray]
 Work = Callable[[int], Arrays]
-Outcome = Arrays | str  # a failed job leaves the reason
+JobResult = Arrays | str  # a failed job leaves the reason
 
 _WORTH_PROCESSES = 12.0  # seconds of remaining work; starting a process and its imports takes a few
 _MOST_PROCESSES = 16  # each holds its own copy of the work and the libraries
 # The finished jobs of a study that was stopped, so that the same call after Ctrl-C goes on from there.
-_interrupted: dict[str, dict[int, Outcome]] = {}
+_interrupted: dict[str, dict[int, JobResult]] = {}
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Runner:
                 f"{type(self.executor).__name__}."
             )
 
-    def run(self, work: Work, jobs: int, label: str) -> list[Outcome]:
+    def run(self, work: Work, jobs: int, label: str) -> list[JobResult]:
         """Return every job's result, in order. Only those not finished earlier are run."""
         if jobs == 0:
             return []
@@ -71,7 +71,7 @@ class Runner:
         _interrupted.clear()
         _interrupted[key] = results
         waiting = [job for job in range(jobs) if not isinstance(results.get(job), dict)]
-        with Progress(transient=True, disable=not self.progress) as progress:
+        with progress_bar(shown=self.progress) as progress:
             bar = progress.add_task(label, total=jobs, completed=jobs - len(waiting))
             for job, result in self._run_jobs(work, waiting):
                 results[job] = result
@@ -81,7 +81,7 @@ class Runner:
         _interrupted.pop(key, None)
         return [results[job] for job in range(jobs)]
 
-    def _run_jobs(self, work: Work, waiting: list[int]) -> Iterator[tuple[int, Outcome]]:
+    def _run_jobs(self, work: Work, waiting: list[int]) -> Iterator[tuple[int, JobResult]]:
         if self.executor is None:
             return _run_locally(work, waiting)
         is_dask_client = hasattr(self.executor, "get_executor")
@@ -89,7 +89,7 @@ class Runner:
         return _submit(lambda: executor, pickled(work), waiting, most_running=len(waiting))
 
 
-def _run_locally(work: Work, waiting: list[int]) -> Iterator[tuple[int, Outcome]]:
+def _run_locally(work: Work, waiting: list[int]) -> Iterator[tuple[int, JobResult]]:
     """Run jobs in this process, until their time shows that starting other processes would pay."""
     shortest_seconds = np.inf
     while waiting:
@@ -107,7 +107,7 @@ def _run_locally(work: Work, waiting: list[int]) -> Iterator[tuple[int, Outcome]
             return
 
 
-def _run_in_processes(pickled_work: bytes, waiting: list[int]) -> Iterator[tuple[int, Outcome]]:
+def _run_in_processes(pickled_work: bytes, waiting: list[int]) -> Iterator[tuple[int, JobResult]]:
     from loky import get_reusable_executor  # needs no __main__ guard, unlike the built-in pool
 
     n_processes = min(cores(), _MOST_PROCESSES, len(waiting))
@@ -121,12 +121,12 @@ def _run_in_processes(pickled_work: bytes, waiting: list[int]) -> Iterator[tuple
 
 def _submit(
     get_executor: Callable[[], Executor], pickled_work: bytes, waiting: list[int], most_running: int
-) -> Iterator[tuple[int, Outcome]]:
+) -> Iterator[tuple[int, JobResult]]:
     """Yield results as they finish. `get_executor` may replace a pool that has broken.
 
     A job that kills its process takes others with it, so each lost job is tried again alone.
     """
-    running: dict[Future[Outcome], int] = {}
+    running: dict[Future[JobResult], int] = {}
     lost: list[int] = []
     try:
         while waiting or running:
@@ -158,14 +158,14 @@ def reason(error: Exception) -> str:
     return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
 
 
-def _attempt(work: Work, job: int) -> Outcome:
+def _attempt(work: Work, job: int) -> JobResult:
     try:
         return work(job)
     except Exception as error:  # one failure must not lose the other jobs
         return reason(error)
 
 
-def _attempt_pickled(pickled_work: bytes, job: int) -> Outcome:
+def _attempt_pickled(pickled_work: bytes, job: int) -> JobResult:
     return _attempt(_unpickled(pickled_work), job)
 
 
@@ -179,8 +179,8 @@ def _write_checkpoint(folder: Path, job: int, arrays: Arrays) -> None:
         np.savez_compressed(file, allow_pickle=False, **arrays)
 
 
-def _read_checkpoint(folder: Path, n_jobs: int) -> dict[int, Outcome]:
-    results: dict[int, Outcome] = {}
+def _read_checkpoint(folder: Path, n_jobs: int) -> dict[int, JobResult]:
+    results: dict[int, JobResult] = {}
     for job in range(n_jobs):
         try:
             with (folder / f"{job}.npz").open("rb") as file:

@@ -14,6 +14,7 @@ from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.weighted_risk import WeightedRisk, as_probabilities
 from bayesdecide.decision.results.base import Decision
 from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.results.in_partitions import refuse_partitioned
 from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.errors import InputError
 from bayesdecide.losses.base import AppliedLoss, Loss, as_loss
@@ -106,6 +107,7 @@ def sampling_regret(
     >>> study.to_frame()["regret"].round(1).tolist()
     [0.2, 0.7]
     """
+    refuse_partitioned(procedures)
     runner = Runner(executor, checkpoint, progress)
     if isinstance(procedures, Decision):
         decision = procedures

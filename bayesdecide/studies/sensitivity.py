@@ -11,9 +11,9 @@ from bayesdecide.data.features import encode
 from bayesdecide.errors import InputError
 from bayesdecide.identification.regions import where_mostly
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count, listing, number, percent
-from bayesdecide.studies.running import Outcome
+from bayesdecide.studies.running import JobResult
 from bayesdecide.studies.switches import TIPPING_SHARE, Original
 
 _TOTALS = ("changed", "beyond_noise", "excess", "gain", "tipping_point")
@@ -26,12 +26,12 @@ class Row:
     """One alternative: what it is, how it was worked out, and the outcome."""
 
     name: Hashable
-    outcome: Outcome
+    outcome: JobResult
     details: Mapping[str, object]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sensitivity(Shown):
+class Sensitivity(NotebookDisplay):
     """How a decision moves under each alternative. Risks are means per unit.
 
     Attributes

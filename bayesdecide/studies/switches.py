@@ -8,6 +8,7 @@ from bayesdecide.decision.bayes.problem import BayesProblem
 from bayesdecide.decision.bayes.weighted_risk import WeightedProblem, WeightedRisk
 from bayesdecide.decision.results.base import Decision
 from bayesdecide.decision.results.bayes import BayesDecision
+from bayesdecide.decision.results.in_partitions import refuse_partitioned
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.monte_carlo import batch_means
 from bayesdecide.runtime.parallel import in_parallel
@@ -21,6 +22,7 @@ _SOLVER_TOLERANCE = 1e-6  # a smaller change in a unit's probabilities is no swi
 
 def require_draws(decision: Decision) -> BayesDecision:
     """Return a decision that was made from draws, or say why a study cannot use it."""
+    refuse_partitioned(decision)
     if isinstance(decision, BayesDecision):
         return decision
     remedy = "call decide(posterior, loss) first. A decision from logs is checked by evaluate."

@@ -14,7 +14,7 @@ from simulations import LOSS, fit
 import bayesdecide as bd
 from bayesdecide.constraints import Budget, Capacity, Downside, Eligible, Overspend
 from bayesdecide.criteria import Bayes, Confounding, CVaR, Minimax, MinimaxRegret
-from bayesdecide.criteria.confounding import tilted
+from bayesdecide.criteria.confounding import worst_inverse_propensities
 from bayesdecide.rules import Constant, Linear, Quadrant, Threshold, Tree, Unrestricted
 
 SEEDS = int(os.environ.get("SOLVER_SEEDS", 2))
@@ -343,7 +343,7 @@ def test_the_worst_weights_equal_a_linear_program():
     totals = weight * (arm == np.arange(3)[:, None])
     ends = 1 + np.outer(inverse - 1, [1 / 2.5, 2.5])
     exact = optimize.linprog(-weight * harm, A_eq=totals, b_eq=totals @ inverse, bounds=ends)
-    assert tilted(harm, arm, weight, inverse, 2.5) == pytest.approx(exact.x)
+    assert worst_inverse_propensities(harm, arm, weight, inverse, 2.5) == pytest.approx(exact.x)
 
 
 def confounded(rows, seed=0):

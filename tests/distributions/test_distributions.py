@@ -45,8 +45,10 @@ def test_moments_and_tails(ours, theirs):
     assert np.mean(ours.mean) == pytest.approx(theirs.mean())
     assert np.mean(ours.variance()) == pytest.approx(theirs.var())
     for point in (-1.0, 1.0, 4.5):
-        assert ours.chance_below(point).mean() == pytest.approx(theirs.cdf(point - 1e-12), abs=1e-9)
-        assert ours.chance_above(point).mean() == pytest.approx(theirs.sf(point), abs=1e-9)
+        assert ours.probability_below(point).mean() == pytest.approx(
+            theirs.cdf(point - 1e-12), abs=1e-9
+        )
+        assert ours.probability_above(point).mean() == pytest.approx(theirs.sf(point), abs=1e-9)
         shortfall = theirs.expect(lambda y, point=point: np.maximum(point - y, 0))
         assert ours.shortfall(point).mean() == pytest.approx(shortfall, abs=1e-6)
 
@@ -66,7 +68,7 @@ def test_jumps_are_integrated_closely_on_every_draw_and_without_bias(ours, their
 @each_case
 def test_quantiles(ours, theirs):
     z = np.linspace(-3, 3, 800).reshape(400, 2)
-    assert ours.at_score(z) == pytest.approx(theirs.ppf(stats.norm.cdf(z)))
+    assert ours.from_normal(z) == pytest.approx(theirs.ppf(stats.norm.cdf(z)))
 
 
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"student"}))
@@ -88,13 +90,13 @@ def test_a_hurdle_mixes_zero_with_its_amount():
     amount, exact = CASES["gamma"]
     hurdle = d.Mixture(tile(0.6), 0.0, amount)
     assert hurdle.variance().mean() == pytest.approx(0.6 * exact.moment(2) - 1.8**2)
-    assert hurdle.chance_below(2.0).mean() == pytest.approx(0.4 + 0.6 * exact.cdf(2))
-    assert hurdle.chance_below(0.0).mean() == 0
+    assert hurdle.probability_below(2.0).mean() == pytest.approx(0.4 + 0.6 * exact.cdf(2))
+    assert hurdle.probability_below(0.0).mean() == 0
     assert hurdle.log_mean_exp(-1.0).mean() == pytest.approx(
         np.log(0.4 + 0.6 * exact.expect(lambda y: np.exp(-y))), abs=1e-6
     )
-    assert hurdle.at_score(tile(stats.norm.ppf(0.39))).max() == 0
-    assert hurdle.at_score(tile(stats.norm.ppf(0.7))).mean() == pytest.approx(exact.median())
+    assert hurdle.from_normal(tile(stats.norm.ppf(0.39))).max() == 0
+    assert hurdle.from_normal(tile(stats.norm.ppf(0.7))).mean() == pytest.approx(exact.median())
 
 
 @pytest.mark.parametrize(
@@ -103,7 +105,7 @@ def test_a_hurdle_mixes_zero_with_its_amount():
 )
 def test_quantiles_of_large_counts(excess, theirs):
     z = np.linspace(-3, 3, 800).reshape(400, 2)
-    assert d.Count(tile(300), column(excess)).at_score(z) == pytest.approx(
+    assert d.Count(tile(300), column(excess)).from_normal(z) == pytest.approx(
         theirs.ppf(stats.norm.cdf(z))
     )
 
@@ -118,7 +120,7 @@ def test_a_censored_outcome_is_the_clipped_one(name, lower, upper, rows):
     assert censored.mean.mean() == pytest.approx(clipped.mean(), abs=1e-3)
     assert censored.expect(np.arctan).mean() == pytest.approx(np.arctan(clipped).mean(), abs=1e-3)
     for point in (2, 3, 4, 5):
-        assert censored.chance_below(point).mean() == pytest.approx(
+        assert censored.probability_below(point).mean() == pytest.approx(
             np.mean(clipped < point), abs=1e-4
         )
 
@@ -130,7 +132,7 @@ def test_a_hurdle_count_is_a_mixture_of_zero_and_a_truncated_count():
     probabilities = np.append(0.4, 0.6 * exact.pmf(np.arange(1, 30)) / exact.sf(0))
     assert hurdle.mean == pytest.approx(tile(probabilities @ np.arange(30)))
     assert np.exp(hurdle.log_density(np.array([0, 2])))[0] == pytest.approx(probabilities[[0, 2]])
-    draws = hurdle.at_score(stats.norm.ppf((np.arange(800) + 0.5) / 800).reshape(400, 2))
+    draws = hurdle.from_normal(stats.norm.ppf((np.arange(800) + 0.5) / 800).reshape(400, 2))
     shares = np.bincount(draws.ravel().astype(int), minlength=30) / 800
     assert shares == pytest.approx(probabilities, abs=0.002)
     assert np.max(hurdle.limits()[1]) == np.inf
@@ -156,10 +158,10 @@ def test_means_by_the_surrogate_match_closed_forms_draw_by_draw(kind, spread, mo
     computed = [
         outcome.expect(lambda y: np.maximum(1 - y, 0)),
         outcome.shortfall(1.0),
-        outcome.chance_below(1.0),
+        outcome.probability_below(1.0),
     ]
     monkeypatch.setattr(d.base, "FEWEST_DRAWS", np.inf)
-    exact = [outcome.shortfall(1.0), outcome.shortfall(1.0), outcome.chance_below(1.0)]
+    exact = [outcome.shortfall(1.0), outcome.shortfall(1.0), outcome.probability_below(1.0)]
     for approximate, truth in zip(computed, exact, strict=True):
         assert (
             np.sqrt(np.mean((approximate - truth) ** 2, axis=0)) < 0.02 * truth.std(axis=0)

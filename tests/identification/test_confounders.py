@@ -88,5 +88,5 @@ def test_dropout_is_learned_by_arm_and_features():
     trial = read_trial(
         table.assign(y=table["y"].where(rng.random(20_000) < stays)), "y", "arm", ["young"]
     )
-    assert Dropout.of(trial).chance_of(trial) == pytest.approx(stays[trial.rows], abs=0.03)
+    assert Dropout.of(trial).probability_of(trial) == pytest.approx(stays[trial.rows], abs=0.03)
     assert Dropout.of(read_trial(table, "y", "arm", ["young"])) is None

@@ -10,7 +10,7 @@ from bayesdecide.identification.support import Support, supported_actions
 
 def supported(table, features=("age", "score", "site")):
     read = read_trial(table, "y", "arm", features)
-    lacks = Support.of(read).gaps(read.x, read.actions)
+    lacks = Support.of(read).lacks_of_overlap(read.x, read.actions)
     is_supported = supported_actions(lacks, len(read.x), len(read.actions))
     return is_supported[:, np.argsort(read.rows)]
 

@@ -218,8 +218,8 @@ def test_the_shape_never_moves_the_mean_and_its_quantiles_match_its_tails(crashi
     assert outcome.expect(lambda y: y) == pytest.approx(outcome.mean, abs=1e-4)
     one_draw = crashing.with_draws(np.array([[7]])).respond(crashing.trial.x[:5])("new")
     for z in (-2.5, -0.3, 1.7):
-        quantile = one_draw.at_score(np.full((1, 1), z))
-        assert one_draw.chance_below(quantile) == pytest.approx(stats.norm.cdf(z), rel=0.02)
+        quantile = one_draw.from_normal(np.full((1, 1), z))
+        assert one_draw.probability_below(quantile) == pytest.approx(stats.norm.cdf(z), rel=0.02)
 
 
 @pytest.mark.long
@@ -252,10 +252,12 @@ def test_a_mixture_recovers_a_rare_component_and_its_sampling_error(kind, truth)
     values = np.choose(in_tail, [part.rvs(5000, random_state=rng) for part in truth])
     bins = components.binned(values, np.ones(5000))
     fitted = components.fit_mixture(kind, bins)
-    assert sorted(fitted.chance) == pytest.approx([in_tail.mean(), 1 - in_tail.mean()], abs=0.002)
-    assert fitted.chance @ fitted.mean == pytest.approx(values.mean())
+    assert sorted(fitted.probability) == pytest.approx(
+        [in_tail.mean(), 1 - in_tail.mean()], abs=0.002
+    )
+    assert fitted.probability @ fitted.mean == pytest.approx(values.mean())
     drawn = components.bootstrap(kind, bins, fitted, rng, 500)
-    assert (drawn.chance * drawn.mean).sum(axis=1).std() == pytest.approx(
+    assert (drawn.probability * drawn.mean).sum(axis=1).std() == pytest.approx(
         stats.sem(values), rel=0.15
     )
 

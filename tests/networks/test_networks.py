@@ -25,7 +25,7 @@ from bayesdecide.networks import (
     NetworkLogs,
     NetworkPosterior,
 )
-from bayesdecide.networks.coupled import Coupled
+from bayesdecide.networks.coupled import CoupledLoss
 from bayesdecide.networks.dependence import Dependence
 from bayesdecide.networks.scores import score_table
 from bayesdecide.networks.search import solve_coupled
@@ -53,7 +53,7 @@ def solved(graph, cost, rule=None, constraints=(), units=None):
     task = SearchProblem.of(
         rule or Unrestricted(), constraints, Population(units, (0, 1), np.ones(len(graph)), 0)
     )
-    return solve_coupled(task, Coupled(graph, cost), SolverOptions())
+    return solve_coupled(task, CoupledLoss(graph, cost), SolverOptions())
 
 
 def test_every_form_of_the_edges_gives_the_same_exposure():
@@ -141,7 +141,7 @@ def test_two_people():
     )
     found = solved(graph, -1.0 * gains, constraints=[Capacity(1, count=1)])
     assert (found.chosen.tolist(), found.status) == ([0, 1], "optimal")
-    assert Coupled(graph, -1.0 * gains).marginals(np.zeros(2, int)).tolist() == [-3, -6]
+    assert CoupledLoss(graph, -1.0 * gains).marginals(np.zeros(2, int)).tolist() == [-3, -6]
 
 
 @pytest.mark.parametrize("limited", [False, True])
@@ -193,7 +193,7 @@ def test_a_threshold_on_a_date_keeps_the_fits_order_of_day_and_month():
     cost = np.random.default_rng(0).normal(size=(2, len(graph.owner)))
     population = Population(units, (0, 1), np.ones(8), 0)
     problem = SearchProblem.of(Threshold("joined"), (), population, features=[fitted])
-    total_loss = Coupled(graph, cost)
+    total_loss = CoupledLoss(graph, cost)
     solution = solve_coupled(problem, total_loss, SolverOptions())
     later = [1 * (np.arange(8) >= cut) for cut in range(9)]
     best = min(total_loss.value(treated) for side in later for treated in (side, 1 - side))
@@ -206,7 +206,7 @@ def test_the_local_search_is_near_the_integer_program_and_its_bound_holds(monkey
     cost = -rng.uniform(1, 2, 80)[graph.owner] * (graph.count > 0) - np.outer(
         [0, 1], rng.normal(size=80)[graph.owner]
     )
-    limits, problem = [Capacity(1, count=10), Eligible(1, "old")], Coupled(graph, cost)
+    limits, problem = [Capacity(1, count=10), Eligible(1, "old")], CoupledLoss(graph, cost)
     exact = solved(graph, cost, constraints=limits, units=units)
     monkeypatch.setattr("bayesdecide.networks.search._MOST_CELLS", 0)
     local = solved(graph, cost, constraints=limits, units=units)
@@ -398,7 +398,7 @@ def test_the_bayes_rule_nears_the_oracle_on_a_graph_with_hubs(tmp_path):
         table, outcome="outcome", action="arm", features=["need"], network=network, progress=False
     )
     decision, graph = bd.decide(posterior, GAIN, constraints=limit), network.over(table.index)
-    real = Coupled(graph, -truth(table.iloc[graph.owner], np.array([[0], [1]]), graph.count))
+    real = CoupledLoss(graph, -truth(table.iloc[graph.owner], np.array([[0], [1]]), graph.count))
     oracle = solved(graph, real.cost, constraints=[Capacity(1, share=0.1)])
     nobody, bayes, blind, best = (
         real.value(own)

@@ -244,10 +244,8 @@ def test_what_takes_a_decision_says_why_one_in_partitions_will_not_do(
     name, decided, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(bd.InputError) as refusal:
+    with pytest.raises(bd.InputError, match="keeps its actions with the workers"):
         TAKE_A_DECISION[name](decided)
-    if "keeps its actions with the workers" not in str(refusal.value):
-        pytest.xfail("It is refused, but the message does not give the reason.")
 
 
 @pytest.mark.long

@@ -12,7 +12,7 @@ from bayesdecide.messages.text import number
 
 def is_restricted(problem: BayesProblem) -> bool:
     """Tell whether support closes any action to any unit."""
-    if problem.spec.extrapolate or not problem.gaps:
+    if problem.spec.extrapolate or not problem.lacks_of_overlap:
         return False
     return bool((~problem.supported & problem.supported.any(axis=0)).any())
 

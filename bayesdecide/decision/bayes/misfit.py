@@ -59,7 +59,7 @@ def _seen_and_replicated(evidence: Evidence, loss: Loss, trial: Trial) -> np.nda
         rows = np.flatnonzero(trial.arm == arm)
         action = trial.actions[arm]
         forecast = evidence.respond(encoded[rows])(action)
-        replicates = forecast.at_score(rng.standard_normal(forecast.mean.shape))
+        replicates = forecast.from_normal(rng.standard_normal(forecast.mean.shape))
         outcomes = np.vstack([trial.y[rows], replicates])
         losses.append(applied_loss.expected(Certain(outcomes), action, rows))
     return np.hstack(losses)

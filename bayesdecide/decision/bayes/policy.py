@@ -50,10 +50,10 @@ class BayesPolicy(Policy):
     def _problem(self, units: Any) -> BayesProblem:
         return BayesProblem.of(replace(self._spec, units=units, weights=None, constraints=()))
 
-    def _scope(self, units: pd.DataFrame, weight: np.ndarray) -> Population:
+    def _population_of(self, units: pd.DataFrame, weight: np.ndarray) -> Population:
         return population_of(self._spec, units, weight)
 
-    def _strangers(self, units: pd.DataFrame) -> np.ndarray:
+    def _unsupported_units(self, units: pd.DataFrame) -> np.ndarray:
         return np.asarray(~self._problem(units).supported.all(axis=0))
 
 
@@ -71,7 +71,7 @@ class PricedPolicy(BayesPolicy):
 
     def predict(self, units: Any) -> pd.Series:
         problem = self._problem(units)
-        population = self._scope(problem.loss.units, problem.weight)
+        population = self._population_of(problem.loss.units, problem.weight)
         allowed = open_to(problem.allowed, eligibility(self.constraints, population))
         risk = WeightedRisk.of(problem).risk
         if_dearer, if_cheaper = self._choices(replace(problem, allowed=allowed), risk, population)

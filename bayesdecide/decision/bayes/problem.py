@@ -82,7 +82,7 @@ class BayesProblem:
     encoded: np.ndarray
     weight: np.ndarray
     baseline: int
-    gaps: list[LackOfOverlap]
+    lacks_of_overlap: list[LackOfOverlap]
     supported: np.ndarray
     allowed: np.ndarray
     search_problem: SearchProblem | None
@@ -92,9 +92,9 @@ class BayesProblem:
         """Check the units against the evidence and the loss, and find the actions open to them."""
         evidence = spec.evidence.for_loss(spec.loss.linear)
         units, encoded = evidence.read_units(spec.units)
-        gaps = evidence.gaps(encoded, evidence.actions)
+        lacks_of_overlap = evidence.lacks_of_overlap(encoded, evidence.actions)
         weight = sampling_weights(spec.weights, units)
-        supported = supported_actions(gaps, len(encoded), len(evidence.actions))
+        supported = supported_actions(lacks_of_overlap, len(encoded), len(evidence.actions))
         allowed = supported | ~supported.any(axis=0) | spec.extrapolate
         loss = AppliedLoss.to(evidence, spec.loss, units.copy(deep=False))
         search_problem = _search_problem_of(spec, units, weight, allowed)
@@ -107,7 +107,7 @@ class BayesProblem:
             encoded=encoded,
             weight=weight,
             baseline=evidence.actions.index(spec.baseline),
-            gaps=gaps,
+            lacks_of_overlap=lacks_of_overlap,
             supported=supported,
             allowed=allowed,
             search_problem=search_problem,
@@ -162,7 +162,7 @@ class BayesProblem:
             loss=self.loss.subset(units),
             encoded=self.encoded[units],
             weight=self.weight[units] / (self.weight[units].mean() or 1),
-            gaps=[],
+            lacks_of_overlap=[],
             supported=self.supported[:, units],
             allowed=self.allowed[:, units],
             search_problem=self.search_problem and self.search_problem.subset(units),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.decision.bayes.problem import BayesProblem
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import count, number, percent
 from bayesdecide.runtime.parallel import in_parallel
 
@@ -16,7 +16,7 @@ DRAWS = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stability(Shown):
+class Stability(NotebookDisplay):
     """The decision made again, in the same class and limits, for each of some draws.
 
     Attributes

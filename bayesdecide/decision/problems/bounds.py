@@ -6,9 +6,14 @@ import numpy as np
 
 from bayesdecide.constraints.base import Population, constraints_for
 from bayesdecide.constraints.standard import with_costs
-from bayesdecide.criteria.bounds import Bounds, IntervalRegret, unit_lotteries, unit_regrets
+from bayesdecide.criteria.bounds import Bounds
+from bayesdecide.criteria.interval_regret import (
+    IntervalRegret,
+    minimax_regret_probabilities,
+    unit_regrets,
+)
 from bayesdecide.criteria.standard import MinimaxRegret
-from bayesdecide.data.ownership import owned
+from bayesdecide.data.ownership import mark_owners
 from bayesdecide.data.tables import sampling_weights
 from bayesdecide.decision.problems.base import Problem, formulate, require_no_estimator
 from bayesdecide.decision.results.bounds import BoundsDecision
@@ -33,7 +38,7 @@ def _formulate(bounds: Bounds, spec: DecisionSpec) -> BoundsProblem:
             "another, bound the loss itself."
         )
     units, outcome_bounds = bounds.read_units(spec.units)
-    applied_loss = AppliedLoss(owned(spec.loss, units), bounds.actions, units)
+    applied_loss = AppliedLoss(mark_owners(spec.loss, units), bounds.actions, units)
     settled = replace(
         spec,
         loss=applied_loss.loss,
@@ -79,14 +84,14 @@ class BoundsProblem(Problem[Solution, BoundsDecision]):
         lowest, highest = np.where(search_problem.eligible, self._loss_bounds, prohibitive)
         if not randomize:
             return solve_problem(search_problem, unit_regrets(lowest, highest), options)
-        probabilities = unit_lotteries(lowest, highest)
+        probabilities = minimax_regret_probabilities(lowest, highest)
         return Solution(
             mix=[(1.0, None, probabilities.argmax(axis=0))],
             status="optimal",
             gap=0.0,
             prices=np.empty(0),
             cut_short=None,
-            chances=probabilities,
+            unit_probabilities=probabilities,
         )
 
     def summarise(self, solution: Solution, options: SolverOptions) -> BoundsDecision:

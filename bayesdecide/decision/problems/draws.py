@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesdecide.constraints.base import constraints_for
 from bayesdecide.criteria.standard import Criterion
-from bayesdecide.data.ownership import owned
+from bayesdecide.data.ownership import mark_owners
 from bayesdecide.data.training_rows import TrainingRows
 from bayesdecide.decision.bayes.caution import gain_given_up, is_restricted
 from bayesdecide.decision.bayes.comparators import comparator_choices, risk_at_the_mean
@@ -51,7 +51,7 @@ def _formulate(given: Any, spec: DecisionSpec) -> DrawsProblem:
         evidence = _with_dose_on_grid(evidence, spec.baseline)
 
     trial = evidence.trial
-    loss, weights = owned((spec.loss, spec.weights), units, trial)
+    loss, weights = mark_owners((spec.loss, spec.weights), units, trial)
     applied_loss = AppliedLoss.to(evidence, loss, units)
     features = [feature.name for feature in trial.described] if trial else units.columns.tolist()
     return DrawsProblem(

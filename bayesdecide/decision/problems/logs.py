@@ -16,7 +16,7 @@ from bayesdecide.constraints.base import Population, constraints_for
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.criteria.standard import Confounding
 from bayesdecide.data.choices import read_choice
-from bayesdecide.data.ownership import owned
+from bayesdecide.data.ownership import mark_owners
 from bayesdecide.data.training_rows import TrainingRows
 from bayesdecide.decision.hidden_confounder import hidden_confounder
 from bayesdecide.decision.problems.base import Problem, formulate
@@ -24,7 +24,7 @@ from bayesdecide.decision.results.empirical import EmpiricalDecision, units_of
 from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.objectives import WorstCase
-from bayesdecide.offpolicy.logs import LEARNERS, Logs, checked_estimator
+from bayesdecide.offpolicy.logs import LEARNING_ESTIMATORS, Logs, checked_estimator
 from bayesdecide.offpolicy.overlap import thin_cells
 from bayesdecide.offpolicy.scores import Scores, applied_to
 from bayesdecide.policies.base import Policy
@@ -53,7 +53,7 @@ def _formulate(logs: Logs, spec: DecisionSpec) -> LogsProblem:
     baseline = spec.baseline
     if logs.continuous and isinstance(baseline, Real):
         baseline = min(logs.actions, key=lambda dose: abs(dose - spec.baseline))
-    loss = owned(spec.loss, trial.table, trial)
+    loss = mark_owners(spec.loss, trial.table, trial)
     constraints = constraints_for(spec.constraints, units_of(spec), trial)
     applied_loss = applied_to(logs.sample, loss, logs.actions)
     return LogsProblem(
@@ -63,7 +63,7 @@ def _formulate(logs: Logs, spec: DecisionSpec) -> LogsProblem:
             rule=rule,
             constraints=constraints,
             baseline=applied_loss.baseline(baseline),
-            estimator=checked_estimator(spec.estimator or logs.estimator, LEARNERS),
+            estimator=checked_estimator(spec.estimator or logs.estimator, LEARNING_ESTIMATORS),
             diagnostics=applied_loss.baseline_diagnostics(baseline),
         )
     )

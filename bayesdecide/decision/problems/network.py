@@ -12,7 +12,7 @@ from bayesdecide.constraints.base import Population, constraints_for
 from bayesdecide.constraints.standard import with_costs
 from bayesdecide.criteria.standard import Bayes
 from bayesdecide.data.actions import baseline_among
-from bayesdecide.data.ownership import owned
+from bayesdecide.data.ownership import mark_owners
 from bayesdecide.data.tables import sampling_weights
 from bayesdecide.data.training_rows import TrainingRows
 from bayesdecide.data.trial import Trial
@@ -25,10 +25,10 @@ from bayesdecide.identification.support import supported_actions
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import count
-from bayesdecide.networks.coupled import Coupled
+from bayesdecide.networks.coupled import CoupledLoss
 from bayesdecide.networks.logs import NetworkLogs
 from bayesdecide.networks.network import DEGREE, EXPOSURE
-from bayesdecide.networks.posterior import NetworkPosterior, Prospects
+from bayesdecide.networks.posterior import NetworkPosterior, PosteriorLosses
 from bayesdecide.networks.scores import score_table
 from bayesdecide.networks.search import solve_coupled
 from bayesdecide.rules.classes import Tree, Unrestricted
@@ -61,7 +61,7 @@ def _formulate(evidence: NetworkEvidence, spec: DecisionSpec) -> NetworkProblem:
     return NetworkProblem(
         replace(
             spec,
-            loss=owned(spec.loss, units, trial),
+            loss=mark_owners(spec.loss, units, trial),
             constraints=constraints_for(spec.constraints, units, trial),
             baseline=evidence.actions[baseline_among(evidence.actions, spec.baseline)],
             rule=settled_rule(rule, features),
@@ -75,7 +75,7 @@ class NetworkProblem(Problem[Solution, NetworkDecision]):
     def __init__(self, spec: DecisionSpec[NetworkEvidence]) -> None:
         self.spec = spec
         self._diagnostics = list(spec.evidence.diagnostics)
-        self._prospects: Prospects | None = None
+        self._posterior_losses: PosteriorLosses | None = None
         if isinstance(spec.evidence, NetworkLogs):
             self._set_up_from_logs(spec.evidence)
         else:
@@ -104,26 +104,28 @@ class NetworkProblem(Problem[Solution, NetworkDecision]):
             _diagnostics=tuple(diagnostics),
             _search_problem=self._search_problem,
             _total_loss=self._total_loss,
-            _prospects=self._prospects,
+            _posterior_losses=self._posterior_losses,
         )
 
     def _set_up_from_logs(self, logs: NetworkLogs) -> None:
         scores = score_table(logs, AppliedLoss(self.spec.loss, logs.actions, logs.units))
-        self._total_loss = Coupled(logs.graph, scores * logs.weight[logs.graph.owner])
+        self._total_loss = CoupledLoss(logs.graph, scores * logs.weight[logs.graph.owner])
         self._search_problem = self._search_among(logs.units, logs.population, supported=None)
 
     def _set_up_from_posterior(self, posterior: NetworkPosterior) -> None:
         spec = self.spec
-        self._prospects = prospects = Prospects(posterior, spec.loss, spec.units, spec.extrapolate)
-        units = prospects.units
-        graph = prospects.graph
+        self._posterior_losses = posterior_losses = PosteriorLosses(
+            posterior, spec.loss, spec.units, spec.extrapolate
+        )
+        units = posterior_losses.units
+        graph = posterior_losses.graph
         weights = spec.weights
         if weights is None and posterior.response.trial.roles.weights in units.columns:
             weights = posterior.response.trial.roles.weights
         weight = sampling_weights(weights, units)
-        self._total_loss = Coupled(graph, prospects.risk() * weight[graph.owner])
+        self._total_loss = CoupledLoss(graph, posterior_losses.risk() * weight[graph.owner])
 
-        lacks_of_overlap = prospects.gaps()
+        lacks_of_overlap = posterior_losses.lacks_of_overlap()
         for lack in lacks_of_overlap:
             message = f"For {count(int(lack.units.sum()), 'unit')}, {lack.description}."
             self._diagnostics.append(Diagnostic("unsupported", message))
@@ -141,7 +143,13 @@ class NetworkProblem(Problem[Solution, NetworkDecision]):
         actions = spec.evidence.actions
         population = Population(units, actions, weight, actions.index(spec.baseline))
         constraints = with_costs(spec.constraints, spec.loss.cost)
-        return SearchProblem.of(spec.rule_class, constraints, population, supported)
+        return SearchProblem.of(
+            spec.rule_class,
+            constraints,
+            population,
+            supported,
+            features=_trial_of(spec.evidence).features,
+        )
 
     def _cost_of_caution(self, cautious: Solution) -> float:
         everything = np.ones(self._search_problem.supported.shape, bool)
@@ -151,9 +159,11 @@ class NetworkProblem(Problem[Solution, NetworkDecision]):
         return max(0.0, saving / len(cautious.chosen))
 
     def _exposures_out_of_range(self, solution: Solution) -> list[Diagnostic]:
-        if self._prospects is None:
+        if self._posterior_losses is None:
             return []
-        n_beyond = int(self._prospects.beyond[self._prospects.graph.cells(solution.chosen)].sum())
+        n_beyond = int(
+            self._posterior_losses.beyond[self._posterior_losses.graph.cells(solution.chosen)].sum()
+        )
         if not n_beyond:
             return []
         handling = (

@@ -14,13 +14,13 @@ from bayesdecide.decision.bayes.stability import Stability
 from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.losses.base import Loss
 from bayesdecide.messages.diagnostics import Diagnostic
-from bayesdecide.messages.display import Shown
+from bayesdecide.messages.display import NotebookDisplay
 from bayesdecide.messages.text import percent
 from bayesdecide.policies.base import Policy
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Decision(Shown, ABC):
+class Decision(NotebookDisplay, ABC):
     """The result of `decide`. Risks and gains are means per unit, in the loss's units.
 
     Every kind of evidence gives a `Decision`. What does not apply to that kind is None.

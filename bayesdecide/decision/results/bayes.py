@@ -156,7 +156,7 @@ class BayesDecision(Decision):
             disputed = count(n_disputed, "unit")
             message = f"The chains disagree on the action for {disputed}, marked as close calls."
             notes.append(Diagnostic("chains_differ", message))
-        notes += map(self._overlap_diagnostic, self.problem.gaps)
+        notes += map(self._overlap_diagnostic, self.problem.lacks_of_overlap)
         if is_restricted(self.problem):
             notes.append(caution_diagnostic(self.cost_of_caution))
         return tuple(notes)
@@ -187,10 +187,12 @@ class BayesDecision(Decision):
             columns["gain_low"], columns["gain_high"] = summary.gain_interval
         if self.chance_best is not None:
             columns["chance_best"] = summary.chance_best[self._chosen, np.arange(len(self.units))]
-        reasons = np.array(["", *(lack.description for lack in self.problem.gaps)], dtype=object)
+        reasons = np.array(
+            ["", *(lack.description for lack in self.problem.lacks_of_overlap)], dtype=object
+        )
         reason = np.zeros(len(self.units), np.int32)
         # Backward, so that a unit with several reasons gets the first.
-        for code, lack in reversed(list(enumerate(self.problem.gaps, start=1))):
+        for code, lack in reversed(list(enumerate(self.problem.lacks_of_overlap, start=1))):
             reason[lack.units] = code
         return self.actions.to_frame().assign(
             **columns,

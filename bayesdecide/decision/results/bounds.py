@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.constraints.base import Population
-from bayesdecide.criteria.bounds import IntervalRegret
+from bayesdecide.criteria.interval_regret import IntervalRegret
 from bayesdecide.criteria.standard import MinimaxRegret
 from bayesdecide.decision.results.base import Decision
 from bayesdecide.messages.diagnostics import Diagnostic

@@ -10,11 +10,11 @@ from bayesdecide.decision.results.base import Decision
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.text import count, number
-from bayesdecide.networks.coupled import Coupled
+from bayesdecide.networks.coupled import CoupledLoss
 from bayesdecide.networks.graph import Graph
 from bayesdecide.networks.guarantee import Guarantee
 from bayesdecide.networks.logs import NetworkLogs
-from bayesdecide.networks.posterior import Prospects
+from bayesdecide.networks.posterior import PosteriorLosses
 from bayesdecide.networks.search import solve_change, solve_coupled
 from bayesdecide.policies.limit_use import limit_lines, readings
 from bayesdecide.solvers.driver import SolverOptions
@@ -34,8 +34,8 @@ class NetworkDecision(Decision):
     treated: np.ndarray
     _diagnostics: tuple[Diagnostic, ...]
     _search_problem: SearchProblem
-    _total_loss: Coupled
-    _prospects: Prospects | None  # None for logs
+    _total_loss: CoupledLoss
+    _posterior_losses: PosteriorLosses | None  # None for logs
 
     @property
     def units(self) -> pd.DataFrame:
@@ -57,11 +57,11 @@ class NetworkDecision(Decision):
 
     @cached_property
     def interval(self) -> tuple[float, float] | None:
-        if self._prospects is None:
+        if self._posterior_losses is None:
             return None
         weight = self._search_problem.population.weight
-        baseline_draws = self._prospects.totals(self._status_quo, weight)
-        gain_draws = baseline_draws - self._prospects.totals(self.treated, weight)
+        baseline_draws = self._posterior_losses.totals(self._status_quo, weight)
+        gain_draws = baseline_draws - self._posterior_losses.totals(self.treated, weight)
         low, high = np.quantile(gain_draws, [0.025, 0.975]) + self.gain - np.mean(gain_draws)
         return float(low), float(high)
 
@@ -103,7 +103,7 @@ class NetworkDecision(Decision):
         """
         exposure = self.graph.exposure[self.graph.cells(self.treated)]
         table = self.actions.to_frame().assign(degree=self.graph.degree, exposure=exposure)
-        if self._prospects is not None:
+        if self._posterior_losses is not None:
             table["gain"] = -self._total_loss.marginals(self.treated)
         return table
 
@@ -126,20 +126,20 @@ class NetworkDecision(Decision):
     @cached_property
     def _ignoring_spillovers(self) -> np.ndarray:
         """The best assignment by direct effects alone, at the exposures that the data had."""
-        assert self._prospects is not None
-        if_untreated, if_treated = self._total_loss.cost[:, self._prospects.typical]
+        assert self._posterior_losses is not None
+        if_untreated, if_treated = self._total_loss.cost[:, self._posterior_losses.typical]
         options = SolverOptions(self.spec.time_limit)
         return solve_change(self._search_problem, if_treated - if_untreated, options).chosen
 
     @cached_property
     def _regret(self) -> pd.DataFrame:
         population = self._search_problem.population
-        if self._prospects is None:
+        if self._posterior_losses is None:
             assignments = {"rule": self.treated}
         else:
             assignments = {
                 "bayes": self.treated,
-                "plug_in": self._plug_in_assignment(self._prospects),
+                "plug_in": self._plug_in_assignment(self._posterior_losses),
                 "ignoring_spillovers": self._ignoring_spillovers,
             }
         for position, action in enumerate(population.actions):
@@ -152,9 +152,11 @@ class NetworkDecision(Decision):
             index=pd.Index(list(assignments), name="rule", dtype=object),
         )
 
-    def _plug_in_assignment(self, prospects: Prospects) -> np.ndarray:
+    def _plug_in_assignment(self, posterior_losses: PosteriorLosses) -> np.ndarray:
         weight = self._search_problem.population.weight[self.graph.owner]
-        believed_loss = Coupled(self.graph, prospects.plug_in_risk(self.spec.plug_in) * weight)
+        believed_loss = CoupledLoss(
+            self.graph, posterior_losses.plug_in_risk(self.spec.plug_in) * weight
+        )
         options = SolverOptions(self.spec.time_limit)
         return solve_coupled(self._search_problem, believed_loss, options).chosen
 

@@ -106,7 +106,7 @@ class Likelihood(Family):
         """Return each row's log density less `constant`, and then its gradient in each response."""
 
     @abstractmethod
-    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+    def information(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         """Return each row's information about each response.
 
         That is minus the log density's second derivative, or a positive stand-in for it. The sampler's
@@ -177,14 +177,14 @@ class Part:
         log_prior = -(((extras[extra.name] - extra.centre) / spread) ** 2) / 2
         return log_prior + log_likelihood
 
-    def first_extras(self) -> dict[str, np.ndarray]:
+    def initial_extras(self) -> dict[str, np.ndarray]:
         """Return the extra parameters at their priors' centres."""
         return {
             extra.name: np.full(self.groups if extra.by_action else 1, extra.centre)
             for extra in self.likelihood.extras
         }
 
-    def improve_extras(
+    def maximise_extras(
         self, responses: Values, extras: dict[str, np.ndarray], spread: float
     ) -> dict[str, np.ndarray]:
         """Move `extras` to their modes by Newton's method, and return their standard errors.

@@ -61,7 +61,7 @@ class Bernoulli(Likelihood):
         gradient = y - 1 + 1 / normaliser
         return log_density, gradient
 
-    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+    def information(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         probability = self.probability(values)
         return (probability * (1 - probability),)
 
@@ -73,12 +73,12 @@ class Bernoulli(Likelihood):
         return 1 / (1 + bounded_exp(-self.centre - values["log_odds"]))
 
     def distribution(self, values: Values) -> distributions.Distribution:
-        return self.with_chance(self.probability(values))
+        return self.with_probability(self.probability(values))
 
-    def with_chance(self, chance: np.ndarray) -> distributions.Distribution:
+    def with_probability(self, probability: np.ndarray) -> distributions.Distribution:
         """Return the distribution with this (draw, unit) probability of the high value."""
-        high = distributions.Certain(np.broadcast_to(self.high, chance.shape))
-        return distributions.Mixture(chance, self.low, high)
+        high = distributions.Certain(np.broadcast_to(self.high, probability.shape))
+        return distributions.Mixture(probability, self.low, high)
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,8 @@ class Binomial(Bernoulli):
         log_density, gradient = super().evaluate(y / trials, values)
         return trials * log_density, trials * gradient
 
-    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        return (values["trials"] * super().curvature(y, values)[0],)
+    def information(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+        return (values["trials"] * super().information(y, values)[0],)
 
     def observe(self, pm: ModuleType, name: str, y: np.ndarray, values: Values) -> "TensorVariable":
         log_odds = self.centre + values["log_odds"]
@@ -137,9 +137,9 @@ class BetaBinomial(Binomial):
         gradient_in_a = digamma(y + a) - digamma(a) - digamma(failures + b) + digamma(b)
         return log_density, gradient_in_a * a * (1 - probability)
 
-    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+    def information(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         variance_inflation = 1 + (values["trials"] - 1) / (1 + np.exp(values["log_concentration"]))
-        return (super().curvature(y, values)[0] / variance_inflation,)
+        return (super().information(y, values)[0] / variance_inflation,)
 
     def observe(self, pm: ModuleType, name: str, y: np.ndarray, values: Values) -> "TensorVariable":
         concentration = pm.math.exp(values["log_concentration"])
@@ -223,7 +223,7 @@ class Poisson(Likelihood):
         gradient = self.spread * (y - mean)
         return log_density, gradient
 
-    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+    def information(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         return (self.spread**2 * bounded_exp(self._log_mean(values)),)
 
     def observe(self, pm: ModuleType, name: str, y: np.ndarray, values: Values) -> "TensorVariable":
@@ -258,7 +258,7 @@ class NegativeBinomial(Poisson):
         gradient = self.spread * (y - mean) / (1 + excess * mean)
         return log_density, gradient
 
-    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+    def information(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         excess = self._excess(values)
         mean = bounded_exp(self._log_mean(values))
         return (self.spread**2 * mean * (1 + excess * y) / (1 + excess * mean) ** 2,)

@@ -73,7 +73,7 @@ class Gamma(Likelihood):
         gradient = self.spread * shape * (ratio - 1)
         return log_density, gradient
 
-    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+    def information(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         ratio = bounded_exp(y - self.spread * values["log_mean"])
         expected_information = self.spread**2 * np.exp(values["log_shape"])
         return (expected_information * np.maximum(ratio, _MIN_INFORMATION_RATIO),)

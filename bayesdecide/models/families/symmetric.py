@@ -52,7 +52,7 @@ class Normal(Likelihood):
         log_density = -gradient * residual / 2 - values["log_noise"]
         return log_density, gradient
 
-    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+    def information(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         precision = bounded_exp(-2 * values["log_noise"])
         return (precision * np.ones_like(y),)
 
@@ -80,8 +80,8 @@ class Heteroscedastic(Normal):
         log_noise_gradient = mean_gradient * (y - values["mean"]) - 1
         return log_density, mean_gradient, log_noise_gradient
 
-    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
-        (precision,) = super().curvature(y, values)
+    def information(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+        (precision,) = super().information(y, values)
         log_noise_information = 2 * precision * (y - values["mean"]) ** 2
         return precision, np.maximum(log_noise_information, _MIN_LOG_NOISE_INFORMATION)
 
@@ -119,7 +119,7 @@ class StudentT(Likelihood):
         gradient = (df + 1) * residual / (df_scale_squared + squared)
         return log_density, gradient
 
-    def curvature(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
+    def information(self, y: np.ndarray, values: Values) -> tuple[np.ndarray, ...]:
         df = self._df(values)
         df_scale_squared = df * np.exp(2 * values["log_noise"])
         total = df_scale_squared + (y - values["mean"]) ** 2

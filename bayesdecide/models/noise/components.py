@@ -52,13 +52,13 @@ class Bins(NamedTuple):
 class Components(NamedTuple):
     """Each component's probability, mean and spread, as (..., component) arrays."""
 
-    chance: np.ndarray
+    probability: np.ndarray
     mean: np.ndarray
     spread: np.ndarray
 
     def select(self, index: int | np.ndarray | tuple[slice, int]) -> Components:
         """Apply one index to all three arrays."""
-        return Components(self.chance[index], self.mean[index], self.spread[index])
+        return Components(self.probability[index], self.mean[index], self.spread[index])
 
 
 class _MixtureFit(NamedTuple):
@@ -158,7 +158,7 @@ def fit_mixture(kind: Kind, bins: Bins) -> Components:
     penalty = max(_BIC_PENALTY * np.log(n_rows), _MIN_GAIN_PER_ROW * n_rows)
     max_components = min(MAX_COMPONENTS, n_rows // _MIN_ROWS_PER_COMPONENT)
     best = _run_em(kind, bins, np.ones((1, len(bins.value))), steps=1)
-    while len(best.components.chance) < max_components:
+    while len(best.components.probability) < max_components:
         fits = _run_em(kind, bins, _starts(bins, best.responsibility), _EM_STEPS)
         winner = int(fits.log_likelihood.argmax())
         if fits.log_likelihood[winner] - best.log_likelihood < penalty:
@@ -195,7 +195,7 @@ def _maximisation_step(kind: Kind, bins: Bins, responsibility: np.ndarray) -> Co
         mean = np.maximum(mean, 1e-9)
     probability = _sum_over_bins(rows) / rows.sum(axis=(-2, -1), keepdims=True)
     spread = kind.spread(bins, rows, mean)
-    return Components(chance=probability[..., 0], mean=mean[..., 0], spread=spread[..., 0])
+    return Components(probability=probability[..., 0], mean=mean[..., 0], spread=spread[..., 0])
 
 
 def _expectation_step(kind: Kind, bins: Bins, mixture: Components) -> tuple[np.ndarray, np.ndarray]:

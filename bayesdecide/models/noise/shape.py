@@ -86,7 +86,7 @@ class MixtureShape:
             mixture = components.fit_mixture(self._kind, bins)
             bootstraps = components.bootstrap(self._kind, bins, mixture, rng, count=n_bootstraps)
             matched = self._matched(bootstraps, fitted.levels[group])
-            arrays[:, :, group, band, : len(mixture.chance)] = matched
+            arrays[:, :, group, band, : len(mixture.probability)] = matched
         samples = dict(zip(_MIXTURE_KEYS, arrays, strict=True))
         if self.occurrence is not None:
             samples["noise_occurrence"] = self.occurrence.draw(rng, n_draws)
@@ -173,7 +173,7 @@ class MixtureShape:
 
         A mean is often uncertain because a tail is. Unmatched, that doubt would shift the bulk too.
         """
-        overall_mean = (bootstraps.chance * bootstraps.mean).sum(axis=1, keepdims=True)
+        overall_mean = (bootstraps.probability * bootstraps.mean).sum(axis=1, keepdims=True)
         if self.family.additive:
             standardised = bootstraps._replace(mean=bootstraps.mean - overall_mean)
         else:
@@ -252,7 +252,7 @@ class _MixturePredictor:
     ) -> np.ndarray:
         """Return the quantiles of e or r, at the probabilities of standard normal values `z`."""
         quantiles = []
-        for index in range(by_band.chance.shape[1]):
+        for index in range(by_band.probability.shape[1]):
             if (group, index) not in self._quantiles:
                 self._quantiles[group, index] = self._tabulate(by_band.select(np.s_[:, index]))
             quantiles.append(self._quantiles[group, index](z))
@@ -265,7 +265,7 @@ class _MixturePredictor:
             parts = [Normal(centre, sd) for centre, sd in centres_and_spreads]
         else:
             parts = [Gamma(centre, 1 / spread) for centre, spread in centres_and_spreads]
-        return Quantiles(mixture.chance, parts)
+        return Quantiles(mixture.probability, parts)
 
 
 def _fit_occurrence(trial: Trial) -> Stepwise:
@@ -284,10 +284,10 @@ def _fit_occurrence(trial: Trial) -> Stepwise:
 
 def _trimmed(padded: Components) -> Components:
     """Drop components that no band has. One that a band lacks copies its first, with next to no weight."""
-    n_components = np.count_nonzero(padded.chance[0].any(axis=0))
+    n_components = np.count_nonzero(padded.probability[0].any(axis=0))
     probability, mean, spread = (array[..., :n_components] for array in padded)
     return Components(
-        chance=np.maximum(probability, 1e-300),
+        probability=np.maximum(probability, 1e-300),
         mean=np.where(probability > 0, mean, mean[..., :1]),
         spread=np.where(probability > 0, spread, spread[..., :1]),
     )

@@ -96,7 +96,7 @@ class _CommonDraw(Op):
         if self._build is not None and shape == (n_units,):
             by_unit = [np.atleast_2d(values).astype(float) for values in parameters]
             distribution = self._build(np.zeros((1, *shape)), *by_unit)
-            draws = distribution.at_score(np.full((1, 1), z))[0]
+            draws = distribution.from_normal(np.full((1, 1), z))[0]
         else:
             broadcast = [
                 np.broadcast_to(values, shape + values.shape[len(batch) :])

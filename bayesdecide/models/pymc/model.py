@@ -113,7 +113,7 @@ class CustomModel(Model):
         by_point = []
         for point in sobol_normals(n_points, max(1, len(graph.mediators)), n_draws):
             for index, mediator in enumerate(graph.mediators):
-                drawn = distribution(mediator, seed + index + 1).at_score(point[index])
+                drawn = distribution(mediator, seed + index + 1).from_normal(point[index])
                 units[mediator.variable] = Cells(drawn)
             by_point.append(distribution(graph.outcome, seed))
         return Blend(by_point) if n_points > 1 else by_point[0]

@@ -214,7 +214,7 @@ class _Simulated(Certain):
 
     replicate: Callable[[], np.ndarray]
 
-    def at_score(self, z: np.ndarray) -> np.ndarray:
+    def from_normal(self, z: np.ndarray) -> np.ndarray:
         """Return draws with common noise if the units share z, and otherwise with independent noise."""
         return self.mean if z.shape[-1] == 1 else self.replicate()
 

@@ -158,7 +158,7 @@ class Adjustment:
             variances = [self.dispersion.relative(x, group) for group in range(n_groups)]
             inverse *= np.column_stack(variances)
         if self.dropout is not None:
-            p_complete = self.dropout.chances(x)
+            p_complete = self.dropout.completion_probabilities(x)
             if len(p_complete) == n_groups:
                 inverse /= p_complete.T
             else:  # bands of doses, which form one group here

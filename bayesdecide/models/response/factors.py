@@ -20,7 +20,7 @@ from bayesdecide.models.response.basis import Basis, NumericBasis
 
 FACTORS_PER_TERM = 3
 # The probability that each of a term's factors is the constant, which favours terms in two features.
-CONSTANT_CHANCE = np.array([0.0, 0.35, 0.8])
+CONSTANT_PROBABILITY = np.array([0.0, 0.35, 0.8])
 # Features' probabilities are Dirichlet with this total, so terms tend to use the same few features
 # (as in Linero 2018).
 FEATURE_CONCENTRATION = 4.0
@@ -52,7 +52,7 @@ _LEAST_WIDTH = 0.3  # in standard deviations for each share of the rows, where v
 _BUMP_WIDTH = 1.5  # relative to a soft step's
 
 
-class Catalogue(NamedTuple):
+class FactorDictionary(NamedTuple):
     """All factors, by feature, and then in runs whose members differ only in their centre.
 
     Attributes
@@ -96,12 +96,12 @@ class _Run(NamedTuple):
     alone: bool = False
 
     def form(self) -> np.ndarray:
-        """Return the run's rows of `Catalogue.form`."""
+        """Return the run's rows of `FactorDictionary.form`."""
         columns = (self.centre, self.height, self.left, self.right, self.bounded)
         return np.column_stack(np.broadcast_arrays(*columns))
 
 
-def learn_catalogue(basis: Basis, x: np.ndarray) -> Catalogue:
+def learn_factor_dictionary(basis: Basis, x: np.ndarray) -> FactorDictionary:
     """List the factors for the fitted rows."""
     design = basis.design(x[:: 1 + len(x) // _MOST_ROWS])
     pieces = [_constant_factor()]
@@ -114,7 +114,7 @@ def learn_catalogue(basis: Basis, x: np.ndarray) -> Catalogue:
         for run in runs:
             form = run.form()
             size = len(form)
-            piece = Catalogue(
+            piece = FactorDictionary(
                 row=np.full(size, run.row),
                 form=form,
                 chance=np.full(size, run.weight / total_weight / size),
@@ -127,12 +127,12 @@ def learn_catalogue(basis: Basis, x: np.ndarray) -> Catalogue:
             pieces.append(piece)
             n_factors += size
         n_places += len(place_borders) + 1
-    catalogue = Catalogue(*map(np.concatenate, zip(*pieces, strict=True)))
-    return catalogue._replace(form=catalogue.form.astype(np.float32))
+    factor_dictionary = FactorDictionary(*map(np.concatenate, zip(*pieces, strict=True)))
+    return factor_dictionary._replace(form=factor_dictionary.form.astype(np.float32))
 
 
-def _constant_factor() -> Catalogue:
-    return Catalogue(
+def _constant_factor() -> FactorDictionary:
+    return FactorDictionary(
         row=np.array([0]),
         form=np.array([[0, 1, 0, 0, 0]]),
         chance=np.array([0.0]),

@@ -48,7 +48,7 @@ class Layout(NamedTuple):
     pool_bounds : (pool, 4)
         The range of functions and the range of blocks that each pool fills.
     pool_size : (pool,)
-    term_chance : (function,)
+    term_probability : (function,)
         The probability that each of the `MAX_TERMS` slots holds a term of this function.
     term_size, term_df
         A function's terms have normal coefficients, whose variance is scaled inverse chi-squared.
@@ -60,7 +60,7 @@ class Layout(NamedTuple):
     pool: np.ndarray
     pool_bounds: np.ndarray
     pool_size: np.ndarray
-    term_chance: np.ndarray
+    term_probability: np.ndarray
     term_size: np.ndarray
     term_df: float
 
@@ -80,7 +80,7 @@ def lay_out(priors: Priors, basis: Basis, coding: Coding) -> Layout:
         pool=pool,
         pool_bounds=_pool_bounds(pool),
         pool_size=pool_size,
-        term_chance=term_rate / MAX_TERMS,
+        term_probability=term_rate / MAX_TERMS,
         term_size=np.maximum(term_size, _LEAST_TERM_SIZE),
         term_df=TERM_DF if priors.learn_scales else np.inf,
     )

@@ -25,12 +25,16 @@ from bayesdecide.models.priors import Priors
 from bayesdecide.models.response.adjustment import Adjustment, learn_adjustment
 from bayesdecide.models.response.basis import Basis, learn_basis
 from bayesdecide.models.response.coding import Coding, learn_coding
-from bayesdecide.models.response.factors import FACTORS_PER_TERM, Catalogue, learn_catalogue
+from bayesdecide.models.response.factors import (
+    FACTORS_PER_TERM,
+    FactorDictionary,
+    learn_factor_dictionary,
+)
 from bayesdecide.models.response.function import Layout, lay_out
 from bayesdecide.models.response.predict import ResponsePredictor
 from bayesdecide.models.response.prior.density import log_prior, same_parameters, settings_of
 from bayesdecide.models.response.prior.draws import draw_prior
-from bayesdecide.models.response.propensity import PropensityFeatures, learn_scores
+from bayesdecide.models.response.propensity import PropensityFeatures, fit_propensity_features
 from bayesdecide.models.response.term_draws import TermDraws
 from bayesdecide.models.response.variables import shown_variables
 
@@ -70,7 +74,7 @@ class ResponseModel(Model):
     coding: Coding
     scores: PropensityFeatures
     basis: Basis
-    catalogue: Catalogue
+    factor_dictionary: FactorDictionary
     calendar: Calendar
     adjustment: Adjustment | None
     dispersion: Dispersion | None
@@ -81,7 +85,7 @@ class ResponseModel(Model):
         cls, trial: Trial, family: Family, priors: Priors, dispersion: Dispersion | None = None
     ) -> ResponseModel:
         """Learn the basis from a trial, or refuse a job that would not fit in memory."""
-        scores = learn_scores(trial)
+        scores = fit_propensity_features(trial)
         coding = learn_coding(trial)
         calendar = Calendar.of(trial.features, trial.x)
         x = np.column_stack([scores.append_to(trial.x), *calendar.columns(trial.x)])
@@ -97,7 +101,9 @@ class ResponseModel(Model):
             coding=coding,
             scores=scores,
             basis=basis,
-            catalogue=learn_catalogue(basis, x[:_ROWS_IF_ADDITIVE] if _is_additive(priors) else x),
+            factor_dictionary=learn_factor_dictionary(
+                basis, x[:_ROWS_IF_ADDITIVE] if _is_additive(priors) else x
+            ),
             calendar=calendar,
             adjustment=adjustment,
             dispersion=dispersion,
@@ -117,7 +123,7 @@ class ResponseModel(Model):
     def population_weight(self) -> np.ndarray:
         if self.adjustment is None or self.adjustment.dropout is None:
             return self.trial.weight
-        return self.trial.weight / self.adjustment.dropout.chance_of(self.trial)
+        return self.trial.weight / self.adjustment.dropout.probability_of(self.trial)
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -226,11 +232,11 @@ class ResponseModel(Model):
 
     def require_consistent(self, samples: Samples) -> None:
         """Check the positions in draws from a file, since compiled code trusts them."""
-        design_rows = self.catalogue.row
+        design_rows = self.factor_dictionary.row
         n_factors = len(design_rows)
         n_design_rows = self.basis.dense + len(self.basis.categories)
         conditions = [
-            self.catalogue.form.shape == (n_factors, 5),
+            self.factor_dictionary.form.shape == (n_factors, 5),
             0 <= design_rows.min() <= design_rows.max() < n_design_rows,
         ]
         for response, layout in self.layouts.items():

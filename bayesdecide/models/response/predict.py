@@ -11,7 +11,7 @@ from bayesdecide.evidence.base import ALL, Response, Units
 from bayesdecide.models.base import Samples
 from bayesdecide.models.response.term_draws import TermDraws
 from bayesdecide.runtime.parallel import in_parallel, runs
-from bayesdecide.runtime.unit_random import keyed_scores
+from bayesdecide.runtime.unit_random import keyed_normals
 
 if TYPE_CHECKING:
     from bayesdecide.models.response.model import ResponseModel
@@ -116,9 +116,11 @@ class ResponsePredictor:
     def _add_terms(self, terms: TermDraws, design: np.ndarray, out: np.ndarray) -> None:
         from bayesdecide.models.response.sampler.rows import add_terms  # numba is slow to import
 
-        catalogue = self._model.catalogue
+        factor_dictionary = self._model.factor_dictionary
         scratch = design[0].copy()
-        add_terms(design, catalogue.row, catalogue.form, *terms, self._codes, scratch, out)
+        add_terms(
+            design, factor_dictionary.row, factor_dictionary.form, *terms, self._codes, scratch, out
+        )
 
     def _add_new_clusters(self, name: str, cluster: np.ndarray, out: np.ndarray) -> None:
         """Add effects from the clusters' prior, which depend only on the seed and a cluster's code."""
@@ -130,6 +132,6 @@ class ResponsePredictor:
         deviation = scale * self._model.layouts[name].shape[:, -1]
         salt = np.random.SeedSequence([self._seed, *name.encode()]).generate_state(1, np.uint64)
         keys = (-cluster[new]).astype(np.uint64) + salt
-        standard = keyed_scores(keys, deviation.size).reshape(*deviation.shape, -1)
+        standard = keyed_normals(keys, deviation.size).reshape(*deviation.shape, -1)
         cluster_effects = standard * deviation[..., None]
         out[:, :, new] += np.einsum("af,dfu->adu", self._codes, cluster_effects)

@@ -62,7 +62,7 @@ class PropensityFeatures:
         return np.column_stack([x, *scores]) if scores else x
 
 
-def learn_scores(trial: Trial) -> PropensityFeatures:
+def fit_propensity_features(trial: Trial) -> PropensityFeatures:
     """Fit the scores. There are none if the action looks randomly assigned."""
     regressors = Regressors(trial)
     cluster = trial.position("cluster")

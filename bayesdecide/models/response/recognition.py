@@ -86,7 +86,7 @@ def _is_normal(trial: Trial, residuals: np.ndarray, dispersion: Dispersion) -> b
     for index in np.unique(group):
         in_group = group == index
         mixture = fit_mixture(NormalKind(), binned(residuals[in_group], trial.weight[in_group]))
-        if len(mixture.chance) != 1:
+        if len(mixture.probability) != 1:
             return False
     return True
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesdecide.models.response.model import ResponseModel
+from bayesdecide.models.response.sampler.auxiliary_gradient import AuxiliaryGradientSampler
 from bayesdecide.models.response.sampler.chain import ResponseChain
 from bayesdecide.models.response.sampler.normal import NormalSampler
-from bayesdecide.models.response.sampler.tether import TetherSampler
 
 Draw = dict[str, np.ndarray]
 
@@ -36,13 +36,13 @@ class Chain:
     ) -> None:
         rng = np.random.default_rng(seed)
         self._is_continued = earlier is not None
-        self._samplers: list[NormalSampler | TetherSampler] = []
+        self._samplers: list[NormalSampler | AuxiliaryGradientSampler] = []
         self._chains: dict[str, ResponseChain] = {}
         for part, design in zip(model.parts, designs, strict=True):
             arm = model.trial.arm[part.rows]
             chains = {
                 name: ResponseChain(
-                    rng, model.layouts[name], model.basis, model.catalogue, design, arm
+                    rng, model.layouts[name], model.basis, model.factor_dictionary, design, arm
                 )
                 for name in part.likelihood.responses
             }
@@ -50,7 +50,7 @@ class Chain:
                 for name, chain in chains.items():
                     chain.start_from(earlier._chains[name])
             self._chains |= chains
-            sampler_class = NormalSampler if part.likelihood.conjugate else TetherSampler
+            sampler_class = NormalSampler if part.likelihood.conjugate else AuxiliaryGradientSampler
             self._samplers.append(sampler_class(part, chains, model.priors))
 
     def warm_up(self, sweeps: int, tick: Callable[[], None] = _do_nothing) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from rich.progress import Progress
 
+from bayesdecide.messages.progress import progress_bar
 from bayesdecide.models.base import Run, Samples
 from bayesdecide.models.convergence import LEAST_ESS, Convergence, check
 from bayesdecide.models.response.model import ResponseModel
@@ -111,7 +112,7 @@ def sample_gibbs(model: ResponseModel, run: Run) -> tuple[Samples, Convergence]:
     warm_up_sweeps = sum(stage.sweeps for stage in stages)
     most_sweeps = warm_up_sweeps + thin * run.draws * 2**run.patience
 
-    with Progress(transient=True, disable=not run.progress) as bar:
+    with progress_bar(shown=run.progress) as bar:
         chains = _ParallelChains(run, bar, planned_sweeps=warm_up_sweeps + thin * run.draws)
         for stage in stages:
             chains.warm_up(model, stage)

@@ -4,11 +4,11 @@ from bayesdecide.policies.questions.basic import (
     Cells,
     Compare,
     Flag,
+    LinearIndex,
     Missing,
     OfOneFeature,
     OneOf,
     Question,
-    Score,
 )
 from bayesdecide.policies.questions.groups import (
     AllOf,
@@ -26,12 +26,12 @@ __all__ = [
     "Flag",
     "HasLabel",
     "Known",
+    "LinearIndex",
     "Member",
     "Missing",
     "OfOneFeature",
     "OneOf",
     "Question",
-    "Score",
     "finite_ends",
     "membership",
 ]

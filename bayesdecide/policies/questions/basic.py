@@ -189,7 +189,7 @@ class OneOf(OfOneFeature):
 
 
 @dataclass(frozen=True)
-class Score(Question):
+class LinearIndex(Question):
     """Whether a weighted sum is above a threshold. A term is a number, or a question worth one for yes."""
 
     terms: tuple[Feature | Question, ...]

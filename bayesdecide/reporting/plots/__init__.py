@@ -5,6 +5,7 @@ from inspect import signature
 
 from matplotlib.axes import Axes
 
+from bayesdecide.decision.results.in_partitions import refuse_partitioned
 from bayesdecide.errors import InputError
 from bayesdecide.reporting.plots import (
     criteria,
@@ -64,6 +65,7 @@ def plot(
     >>> bd.plot(posterior, "response", by="age", ax=Figure().subplots()).get_ylabel()
     'Mean earnings'
     """
+    refuse_partitioned(result)
     kinds = _kinds_of(result)
     if kind is None:
         kind = next(iter(kinds))

@@ -65,7 +65,7 @@ class CoreProblem(NamedTuple):
         program = self._program(added / scale[:, None], scaled_room, is_objective)
         is_binary = np.arange(n_changes + 1) < n_changes
         solved = solve_integer(program, is_binary, clock, mip_max_nodes=max_nodes)
-        bound = excess_at_start + (solved.floor + INTEGER_TOLERANCE) * objective_scale
+        bound = excess_at_start + (solved.lower_bound + INTEGER_TOLERANCE) * objective_scale
         if solved.x is None:
             return None, bound
         taken = solved.x[:-1] > 0.5

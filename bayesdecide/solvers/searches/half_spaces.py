@@ -37,7 +37,7 @@ def best_half_space(
 
     is_binary = np.arange(len(program.cost)) < n_points
     solved = solve_integer(program, is_binary, clock)
-    bound = costs.baseline_cost + (solved.floor + _BOUND_TOLERANCE) * scale[0]
+    bound = costs.baseline_cost + (solved.lower_bound + _BOUND_TOLERANCE) * scale[0]
     if solved.x is None:
         return None, bound
     return HalfSpace(

@@ -14,7 +14,7 @@ from bayesdecide.data.features import Feature
 from bayesdecide.data.rounding import roundest
 from bayesdecide.errors import InputError
 from bayesdecide.policies.forms import Form, Split
-from bayesdecide.policies.questions import Cells, Missing, OneOf, Question, Score
+from bayesdecide.policies.questions import Cells, LinearIndex, Missing, OneOf, Question
 from bayesdecide.solvers.clock import Clock
 from bayesdecide.solvers.search_state import ROUNDING, TINY, SearchState
 from bayesdecide.solvers.searches.half_planes import better_half_planes
@@ -151,7 +151,7 @@ class LinearSearch(RegionSearch):
             weights, threshold = _shortest_separator(x, weights[:n_terms], inside)
             used = np.flatnonzero(weights)
             terms = tuple(self._terms[position] for position in used)
-            question = Score(terms, tuple(weights[used].tolist()), threshold)
+            question = LinearIndex(terms, tuple(weights[used].tolist()), threshold)
             form = Split(question, action, self.baseline)
         for feature in self._numbers_with_missing:
             form = Split(Missing(feature), self.baseline, form)

@@ -70,7 +70,7 @@ def test_collapsed_updates_alone_give_a_scale_its_exact_posterior():
     design = model.designs()[0]
     curves = slice(*layout.starts[block : block + 2])
     chain = ResponseChain(
-        rng, layout, model.basis, model.catalogue, design=design, arm=model.trial.arm
+        rng, layout, model.basis, model.factor_dictionary, design=design, arm=model.trial.arm
     )
     response = 0.2 * design[curves][0] + rng.normal(size=300)
     chain.set_weights(np.ones(300))
@@ -110,24 +110,27 @@ def test_product_terms_match_enumeration():
     posterior = fit(table, features=["u", "v"], priors=priors, **LONG | {"draws": 12_000})
     model = posterior.model
     layout = model.layouts["mean"]
-    catalogue = model.catalogue
+    factor_dictionary = model.factor_dictionary
     design = model.design(model.trial.x)
     y = standardised_outcome(model)
 
     def values(factor):
-        centre, height, left, right, bounded = catalogue.form[factor].astype(float)
-        distance = design[catalogue.row[factor]] - centre
+        centre, height, left, right, bounded = factor_dictionary.form[factor].astype(float)
+        distance = design[factor_dictionary.row[factor]] - centre
         line = height + distance * np.where(distance < 0, left, right)
         return np.clip(line, 0, 1) if bounded else line
 
-    constant = factors.CONSTANT_CHANCE
+    constant = factors.CONSTANT_PROBABILITY
     two_slots = 2 * (constant[1] * (1 - constant[2]) + (1 - constant[1]) * constant[2])
-    pairs = product(range(3), *(np.flatnonzero(catalogue.feature == f) for f in (0, 1)))
+    pairs = product(range(3), *(np.flatnonzero(factor_dictionary.feature == f) for f in (0, 1)))
     terms = [
         (
             owner,
             values(u) * values(v) * layout.codes[model.trial.arm, owner],
-            layout.term_chance[owner] * two_slots * catalogue.chance[u] * catalogue.chance[v],
+            layout.term_probability[owner]
+            * two_slots
+            * factor_dictionary.chance[u]
+            * factor_dictionary.chance[v],
         )
         for owner, u, v in pairs
     ]
@@ -136,7 +139,7 @@ def test_product_terms_match_enumeration():
     mass = {}
     for count in range(3):
         urn = np.exp(special.betaln(half + count, half + count) - special.betaln(half, half))
-        slots = perm(MAX_TERMS, count) / (1 - layout.term_chance.sum()) ** count
+        slots = perm(MAX_TERMS, count) / (1 - layout.term_probability.sum()) ** count
         for chosen in combinations_with_replacement(range(len(terms)), count):
             covariance = base + sum(np.outer(terms[t][1], terms[t][1]) for t in chosen)
             density = np.exp(

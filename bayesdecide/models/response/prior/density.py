@@ -32,7 +32,7 @@ def settings_of(model: "ResponseModel") -> dict[str, Setting]:
         roles = ("log_noise",) if response == "log_noise" else ("baseline", "effect")
         for function, role in enumerate(roles):
             steps |= {f"{role}.{kind}": _SCALE_STEP for kind in kinds}
-            if layout.term_chance[function] > 0:
+            if layout.term_probability[function] > 0:
                 steps[f"{role}.interactions"] = _TERM_RATE_STEP
                 steps[f"{role}.interaction_size"] = _TERM_SIZE_STEP
     for part in model.parts:
@@ -76,7 +76,7 @@ def log_prior(model: "ResponseModel", samples: Samples) -> np.ndarray:
         total -= np.log(pool_size).sum()
 
         terms = TermDraws.of(samples, name)
-        if terms is not None and layout.term_chance.any():
+        if terms is not None and layout.term_probability.any():
             total += _log_term_prior(layout, terms)
     return total
 
@@ -96,7 +96,7 @@ def _same_support(one: Layout, other: Layout) -> bool:
     return (
         np.array_equal(one.shape > 0, other.shape > 0)
         and np.array_equal(one.pool >= 0, other.pool >= 0)
-        and np.array_equal(one.term_chance > 0, other.term_chance > 0)
+        and np.array_equal(one.term_probability > 0, other.term_probability > 0)
     )
 
 
@@ -124,13 +124,13 @@ def _log_level_prior(codes: np.ndarray, level: np.ndarray, deviation: np.ndarray
 def _log_term_prior(layout: Layout, terms: TermDraws) -> np.ndarray:
     """Return the log density of the slots' owners and coefficients."""
     n_empty = MAX_TERMS - (terms.owner >= 0).sum(axis=1)
-    total = n_empty * np.log1p(-layout.term_chance.sum())
-    for function in np.flatnonzero(layout.term_chance):
+    total = n_empty * np.log1p(-layout.term_probability.sum())
+    for function in np.flatnonzero(layout.term_probability):
         in_function = terms.owner == function
         n_terms = in_function.sum(axis=1)
         size = layout.term_size[function]
         squares = (np.where(in_function, terms.coefficient / size, 0) ** 2).sum(axis=1)
-        total += n_terms * np.log(layout.term_chance[function] / size)
+        total += n_terms * np.log(layout.term_probability[function] / size)
         total += _log_t(squares, dimensions=n_terms, df=layout.term_df)
     return total
 

@@ -9,10 +9,10 @@ from bayesdecide.models.base import Samples
 from bayesdecide.models.families.base import Part
 from bayesdecide.models.priors import Priors
 from bayesdecide.models.response.factors import (
-    CONSTANT_CHANCE,
+    CONSTANT_PROBABILITY,
     FACTORS_PER_TERM,
     FEATURE_CONCENTRATION,
-    Catalogue,
+    FactorDictionary,
 )
 from bayesdecide.models.response.function import BLOCK_DF, MAX_TERMS, POOL_DF, Layout
 from bayesdecide.models.response.prior.density import deviations
@@ -28,8 +28,8 @@ def draw_prior(model: "ResponseModel", count: int, seed: int) -> Samples:
     samples: dict[str, np.ndarray] = {}
     for response, layout in model.layouts.items():
         arrays = _draw_smooth_part(rng, layout, count)
-        if layout.term_chance.any():
-            arrays |= _draw_terms(rng, layout, model.catalogue, count)
+        if layout.term_probability.any():
+            arrays |= _draw_terms(rng, layout, model.factor_dictionary, count)
         samples |= {f"{response}_{key}": values for key, values in arrays.items()}
     for part in model.parts:
         samples |= _draw_noise(rng, part, model.priors, count)
@@ -82,12 +82,12 @@ def _draw_smooth_part(
 
 
 def _draw_terms(
-    rng: np.random.Generator, layout: Layout, catalogue: Catalogue, count: int
+    rng: np.random.Generator, layout: Layout, factor_dictionary: FactorDictionary, count: int
 ) -> dict[str, np.ndarray]:
     owner = np.full((count, MAX_TERMS), -1)
     factors = np.zeros((count, MAX_TERMS, FACTORS_PER_TERM), int)
     for draw in range(count):
-        term_owners, term_factors = _draw_allowed_terms(rng, layout, catalogue)
+        term_owners, term_factors = _draw_allowed_terms(rng, layout, factor_dictionary)
         owner[draw, : len(term_owners)] = term_owners
         factors[draw, : len(term_owners)] = term_factors
     scale = np.tile(layout.term_size, (count, 1))
@@ -103,28 +103,30 @@ def _draw_terms(
 
 
 def _draw_allowed_terms(
-    rng: np.random.Generator, layout: Layout, catalogue: Catalogue
+    rng: np.random.Generator, layout: Layout, factor_dictionary: FactorDictionary
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return one draw's owners and factors, drawing again until every term is allowed."""
-    n_features = max(1, int(catalogue.feature.max()) + 1)
+    n_features = max(1, int(factor_dictionary.feature.max()) + 1)
     while True:
         # The last count is of the empty slots, which take whatever probability is left.
-        counts = rng.multinomial(MAX_TERMS, [*layout.term_chance, 0])[:-1]
+        counts = rng.multinomial(MAX_TERMS, [*layout.term_probability, 0])[:-1]
         p_feature = rng.dirichlet(np.full(n_features, FEATURE_CONCENTRATION / n_features))
-        cumulative = np.cumsum(p_feature[catalogue.feature[1:]] * catalogue.chance[1:])
+        cumulative = np.cumsum(
+            p_feature[factor_dictionary.feature[1:]] * factor_dictionary.chance[1:]
+        )
         for_factor, for_constant = rng.random((2, counts.sum(), FACTORS_PER_TERM))
         factors = 1 + np.searchsorted(cumulative, for_factor * cumulative[-1])
-        factors[for_constant < CONSTANT_CHANCE] = 0
-        if _are_allowed(factors, catalogue):
+        factors[for_constant < CONSTANT_PROBABILITY] = 0
+        if _are_allowed(factors, factor_dictionary):
             return np.repeat(np.arange(len(counts)), counts), factors
 
 
-def _are_allowed(factors: np.ndarray, catalogue: Catalogue) -> bool:
+def _are_allowed(factors: np.ndarray, factor_dictionary: FactorDictionary) -> bool:
     """Tell whether every term is of different features, and is a product or may stand alone."""
-    feature = catalogue.feature[factors]
+    feature = factor_dictionary.feature[factors]
     repeats = (feature == np.roll(feature, 1, axis=1)) & (feature >= 0)
     is_product = (factors > 0).sum(axis=1) > 1
-    may_stand_alone = catalogue.alone[factors].any(axis=1)
+    may_stand_alone = factor_dictionary.alone[factors].any(axis=1)
     return not repeats.any() and bool((is_product | may_stand_alone).all())
 
 
@@ -135,7 +137,7 @@ def _draw_noise(
     if not part.likelihood.conjugate:
         return {
             name: centre + priors.dispersion * rng.standard_normal((count, len(centre)))
-            for name, centre in part.first_extras().items()
+            for name, centre in part.initial_extras().items()
         }
     typical = np.full(count, priors.noise)
     variance_ratio = np.ones((count, part.groups))

@@ -10,10 +10,10 @@ from pytensor.tensor import TensorVariable
 from bayesdecide.models.base import Samples, draw_count
 from bayesdecide.models.families.base import Part
 from bayesdecide.models.response.factors import (
-    CONSTANT_CHANCE,
+    CONSTANT_PROBABILITY,
     FACTORS_PER_TERM,
     FEATURE_CONCENTRATION,
-    Catalogue,
+    FactorDictionary,
 )
 from bayesdecide.models.response.function import BLOCK_DF, MAX_TERMS, POOL_DF, Layout
 from bayesdecide.models.response.variables import Variable, variables_of
@@ -71,8 +71,8 @@ def _response(
     codes = layout.codes[arm]
     by_function = pt.zeros(layout.shape.shape)[function, column].set(weights)
     response = (pt.dot(model.basis.expand(design), by_function.T) * codes).sum(axis=1)
-    if layout.term_chance.any():
-        response += _terms(name, layout, model.catalogue, design=design, codes=codes)
+    if layout.term_probability.any():
+        response += _terms(name, layout, model.factor_dictionary, design=design, codes=codes)
     return response
 
 
@@ -90,46 +90,53 @@ def _scales(layout: Layout, scale: Variable, pool: Variable) -> TensorVariable:
 
 
 def _terms(
-    name: str, layout: Layout, catalogue: Catalogue, *, design: np.ndarray, codes: np.ndarray
+    name: str,
+    layout: Layout,
+    factor_dictionary: FactorDictionary,
+    *,
+    design: np.ndarray,
+    codes: np.ndarray,
 ) -> TensorVariable:
     """Return each row's sum of product terms. One more owner than the functions marks an empty slot."""
-    empty = len(layout.term_chance)
+    empty = len(layout.term_probability)
     owner = pm.Categorical(
         f"{name}_term_owner",
-        np.append(layout.term_chance, 1 - layout.term_chance.sum()),
+        np.append(layout.term_probability, 1 - layout.term_probability.sum()),
         shape=MAX_TERMS,
         initval=np.full(MAX_TERMS, empty),
     )
-    factors = _term_factors(name, catalogue)
-    has_mass = _is_allowed(factors, catalogue) | pt.eq(owner, empty)
+    factors = _term_factors(name, factor_dictionary)
+    has_mass = _is_allowed(factors, factor_dictionary) | pt.eq(owner, empty)
     pm.Potential(f"{name}_terms_allowed", pt.where(has_mass, 0.0, -np.inf))
     coefficients = _term_coefficients(name, layout, owner)
-    products = _factor_values(factors, catalogue, design).prod(axis=1)
+    products = _factor_values(factors, factor_dictionary, design).prod(axis=1)
     codes_by_owner = pt.as_tensor(np.vstack([codes.T, np.zeros(len(codes))]))
     return pt.dot(coefficients, products * codes_by_owner[owner])
 
 
-def _term_factors(name: str, catalogue: Catalogue) -> TensorVariable:
+def _term_factors(name: str, factor_dictionary: FactorDictionary) -> TensorVariable:
     """Return the (slot, factor) positions in the dictionary of factors."""
-    n_features = max(1, int(catalogue.feature.max()) + 1)
+    n_features = max(1, int(factor_dictionary.feature.max()) + 1)
     p_feature = pt.ones(1)
     if n_features > 1:
         concentration = np.full(n_features, FEATURE_CONCENTRATION / n_features)
         p_feature = pm.Dirichlet(f"{name}_term_features", concentration)
-    p_factor = p_feature[catalogue.feature] * np.outer(1 - CONSTANT_CHANCE, catalogue.chance)
+    p_factor = p_feature[factor_dictionary.feature] * np.outer(
+        1 - CONSTANT_PROBABILITY, factor_dictionary.chance
+    )
     return pm.Categorical(
         f"{name}_term_factors",
-        p_factor[:, 0].set(CONSTANT_CHANCE),
+        p_factor[:, 0].set(CONSTANT_PROBABILITY),
         shape=(MAX_TERMS, FACTORS_PER_TERM),
     )
 
 
-def _is_allowed(factors: TensorVariable, catalogue: Catalogue) -> TensorVariable:
+def _is_allowed(factors: TensorVariable, factor_dictionary: FactorDictionary) -> TensorVariable:
     """Mark the terms that are of different features, and are products or may stand alone."""
-    feature = pt.as_tensor(catalogue.feature)[factors]
+    feature = pt.as_tensor(factor_dictionary.feature)[factors]
     repeats = (pt.eq(feature, pt.roll(feature, 1, axis=1)) & (feature >= 0)).any(axis=1)
     is_product = (factors > 0).sum(axis=1) > 1
-    may_stand_alone = pt.as_tensor(catalogue.alone)[factors].any(axis=1)
+    may_stand_alone = pt.as_tensor(factor_dictionary.alone)[factors].any(axis=1)
     return ~repeats & (is_product | may_stand_alone)
 
 
@@ -146,13 +153,16 @@ def _term_coefficients(name: str, layout: Layout, owner: TensorVariable) -> Tens
 
 
 def _factor_values(
-    factors: TensorVariable, catalogue: Catalogue, design: np.ndarray
+    factors: TensorVariable, factor_dictionary: FactorDictionary, design: np.ndarray
 ) -> TensorVariable:
     """Return the (slot, factor, row) values, in the form that `factors.py` describes."""
     centre, height, left, right, bounded = (
-        pt.as_tensor(column.astype(float))[factors][..., None] for column in catalogue.form.T
+        pt.as_tensor(column.astype(float))[factors][..., None]
+        for column in factor_dictionary.form.T
     )
-    distance = pt.as_tensor(design.astype(float))[pt.as_tensor(catalogue.row)[factors]] - centre
+    distance = (
+        pt.as_tensor(design.astype(float))[pt.as_tensor(factor_dictionary.row)[factors]] - centre
+    )
     line = height + distance * pt.where(distance < 0, left, right)
     clipped = pt.clip(line, 0, 1)
     smoothstep = clipped**2 * (3 - 2 * clipped)

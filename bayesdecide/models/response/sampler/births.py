@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesdecide.models.response.factors import (
-    CONSTANT_CHANCE,
+    CONSTANT_PROBABILITY,
     FACTORS_PER_TERM,
     FEATURE_CONCENTRATION,
 )
@@ -35,8 +35,8 @@ _EFFECT_WEIGHT = (
 _NOT_A_PAIR = -1
 
 # The prior probability that a term has just its first two factors, and that it has any two.
-_P_FIRST_TWO = (1 - CONSTANT_CHANCE[1]) * CONSTANT_CHANCE[2]
-_P_PAIR = _P_FIRST_TWO + CONSTANT_CHANCE[1] * (1 - CONSTANT_CHANCE[2])
+_P_FIRST_TWO = (1 - CONSTANT_PROBABILITY[1]) * CONSTANT_PROBABILITY[2]
+_P_PAIR = _P_FIRST_TWO + CONSTANT_PROBABILITY[1] * (1 - CONSTANT_PROBABILITY[2])
 
 
 class BirthProposal(NamedTuple):
@@ -59,9 +59,9 @@ class BirthProposal(NamedTuple):
 
 def initial_birth_proposal(layout: Layout, tables: ProposalTables) -> BirthProposal:
     """Return a proposal that treats all pairs of features alike."""
-    n_pairs = len(layout.term_chance) * len(tables.first_factor) ** 2
+    n_pairs = len(layout.term_probability) * len(tables.first_factor) ** 2
     births = BirthProposal(
-        owner_cumulative=np.cumsum(layout.term_chance),
+        owner_cumulative=np.cumsum(layout.term_probability),
         pair_cumulative=np.zeros(n_pairs),
         pair_credit=np.zeros(n_pairs),
     )
@@ -72,10 +72,10 @@ def initial_birth_proposal(layout: Layout, tables: ProposalTables) -> BirthPropo
 def adapt_births(births: BirthProposal, layout: Layout, tables: ProposalTables) -> None:
     """Propose each pair in proportion to its credit so far. For warm-up only."""
     n_features = len(tables.first_factor)
-    credit = births.pair_credit.reshape(len(layout.term_chance), n_features, n_features)
+    credit = births.pair_credit.reshape(len(layout.term_probability), n_features, n_features)
     weight = credit + credit.swapaxes(1, 2)
     weight += (1 + weight.sum()) / (_SMOOTHING_DIVISOR * max(weight.size, 1))
-    weight[layout.term_chance == 0] = 0
+    weight[layout.term_probability == 0] = 0
     weight[1:] *= _EFFECT_WEIGHT
     births.pair_cumulative[:] = weight.cumsum() / (weight.sum() or 1)
 

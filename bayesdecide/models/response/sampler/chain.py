@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.random import Generator
 
 from bayesdecide.models.response.basis import Basis
-from bayesdecide.models.response.factors import FACTORS_PER_TERM, Catalogue
+from bayesdecide.models.response.factors import FACTORS_PER_TERM, FactorDictionary
 from bayesdecide.models.response.function import MAX_TERMS, Layout
 from bayesdecide.models.response.sampler.births import adapt_births
 from bayesdecide.models.response.sampler.proposals import proposal_tables
@@ -57,7 +57,7 @@ class ResponseChain:
         rng: Generator,
         layout: Layout,
         basis: Basis,
-        catalogue: Catalogue,
+        factor_dictionary: FactorDictionary,
         design: np.ndarray,
         arm: np.ndarray,
     ) -> None:
@@ -68,7 +68,7 @@ class ResponseChain:
         self.stats = _allocate_statistics(layout, basis)
         self.state = _initial_state(rng, layout)
         self.searching = 1.0
-        self._tables = proposal_tables(catalogue)
+        self._tables = proposal_tables(factor_dictionary)
         self._working = allocate_working_set(layout)
         self._search = allocate_search(layout, self._tables)
         self._n_scans = 2 if len(arm) > _ROWS_PER_COLUMN_FOR_TWO_SCANS * self.basis_width else 1
@@ -107,7 +107,7 @@ class ResponseChain:
     def tune(self, share: float) -> None:
         """Adapt the moves on product terms, with this share of the usual effort. For warm-up only."""
         n_features = len(self._tables.first_factor)
-        if n_features == 0 or not self.layout.term_chance.any():
+        if n_features == 0 or not self.layout.term_probability.any():
             return
         adapt_births(self._search.births, self.layout, self._tables)
         n_terms = max(_MIN_TERMS_ASSUMED, int((self.state.owner != EMPTY).sum()))

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.random import Generator
 
 from bayesdecide.models.response.factors import (
-    CONSTANT_CHANCE,
+    CONSTANT_PROBABILITY,
     FACTORS_PER_TERM,
     FEATURE_CONCENTRATION,
-    Catalogue,
+    FactorDictionary,
 )
 from bayesdecide.models.response.sampler.compiled import inner
 from bayesdecide.models.response.sampler.state import EMPTY, SLOTS, Parameters
@@ -62,23 +62,27 @@ class ProposalTables(NamedTuple):
     first_factor: np.ndarray
 
 
-def proposal_tables(catalogue: Catalogue) -> ProposalTables:
+def proposal_tables(factor_dictionary: FactorDictionary) -> ProposalTables:
     """Index a dictionary of factors."""
-    keys = (catalogue.feature, catalogue.place, catalogue.run)  # in the order of the groupings
+    keys = (
+        factor_dictionary.feature,
+        factor_dictionary.place,
+        factor_dictionary.run,
+    )  # in the order of the groupings
     order = np.array([np.argsort(key, kind="stable") for key in keys])
     group_range = np.array(
         [[np.searchsorted(np.sort(key), key, side) for side in ("left", "right")] for key in keys]
     )
     return ProposalTables(
-        row=catalogue.row,
-        form=catalogue.form,
-        mirror=catalogue.mirror,
-        feature=catalogue.feature,
-        alone=catalogue.alone,
+        row=factor_dictionary.row,
+        form=factor_dictionary.form,
+        mirror=factor_dictionary.mirror,
+        feature=factor_dictionary.feature,
+        alone=factor_dictionary.alone,
         order=order,
-        cumulative=np.cumsum(catalogue.chance[order], axis=1),
+        cumulative=np.cumsum(factor_dictionary.chance[order], axis=1),
         group_range=group_range,
-        first_factor=np.flatnonzero(np.diff(catalogue.feature)) + 1,
+        first_factor=np.flatnonzero(np.diff(factor_dictionary.feature)) + 1,
     )
 
 
@@ -136,7 +140,7 @@ def redraw_factor(
 ) -> None:
     """Draw one of a term's factors from its prior, given the term's others and those in the urn."""
     factors[position] = 0
-    if rng.random() < CONSTANT_CHANCE[position]:
+    if rng.random() < CONSTANT_PROBABILITY[position]:
         return
     for other in range(FACTORS_PER_TERM):
         if factors[other] > 0:
@@ -174,7 +178,7 @@ def swap_factors(rng: Generator, factors: np.ndarray) -> None:
     prior_before = 1.0
     prior_after = 1.0
     for position, other in ((i, j), (j, i)):
-        p_constant = CONSTANT_CHANCE[position]
+        p_constant = CONSTANT_PROBABILITY[position]
         prior_before *= 1 - p_constant if factors[position] else p_constant
         prior_after *= 1 - p_constant if factors[other] else p_constant
     if rng.random() * prior_before < prior_after:

@@ -54,7 +54,7 @@ _RESERVED_NAMES = ("rule", "bayes", "plug_in", "random", LOGGED, "baseline")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Comparison:
+class LogsEvaluator:
     """Works out the evaluation of a policy from the doubly robust scores of all the logs.
 
     Attributes
@@ -106,37 +106,39 @@ class Comparison:
             limits=self._limits(judged),
             diagnostics=self._diagnostics(),
             _verdict=judge(estimate),
-            _judged=self._constants.get(judged, self.policy),
+            _judged=self._constant_rules.get(judged, self.policy),
             _held_rows=len(self.held.rows) if self._held_board is not self._board else None,
             _comparisons=self._n_comparisons(judged),
             _table=self._table(estimate),
             _policy=self.policy,
-            _gains=board.contrast(judged, self._quo),
-            _rule_gains=self._held_board.contrast(self._rule, self._quo),
+            _gains=board.contrast(judged, self._baseline_name),
+            _rule_gains=self._held_board.contrast(self._rule_name, self._baseline_name),
             _ranking=self._ranking(),
-            _parts=board.parts(judged, self._quo),
+            _parts=board.parts(judged, self._baseline_name),
         )
 
     @cached_property
     def _judged_name(self) -> Hashable:
         """The name of what the verdict is about: the rule, or an action for everyone that serves as well."""
         if self.decision is None:
-            return self._rule
-        chosen = self._rule if self.sole_action is None else _row_name(self.sole_action)
-        if chosen != self._rule and self._is_deployable(chosen):
+            return self._rule_name
+        chosen = self._rule_name if self.sole_action is None else _row_name(self.sole_action)
+        if chosen != self._rule_name and self._is_deployable(chosen):
             return chosen
-        best = self._best_covered([name for name in self._simple_names if name in self._constants])
+        best = self._best_covered(
+            [name for name in self._simple_names if name in self._constant_rules]
+        )
         if best is None or not self._is_deployable(best):
             return chosen
-        targeting_pays = self._estimate(self._rule, best).advice == "deploy"
-        keeps_rule = chosen == self._rule and targeting_pays and self._is_deployable(chosen)
+        targeting_pays = self._estimate(self._rule_name, best).advice == "deploy"
+        keeps_rule = chosen == self._rule_name and targeting_pays and self._is_deployable(chosen)
         return chosen if keeps_rule else best
 
     def _is_deployable(self, name: Hashable) -> bool:
         return self._over_status_quo(name).advice == "deploy"
 
     def _over_status_quo(self, name: Hashable) -> EstimatedGain:
-        return self._estimate(name, self._quo, self._n_comparisons(name))
+        return self._estimate(name, self._baseline_name, self._n_comparisons(name))
 
     def _n_comparisons(self, name: Hashable) -> int:
         """Return the Bonferroni factor of a candidate for the verdict.
@@ -145,14 +147,15 @@ class Comparison:
         such an action could be deployed, the two also share the chance of a false "deploy".
         """
         has_alternative = any(
-            simple in self._constants and simple != self._quo for simple in self._simple_names
+            simple in self._constant_rules and simple != self._baseline_name
+            for simple in self._simple_names
         )
         could_be_replaced = self.decision is not None and self.sole_action is None
         n_candidates = 2 if could_be_replaced and has_alternative else 1
-        if name not in self._constants:
+        if name not in self._constant_rules:
             return n_candidates
         n_other_actions = len(self.scores.logs.actions)
-        if self._quo in self._constants:
+        if self._baseline_name in self._constant_rules:
             n_other_actions -= 1
         return n_candidates * n_other_actions
 
@@ -160,7 +163,7 @@ class Comparison:
         best = self._best_covered(self._simple_names)
         if best is None:
             best = "random"
-        estimate = self._estimate(self._rule, best)
+        estimate = self._estimate(self._rule_name, best)
         if self._ignores_features and self._decision_targets:
             untested = why_untested(self.basis, "treating all units alike")
             estimate = replace(estimate, untested=untested)
@@ -168,16 +171,16 @@ class Comparison:
             return self._over_itself(estimate)
         # Picking the best comparator counts against the rule, so only a rejection must allow for it.
         n_comparators = len(self.scores.logs.actions)
-        _, high = self._held_board.gain(self._rule, best).interval(n_comparators)
+        _, high = self._held_board.gain(self._rule_name, best).interval(n_comparators)
         estimate = replace(estimate, interval=(estimate.interval[0], high))
-        return judge_targeting(estimate, simple_rule=self._constants.get(best, best))
+        return judge_targeting(estimate, simple_rule=self._constant_rules.get(best, best))
 
     @property
     def _ignores_features(self) -> bool:
         """Whether the rule gives every row the same action, or the same probabilities."""
         if self.sole_action is not None:
             return True
-        choice = self.held.choices[self._rule]
+        choice = self.held.choices[self._rule_name]
         by_row = choice.table() if choice.position is None else choice.position
         return bool(np.ptp(by_row, axis=-1).max() < ROUNDING)
 
@@ -225,7 +228,7 @@ class Comparison:
 
     def _why_untested(self, name: Hashable, against: Hashable) -> str | None:
         """Say so if the choices that stand for a decision are those of another rule, and its own are not."""
-        if self.decision is None or name != self._rule:
+        if self.decision is None or name != self._rule_name:
             return None
         if not self._held_board.act_alike(name, against) or self._decision_acts_like(against):
             return None
@@ -267,7 +270,7 @@ class Comparison:
         return self.basis == "in sample" and name in self.held.choices
 
     @property
-    def _rule(self) -> str:
+    def _rule_name(self) -> str:
         """The name of the rule that was passed or decided on."""
         return next(iter(self.held.choices))
 
@@ -290,7 +293,7 @@ class Comparison:
         )
 
     @cached_property
-    def _quo(self) -> Hashable:
+    def _baseline_name(self) -> Hashable:
         """The name of the rule that gains are measured against."""
         if self._is_logged(self.baseline):
             return LOGGED
@@ -304,7 +307,7 @@ class Comparison:
         return is_the_word and LOGGED not in self.scores.logs.actions
 
     @cached_property
-    def _constants(self) -> dict[Any, Any]:
+    def _constant_rules(self) -> dict[Any, Any]:
         """The constant rules that are scored, from their rows' names to their actions."""
         logs = self.scores.logs
         ranked = [logs.actions[index] for index in np.argsort(self.scores.constants, kind="stable")]
@@ -322,9 +325,11 @@ class Comparison:
     def _simple_names(self) -> list[Hashable]:
         """The simple rules that keep the limits, best first."""
         # Without limits, a mix of constant rules never beats the best of them.
-        names = [*self._constants, "random"] if self._constraints else list(self._constants)
+        names = (
+            [*self._constant_rules, "random"] if self._constraints else list(self._constant_rules)
+        )
         allowed = [name for name in names if not broken_limits(self._limits(name))]
-        return sorted(allowed, key=lambda name: -self._board.gain(name, self._quo).mean)
+        return sorted(allowed, key=lambda name: -self._board.gain(name, self._baseline_name).mean)
 
     def _best_covered(self, names: list[Hashable]) -> Hashable:
         """Return the first of some rules that the logs cover, or else the first, or else None."""
@@ -339,7 +344,7 @@ class Comparison:
         """The rules on all the logs."""
         logs = self.scores.logs
         learned = self.held.choices if len(self.held.rows) == len(logs.sample) else {}
-        return Scoreboard(self.scores, learned | self._unlearned(logs))
+        return Scoreboard(self.scores, learned | self._unlearned_choices(logs))
 
     @cached_property
     def _held_board(self) -> Scoreboard:
@@ -347,7 +352,7 @@ class Comparison:
         if len(self.held.rows) == len(self.scores.sample):
             return self._board
         scores = Scores(self._held_logs, self.scores.loss.loss, self.scores.estimator)
-        choices = self.held.choices | self._unlearned(self._held_logs)
+        choices = self.held.choices | self._unlearned_choices(self._held_logs)
         return Scoreboard(scores, choices, wider=self._board)
 
     @cached_property
@@ -355,10 +360,10 @@ class Comparison:
         logs = self.scores.logs
         return logs if len(self.held.rows) == len(logs.sample) else logs.subset(self.held.rows)
 
-    def _unlearned(self, logs: Logs) -> dict[Any, Choice]:
+    def _unlearned_choices(self, logs: Logs) -> dict[Any, Choice]:
         """Return the choices of the rules that no row's outcome helped to make."""
-        rules = dict(self._constants)
-        if self._quo == "baseline":
+        rules = dict(self._constant_rules)
+        if self._baseline_name == "baseline":
             rules["baseline"] = self.baseline
         choices = {
             name: read_choice(rule, logs.sample.units, logs.actions, logs.continuous)
@@ -369,7 +374,7 @@ class Comparison:
     @property
     def _shares(self) -> np.ndarray:
         """The share of the held-out rows to which the rule gives each action."""
-        return self.held.choices[self._rule].shares(self._held_logs.sample.trial.weight)
+        return self.held.choices[self._rule_name].shares(self._held_logs.sample.trial.weight)
 
     @cached_property
     def _constraints(self) -> tuple[Constraint, ...]:
@@ -385,28 +390,28 @@ class Comparison:
         logs = self.scores.logs
         trial = self.scores.sample.trial
         weight = sampling_weights(trial.roles.weights, trial.table)
-        population = replace(self.policy._scope(trial.table, weight), actions=logs.actions)
+        population = replace(self.policy._population_of(trial.table, weight), actions=logs.actions)
         tables = {
             name: check_limits(self._constraints, choice, population)
             for name, choice in self._simple_choices.items()
         }
-        return tables | {self._rule: self._limits_of_the_rule(population)}
+        return tables | {self._rule_name: self._limits_of_the_rule(population)}
 
     @property
     def _simple_choices(self) -> dict[Any, Choice]:
         """The choices of the simple rules, which are the same for any rows."""
-        return {name: self._board.choices[name] for name in [*self._constants, "random"]}
+        return {name: self._board.choices[name] for name in [*self._constant_rules, "random"]}
 
     def _limits_of_the_rule(self, population: Population) -> pd.DataFrame:
         logs = self.scores.logs
-        choice = self.held.choices[self._rule]
+        choice = self.held.choices[self._rule_name]
         is_listed = lists_its_units(self.policy)
         if self.basis == "successive folds" or (self.decision is not None and is_listed):
             # Other rules stood in for it. What would be deployed is counted on its own units.
             return self.policy.limits.drop(columns="price")
         if is_listed:  # it may have no action for a row that was never scored
             rows = self._held_logs.sample.trial.rows
-            population = self.policy._scope(
+            population = self.policy._population_of(
                 population.units.iloc[rows],
                 population.weight[rows] / population.weight[rows].mean(),
             )
@@ -421,12 +426,15 @@ class Comparison:
         notes = [*self.notes, *self.held.diagnostics, *board.scores.logs.diagnostics]
         if self.baseline is None:
             notes += self.scores.loss.baseline_diagnostics(self._policy_baseline)
-        prefixes = [(self._judged_name, ""), (self._quo, f"For {self._words(self._quo)}: ")]
+        prefixes = [
+            (self._judged_name, ""),
+            (self._baseline_name, f"For {self._words(self._baseline_name)}: "),
+        ]
         for name, prefix in prefixes:
             if name != LOGGED and not board.overlap(name).sufficient:
                 notes.append(Diagnostic("unsupported", prefix + board.overlap(name).headline))
         if self.scores.estimator in ("switch", "shrinkage"):
-            n_cut = board.terms(self._judged_name).tamed
+            n_cut = board.terms(self._judged_name).n_reduced
             if n_cut:
                 message = (
                     f"The estimator cut the weights of {count(n_cut, 'row')}, and the "
@@ -441,13 +449,17 @@ class Comparison:
         for name in names:
             board = self._board_of(name)
             ends = (
-                estimate.interval if name == self._judged_name else self._interval(name, self._quo)
+                estimate.interval
+                if name == self._judged_name
+                else self._interval(name, self._baseline_name)
             )
-            rows.append((board.mean_value(name), board.gain(name, self._quo).mean, *ends))
+            rows.append((board.mean_value(name), board.gain(name, self._baseline_name).mean, *ends))
         index = pd.Index(names, name="rule", dtype=object)
         table = pd.DataFrame(rows, index, ["value", "gain", "gain_low", "gain_high"])
-        if self.claims is not None and self._quo in self.claims.index:
-            table["claimed"] = self.claims.loc[self._quo] - self.claims.reindex(table.index)
+        if self.claims is not None and self._baseline_name in self.claims.index:
+            table["claimed"] = self.claims.loc[self._baseline_name] - self.claims.reindex(
+                table.index
+            )
         return table
 
     def _ranking(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -468,10 +480,10 @@ class Comparison:
 
     def _words(self, name: Hashable) -> str:
         """Describe a rule for a sentence."""
-        if name == self._rule and np.isscalar(self.policy):
+        if name == self._rule_name and np.isscalar(self.policy):
             return self._for_everyone(self.policy)
-        if name in self._constants:
-            return self._for_everyone(self._constants[name])
+        if name in self._constant_rules:
+            return self._for_everyone(self._constant_rules[name])
         others: dict[Hashable, str] = {
             "random": "the same shares at random",
             LOGGED: "the logged actions",

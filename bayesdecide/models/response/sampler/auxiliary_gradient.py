@@ -54,7 +54,7 @@ class _Tuning:
 type _LogLikelihood = tuple[float, list[np.ndarray]]
 
 
-class TetherSampler:
+class AuxiliaryGradientSampler:
     """Updates each response by an auxiliary gradient step, and each extra parameter by a random walk."""
 
     def __init__(self, part: Part, chains: dict[str, ResponseChain], priors: Priors) -> None:
@@ -63,7 +63,7 @@ class TetherSampler:
         self._rng = next(iter(chains.values())).rng
         self._responses = {name: np.zeros(len(part.y)) for name in chains}
         self._tunings = {name: _Tuning(np.zeros(len(part.y))) for name in chains}
-        self._extras = part.first_extras()
+        self._extras = part.initial_extras()
         self._extra_prior_sd = priors.dispersion
         self._extra_standard_errors: dict[str, np.ndarray] = {}
         self._current: _LogLikelihood | None = None  # None once the extras have moved
@@ -73,7 +73,7 @@ class TetherSampler:
         ascending = iteration < _ASCENT_STEPS
         reweight = (ascending and iteration % 2 == 0) or iteration in _REWEIGHT_STEPS
         if reweight:
-            self._extra_standard_errors = self.part.improve_extras(
+            self._extra_standard_errors = self.part.maximise_extras(
                 self._responses, self._extras, self._extra_prior_sd
             )
             self._current = None
@@ -166,7 +166,7 @@ class TetherSampler:
     def _accumulate_information(self) -> None:
         part = self.part
         values = self._responses | part.per_row(self._extras)
-        by_response = part.likelihood.curvature(part.y, values)
+        by_response = part.likelihood.information(part.y, values)
         for tuning, information in zip(self._tunings.values(), by_response, strict=True):
             tuning.squared_information += information**2
             tuning.n_summed += 1
