@@ -25,7 +25,7 @@ def test_the_default_fit_converges_and_recovers_the_effects(posterior, data):
 
 
 def test_a_seed_gives_the_same_draws_on_any_number_of_cores(posterior, data, monkeypatch):
-    monkeypatch.setattr(parallel, "_MOST_THREADS", 1)
+    monkeypatch.setattr(parallel, "_MAX_THREADS", 1)
     assert np.array_equal(effects(fit(data)), effects(posterior))
     assert not np.array_equal(effects(fit(data, seed=2)), effects(posterior))
 
