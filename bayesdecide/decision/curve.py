@@ -28,6 +28,8 @@ from bayesdecide.solvers.path import Path, path_of
 from bayesdecide.solvers.solve import read_losses
 
 _POINTS = 101  # budgets in the table, each of which costs a row of draws
+_ROWS_PRINTED = 6
+_COLUMNS_PRINTED = 9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,8 +65,9 @@ class GainCurve(NotebookDisplay):
         )
 
     def __repr__(self) -> str:
-        six_rows = np.unique(np.linspace(0, len(self._table) - 1, 6).astype(int))
-        table = self._table.iloc[six_rows, :9].rename(index=number).to_string(float_format=number)
+        rows = np.unique(np.linspace(0, len(self._table) - 1, _ROWS_PRINTED).astype(int))
+        excerpt = self._table.iloc[rows, :_COLUMNS_PRINTED]
+        table = excerpt.rename(index=number).to_string(float_format=number)
         return f"Gain against budget\n{self.headline}\n\n{table}"
 
 

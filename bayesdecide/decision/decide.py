@@ -1,4 +1,8 @@
-"""From evidence and a loss to a decision."""
+"""From evidence and a loss to a decision.
+
+`decide` gathers its arguments in a `DecisionSpec`. `formulate` turns that into the `Problem` for its
+kind of evidence, which is then solved and summarised. Read on in `problems/base.py`.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack, overload
@@ -97,21 +101,22 @@ def decide(
     Parameters
     ----------
     evidence : Posterior, Draws, Estimate, Logs, Bounds, or dict of posteriors
-        The result of `fit`, or draws from any other sampler. With logs, the rule with the best scores
-        on them is found instead, which by default is a tree of depth two.
+        The result of `fit`, or draws from any other sampler. With logs, the rule with the least
+        estimated loss on them is found instead, which by default is a tree of depth two.
     loss : Loss or callable
         One of `bayesdecide.losses`, or a function ``loss(outcome, action, units)`` of a
         (draw, unit) array, one action's label, and the units' columns as arrays.
     units : DataFrame, optional
         Whom to decide for. By default, the rows of the fitted table.
     rule : Rule, optional
-        From `bayesdecide.rules`. By default any unit may get any action.
+        The class of rules to search, from `bayesdecide.rules`. By default any unit may get
+        any action.
     constraints : list of Constraint, optional
         From `bayesdecide.constraints`.
     criterion : Criterion, optional
         From `bayesdecide.criteria`. By default, the expected loss.
     randomize : bool
-        The same as the criterion's own option: whether units may get actions by lot.
+        The same as the criterion's own option: whether units may get actions at random.
     baseline : label, optional
         The status quo. By default the cheapest action, and among those the first in sorted order,
         which the decision reports as a guess.
@@ -167,4 +172,5 @@ def decide(
         estimator=estimator,
         time_limit=time_limit,
     )
-    return formulate(evidence, spec).decide(progress=progress)
+    problem = formulate(evidence, spec)
+    return problem.decide(progress=progress)

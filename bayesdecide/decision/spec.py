@@ -55,4 +55,5 @@ class DecisionSpec[Evidence = Any]:
 
     def for_share(self, share: float) -> DecisionSpec[Evidence]:
         """Return the specification for a share of the units, with counts and totals in proportion."""
-        return replace(self, constraints=tuple(limit.scaled(share) for limit in self.constraints))
+        constraints = tuple(constraint.scaled(share) for constraint in self.constraints)
+        return replace(self, constraints=constraints)

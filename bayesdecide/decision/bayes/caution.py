@@ -11,7 +11,7 @@ from bayesdecide.messages.text import number
 
 
 def is_restricted(problem: BayesProblem) -> bool:
-    """Tell whether support closes any action to any unit."""
+    """Tell whether a lack of overlap bars any unit from any action."""
     if problem.spec.extrapolate or not problem.lacks_of_overlap:
         return False
     return bool((~problem.supported & problem.supported.any(axis=0)).any())
@@ -25,14 +25,14 @@ def gain_given_up(
     `risk` and `choice` are (action, unit): the risks, and the cautious rule's probabilities.
     """
     everything = np.ones(risk.shape, bool)
-    unguarded = replace(
+    extrapolating = replace(
         problem,
         spec=replace(problem.spec, extrapolate=True, time_limit=time_limit),
         allowed=everything,
         search_problem=problem.search_problem
         and replace(problem.search_problem, supported=everything),
     )
-    weighted_risk = WeightedRisk(risk, (evenly(unguarded),))
+    weighted_risk = WeightedRisk(risk, (evenly(extrapolating),))
     return max(0.0, weighted_risk.mean(choice - weighted_risk.choice()))
 
 

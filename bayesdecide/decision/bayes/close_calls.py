@@ -7,8 +7,8 @@ import numpy as np
 from bayesdecide.decision.bayes.problem import BayesProblem, TileSolution
 from bayesdecide.evidence.monte_carlo import N_BATCHES, batch_membership
 
-_STANDARD_ERRORS = 2
-_NEAR_DOSES = 8  # doses within one part in so many of the grid are not rivals
+_STANDARD_ERRORS = 2  # of Monte Carlo error, within which a margin is a close call
+_NEAR_DOSES = 8  # doses within one part in so many of the grid cannot be the runner-up
 
 
 class CloseCalls(NamedTuple):
@@ -27,10 +27,10 @@ def find_close_calls(
     excess_losses: np.ndarray,
     charges: np.ndarray | float,
 ) -> CloseCalls:
-    """Mark the units whose two best risks lie within Monte Carlo error.
+    """Mark the units whose two best risks lie within Monte Carlo error, estimated by batch means.
 
     `excess_losses` are the (action, draw, unit) losses less the chosen action's, and `charges` the
-    (action, unit) prices of the limits.
+    (action, unit) use of the limits at their shadow prices.
     """
     evidence = problem.evidence
     chosen = solution.chosen

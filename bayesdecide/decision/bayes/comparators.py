@@ -1,4 +1,10 @@
-"""The simpler rules that the Bayes rule is compared with."""
+"""The simpler rules that the Bayes rule is compared with.
+
+- "plug_in" minimises the loss as if a regression's point estimate were the truth.
+- "plug_in_mean" minimises the loss of the posterior mean outcome.
+- "significance_test" keeps the baseline unless a one-sided test rejects it. It alone ignores the rule
+  class and the constraints.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,9 +18,9 @@ from bayesdecide.evidence.base import Evidence, PlugIn
 from bayesdecide.messages.text import listing
 from bayesdecide.runtime.parallel import in_parallel, runs
 
-ONE_SIDED_5_PERCENT = 1.6448536269514722
+ONE_SIDED_5_PERCENT = 1.6448536269514722  # the standard normal's 95% quantile
 _TILE_CELLS = 2**16  # of units times actions, which bounds the memory of a regression's forecasts
-type Best = Callable[[np.ndarray], np.ndarray]  # from a table of risks to the choices
+type Best = Callable[[np.ndarray], np.ndarray]  # from (action, unit) risks to each unit's action
 
 
 def comparator_choices(
@@ -24,7 +30,7 @@ def comparator_choices(
     evidence = problem.evidence
     choices = {}
     description = None
-    regression = evidence.plug_in(None)
+    regression = evidence.plug_in(None)  # the default one, which bare draws lack
     if isinstance(plug_in, Evidence):
         choices["plug_in"] = best(_risk_under(plug_in, problem))
         description = "the draws given as plug_in"
@@ -82,9 +88,8 @@ def _significant_actions(problem: BayesProblem, estimate: PlugIn, tile: slice) -
     )
     # The delta method, by central differences: the perturbations come in opposite pairs.
     variance = (((perturbed[::2] - perturbed[1::2]) / 2) ** 2).sum(axis=0)
-    is_significant = risk[baseline] - risk > ONE_SIDED_5_PERCENT * np.sqrt(
-        variance + variance[baseline]
-    )
+    standard_error = np.sqrt(variance + variance[baseline])
+    is_significant = risk[baseline] - risk > ONE_SIDED_5_PERCENT * standard_error
     best = np.where(is_significant, risk, np.inf).argmin(axis=0)
     return np.where(is_significant.any(axis=0), best, baseline)
 

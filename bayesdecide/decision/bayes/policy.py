@@ -59,7 +59,7 @@ class BayesPolicy(Policy):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PricedPolicy(BayesPolicy):
-    """The same, with each limit's price charged, so that a new unit's action needs no other unit's.
+    """The Bayes rule with each limit's shadow price added to the risk, so that units decouple.
 
     The limits hold for the units that it was found for, which keep their actions. On others they hold
     only roughly, and `apply` says how well.

@@ -1,4 +1,14 @@
-"""The Bayes decision problem for some units: their losses under each draw, and the actions open to them."""
+"""The Bayes decision problem for some units: their losses under each draw, and the actions open to them.
+
+Words that are used throughout this package:
+
+- The *risk* is the posterior expected loss of one action for one unit.
+- A *tile* is a slice of consecutive units, small enough to hold their losses under every draw.
+- *chosen* is each unit's action, as a position among the evidence's actions. *choices* holds one such
+  array for each rule, by the rule's name.
+- A *choice* is an (action, unit) table of probabilities, and a *lottery* is one that is randomised.
+- An *adversary* is a criterion that takes a worst case over the draws, in place of their mean.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,8 +39,8 @@ _ROUNDING = 1e-13  # risks this close, relative to their size, are a tie
 # A study's figure needs a few dozen searches to mean anything, and gains little from hundreds.
 _FEWEST_SEARCHES = 24
 _MOST_SEARCHES = 300
-_UNLIMITED_SOLVES = 10**6
-_OVERRUN = 10
+_UNLIMITED_SOLVES = 10**6  # where nothing is searched
+_OVERRUN = 10  # how many times its expected duration a search for one table may take
 
 
 def population_of(
@@ -53,17 +63,17 @@ def _search_problem_of(
         return None
     trial = spec.evidence.trial
     if trial is not None:  # numbers that the fit took for labels are labels to the rule too
-        labels = [f.name for f in trial.described if f.kind == "category" and f.name in units]
-        coded = [name for name in labels if pd.api.types.is_numeric_dtype(units[name])]
-        units = units.astype(dict.fromkeys(coded, "category"))
+        categorical = [f.name for f in trial.described if f.kind == "category" and f.name in units]
+        numbered = [name for name in categorical if pd.api.types.is_numeric_dtype(units[name])]
+        units = units.astype(dict.fromkeys(numbered, "category"))
     population = population_of(spec, units, weight)
-    logged = None
+    logged_actions = None
     if getattr(rule, "min_per_action", 0) and trial and trial.roles.action in units:
-        logged = logged_table(trial.roles.action, population)
+        logged_actions = logged_table(trial.roles.action, population)
     constraints = with_costs(spec.constraints, spec.loss.cost)
     features = trial.features if trial else ()
     search_problem = SearchProblem.of(
-        rule, constraints, population, allowed, logged, features=features
+        rule, constraints, population, allowed, logged_actions, features=features
     )
     return replace(search_problem, contested=has_adversary)
 
@@ -72,8 +82,21 @@ def _search_problem_of(
 class BayesProblem:
     """Some units, read and checked against the evidence and the loss.
 
-    `supported` and `allowed` are (action, unit). They differ where no action is supported, or
-    where the user allows extrapolation.
+    Attributes
+    ----------
+    encoded
+        The units in the form that the evidence predicts from, with a row for each.
+    weight : (unit,)
+        The units' sampling weights.
+    baseline : int
+        The baseline's position among the actions, whereas the `spec` has its label.
+    supported : (action, unit)
+        Where the data have overlap.
+    allowed : (action, unit)
+        What may be chosen. It is wider than `supported` where a unit has no supported action or
+        the user allows extrapolation, and narrower where a unit is not eligible.
+    search_problem : SearchProblem or None
+        None if each unit can be decided alone.
     """
 
     spec: DecisionSpec[Evidence]
@@ -126,15 +149,15 @@ class BayesProblem:
     @property
     def reweighable(self) -> bool:
         """Whether weights on the draws reach all that the choice depends on."""
-        return not any(isinstance(each, TailLimit) for each in self.spec.constraints)
+        return not any(isinstance(constraint, TailLimit) for constraint in self.spec.constraints)
 
     @property
     def affordable(self) -> int:
         """How many times a study may solve the problem for one figure."""
         if self.search_problem is None:
             return _UNLIMITED_SOLVES
-        in_a_second = 1 / self.search_problem.seconds
-        return int(np.clip(in_a_second, _FEWEST_SEARCHES, _MOST_SEARCHES))
+        solves_per_second = 1 / self.search_problem.seconds
+        return int(np.clip(solves_per_second, _FEWEST_SEARCHES, _MOST_SEARCHES))
 
     def under(self, loss: Loss) -> BayesProblem:
         """Return the problem with another loss."""
@@ -225,13 +248,17 @@ class BayesProblem:
         # The first of the least, as argmin gives; but that is slow across a short axis.
         from_end = np.arange(n_actions, 0, -1, dtype=np.min_scalar_type(n_actions))
         is_least = open_risk == least[..., None, :]
-        first = n_actions - (is_least * from_end[:, None]).max(axis=-2)
-        return np.where(baseline_ties, self.baseline, first.astype(np.intp))
+        first_least = n_actions - (is_least * from_end[:, None]).max(axis=-2)
+        return np.where(baseline_ties, self.baseline, first_least.astype(np.intp))
 
     def solve(
         self, tile: slice, searched: np.ndarray | None = None, lottery: np.ndarray | None = None
     ) -> TileSolution:
-        """Find the Bayes actions of a tile of units, unless a search has chosen for all units."""
+        """Find the Bayes actions of a tile of units, with their losses under each draw.
+
+        If a search has chosen for all units, `searched` has its actions, which are kept, and
+        `lottery` has its probabilities if it is randomised.
+        """
         actions = self.evidence.actions
         response = self.evidence.respond(self.encoded[tile])
         forecast = [response(action) for action in actions]

@@ -35,7 +35,10 @@ def regret_table(
     """Return a row per rule, with means per unit in the loss's units.
 
     The rows are the summary's rules, then the Bayes rule's shares given out at random, then each action
-    for everyone. `adversary` is the criterion's, with the chosen rule's total losses as its base.
+    for everyone. ``excess`` is a rule's risk less the chosen rule's, and ``regret`` is its risk less that
+    of an oracle who knows the parameters and may give any unit any action.
+
+    `adversary` is the criterion's, with the chosen rule's total losses as its base.
     """
     evidence = problem.evidence
     weight = problem.weight

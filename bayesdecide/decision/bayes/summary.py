@@ -22,16 +22,20 @@ class PosteriorSummary:
     Attributes
     ----------
     choices : dict of (unit,)
-        Each rule's actions, starting with "bayes".
+        Each rule's actions, starting with "bayes". That names the chosen rule, whatever the criterion.
     dose, chosen_risk : (unit,)
         The Bayes dose, where the action is one, and the Bayes action's risk.
     risk, chance_best : (action, unit)
+        Each action's posterior expected loss, and its probability of being the best.
     gain_interval : (2, unit)
+        The interval of the chosen action's gain over the baseline.
     close_call, chains_differ : (unit,)
+        Whether Monte Carlo error could change the action, and whether some chain would.
     excess : (rule, draw)
         The total loss beyond the Bayes rule's, for each of `choices` and then each action.
     total, oracle_excess : (draw,)
-        The Bayes rule's total loss, and how far knowing the parameters would lower it.
+        The Bayes rule's total loss, and what knowing the parameters would add to it, which is
+        negative where that knowledge helps.
     """
 
     choices: dict[str, np.ndarray]
@@ -60,16 +64,18 @@ def summarise_posterior(
 ) -> PosteriorSummary:
     """Total each rule's losses under every draw, first finding the Bayes actions if `choices` lacks them.
 
-    `charges` are the (action, unit) prices of the limits, which count toward what is a close call.
+    `charges` are each (action, unit)'s use of the limits at their shadow prices, which is added to the
+    risk in judging close calls.
     With a `lottery` of probabilities, the Bayes actions in `choices` are only one draw of it.
     """
     evidence = problem.evidence
     n_units = len(problem.encoded)
     n_actions = len(evidence.actions)
     n_draws = evidence.chains * evidence.draws
-    rules = {name: np.empty(n_units, np.intp) for name in ("bayes", "plug_in_mean")} | choices
+    unfilled = {name: np.empty(n_units, np.intp) for name in ("bayes", "plug_in_mean")}
+    all_choices = unfilled | choices
     summary = PosteriorSummary(
-        choices={name: rules[name] for name in RULES if name in rules},
+        choices={name: all_choices[name] for name in RULES if name in all_choices},
         dose=np.empty(n_units),
         chosen_risk=np.empty(n_units),
         risk=np.empty((n_actions, n_units)),
@@ -77,7 +83,7 @@ def summarise_posterior(
         gain_interval=np.empty((2, n_units)),
         close_call=np.empty(n_units, bool),
         chains_differ=np.empty(n_units, bool),
-        excess=np.zeros((len(rules) + n_actions, n_draws)),
+        excess=np.zeros((len(all_choices) + n_actions, n_draws)),
         total=np.zeros(n_draws),
         oracle_excess=np.zeros(n_draws),
     )
@@ -111,10 +117,10 @@ def _fill_tile(
     solution = problem.solve(tile, searched, lottery)
     chosen = solution.chosen
     # The loss of a refined dose or of a lottery is no row of the table of risks.
-    is_off_the_table = evidence.continuous or lottery is not None
+    is_between_actions = evidence.continuous or lottery is not None
     summary.risk[:, tile] = solution.risk
     summary.dose[tile] = solution.dose
-    if is_off_the_table:
+    if is_between_actions:
         summary.chosen_risk[tile] = solution.chosen_losses.mean(axis=0)
     else:
         summary.chosen_risk[tile] = solution.risk[chosen, np.arange(len(chosen))]
@@ -142,24 +148,27 @@ def _fill_tile(
         excess_losses=excess_losses,
         charges=0.0 if charges is None else charges[:, tile],
     )
-    least = excess_losses.min(axis=0)
+    least_excess = excess_losses.min(axis=0)
     if evidence.continuous:
-        least = np.minimum(least, 0)  # the refined dose may beat every point of the grid
-    if evidence.knows_parameters:
+        # The refined dose may beat every point of the grid.
+        least_excess = np.minimum(least_excess, 0)
+    if evidence.knows_parameters:  # draws of the outcome alone give no posterior of the gain
         if not evidence.continuous:
-            summary.chance_best[:, tile] = _chance_best(excess_losses, least, problem.baseline)
-        moved = np.flatnonzero((chosen != problem.baseline) | is_off_the_table)
-        gains = excess_losses[problem.baseline].T[moved]
+            summary.chance_best[:, tile] = _chance_best(
+                excess_losses, least_excess, problem.baseline
+            )
+        off_baseline = np.flatnonzero((chosen != problem.baseline) | is_between_actions)
+        gains = excess_losses[problem.baseline].T[off_baseline]
         interval = np.zeros((2, len(chosen)))
-        interval[:, moved] = _quantiles(gains, levels_of(evidence))
+        interval[:, off_baseline] = _quantiles(gains, levels_of(evidence))
         summary.gain_interval[:, tile] = interval
 
     weight = problem.weight[tile]
-    choices = {name: rule[tile] for name, rule in summary.choices.items()}
+    choices = {name: actions[tile] for name, actions in summary.choices.items()}
     return _TileTotals(
         excess=_excess_by_rule(excess_losses, choices, weight, same_as_bayes),
         total=solution.chosen_losses @ weight,
-        oracle_excess=least @ weight,
+        oracle_excess=least_excess @ weight,
     )
 
 

@@ -21,7 +21,11 @@ type WeightedProblem = tuple[BayesProblem, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class WeightedRisk:
-    """The (action, unit) risk, and the problems whose draws, so weighted, it is the mean of."""
+    """The (action, unit) risk when the draws, and not the units, are weighted.
+
+    Each of the `parts` is a problem and the weights of its draws. `decide` has one part with equal
+    weights. Studies change the weights, or mix several parts.
+    """
 
     risk: np.ndarray
     parts: tuple[WeightedProblem, ...]
@@ -48,7 +52,7 @@ class WeightedRisk:
 
     @cached_property
     def objective(self) -> np.ndarray | Tail:
-        """What its problem's criterion minimises."""
+        """What the criterion minimises: `risk` itself for the expected loss, or else a worst case."""
         problem = self.problem
         if isinstance(problem.spec.criterion, Bayes):
             return self.risk
@@ -71,8 +75,8 @@ class WeightedRisk:
 
 def evenly(problem: BayesProblem) -> WeightedProblem:
     """Pair a problem with equal weights on its draws."""
-    draws = problem.evidence.chains * problem.evidence.draws
-    return problem, np.full(draws, 1 / draws)
+    n_draws = problem.evidence.chains * problem.evidence.draws
+    return problem, np.full(n_draws, 1 / n_draws)
 
 
 def as_probabilities(chosen: np.ndarray, actions: int) -> np.ndarray:

@@ -1,7 +1,12 @@
 """What `decide` needs from each kind of evidence, and the one dispatch on that kind.
 
 A new kind of evidence is one file: a `Problem`, and a function registered with `formulate` that
-fills in the defaults and builds it.
+fills in the defaults and builds it. The problem returns a `Decision`, whose abstract members say what
+a new result has to provide.
+
+Two other classes have "problem" in their names, and neither is a `Problem`. A `SearchProblem` is a rule
+class and constraints on some units, as the solvers take them. A `BayesProblem` is the units' losses
+under each draw.
 """
 
 from abc import ABC, abstractmethod
@@ -21,7 +26,7 @@ class Problem[Solution, Result: Decision](ABC):
 
     @abstractmethod
     def solve(self, options: SolverOptions) -> Solution:
-        """Minimise the criterion over the rule class, within the limits."""
+        """Minimise the criterion over the rule class, within the constraints."""
 
     @abstractmethod
     def summarise(self, solution: Solution, options: SolverOptions) -> Result:

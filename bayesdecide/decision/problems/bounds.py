@@ -39,7 +39,7 @@ def _formulate(bounds: Bounds, spec: DecisionSpec) -> BoundsProblem:
         )
     units, outcome_bounds = bounds.read_units(spec.units)
     applied_loss = AppliedLoss(mark_owners(spec.loss, units), bounds.actions, units)
-    settled = replace(
+    with_defaults = replace(
         spec,
         loss=applied_loss.loss,
         units=units,
@@ -51,7 +51,7 @@ def _formulate(bounds: Bounds, spec: DecisionSpec) -> BoundsProblem:
     outcomes = [Certain(ends) for ends in outcome_bounds.swapaxes(0, 1)]
     # A loss that falls as the outcome rises swaps the two ends.
     loss_bounds = np.sort(applied_loss.table(outcomes, ALL).swapaxes(0, 1), axis=0)
-    return BoundsProblem(settled, loss_bounds)
+    return BoundsProblem(with_defaults, loss_bounds)
 
 
 class BoundsProblem(Problem[Solution, BoundsDecision]):

@@ -1,4 +1,9 @@
-"""Deciding from draws: a posterior, draws from another sampler, an estimate, or scenarios."""
+"""Deciding from draws: a posterior, draws from another sampler, an estimate, or scenarios.
+
+With no rule class, no constraint and the expected loss as the criterion, each unit gets its action of
+least risk, and one pass over the draws finds and summarises those actions. Otherwise a first pass finds
+the risks, a solver searches the class, and a second pass summarises the rule that it chose.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -38,19 +43,21 @@ from bayesdecide.solvers.solve import policy_of
 
 _LEAST_SECONDS = 1.0  # for a comparator's search, however soon the chosen rule's was stopped
 _SAME_DOSE = 1e-6  # as a share of the doses' range
+_LEAST_WEIGHT = 1e-12  # so that a unit of no weight causes no division by zero
 
 
 @formulate.register(Evidence | Mapping | list | tuple)
-def _formulate(given: Any, spec: DecisionSpec) -> DrawsProblem:
+def _formulate(source: Any, spec: DecisionSpec) -> DrawsProblem:
     require_no_estimator(spec)
-    require_no_network(given)
-    evidence = given if isinstance(given, Evidence) else Scenarios(given)
+    require_no_network(source)
+    evidence = source if isinstance(source, Evidence) else Scenarios(source)
     evidence = _in_the_form_for(spec.criterion, evidence)
     units = evidence.read_units(None)[0] if spec.units is None else spec.units
     if evidence.continuous and spec.baseline is not None:
         evidence = _with_dose_on_grid(evidence, spec.baseline)
 
-    trial = evidence.trial
+    trial = evidence.trial  # the fitted table, randomised or not; bare draws have none
+    # A Series of costs or weights is tied to its table, so that it never serves another's units.
     loss, weights = mark_owners((spec.loss, spec.weights), units, trial)
     applied_loss = AppliedLoss.to(evidence, loss, units)
     features = [feature.name for feature in trial.described] if trial else units.columns.tolist()
@@ -74,9 +81,11 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
 
     def __init__(self, spec: DecisionSpec[Evidence]) -> None:
         self.spec = spec
-        self._problem = problem = BayesProblem.of(spec)
+        problem = BayesProblem.of(spec)
+        self._problem = problem
         # One unit first, so that a faulty loss is reported for the posterior and not for a comparator.
         problem.solve(slice(0, 1))
+        # A nonlinear loss depends on the outcome's whole distribution, so the fit of that is checked.
         misfit = () if problem.is_linear else misfit_of(problem.evidence, spec.loss)
         self._findings = (*spec.diagnostics, *misfit)
         trial = problem.evidence.trial
@@ -85,7 +94,7 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
     def solve(self, options: SolverOptions) -> Solution | None:
         search_problem = self._problem.search_problem
         if search_problem is None:
-            return None
+            return None  # `summarise` finds the Bayes actions in its pass over the draws
         objective = self._weighted_risk.objective
         return solve_problem(search_problem, objective, options, self.spec.criterion.randomize)
 
@@ -101,15 +110,15 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
     def _unit_by_unit(self) -> BayesDecision:
         """Find the Bayes actions and their regret together, in one pass over the draws."""
         problem = self._problem
-        comparators, plug_in = comparator_choices(
+        comparators, plug_in_description = comparator_choices(
             problem, self.spec.plug_in, best=lambda risk: problem.choose(risk, ALL)
         )
         summary = summarise_posterior(problem, comparators)
         cost_of_caution = 0.0
         if is_restricted(problem):
-            choice = as_probabilities(summary.choices["bayes"], len(summary.risk))
+            probabilities = as_probabilities(summary.choices["bayes"], len(summary.risk))
             cost_of_caution = gain_given_up(
-                problem, risk=summary.risk, choice=choice, time_limit=None
+                problem, risk=summary.risk, choice=probabilities, time_limit=None
             )
         policy = BayesPolicy(
             labels=problem.evidence.actions,
@@ -120,7 +129,7 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
         return BayesDecision(
             spec=self.spec,
             policy=policy,
-            plug_in=plug_in,
+            plug_in=plug_in_description,
             cost_of_caution=cost_of_caution,
             problem=problem,
             summary=summary,
@@ -128,36 +137,36 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
         )
 
     def _after_search(self, solution: Solution, options: SolverOptions) -> BayesDecision:
-        """Search the same class for each comparator's risks, and then score them all."""
+        """Search the same class for each comparator's risks, and then total every rule's losses."""
         problem = self._problem
         search_problem = problem.search_problem
         assert search_problem is not None
         risk = self._weighted_risk.risk
         objective = self._weighted_risk.objective
-        probabilities = solution.probabilities(len(risk))
+        minimises_risk = objective is risk  # and not a worst case over the draws
+        n_actions = len(risk)
+        probabilities = solution.probabilities(n_actions)
         lottery = probabilities if solution.randomised else None
-        # A comparator gets as long as the chosen rule had.
-        seconds = solution.cut_short or options.time_limit
-        seconds = seconds and max(seconds, _LEAST_SECONDS)
+        seconds = _seconds_for_comparators(solution, options)
 
         def best(minimised: np.ndarray | Tail, among: SearchProblem = search_problem) -> np.ndarray:
+            comparator_options = SolverOptions(time_limit=seconds, progress=options.progress)
             try:
-                return solve_problem(
-                    among, minimised, SolverOptions(seconds, options.progress)
-                ).chosen
+                return solve_problem(among, minimised, comparator_options).chosen
             except InputError:
                 # Only a lottery may be able to keep the limits, and the regret table then says so.
                 return np.full(len(problem.weight), problem.baseline)
 
         policy = self._policy(search_problem, solution)
-        choices, plug_in = comparator_choices(problem, self.spec.plug_in, best)
+        choices, plug_in_description = comparator_choices(problem, self.spec.plug_in, best)
         choices["bayes"] = policy._positions(policy.actions)
-        least_mean_loss = choices["bayes"] if objective is risk and lottery is None else best(risk)
+        least_mean_loss = choices["bayes"] if minimises_risk and lottery is None else best(risk)
         choices["plug_in_mean"] = (
             least_mean_loss if problem.is_linear else best(risk_at_the_mean(problem))
         )
-        if solution.form is not None:
-            # It may use whatever unsupported actions the readable rule had to.
+        is_readable = solution.form is not None  # such as a tree, and not a list of actions
+        if is_readable:
+            # The unrestricted comparator may use whatever unsupported actions this rule had to.
             supported = search_problem.supported | (probabilities > 0)
             unrestricted = replace(search_problem, rule=Unrestricted(), supported=supported)
             choices["unrestricted"] = best(objective, unrestricted)
@@ -166,19 +175,21 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
         if isinstance(objective, Tail):
             choices["expected_loss"] = least_mean_loss
             # The chosen rule's losses are kept, and the table of all draws is let go.
-            adversary = Tail(np.empty((0, 0, 0)), objective.exposure(probabilities), objective.caps)
+            adversary = Tail(
+                differences=np.empty((0, 0, 0)),
+                base=objective.exposure(probabilities),
+                caps=objective.caps,
+            )
         cost_of_caution = 0.0
         if is_restricted(problem):
             cost_of_caution = gain_given_up(
                 problem, risk=risk, choice=probabilities, time_limit=seconds
             )
-        usage = search_problem.usage
-        weighted_charges = np.tensordot(solution.prices[: len(usage)], usage, 1)
-        charges = weighted_charges / np.maximum(problem.weight, 1e-12)
+        charges = _charges(search_problem, solution.prices, problem.weight)
         return BayesDecision(
             spec=self.spec,
             policy=policy,
-            plug_in=plug_in,
+            plug_in=plug_in_description,
             cost_of_caution=cost_of_caution,
             problem=problem,
             summary=summarise_posterior(problem, choices, charges, lottery),
@@ -190,7 +201,8 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
     def _policy(self, search_problem: SearchProblem, solution: Solution) -> Policy:
         risk = self._weighted_risk.risk
         # Prices settle a new unit's action only if the objective and every limit are sums over units.
-        prices_suffice = self._weighted_risk.objective is risk and self._problem.reweighable
+        minimises_risk = self._weighted_risk.objective is risk
+        prices_suffice = minimises_risk and self._problem.reweighable
         policy = policy_of(
             search_problem,
             solution,
@@ -202,6 +214,22 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
             _prices=solution.prices,
         )
         return replace(policy, _learned_from=self._training_rows)
+
+
+def _seconds_for_comparators(solution: Solution, options: SolverOptions) -> float | None:
+    """Return the time limit for a comparator's search, which is as long as the chosen rule's had."""
+    seconds = solution.cut_short or options.time_limit
+    return seconds and max(seconds, _LEAST_SECONDS)
+
+
+def _charges(search_problem: SearchProblem, prices: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the (action, unit) Lagrangian penalties: each limit's use times its shadow price.
+
+    They are in the units of the risk. The prices of any limits on tails come last, and are left out.
+    """
+    usage = search_problem.usage
+    weighted_charges = np.tensordot(prices[: len(usage)], usage, axes=1)
+    return weighted_charges / np.maximum(weight, _LEAST_WEIGHT)
 
 
 def require_no_network(evidence: Any) -> None:

@@ -1,7 +1,8 @@
 """Deciding from logs: the rule whose scores on the logged rows are best.
 
 This is empirical welfare maximisation (Kitagawa and Tetenov 2018), with doubly robust scores by
-default (Athey and Wager 2021).
+default (Athey and Wager 2021). A score is one row's estimate of the loss under one action, so smaller
+is better.
 """
 
 from dataclasses import replace
@@ -34,7 +35,7 @@ from bayesdecide.solvers.search_problem import SearchProblem, settled_rule
 from bayesdecide.solvers.solve import policy_of
 
 _MOST_CELLS = 2**28  # of rows times actions, since a search holds the whole table
-_BYTES_PER_CELL = 40
+_BYTES_PER_CELL = 40  # only to quote the memory in the refusal
 
 
 @formulate.register(Logs)
@@ -120,46 +121,52 @@ def for_logged_rows(spec: DecisionSpec[Logs], rows: np.ndarray) -> DecisionSpec[
 
 
 def _best_policy(spec: DecisionSpec[Logs], scores: np.ndarray, options: SolverOptions) -> Policy:
+    """Search the class for the least weighted mean of the (action, logged row) scores."""
     logs = spec.evidence
     sample = logs.sample
     units = units_of(spec)
     weight = sample.trial.weight / sample.trial.weight.mean()
     supported = np.ones(scores.shape, bool)
     if not spec.extrapolate:
-        supported = ~thin_cells(logs, np.arange(len(sample)))[0]
-        supported |= ~supported.any(axis=0)
+        lacks_overlap = thin_cells(logs, np.arange(len(sample)))[0]
+        supported = ~lacks_overlap
+        supported |= ~supported.any(axis=0)  # a row with no supported action may get any
     logged_actions = None if logs.continuous else sample.logged.table()
     constraints = with_costs(spec.constraints, spec.loss.cost)
     logged_rows = Population(sample.units, logs.actions, weight, logs.actions.index(spec.baseline))
 
-    are_logged_rows = (spec.units is None or units is sample.units) and len(units) == len(sample)
-    if are_logged_rows:
+    # The solver gets `search_problem`. The policy reports its actions and limits for `units_problem`.
+    units_are_from_logs = spec.units is None or units is sample.units
+    if units_are_from_logs and len(units) == len(sample):
         population = replace(logged_rows, units=units)
-        searched = SearchProblem.of(
+        search_problem = SearchProblem.of(
             spec.rule_class, constraints, population, supported, logged_actions
         )
-        for_units = searched
+        units_problem = search_problem
     else:
         # The search sees the logged rows, which carry the losses, and then the units.
         population = replace(logged_rows, units=units, weight=np.ones(len(units)))
-        for_units = SearchProblem.of(
+        units_problem = SearchProblem.of(
             spec.rule_class, constraints, population, features=sample.trial.features
         )
-        searched = for_units.learning_from(logged_rows, supported, logged_actions)
-        for_units = replace(for_units, rule=Rule())  # a leaf's least size counts logged rows only
+        search_problem = units_problem.learning_from(logged_rows, supported, logged_actions)
+        # A leaf's least size counts logged rows only, so the units get a class that demands nothing.
+        units_problem = replace(units_problem, rule=Rule())
 
     objective: np.ndarray | WorstCase
     if isinstance(spec.criterion, Confounding):
-        searched = replace(searched, contested=True)
-        objective = hidden_confounder(spec, searched.population.weight)
+        search_problem = replace(search_problem, contested=True)
+        objective = hidden_confounder(spec, search_problem.population.weight)
     else:
-        objective = np.pad(scores, ((0, 0), (0, len(searched.population.units) - len(sample))))
-    solution = solve_problem(searched, objective, options, spec.criterion.randomize)
+        n_unscored = len(search_problem.population.units) - len(sample)
+        objective = np.pad(scores, ((0, 0), (0, n_unscored)))
+    solution = solve_problem(search_problem, objective, options, spec.criterion.randomize)
 
     on_logged_rows = solution.probabilities(len(scores))[:, : len(sample)]
     risk = float(np.mean((on_logged_rows * scores).sum(axis=0) * weight))
+    # A solution is a mixture of rules. Of each rule's actions, the units' come last.
     on_units = [(share, form, chosen[-len(units) :]) for share, form, chosen in solution.mix]
-    policy = policy_of(for_units, solution._replace(mix=on_units), None)
+    policy = policy_of(units_problem, solution._replace(mix=on_units), None)
     return replace(policy, _risk=risk, _learned_from=TrainingRows.of(sample.trial))
 
 

@@ -153,8 +153,8 @@ class NetworkProblem(Problem[Solution, NetworkDecision]):
 
     def _cost_of_caution(self, cautious: Solution) -> float:
         everything = np.ones(self._search_problem.supported.shape, bool)
-        unguarded = replace(self._search_problem, supported=everything)
-        bolder = solve_coupled(unguarded, self._total_loss, SolverOptions(self.spec.time_limit))
+        extrapolating = replace(self._search_problem, supported=everything)
+        bolder = solve_coupled(extrapolating, self._total_loss, SolverOptions(self.spec.time_limit))
         saving = self._total_loss.value(cautious.chosen) - self._total_loss.value(bolder.chosen)
         return max(0.0, saving / len(cautious.chosen))
 

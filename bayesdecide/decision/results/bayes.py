@@ -254,11 +254,9 @@ class BayesDecision(Decision):
             handling = "The action rests on the model's extrapolation."
         else:
             is_allowed = self.problem.allowed[self._chosen, np.arange(len(self.units))]
-            n_given = int((lack.actions[self._chosen] & lack.units & ~is_allowed).sum())
-            if n_given:
-                handling = (
-                    f"No rule of this class avoids that for all, and {n_given:,} of them get it."
-                )
+            n_unsupported = int((lack.actions[self._chosen] & lack.units & ~is_allowed).sum())
+            if n_unsupported:
+                handling = f"No rule of this class avoids that for all, and {n_unsupported:,} of them get it."
             else:
                 handling = "It is not chosen there while another action is supported."
         affected = count(int(lack.units.sum()), "unit")

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayesdecide.decision.bayes.summary import INTERVAL
 from bayesdecide.decision.results.base import Decision
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
@@ -62,7 +63,7 @@ class NetworkDecision(Decision):
         weight = self._search_problem.population.weight
         baseline_draws = self._posterior_losses.totals(self._status_quo, weight)
         gain_draws = baseline_draws - self._posterior_losses.totals(self.treated, weight)
-        low, high = np.quantile(gain_draws, [0.025, 0.975]) + self.gain - np.mean(gain_draws)
+        low, high = np.quantile(gain_draws, INTERVAL) + self.gain - np.mean(gain_draws)
         return float(low), float(high)
 
     @property
