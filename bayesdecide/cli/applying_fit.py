@@ -35,7 +35,7 @@ def apply_fit(
     cost_pairs = [split_amount(text) for text in costs]
     reader = units_reader(trial, [*columns_searched(search), *columns_among(cost_pairs)], decimal)
     loss = loss_of(value, risk_aversion, costs_of(cost_pairs, trial))
-    features = [feature.name for feature in trial.described]
+    features = [feature.name for feature in trial.covariates]
     arguments = search_arguments(search, features, partial(action_of, trial=trial))
     baseline_action = action_of(baseline, trial) if baseline else baseline
 

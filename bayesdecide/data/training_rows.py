@@ -44,7 +44,7 @@ class TrainingRows:
     @classmethod
     def of(cls, trial: Trial) -> TrainingRows:
         """Take a trial's complete rows."""
-        features = [feature.name for feature in trial.described]
+        features = [feature.name for feature in trial.covariates]
         table = trial.table
         if len(trial.rows) != len(table):
             table = table.iloc[np.sort(trial.rows)]

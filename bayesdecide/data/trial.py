@@ -81,7 +81,7 @@ class Trial:
         return [name for name in dict.fromkeys(names) if name is not None]
 
     @property
-    def described(self) -> tuple[Feature, ...]:
+    def covariates(self) -> tuple[Feature, ...]:
         """The user's features, which come before any cluster and number of trials."""
         return tuple(feature for feature in self.features if feature.describes)
 

@@ -125,7 +125,7 @@ def _by_rerunning(
 ) -> Holdout:
     """Judge a decision on the rows that it was learned from."""
     action = _sole_action(decision, logs)
-    could_target = logs.sample.trial.described or clusters
+    could_target = logs.sample.trial.covariates or clusters
     if action is None or could_target:
         split_clusters = clusters == "known"
         held = on_successive_folds(decision, logs, split_clusters=split_clusters, progress=progress)

@@ -66,7 +66,7 @@ class Confounders:
         Where whole clusters were assigned, give their number as `independent_units`: splines with a
         knot for every few rows would tell the clusters apart, and so explain the action entirely.
         """
-        features = trial.described
+        features = trial.covariates
         used = informative(features, trial.x[:, : len(features)])
         level_counts = {i: len(features[i].levels) for i in used if features[i].kind == "category"}
         numbers = [position for position in used if position not in level_counts]

@@ -66,7 +66,7 @@ class Support:
         Empty regions are looked for among `rows`, for all actions but those known to have been
         `always_possible`.
         """
-        features = trial.described
+        features = trial.covariates
         x = trial.x[:, : len(features)]
         if trial.roles.continuous:
             dose_borders, group_names = _dose_bands(trial.dose)

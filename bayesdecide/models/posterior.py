@@ -213,7 +213,7 @@ class Posterior(NotebookDisplay, ModelDraws):
         return xr.DataTree.from_dict(groups)
 
     def __repr__(self) -> str:
-        features = listing(feature.name for feature in self.trial.described) or "none"
+        features = listing(feature.name for feature in self.trial.covariates) or "none"
         lines = [
             f"Posterior for {self.outcome!r}: {self.model.description}",
             f"{count(len(self.trial.y), 'row')}; features: {features}",

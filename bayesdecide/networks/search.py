@@ -77,7 +77,7 @@ def solve_coupled(
         if total_loss.linear is not None:
             return solve_change(search_problem, total_loss.table(total_loss.linear), solver_options)
         search = _Search(search_problem, total_loss, solver_options.time_limit)
-        cut_short = timed(search.run, solver_options, lambda: search.best is not None)
+        stopped_after = timed(search.run, solver_options, lambda: search.best is not None)
     assert search.best is not None
     if search.proven:
         status = "optimal"
@@ -87,7 +87,9 @@ def solve_coupled(
         gap = max(0.0, search.best_value - search.lower_bound) / search.n_units
     # No one table stands for the problem, so no price does either.
     prices = np.full(len(search_problem.bounds), np.nan)
-    return Solution(mix=search.best.mix, status=status, gap=gap, prices=prices, cut_short=cut_short)
+    return Solution(
+        mix=search.best.mix, status=status, gap=gap, prices=prices, stopped_after=stopped_after
+    )
 
 
 def solve_change(

@@ -258,7 +258,7 @@ def confounders_of(sample: Sample, cluster: Hashable | None) -> Confounders:
         return Confounders.of(trial)
     confounders = Confounders.of(trial, independent_units=int(sample.clusters.max()) + 1)
     # The clusters themselves would explain the action entirely, even if they are named as a feature.
-    others = {i for i, feature in enumerate(trial.described) if feature.name != cluster}
+    others = {i for i, feature in enumerate(trial.covariates) if feature.name != cluster}
     return replace(
         confounders,
         knots={i: knots for i, knots in confounders.knots.items() if i in others},

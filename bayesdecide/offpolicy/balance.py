@@ -62,7 +62,7 @@ class Balance(NotebookDisplay):
 def balance_of(sample: Sample, propensities: Propensities) -> Balance:
     """Compare each common action's group with the rest; for a dose, its upper half with its lower."""
     trial = sample.trial
-    if not trial.described:
+    if not trial.covariates:
         raise InputError("These logs have no features to compare the groups on.")
     rows = sample.random_rows(_MAX_ROWS)
     groups = _compared_groups(sample, rows)
@@ -116,7 +116,7 @@ def _difference_terms(
 
 def _columns(sample: Sample, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the name and values of each number, common level and missing indicator that varies."""
-    for feature, values in zip(sample.trial.described, sample.trial.x[rows].T, strict=False):
+    for feature, values in zip(sample.trial.covariates, sample.trial.x[rows].T, strict=False):
         missing = np.isnan(values)
         columns = {f"{feature.name} is missing": missing.astype(float)}
         if feature.kind == "category":

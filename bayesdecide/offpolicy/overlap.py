@@ -68,7 +68,7 @@ class Overlap(NotebookDisplay):
         return self.headline
 
 
-def thin_cells(logs: Logs, rows: np.ndarray) -> tuple[np.ndarray, list[LackOfOverlap]]:
+def poor_overlap(logs: Logs, rows: np.ndarray) -> tuple[np.ndarray, list[LackOfOverlap]]:
     """Mark the (action, row) choices that the logs cannot speak to, and list the untried regions."""
     propensities = logs.propensities
     trial = logs.sample.trial
@@ -110,7 +110,7 @@ def _thin_choices(
     logs: Logs, choice: Choice, rows: np.ndarray
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Return the share of units that get each action where it is thin, and descriptions of where."""
-    thin, untried = thin_cells(logs, rows)
+    thin, untried = poor_overlap(logs, rows)
     if not thin.any():
         return np.zeros(len(logs.actions)), ()
     weight = logs.sample.trial.weight[rows]
@@ -139,7 +139,7 @@ def _rare_region(logs: Logs, rows: np.ndarray, action: int, thin: np.ndarray) ->
     """Describe the rows for which an action's propensity is tiny."""
     trial = logs.sample.trial
     text = f"{logs.actions[action]!r} had next to no chance for some rows"
-    where = where_mostly(trial.described, trial.x[rows], thin)
+    where = where_mostly(trial.covariates, trial.x[rows], thin)
     return f"{text}, of which {where}" if where else text
 
 

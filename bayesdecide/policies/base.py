@@ -181,7 +181,7 @@ class Policy(NotebookDisplay, ABC):
         )
 
     @property
-    def standing(self) -> str:
+    def status_in_words(self) -> str:
         """The status in a sentence."""
         if self.status == "optimal":
             within = " within the limits" if self.constraints else ""
@@ -191,7 +191,7 @@ class Policy(NotebookDisplay, ABC):
         return "Only a part of its class was searched, so a better rule may exist."
 
     def __repr__(self) -> str:
-        return "\n".join([str(self), self.standing, *limit_lines(self.limits)])
+        return "\n".join([str(self), self.status_in_words, *limit_lines(self.limits)])
 
     def _positions(self, actions: pd.Series) -> np.ndarray:
         """Return each action's position among the labels."""

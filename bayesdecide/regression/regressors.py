@@ -22,7 +22,7 @@ class Regressors:
         self._levels: dict[int, np.ndarray] = {}
         self._sometimes_missing: list[int] = []
         self.pools_levels = False
-        for position, feature in enumerate(trial.described):
+        for position, feature in enumerate(trial.covariates):
             values = trial.x[:, position]
             present = values[~np.isnan(values)]
             if 0 < len(present) < len(values):
@@ -35,7 +35,7 @@ class Regressors:
                 self.pools_levels |= len(by_size) > MOST_LEVELS
             else:
                 self._mean_and_sd[position] = (present.mean(), present.std())
-        self._calendar = Calendar.of(trial.described, trial.x)
+        self._calendar = Calendar.of(trial.covariates, trial.x)
         self._calendar_levels = [
             np.unique(levels[~np.isnan(levels)])[1:] for levels in self._calendar.columns(trial.x)
         ]

@@ -137,7 +137,7 @@ def _confounding_check(evaluation: LogsEvaluation) -> _Check:
 def _information_check(decision: BayesDecision, is_quick: bool) -> _Check:
     """Value information, and where no search is needed, a second trial as large as the first."""
     trial = decision.evidence.trial
-    sizes = [len(trial.y)] if trial and decision.problem.plain else []
+    sizes = [len(trial.y)] if trial and decision.problem.is_separable else []
     return _Check(
         result_type=InformationValue,
         subject="The value of more data",

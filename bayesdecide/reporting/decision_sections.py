@@ -100,7 +100,7 @@ def _close_calls(decision: BayesDecision, per_unit: pd.DataFrame) -> Section | N
 def _default_columns(decision: BayesDecision) -> list[Hashable]:
     """Return the first features that have few values among the units."""
     trial = decision.evidence.trial
-    names = [feature.name for feature in trial.described] if trial else []
+    names = [feature.name for feature in trial.covariates] if trial else []
     coarse = [name for name in names if 1 < decision.units[name].nunique() <= _MOST_DEFAULT_LEVELS]
     return coarse[:_MOST_DEFAULT_COLUMNS]
 

@@ -210,7 +210,7 @@ def _columns_read(decision: BayesDecision) -> Sequence[Hashable]:
     if form is not None:
         return columns_of(form)
     trial = decision.evidence.trial
-    return [feature.name for feature in trial.described] if trial else []
+    return [feature.name for feature in trial.covariates] if trial else []
 
 
 def _posterior_context(posterior: Posterior) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def profiles(decision: BayesDecision, groups: Mapping[Hashable, np.ndarray]) -> 
     if trial is None or len(groups) < 2:
         return pd.DataFrame()
     differences = []
-    for feature in trial.described:
+    for feature in trial.covariates:
         values = feature.encode(decision.units[feature.name])
         difference = _difference(feature, values, list(groups.values()))
         if difference is not None and difference.size > 0:

@@ -62,7 +62,7 @@ def rule_parts(policy: Policy) -> list[Part]:
 
 
 def _policy(policy: Policy) -> Section:
-    return Section(title="The rule", headline=policy.standing, parts=rule_parts(policy))
+    return Section(title="The rule", headline=policy.status_in_words, parts=rule_parts(policy))
 
 
 def _gain_curve(curve: GainCurve) -> Section:
@@ -75,7 +75,7 @@ def _gain_curve(curve: GainCurve) -> Section:
 
 
 def _rule_and_status(decision: Decision) -> list[Part]:
-    return [*rule_parts(decision.policy), Text(decision.policy.standing)]
+    return [*rule_parts(decision.policy), Text(decision.policy.status_in_words)]
 
 
 def _empirical_decision(decision: EmpiricalDecision) -> Section:

@@ -90,7 +90,7 @@ def summarise_fit(posterior: Posterior) -> dict[str, Any]:
     return {
         "outcome": trial.roles.outcome,
         "action": trial.roles.action,
-        "features": [feature.name for feature in trial.described],
+        "features": [feature.name for feature in trial.covariates],
         "rows": len(trial.y),
         "family": posterior.family,
         "family_description": posterior.model.description,

@@ -76,7 +76,7 @@ def solve_weighted(
     require_feasible_time(search_problem, solver_options.time_limit)
     state = search_state_of(search_problem, cost, _UNSUPPORTED_CHARGE * np.ptp(cost, axis=0).sum())
     prices = np.zeros(len(search_problem.bounds))
-    cut_short = timed(
+    stopped_after = timed(
         lambda clock: _minimise(search_problem, state, clock, prices_out=prices),
         solver_options,
         has_rule=lambda: state.best is not None,
@@ -91,7 +91,7 @@ def solve_weighted(
         proven=state.proven,
         total_gap=state.value - lower_bound,
         prices=prices,
-        cut_short=cut_short,
+        stopped_after=stopped_after,
     )
 
 
@@ -144,7 +144,7 @@ def _solve_minimax(
     """Minimise the first adversary's worst case, and keep the others' at or below zero."""
     require_feasible_time(problem, options.time_limit)
     solver = _minimax_solver(problem, adversaries, randomize)
-    cut_short = timed(
+    stopped_after = timed(
         lambda clock: _run_minimax(problem, solver, randomize, clock),
         options,
         has_rule=lambda: solver.best is not None,
@@ -158,7 +158,7 @@ def _solve_minimax(
         value = solver.value
         optimal_gap = _OPTIMAL_RULE_GAP
     if not mix:
-        no_mixture_exists = np.isinf(solver.master.value) and cut_short is None
+        no_mixture_exists = np.isinf(solver.master.value) and stopped_after is None
         infeasible = np.isinf(solver.lower_bound) or no_mixture_exists
         raise InputError(failure(problem, bool(infeasible and problem.search.exhaustive), None))
 
@@ -171,7 +171,7 @@ def _solve_minimax(
         proven=total_gap <= optimal_gap * solver.size,
         total_gap=total_gap,
         prices=np.append(duals.prices, [weights.sum() for weights in duals.weights[1:]]),
-        cut_short=cut_short,
+        stopped_after=stopped_after,
     )
 
 

@@ -44,7 +44,7 @@ class SearchProblem:
         One for the action that each unit had.
     counted : (unit,) or None
         The rows that count toward a leaf's size, if not all do.
-    contested : bool
+    has_adversary : bool
         Whether it will be solved against an adversary.
     fitted_dates
         How a fit read its dates, which the rule must read in the same way.
@@ -61,7 +61,7 @@ class SearchProblem:
     eligible: np.ndarray
     logged: np.ndarray | None
     counted: np.ndarray | None = None
-    contested: bool = False
+    has_adversary: bool = False
     fitted_dates: tuple[Feature, ...] = ()
 
     @classmethod
@@ -167,7 +167,7 @@ class SearchProblem:
     @property
     def limited(self) -> bool:
         """Whether anything ties the units together."""
-        return self.contested or len(self.bounds) > 0 or self._has_tail_limits
+        return self.has_adversary or len(self.bounds) > 0 or self._has_tail_limits
 
     @property
     def _has_tail_limits(self) -> bool:
@@ -204,7 +204,7 @@ class SearchProblem:
             return clock.map(read, names, seconds)
 
 
-def settled_rule(rule: Rule | None, features: Sequence[Hashable]) -> Rule:
+def checked_rule(rule: Rule | None, features: Sequence[Hashable]) -> Rule:
     """Check a user's rule class, and give it these features if it names none."""
     if rule is None:
         return Unrestricted()

@@ -24,7 +24,7 @@ class Solution(NamedTuple):
         How far from the best it may be, per unit.
     prices
         Those of the linear limits, and then of any limits on tails.
-    cut_short : float or None
+    stopped_after : float or None
         The seconds after which the search was stopped, if it was.
     chances : (action, unit) or None
         Probabilities in the place of the mixture, if they were found unit by unit.
@@ -34,7 +34,7 @@ class Solution(NamedTuple):
     status: str
     gap: float
     prices: np.ndarray
-    cut_short: float | None
+    stopped_after: float | None
     unit_probabilities: np.ndarray | None = None
 
     @property
@@ -69,7 +69,7 @@ def solution_of(
     proven: bool,
     total_gap: float,
     prices: np.ndarray,
-    cut_short: float | None,
+    stopped_after: float | None,
 ) -> Solution:
     """Finish the rules that a search found, and state how good they are."""
     if not problem.search.exhaustive:
@@ -84,7 +84,7 @@ def solution_of(
         status=status,
         gap=0.0 if status == "optimal" else total_gap / len(problem.population.units),
         prices=prices,
-        cut_short=cut_short,
+        stopped_after=stopped_after,
     )
 
 

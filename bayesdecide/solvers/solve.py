@@ -23,7 +23,7 @@ from bayesdecide.messages.text import native
 from bayesdecide.policies.base import Policy, ReadablePolicy
 from bayesdecide.rules.classes import Constant, FeatureRule, Rule
 from bayesdecide.solvers.driver import SolverOptions, solve_problem
-from bayesdecide.solvers.search_problem import SearchProblem, settled_rule
+from bayesdecide.solvers.search_problem import SearchProblem, checked_rule
 from bayesdecide.solvers.to_policy import policy_of
 
 
@@ -137,7 +137,7 @@ def solve(
         baseline=baseline_among(actions, baseline),
     )
     design_columns = [name for name in (weights, logged) if isinstance(name, str)]
-    rule = settled_rule(
+    rule = checked_rule(
         rule, [name for name in units.columns.tolist() if name not in design_columns]
     )
     problem = SearchProblem.of(

@@ -32,7 +32,7 @@ class FittedWorld(Truth):
         self.outcome = trial.roles.outcome
         self.action = trial.roles.action
         self.usual_size = len(trial.y)
-        self.features = [feature.name for feature in trial.described]
+        self.features = [feature.name for feature in trial.covariates]
 
     def read_units(self, units: Any) -> tuple[pd.DataFrame, np.ndarray]:
         return self._draw.read_units(units)

@@ -248,7 +248,7 @@ def _require_posterior_draws(evidence: Evidence) -> None:
 
 def _perfect_information(decision: BayesDecision) -> float:
     """Return the EVPI. Where units are decided one by one, that is the Bayes rule's regret."""
-    if decision.problem.plain:
+    if decision.problem.is_separable:
         return float(decision.regret["regret"].iloc[0])
     return Preposterior.of(decision.problem).perfect()
 

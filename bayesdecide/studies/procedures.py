@@ -165,7 +165,7 @@ class Experiment:
             draws = np.broadcast_to(observed[:, None], (len(observed), len(self.truth.encoded)))
             risks.append(self.truth.loss.expected(Certain(draws), action, ALL).mean(axis=0))
         risk = np.array(risks)
-        if self.truth.plain:
+        if self.truth.is_separable:
             return Answer(_splitting_ties(risk), risk)
         chosen = self.truth.best_of(risk[None])[0]
         return Answer(as_probabilities(chosen, len(risk)), risk)

@@ -166,5 +166,5 @@ class Sensitivity(NotebookDisplay):
         if problem.evidence.trial is None or len(units) == 0:
             return ""
         is_among = np.bincount(units, minlength=len(problem.encoded)) > 0
-        features = problem.evidence.trial.described
+        features = problem.evidence.trial.covariates
         return where_mostly(features, encode(features, problem.loss.units), is_among)

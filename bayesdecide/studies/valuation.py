@@ -98,7 +98,7 @@ class Valuation:
     def _sample_correction(self) -> float:
         """The value of perfect information for all the units, over that for the regression's sample."""
         has_all_units = len(self._preposterior.problem.encoded) == len(self.problem.encoded)
-        if has_all_units or not self.problem.plain:
+        if has_all_units or not self.problem.is_separable:
             return 1.0
         return self.perfect / (self._preposterior.perfect() or 1.0)
 

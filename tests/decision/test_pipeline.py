@@ -1,14 +1,11 @@
 """Every kind of evidence gives a `Decision`, and what takes one takes any or says why not."""
 
-from dataclasses import dataclass, replace
-
-import numpy as np
 import pandas as pd
 import pytest
 from simulations import FEATURES, LOSS
 
 import bayesdecide as bd
-from bayesdecide.decision.problems import Problem, formulate
+from bayesdecide.decision.problems import formulate
 
 KINDS = ["posterior", "logs", "bounds", "network posterior", "network logs"]
 
@@ -72,31 +69,8 @@ def test_a_function_of_a_decision_answers_or_says_why_not(decision, use):
         assert any(remedy in str(refusal) for remedy in ("posterior", "logs", "Logs"))
 
 
-@dataclass
-class ExpertOpinion:
-    outcomes: pd.DataFrame
-
-
-class OpinionProblem(Problem):
-    """Takes an expert's forecasts as bounds of no width."""
-
-    def __init__(self, spec):
-        self.spec = spec
-        bounds = bd.Bounds(spec.evidence.outcomes, spec.evidence.outcomes)
-        self.within_bounds = formulate(
-            bounds, replace(spec, evidence=bounds, criterion=bd.criteria.Minimax())
-        )
-
-    def solve(self, options):
-        return self.within_bounds.solve(options)
-
-    def summarise(self, solution, options):
-        return self.within_bounds.summarise(solution, options)
-
-
-def test_a_new_kind_of_evidence_needs_no_change_to_the_package():
-    opinion = ExpertOpinion(pd.DataFrame({"control": 0.0, "treated": np.array([0.2, 0.9])}))
-    with pytest.raises(bd.InputError, match="not ExpertOpinion"):
-        bd.decide(opinion, LOSS)
-    formulate.register(ExpertOpinion, lambda evidence, spec: OpinionProblem(spec))
-    assert bd.decide(opinion, LOSS).actions.tolist() == ["control", "treated"]
+def test_another_decision_is_valued_by_its_labels_and_not_by_position(posterior, data):
+    units = data.head(40)
+    decision = bd.decide(posterior, LOSS, units)
+    reversed_units = bd.decide(posterior, LOSS, units[::-1])
+    assert decision.value_of(reversed_units) == decision.value_of(decision)

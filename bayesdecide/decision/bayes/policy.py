@@ -32,7 +32,7 @@ class BayesPolicy(Policy):
             return problem.label(problem.choose(WeightedRisk.of(problem).risk, slice(None)), None)
 
         def choose(tile: slice) -> tuple[np.ndarray, np.ndarray]:
-            solution = problem.solve(tile)
+            solution = problem.solve_tile(tile)
             return solution.chosen, solution.dose
 
         tiles = problem.evidence.tiles(len(problem.encoded))

@@ -63,7 +63,7 @@ def _search_problem_of(
         return None
     trial = spec.evidence.trial
     if trial is not None:  # numbers that the fit took for labels are labels to the rule too
-        categorical = [f.name for f in trial.described if f.kind == "category" and f.name in units]
+        categorical = [f.name for f in trial.covariates if f.kind == "category" and f.name in units]
         numbered = [name for name in categorical if pd.api.types.is_numeric_dtype(units[name])]
         units = units.astype(dict.fromkeys(numbered, "category"))
     population = population_of(spec, units, weight)
@@ -75,7 +75,7 @@ def _search_problem_of(
     search_problem = SearchProblem.of(
         rule, constraints, population, allowed, logged_actions, features=features
     )
-    return replace(search_problem, contested=has_adversary)
+    return replace(search_problem, has_adversary=has_adversary)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ class BayesProblem:
         return self.loss.loss.linear or self.evidence.binary
 
     @property
-    def plain(self) -> bool:
+    def is_separable(self) -> bool:
         """Whether each unit is decided alone, by its own risks."""
         return self.search_problem is None
 
@@ -251,7 +251,7 @@ class BayesProblem:
         first_least = n_actions - (is_least * from_end[:, None]).max(axis=-2)
         return np.where(baseline_ties, self.baseline, first_least.astype(np.intp))
 
-    def solve(
+    def solve_tile(
         self, tile: slice, searched: np.ndarray | None = None, lottery: np.ndarray | None = None
     ) -> TileSolution:
         """Find the Bayes actions of a tile of units, with their losses under each draw.

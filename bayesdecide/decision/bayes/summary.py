@@ -114,7 +114,7 @@ def _fill_tile(
 ) -> _TileTotals:
     """Write a tile's results by unit into the summary. `searched` are actions that a search chose."""
     evidence = problem.evidence
-    solution = problem.solve(tile, searched, lottery)
+    solution = problem.solve_tile(tile, searched, lottery)
     chosen = solution.chosen
     # The loss of a refined dose or of a lottery is no row of the table of risks.
     is_between_actions = evidence.continuous or lottery is not None

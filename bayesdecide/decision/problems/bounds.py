@@ -24,7 +24,7 @@ from bayesdecide.evidence.base import ALL
 from bayesdecide.losses.base import AppliedLoss
 from bayesdecide.rules.classes import Unrestricted
 from bayesdecide.solvers.driver import Solution, SolverOptions, solve_problem
-from bayesdecide.solvers.search_problem import SearchProblem, settled_rule
+from bayesdecide.solvers.search_problem import SearchProblem, checked_rule
 from bayesdecide.solvers.solve import policy_of
 
 
@@ -43,8 +43,9 @@ def _formulate(bounds: Bounds, spec: DecisionSpec) -> BoundsProblem:
         spec,
         loss=applied_loss.loss,
         units=units,
+        weights=mark_owners(spec.weights, units),
         baseline=applied_loss.baseline(spec.baseline),
-        rule=settled_rule(spec.rule, bounds.features or units.columns.tolist()),
+        rule=checked_rule(spec.rule, bounds.features or units.columns.tolist()),
         constraints=constraints_for(spec.constraints, units),
         diagnostics=applied_loss.baseline_diagnostics(spec.baseline),
     )
@@ -66,7 +67,7 @@ class BoundsProblem(Problem[Solution, BoundsDecision]):
         population = Population(spec.units, actions, weight, actions.index(spec.baseline))
         constraints = with_costs(spec.constraints, spec.loss.cost)
         search_problem = SearchProblem.of(spec.rule_class, constraints, population)
-        self._search_problem = replace(search_problem, contested=True)
+        self._search_problem = replace(search_problem, has_adversary=True)
         lowest, highest = loss_bounds
         self._regret = IntervalRegret(lowest * weight, highest * weight, self._best_in_hindsight)
 
@@ -90,7 +91,7 @@ class BoundsProblem(Problem[Solution, BoundsDecision]):
             status="optimal",
             gap=0.0,
             prices=np.empty(0),
-            cut_short=None,
+            stopped_after=None,
             unit_probabilities=probabilities,
         )
 

@@ -38,7 +38,7 @@ from bayesdecide.networks.network import EXPOSURE
 from bayesdecide.policies.base import ListedPolicy, Policy
 from bayesdecide.rules.classes import Unrestricted
 from bayesdecide.solvers.driver import Solution, SolverOptions, solve_problem
-from bayesdecide.solvers.search_problem import SearchProblem, settled_rule
+from bayesdecide.solvers.search_problem import SearchProblem, checked_rule
 from bayesdecide.solvers.solve import policy_of
 
 _LEAST_SECONDS = 1.0  # for a comparator's search, however soon the chosen rule's was stopped
@@ -60,7 +60,7 @@ def _formulate(source: Any, spec: DecisionSpec) -> DrawsProblem:
     # A Series of costs or weights is tied to its table, so that it never serves another's units.
     loss, weights = mark_owners((spec.loss, spec.weights), units, trial)
     applied_loss = AppliedLoss.to(evidence, loss, units)
-    features = [feature.name for feature in trial.described] if trial else units.columns.tolist()
+    features = [feature.name for feature in trial.covariates] if trial else units.columns.tolist()
     return DrawsProblem(
         replace(
             spec,
@@ -69,7 +69,7 @@ def _formulate(source: Any, spec: DecisionSpec) -> DrawsProblem:
             units=units,
             baseline=applied_loss.baseline(spec.baseline),
             weights=fitted_weights(evidence, units) if weights is None else weights,
-            rule=settled_rule(spec.rule, features),
+            rule=checked_rule(spec.rule, features),
             constraints=constraints_for(spec.constraints, units, trial),
             diagnostics=applied_loss.baseline_diagnostics(spec.baseline),
         )
@@ -84,7 +84,7 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
         problem = BayesProblem.of(spec)
         self._problem = problem
         # One unit first, so that a faulty loss is reported for the posterior and not for a comparator.
-        problem.solve(slice(0, 1))
+        problem.solve_tile(slice(0, 1))
         # A nonlinear loss depends on the outcome's whole distribution, so the fit of that is checked.
         misfit = () if problem.is_linear else misfit_of(problem.evidence, spec.loss)
         self._findings = (*spec.diagnostics, *misfit)
@@ -218,7 +218,7 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
 
 def _seconds_for_comparators(solution: Solution, options: SolverOptions) -> float | None:
     """Return the time limit for a comparator's search, which is as long as the chosen rule's had."""
-    seconds = solution.cut_short or options.time_limit
+    seconds = solution.stopped_after or options.time_limit
     return seconds and max(seconds, _LEAST_SECONDS)
 
 

@@ -26,12 +26,12 @@ from bayesdecide.decision.spec import DecisionSpec
 from bayesdecide.errors import InputError
 from bayesdecide.evidence.objectives import WorstCase
 from bayesdecide.offpolicy.logs import LEARNING_ESTIMATORS, Logs, checked_estimator
-from bayesdecide.offpolicy.overlap import thin_cells
+from bayesdecide.offpolicy.overlap import poor_overlap
 from bayesdecide.offpolicy.scores import Scores, applied_to
 from bayesdecide.policies.base import Policy
 from bayesdecide.rules.classes import Rule, Tree, Unrestricted
 from bayesdecide.solvers.driver import SolverOptions, solve_problem
-from bayesdecide.solvers.search_problem import SearchProblem, settled_rule
+from bayesdecide.solvers.search_problem import SearchProblem, checked_rule
 from bayesdecide.solvers.solve import policy_of
 
 _MOST_CELLS = 2**28  # of rows times actions, since a search holds the whole table
@@ -49,8 +49,8 @@ def _formulate(logs: Logs, spec: DecisionSpec) -> LogsProblem:
             "rules.Tree(depth=2). To decide unit by unit, fit a model."
         )
     trial = logs.sample.trial
-    features = [feature.name for feature in trial.described]
-    rule = settled_rule(Tree() if spec.rule is None else spec.rule, features)
+    features = [feature.name for feature in trial.covariates]
+    rule = checked_rule(Tree() if spec.rule is None else spec.rule, features)
     baseline = spec.baseline
     if logs.continuous and isinstance(baseline, Real):
         baseline = min(logs.actions, key=lambda dose: abs(dose - spec.baseline))
@@ -128,7 +128,7 @@ def _best_policy(spec: DecisionSpec[Logs], scores: np.ndarray, options: SolverOp
     weight = sample.trial.weight / sample.trial.weight.mean()
     supported = np.ones(scores.shape, bool)
     if not spec.extrapolate:
-        lacks_overlap = thin_cells(logs, np.arange(len(sample)))[0]
+        lacks_overlap = poor_overlap(logs, np.arange(len(sample)))[0]
         supported = ~lacks_overlap
         supported |= ~supported.any(axis=0)  # a row with no supported action may get any
     logged_actions = None if logs.continuous else sample.logged.table()
@@ -140,7 +140,12 @@ def _best_policy(spec: DecisionSpec[Logs], scores: np.ndarray, options: SolverOp
     if units_are_from_logs and len(units) == len(sample):
         population = replace(logged_rows, units=units)
         search_problem = SearchProblem.of(
-            spec.rule_class, constraints, population, supported, logged_actions
+            spec.rule_class,
+            constraints,
+            population,
+            supported,
+            logged_actions,
+            features=sample.trial.features,
         )
         units_problem = search_problem
     else:
@@ -155,7 +160,7 @@ def _best_policy(spec: DecisionSpec[Logs], scores: np.ndarray, options: SolverOp
 
     objective: np.ndarray | WorstCase
     if isinstance(spec.criterion, Confounding):
-        search_problem = replace(search_problem, contested=True)
+        search_problem = replace(search_problem, has_adversary=True)
         objective = hidden_confounder(spec, search_problem.population.weight)
     else:
         n_unscored = len(search_problem.population.units) - len(sample)

@@ -33,7 +33,7 @@ from bayesdecide.networks.scores import score_table
 from bayesdecide.networks.search import solve_coupled
 from bayesdecide.rules.classes import Tree, Unrestricted
 from bayesdecide.solvers.driver import Solution, SolverOptions
-from bayesdecide.solvers.search_problem import SearchProblem, settled_rule
+from bayesdecide.solvers.search_problem import SearchProblem, checked_rule
 from bayesdecide.solvers.solve import policy_of
 
 type NetworkEvidence = NetworkPosterior | NetworkLogs
@@ -57,14 +57,15 @@ def _formulate(evidence: NetworkEvidence, spec: DecisionSpec) -> NetworkProblem:
     trial = _trial_of(evidence)
     units = trial.table if spec.units is None else spec.units
     # A rule cannot ask about the exposure, which it is about to change.
-    features = [f.name for f in trial.described if f.name not in (EXPOSURE, DEGREE)]
+    features = [f.name for f in trial.covariates if f.name not in (EXPOSURE, DEGREE)]
     return NetworkProblem(
         replace(
             spec,
             loss=mark_owners(spec.loss, units, trial),
+            weights=mark_owners(spec.weights, units, trial),
             constraints=constraints_for(spec.constraints, units, trial),
             baseline=evidence.actions[baseline_among(evidence.actions, spec.baseline)],
-            rule=settled_rule(rule, features),
+            rule=checked_rule(rule, features),
         )
     )
 

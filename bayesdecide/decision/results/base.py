@@ -161,6 +161,10 @@ class Decision(NotebookDisplay, ABC):
         """Each unit's action, as a position among the policy's labels."""
         return pd.Index(self.policy.labels).get_indexer(self.actions)
 
+    def _choice_of(self, other: Decision) -> np.ndarray:
+        """Return another decision's (action, unit) probabilities, in this one's order of both."""
+        return read_choice(other.probabilities, self.units, self.policy.labels).table()
+
     def _by_action(self, table: np.ndarray) -> pd.DataFrame:
         labels = pd.Index(self.policy.labels, name="action")
         return pd.DataFrame(table.T, self.units.index, labels, copy=True)

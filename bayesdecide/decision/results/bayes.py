@@ -119,7 +119,7 @@ class BayesDecision(Decision):
         return as_probabilities(self.summary.choices[rule], len(self.summary.risk))
 
     def value_of(self, other: Decision) -> float:
-        return self.weighted_risk.value(other.probabilities.to_numpy().T)
+        return self.weighted_risk.value(self._choice_of(other))
 
     @property
     def rule_notes(self) -> list[str]:
@@ -127,7 +127,7 @@ class BayesDecision(Decision):
         search_problem = self.problem.search_problem
         if search_problem is None:
             return []
-        notes = [self.policy.standing, *limit_lines(self.limits)]
+        notes = [self.policy.status_in_words, *limit_lines(self.limits)]
         if self.cost_of_simplicity is not None:
             within = " within the limits" if search_problem.constraints else ""
             cost = number(self.cost_of_simplicity)
@@ -237,7 +237,7 @@ class BayesDecision(Decision):
             most = number(self.gain_draws.max())
             return f"Over the scenarios, the gain over {baseline} runs from {least} to {most}."
         if (self.actions == self.baseline).all() and self._lottery is None:
-            if self.problem.plain:
+            if self.problem.is_separable:
                 return f"No unit is expected to do better than under the baseline, {baseline}."
             return f"No rule that was searched is expected to beat the baseline, {baseline}."
         gain = f"{number(self.gain)} per unit over {baseline} for everyone"

@@ -67,7 +67,7 @@ class BoundsDecision(Decision):
         return self._worst_risk(choice)
 
     def value_of(self, other: Decision) -> float:
-        return self.value(other.probabilities.to_numpy().T)
+        return self.value(self._choice_of(other))
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row per unit: its ``action``, and the range of its gain."""
@@ -79,7 +79,7 @@ class BoundsDecision(Decision):
             f"Decision for {count(len(self.units), 'unit')} within bounds",
             str(self.policy),
             self.headline,
-            self.policy.standing,
+            self.policy.status_in_words,
             *limit_lines(self.limits),
             "",
             self._regret_table.rename_axis(None).to_string(float_format=number),

@@ -134,7 +134,11 @@ class EmpiricalDecision(Decision):
         ]
         if self.depths is not None:
             lines.append(f"Cross-validation chose a depth of {self.depths['chosen'].idxmax()}.")
-        lines += [self.policy.standing, *limit_lines(self.limits), f"{self.headline} {IN_SAMPLE}"]
+        lines += [
+            self.policy.status_in_words,
+            *limit_lines(self.limits),
+            f"{self.headline} {IN_SAMPLE}",
+        ]
         return self._with_diagnostics(lines)
 
     @cached_property

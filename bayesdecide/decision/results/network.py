@@ -95,7 +95,7 @@ class NetworkDecision(Decision):
         return Guarantee(rules, spread, logs.colours, effective_units, self.policy.gap, failure)
 
     def value_of(self, other: Decision) -> float:
-        return self._risk(other._chosen)
+        return self._risk(self._choice_of(other).argmax(axis=0))
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row per unit: its ``action``, ``degree`` and ``exposure``.
@@ -113,7 +113,7 @@ class NetworkDecision(Decision):
             f"Decision for {count(len(self.treated), 'unit')} on a network",
             str(self.policy),
             self.headline,
-            self.policy.standing,
+            self.policy.status_in_words,
             *limit_lines(self.limits.drop(columns="price")),
             "",
             self._regret.rename_axis(None).to_string(float_format=number),

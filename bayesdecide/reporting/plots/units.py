@@ -49,7 +49,7 @@ def response(posterior: Posterior, ax: Axes, by: Hashable = None) -> None:
     This is a partial dependence plot (Friedman 2001).
     """
     trial = posterior.trial.sample(_MOST_ROWS_AVERAGED)
-    names = [feature.name for feature in trial.described]
+    names = [feature.name for feature in trial.covariates]
     if not names or (by is not None and by not in names):
         raise InputError(
             f"by= takes one of the fitted features: {listing(names) or 'there are none'}."
@@ -163,7 +163,7 @@ def _coordinates(decision: BayesDecision, by: Names, most: int) -> list[_Coordin
 def _names(decision: BayesDecision, by: Names) -> list[Hashable]:
     if by is None:
         trial = decision.evidence.trial
-        names = [feature.name for feature in trial.described] if trial else []
+        names = [feature.name for feature in trial.covariates] if trial else []
     else:
         names = by if isinstance(by, list) else [by]
     if not names:

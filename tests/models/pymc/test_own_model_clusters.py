@@ -56,7 +56,7 @@ def test_an_intercept_with_no_pooling_keeps_each_cluster_on_its_arm():
 
 def test_sites_that_had_every_action_stay_a_feature():
     posterior = adopt_with(POOLED["centred"], CLUSTERS.assign(arm=PEOPLE["arm"]))
-    assert [feature.name for feature in posterior.trial.described] == ["cluster"]
+    assert [feature.name for feature in posterior.trial.covariates] == ["cluster"]
 
 
 def test_a_new_or_unnamed_cluster_is_refused():
