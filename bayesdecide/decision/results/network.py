@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayesdecide.decision.bayes.summary import INTERVAL
 from bayesdecide.decision.results.base import Decision
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
@@ -62,7 +63,7 @@ class NetworkDecision(Decision):
         weight = self._search_problem.population.weight
         baseline_draws = self._posterior_losses.totals(self._status_quo, weight)
         gain_draws = baseline_draws - self._posterior_losses.totals(self.treated, weight)
-        low, high = np.quantile(gain_draws, [0.025, 0.975]) + self.gain - np.mean(gain_draws)
+        low, high = np.quantile(gain_draws, INTERVAL) + self.gain - np.mean(gain_draws)
         return float(low), float(high)
 
     @property
@@ -94,7 +95,7 @@ class NetworkDecision(Decision):
         return Guarantee(rules, spread, logs.colours, effective_units, self.policy.gap, failure)
 
     def value_of(self, other: Decision) -> float:
-        return self._risk(other._chosen)
+        return self._risk(self._choice_of(other).argmax(axis=0))
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row per unit: its ``action``, ``degree`` and ``exposure``.
@@ -112,7 +113,7 @@ class NetworkDecision(Decision):
             f"Decision for {count(len(self.treated), 'unit')} on a network",
             str(self.policy),
             self.headline,
-            self.policy.standing,
+            self.policy.status_in_words,
             *limit_lines(self.limits.drop(columns="price")),
             "",
             self._regret.rename_axis(None).to_string(float_format=number),
