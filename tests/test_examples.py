@@ -24,7 +24,7 @@ def test_first_decision(run):
     assert Path("first_decision.html").exists()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_thornton_incentives(run):
     doses = run("thornton_incentives")["decision"].actions
     assert 0.05 < doses.median() < 1.5
@@ -38,7 +38,7 @@ def test_actg175_arms(run, public_data):
     )
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_kasy_insurance(run, public_data):
     choice = run("kasy_insurance")["choice"]
     published = pd.read_csv(public_data / "rand_hie" / "kasy_figure1_mhat.csv")
@@ -50,7 +50,7 @@ def test_kasy_insurance(run, public_data):
     )
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_jtpa_sensitivity(run, public_data):
     studies = run("jtpa_sensitivity")["studies"]
     assert studies["priors"].largest(1).index[0] == "sceptical"
@@ -58,7 +58,7 @@ def test_jtpa_sensitivity(run, public_data):
     assert Path("jtpa_sensitivity.html").exists()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_jtpa_welfare(run, public_data):
     table = run("jtpa_welfare")["table"]
     assert table["in sample"].iloc[:4].round(2).tolist() == [1340.31, 1364.30, 642.56, 791.94]
@@ -76,14 +76,14 @@ def test_open_bandit(run, public_data):
     assert table["flagged"].tolist() == [False, True]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_uci_bandits(run, public_data):
     table = run("uci_bandits")["table"]
     assert (table["spread", "dr"] < table["spread", "ipw"]).all()
     assert (table["bias", "dr"].abs() < table["bias", "direct"].abs()).all()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_cash_transfers(run, public_data):
     shares = run("cash_transfers")["shares"]
     assert shares["oracle"] > shares["Bayes rule"] > shares["universal"] > shares["random"]
@@ -110,7 +110,7 @@ def test_hubs(run):
     assert gains["counting spillovers"] > 1.5 * gains["ignoring them"] > 0
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_weather_insurance(run, public_data):
     names = run("weather_insurance")
     assert (names["listed"] == names["households"]["intensive.nondelay.peers"]).all()

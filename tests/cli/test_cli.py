@@ -60,7 +60,7 @@ def test_the_demo_writes_four_files_that_agree(tmp_path):
     assert "Decision report" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_jtpa(public_data, tmp_path):
     result = CliRunner().invoke(
         main,

@@ -69,6 +69,7 @@ def test_one_level_for_everyone(weighted, repeated):
     pd.testing.assert_frame_equal(one.to_frame(), other.to_frame())
 
 
+@pytest.mark.long
 def test_the_targeting_curve_and_the_rule_from_logs(weighted, repeated):
     with trusted_tables():  # the rows are repeated on purpose
         both = bd.Logs(weighted, **ROLES, weights="w"), bd.Logs(repeated, **ROLES)

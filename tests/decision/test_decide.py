@@ -188,6 +188,7 @@ def test_close_calls_cover_the_units_that_another_seed_would_flip(decision, data
     assert frame["close_call"].mean() < 0.03
 
 
+@pytest.mark.long
 def test_pure_noise_brings_no_claim_of_a_gain(data):
     claims = 0
     for seed in range(10):

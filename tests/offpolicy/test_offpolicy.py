@@ -147,8 +147,13 @@ def clustered(seed):
     )
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("kind", ["rows", "clusters"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param("rows", marks=pytest.mark.long),
+        pytest.param("clusters", marks=pytest.mark.slow),
+    ],
+)
 def test_intervals_cover(kind):
     covered = []
     for seed in range(1000):
@@ -163,7 +168,7 @@ def test_intervals_cover(kind):
     assert 0.93 <= np.mean(covered) <= 0.97
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_noise_is_seldom_deployed():
     verdicts = []
     for seed in range(200):
@@ -300,6 +305,7 @@ def test_a_decision_is_validated_on_successive_folds(learned):
     assert table.loc["rule", "claimed"] > result.gain - 0.1
 
 
+@pytest.mark.long
 def test_a_bayes_decision_is_set_beside_its_claim_and_its_comparators(tmp_path):
     posterior = bd.fit(
         world(900), outcome="y", action="arm", features=["x", "z"], family="normal", progress=False

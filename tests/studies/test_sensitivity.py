@@ -86,6 +86,7 @@ def test_prior_ratios_turn_one_priors_draws_into_anothers(posterior, family):
         ), name
 
 
+@pytest.mark.long
 def test_a_high_pareto_k_triggers_a_refit(weak):
     row = prior_sensitivity(weak, {"likelihood": 0.1}, **QUIET).to_frame().iloc[0]
     assert row["pareto_k"] > 0.7
@@ -241,6 +242,7 @@ def test_the_prior_implies_what_was_stated(decision, low, high, action):
     assert study.changed == pytest.approx((decision.actions != action).mean())
 
 
+@pytest.mark.long
 def test_a_belief_about_a_chance_is_in_percentage_points(data):
     posterior = fit(data.assign(y=data.y > 2.5), effect_prior=bd.EffectPrior("treated", 0.01, 0.03))
     assert np.quantile(average_effect(posterior), [0.05, 0.95]) == pytest.approx(

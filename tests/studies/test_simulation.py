@@ -14,6 +14,7 @@ def study(*arguments, **options):
     return bd.studies.sampling_regret(*arguments, progress=False, **options)
 
 
+@pytest.mark.long
 def test_the_worst_regret_of_the_estimate_and_of_a_test():
     effects = [-1.0, 0.0, 0.65, 0.751792, 0.85, 1.3, 1.46, 1.6]
     result = study(
@@ -46,6 +47,7 @@ def test_the_worst_regret_with_a_binary_outcome(size, exact):
     assert summary["average_error"] == 0
 
 
+@pytest.mark.long
 def test_a_bayes_rule_claims_a_gain_that_only_its_prior_makes_true():
     procedures = {"bayes": NormalPrior(-0.5, 0.5), "plug_in": "plug_in"}
     row = study(procedures, NormalEstimate(1.0), repeats=4000).to_frame().loc["plug_in"].iloc[0]

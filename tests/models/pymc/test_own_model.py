@@ -215,7 +215,7 @@ def test_an_own_models_priors_are_reweighted_exactly(conjugate):
     assert implied["effect_high"] == pytest.approx(1.645, abs=0.2)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_an_own_model_is_refitted_in_another_process_where_reweighting_fails(conjugate):
     with loky.ProcessPoolExecutor(1) as pool:
         study = bd.studies.prior_sensitivity(conjugate, {"b": 0.02}, executor=pool, progress=False)

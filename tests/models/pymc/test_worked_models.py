@@ -32,7 +32,7 @@ def covers(draws, truth):
     return np.mean((low < truth) & (truth < high))
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_mediation_from_the_command_line(tmp_path):
     rng, table = people()
     table["mediator"] = 2 * table["arm"] + table["x"] + rng.normal(size=ROWS)

@@ -16,10 +16,12 @@ LEVEL = 0.005
 SMALL_LEVEL = 0.001  # lower, so that the many families together seldom raise a false alarm
 
 
+@pytest.mark.long
 def test_the_normal_sampler_is_calibrated():
     assert calibration_p_value("normal", runs=100, draws=39, thin=8) > LEVEL
 
 
+@pytest.mark.long
 def test_calibration_catches_a_sampler_with_the_wrong_prior():
     wrong = bd.Priors().replace(baseline={"interactions": 6.0}, effect={"linear": 1.0})
     p_value = calibration_p_value(

@@ -179,7 +179,7 @@ def outcomes_for(family, rows=300):
 
 
 def by_tier(names):
-    tiers = {"normal": (), "bernoulli": pytest.mark.long, "quasi_poisson": pytest.mark.long}
+    tiers = {"normal": pytest.mark.long, "bernoulli": pytest.mark.long}
     return [pytest.param(name, marks=tiers.get(name, pytest.mark.slow)) for name in names]
 
 
