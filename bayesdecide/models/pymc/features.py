@@ -13,8 +13,8 @@ import pandas as pd
 from bayesdecide.data.features import recognise, recognise_clusters
 from bayesdecide.data.trial import Trial, assemble_trial, read_trial
 from bayesdecide.identification.support import Support
+from bayesdecide.models.pymc.arrays.codings import Lookup
 from bayesdecide.models.pymc.censoring import check_censoring
-from bayesdecide.models.pymc.codings import Lookup
 from bayesdecide.models.pymc.graph import CausalGraph
 
 # The share of rows that repeat a dose if clusters of two or more were assigned.

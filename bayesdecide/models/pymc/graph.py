@@ -16,14 +16,14 @@ from pytensor.tensor import TensorVariable
 from bayesdecide.data import tables
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import count, listing
-from bayesdecide.models.pymc.codings import Coding, Line, Lookup
-from bayesdecide.models.pymc.columns import Column
-from bayesdecide.models.pymc.dependence import Cause
+from bayesdecide.models.pymc.arrays.codings import Coding, Line, Lookup
+from bayesdecide.models.pymc.arrays.columns import Column
+from bayesdecide.models.pymc.arrays.dependence import Cause
+from bayesdecide.models.pymc.arrays.sources import Sources
 from bayesdecide.models.pymc.interpreter import evaluate, reached, stored_value
 from bayesdecide.models.pymc.likelihoods import exact_likelihood
 from bayesdecide.models.pymc.nodes import ExactNode, Node, Parents, SimulatedNode
 from bayesdecide.models.pymc.resizing import resized
-from bayesdecide.models.pymc.sources import Sources
 from bayesdecide.models.pymc.summaries import fitted_summaries
 from bayesdecide.models.pymc.unsupported import predicting, require_univariate
 

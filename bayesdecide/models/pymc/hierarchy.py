@@ -12,7 +12,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
-from bayesdecide.models.pymc.codings import Lookup
+from bayesdecide.models.pymc.arrays.codings import Lookup
 from bayesdecide.models.pymc.graph import CausalGraph
 from bayesdecide.models.pymc.interpreter import reached
 

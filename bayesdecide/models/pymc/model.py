@@ -24,9 +24,10 @@ from bayesdecide.messages.text import listing
 from bayesdecide.models.base import Model, Predictor, Run, Samples, Setting, Variables
 from bayesdecide.models.convergence import Convergence
 from bayesdecide.models.families import FAMILIES
-from bayesdecide.models.pymc.ambiguity import require_one_reading
+from bayesdecide.models.pymc.arrays.ambiguity import require_one_reading
+from bayesdecide.models.pymc.arrays.codings import Cells
+from bayesdecide.models.pymc.arrays.sources import Sources
 from bayesdecide.models.pymc.changes import log_change, settings_of, with_change, with_outcomes
-from bayesdecide.models.pymc.codings import Cells
 from bayesdecide.models.pymc.draws import checked_draws
 from bayesdecide.models.pymc.features import trial_of, with_clusters
 from bayesdecide.models.pymc.graph import CausalGraph
@@ -35,7 +36,6 @@ from bayesdecide.models.pymc.labels import alias, storable
 from bayesdecide.models.pymc.nodes import ExactNode, Node
 from bayesdecide.models.pymc.prior import draw_prior, starting_point
 from bayesdecide.models.pymc.runner import run_until_converged
-from bayesdecide.models.pymc.sources import Sources
 from bayesdecide.models.pymc.units import cells_of, coded_arrays
 from bayesdecide.models.pymc.unsupported import require_plain_tensors
 from bayesdecide.models.pymc.verification import verify

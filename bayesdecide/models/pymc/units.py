@@ -8,7 +8,7 @@ from pytensor.tensor import TensorVariable
 from bayesdecide.data.features import Feature, level_name
 from bayesdecide.data.trial import Trial
 from bayesdecide.errors import InputError
-from bayesdecide.models.pymc.codings import Cells
+from bayesdecide.models.pymc.arrays.codings import Cells
 from bayesdecide.models.pymc.graph import CausalGraph
 
 _ROUNDING = 1e-6  # the most by which floating-point error moves a coded whole number

@@ -12,7 +12,7 @@ import numpy as np
 from bayesdecide.data.trial import Trial
 from bayesdecide.errors import InputError
 from bayesdecide.models.base import Samples
-from bayesdecide.models.pymc.codings import Cells
+from bayesdecide.models.pymc.arrays.codings import Cells
 from bayesdecide.models.pymc.graph import CausalGraph
 from bayesdecide.models.pymc.interpreter import Values
 from bayesdecide.models.pymc.nodes import Node

@@ -15,8 +15,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from bayesdecide.models.pymc.columns import Column, is_function
-from bayesdecide.models.pymc.relations import (
+from bayesdecide.models.pymc.arrays.columns import Column, is_function
+from bayesdecide.models.pymc.arrays.relations import (
     COINCIDENCE,
     FEW_VALUES,
     crossed,

@@ -14,10 +14,10 @@ import pandas as pd
 from bayesdecide.data.tables import is_missing
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import listing
-from bayesdecide.models.pymc.codings import Coding, Line, Lookup
-from bayesdecide.models.pymc.columns import Column, columns_of
-from bayesdecide.models.pymc.dependence import Cause, Dependence
-from bayesdecide.models.pymc.interactions import fit_interaction
+from bayesdecide.models.pymc.arrays.codings import Coding, Line, Lookup
+from bayesdecide.models.pymc.arrays.columns import Column, columns_of
+from bayesdecide.models.pymc.arrays.dependence import Cause, Dependence
+from bayesdecide.models.pymc.arrays.interactions import fit_interaction
 
 
 class Sources:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesdecide.models.pymc.columns import Column, line_through
+from bayesdecide.models.pymc.arrays.columns import Column, line_through
 
 COINCIDENCE = 1e-4  # the greatest probability at which an exact relation still counts as evidence
 _FEWEST_VALUES = 8  # with fewer, any values would lie on some curve

@@ -13,7 +13,7 @@ import pandas as pd
 from bayesdecide.data.tables import column, is_missing, rows_at_fault
 from bayesdecide.errors import InputError
 from bayesdecide.messages.text import count, listing
-from bayesdecide.models.pymc.codings import Coding
+from bayesdecide.models.pymc.arrays.codings import Coding
 
 # A share of an array's values. Looser than the match to a column, whose error extrapolation enlarges.
 _TOLERANCE = 1e-4

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from bayesdecide.models.pymc.codings import Coding, Line, Lookup
-from bayesdecide.models.pymc.columns import Column
-from bayesdecide.models.pymc.dependence import Cause
+from bayesdecide.models.pymc.arrays.codings import Coding, Line, Lookup
+from bayesdecide.models.pymc.arrays.columns import Column
+from bayesdecide.models.pymc.arrays.dependence import Cause
 
 # The error that rounding may leave in an exact fit, as shares of the values' range and of their size.
 _SHARE_OF_RANGE = 1e-6

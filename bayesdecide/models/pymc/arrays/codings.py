@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesdecide.data.features import level_name
 from bayesdecide.data.tables import is_missing, parse_numbers
-from bayesdecide.models.pymc.columns import Column, line_through
+from bayesdecide.models.pymc.arrays.columns import Column, line_through
 
 
 @dataclass(frozen=True, eq=False)
