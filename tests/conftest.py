@@ -7,7 +7,7 @@ import matplotlib
 import pytest
 from simulations import fit, trial
 
-from bayesdecide.models.posterior import Posterior
+from bayesdecide.models import sampling
 
 matplotlib.use("agg")
 # A shell's background jobs ignore Ctrl-C, and some tests press it.
@@ -29,16 +29,14 @@ def pytest_collection_finish():
 def shifted_seeds():
     """Give every sampler run other draws if BAYESDECIDE_TEST_SEED is set. The data stay the same."""
     shift = 1_000_000 * int(os.environ.get("BAYESDECIDE_TEST_SEED") or 0)
-    sampled = Posterior.sampled.__func__
+    sample_model = sampling.sample_model
 
-    def shifted(cls, model, run):
-        posterior = sampled(cls, model, run._replace(seed=run.seed + shift))
-        posterior.seed = run.seed  # a refit starts from this one, and is shifted in its turn
-        return posterior
+    def shifted(model, run, sampler):
+        return sample_model(model, run._replace(seed=run.seed + shift), sampler)
 
     with pytest.MonkeyPatch.context() as patch:
         if shift:
-            patch.setattr(Posterior, "sampled", classmethod(shifted))
+            patch.setattr(sampling, "sample_model", shifted)
         yield
 
 
