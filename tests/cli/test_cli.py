@@ -107,6 +107,7 @@ FILES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_as_people_save_it_gives_the_result_of_python(name, data, posterior, tmp_path):
     path, content = tmp_path / name, FILES[name](data)

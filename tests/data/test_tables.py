@@ -30,6 +30,7 @@ SAME = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("change", SAME.values(), ids=SAME)
 def test_an_equivalent_table_gives_the_same_draws(data, posterior, change):
     assert effects(fit(change(data)), data) == pytest.approx(effects(posterior), abs=1e-9)

@@ -145,8 +145,12 @@ def test_several_outcomes_feed_one_loss(several, tmp_path):
     def function(outcome, action, units):
         return 0.1 * (action == "treated") - outcome["y"] + outcome["spend"] + 3 * outcome["rash"]
 
+    # A function of several outcomes is averaged over evenly spread noise, which must beat random noise.
+    simulation_error = (table["y"] - table["spend"] - 3 * table["rash"]).std() / np.sqrt(
+        joint.chains * joint.draws
+    )
     assert bd.decide(joint, function, table.head(30)).risk.values == pytest.approx(
-        decision.risk.values[:30], abs=2e-3
+        decision.risk.values[:30], abs=0.1 * simulation_error
     )
     bd.save(joint, tmp_path / "fit.nc")
     assert bd.decide(bd.load(tmp_path / "fit.nc"), loss).regret.equals(decision.regret)

@@ -109,6 +109,7 @@ def test_the_recognised_family_does_not_trade_the_mean_for_the_shape(shape):
     assert np.abs((fit(table).to_frame()["mean"] - groups.mean()) / groups.sem()).max() < 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("family", ["poisson", "gamma", "hurdle"])
 def test_the_outcomes_units_change_no_family(family):
     table = simulate(family).head(500)

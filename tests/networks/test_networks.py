@@ -286,7 +286,7 @@ def experiment(size, seed, design=0.5, participation=None, scale=1.0):
     return logs, lambda treated: mean(treated).mean()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{}, {"design": Clustered("site", 0.5, 500)}, {"participation": 0.8}, {"design": None}],

@@ -119,9 +119,8 @@ def test_replay_agrees_with_a_live_run():
     assert replayed.learner.probabilities.idxmax() == live.probabilities.idxmax() == "right"
 
 
-@pytest.mark.parametrize(
-    "effect", [pytest.param(0, marks=pytest.mark.long), pytest.param(0.3, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("effect", [0, 0.3])
 def test_intervals_from_adaptive_logs_cover(effect):
     covered = []
     for seed in range(200):

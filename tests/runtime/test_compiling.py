@@ -47,7 +47,7 @@ def test_a_long_sum_is_added_in_the_order_that_is_written():
         assert compiled(left, right) == np.cumsum([*sums, *products[whole:]])[-1]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_draws_do_not_depend_on_which_process_compiled_the_kernels(tmp_path):
     def draws(program, **variables):
         path = os.pathsep.join(sys.path)

@@ -97,7 +97,7 @@ def test_an_unguarded_script_uses_other_processes(tmp_path):
     assert done.stdout.split() == ["0.1"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_local_result_even_if_a_worker_stops(posterior, tmp_path):
     from distributed import Client, LocalCluster
 

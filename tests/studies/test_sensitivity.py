@@ -39,6 +39,7 @@ def test_the_default_sweep_covers_the_priors_and_the_likelihood(decision):
     assert (table["beyond_noise"] <= table["changed"]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -49,7 +50,6 @@ def test_the_default_sweep_covers_the_priors_and_the_likelihood(decision):
     ],
     ids=str,
 )
-@pytest.mark.long
 def test_reweighting_agrees_with_refitting(weak, change):
     quick, slow = (
         prior_sensitivity(weak, {"other": change}, refit=refit, **QUIET).to_frame().iloc[0]
@@ -62,8 +62,8 @@ def test_reweighting_agrees_with_refitting(weak, change):
     assert abs(quick["gain"] - weak.gain) > 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["normal", "student_t"])
-@pytest.mark.long
 def test_prior_ratios_turn_one_priors_draws_into_anothers(posterior, family):
     """Any part of the density that was wrong would show in the moments of its variable."""
     one = variant_of(posterior, {"family": family}).models[0]

@@ -32,6 +32,7 @@ def test_the_worst_regret_of_the_estimate_and_of_a_test():
     assert worst["dominated_by"].tolist() == [(), ()]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("size", "exact"), [(1, 0.125), (2, 0.087019), (5, 0.054309), (10, 0.038209)]
 )
