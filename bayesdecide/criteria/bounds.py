@@ -17,6 +17,7 @@ from bayesdecide.data.tables import (
     rows_at_fault,
     sampling_weights,
 )
+from bayesdecide.data.training_rows import TrainingRows
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
 from bayesdecide.messages.display import NotebookDisplay
@@ -69,6 +70,7 @@ class Bounds(NotebookDisplay):
         upper = as_frame(upper, "upper bounds")
         self.actions = sort_labels(map(native, lower.columns))
         self._units = pd.DataFrame(index=lower.index)
+        self.training_rows: TrainingRows | None = None
         if not self.actions or set(upper.columns) != set(self.actions) or len(upper) != len(lower):
             raise InputError(
                 f"Both bounds need the same units and actions, but they have {len(lower):,} rows of "
@@ -166,6 +168,7 @@ class Bounds(NotebookDisplay):
 
         bounds = cls(pd.DataFrame(lower, table.index), pd.DataFrame(upper, table.index))
         bounds._units = table.copy()
+        bounds.training_rows = TrainingRows(bounds._units, (outcome, action, *feature_names))
         bounds.features = list(feature_names)
         bounds.diagnostics = (_sampling_error_diagnostic(group),)
         return bounds

@@ -1,7 +1,9 @@
 """Every kind of evidence gives a `Decision`, and what takes one takes any or says why not."""
 
+import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from simulations import FEATURES, LOSS
 
 import bayesdecide as bd
@@ -74,3 +76,19 @@ def test_another_decision_is_valued_by_its_labels_and_not_by_position(posterior,
     decision = bd.decide(posterior, LOSS, units)
     reversed_units = bd.decide(posterior, LOSS, units[::-1])
     assert decision.value_of(reversed_units) == decision.value_of(decision)
+
+
+def test_bounds_and_draws_from_the_logs_own_rows_are_not_held_out(data):
+    logs = bd.Logs(data, outcome="y", action="arm", features=FEATURES, propensity=0.5)
+    bounds = bd.Bounds.manski(data, outcome="y", action="arm", limits=(-9, 15), randomised=True)
+    within_bounds = bd.decide(bounds, LOSS, criterion=bd.criteria.MinimaxRegret())
+    assert bd.evaluate(within_bounds, logs).basis == "in sample"
+
+    def basis_of(outcomes):
+        coords = {"unit": data.index, "action": ["control", "treated"]}
+        draws = xr.DataArray(np.tile(outcomes, (4, 1, 1)), coords, ("draw", "unit", "action"))
+        return bd.evaluate(bd.decide(bd.Draws(draws), LOSS).policy, logs, LOSS).basis
+
+    had = pd.get_dummies(data["arm"]).to_numpy()
+    assert basis_of(had * (data[["y"]].to_numpy() - data["y"].mean())) == "in sample"
+    assert basis_of(np.column_stack([np.zeros(len(data)), data["score"]])) == "held out"

@@ -15,6 +15,7 @@ from bayesdecide.criteria.interval_regret import (
 from bayesdecide.criteria.standard import MinimaxRegret
 from bayesdecide.data.ownership import mark_owners
 from bayesdecide.data.tables import sampling_weights
+from bayesdecide.data.training_rows import TrainingRows
 from bayesdecide.decision.problems.base import Problem, formulate, require_no_estimator
 from bayesdecide.decision.results.bounds import BoundsDecision
 from bayesdecide.decision.spec import DecisionSpec
@@ -97,9 +98,16 @@ class BoundsProblem(Problem[Solution, BoundsDecision]):
 
     def summarise(self, solution: Solution, options: SolverOptions) -> BoundsDecision:
         highest = self._loss_bounds[1]
+        policy = policy_of(self._search_problem, solution, highest)
+        # Bounds that name no rows show it in their midpoints if they hold some rows' noise.
+        training_rows = self.spec.evidence.training_rows or TrainingRows(
+            self._search_problem.population.units,
+            getattr(self.spec.rule, "features", ()),
+            losses=self._loss_bounds.mean(axis=0),
+        )
         return BoundsDecision(
             spec=self.spec,
-            policy=policy_of(self._search_problem, solution, highest),
+            policy=replace(policy, _learned_from=training_rows),
             _population=self._search_problem.population,
             _loss_bounds=self._loss_bounds,
             _choice=solution.probabilities(len(highest)),

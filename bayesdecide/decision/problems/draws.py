@@ -88,8 +88,6 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
         # A nonlinear loss depends on the outcome's whole distribution, so the fit of that is checked.
         misfit = () if problem.is_linear else misfit_of(problem.evidence, spec.loss)
         self._findings = (*spec.diagnostics, *misfit)
-        trial = problem.evidence.trial
-        self._training_rows = None if trial is None else TrainingRows.of(trial)
 
     def solve(self, options: SolverOptions) -> Solution | None:
         search_problem = self._problem.search_problem
@@ -124,7 +122,7 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
             labels=problem.evidence.actions,
             baseline=self.spec.baseline,
             _spec=self.spec,
-            _learned_from=self._training_rows,
+            _learned_from=self._training_rows(summary.risk),
         )
         return BayesDecision(
             spec=self.spec,
@@ -213,7 +211,16 @@ class DrawsProblem(Problem[Solution | None, BayesDecision]):
             _solved_risk=risk,
             _prices=solution.prices,
         )
-        return replace(policy, _learned_from=self._training_rows)
+        return replace(policy, _learned_from=self._training_rows(risk))
+
+    def _training_rows(self, risk: np.ndarray) -> TrainingRows:
+        """Return what lets `evaluate` recognise the rows that chose the rule."""
+        trial = self._problem.evidence.trial
+        if trial is not None:
+            return TrainingRows.of(trial)
+        # Bare draws name no rows, but their risks show it if they hold some rows' noise.
+        features = getattr(self.spec.rule, "features", ())
+        return TrainingRows(self._problem.loss.units, features, losses=risk)
 
 
 def _seconds_for_comparators(solution: Solution, options: SolverOptions) -> float | None:

@@ -143,7 +143,7 @@ class Compare(OfOneFeature):
             return f"{exact(self.value)} {self.unit}".strip()
         zone = self.feature.time_zone
         text = wall_clock(self.value, zone)
-        if zone != "UTC":
+        if zone not in ("UTC", "+00:00"):
             text += f" {zone} time"
         if is_repeated_hour(self.value, zone):
             text += to_instant(self.value, zone).strftime(" (UTC%z)")
