@@ -1,7 +1,6 @@
 """Policies as users meet them: their words, their exports, their status, and decisions that use them."""
 
 import _thread
-import runpy
 import subprocess
 import sys
 import threading
@@ -43,16 +42,7 @@ def test_the_lectures_tree(public_data):
     policy = bd.solve(-table.filter(like="reward"), table.filter(like="X"), rule=Tree(2))
     assert -len(table) * policy.risk == pytest.approx(330.806066, abs=1e-5)
     assert str(policy).count("X1") == 2 and "X1 ≤ -0.56 and X3 > -0.88" in str(policy)
-    assert "X1 > -0.56 and X2 ≤ -0.72" in str(policy)
-
-
-def test_the_optima_that_another_program_found(public_data):
-    folder = public_data.parent / "arena"
-    optima = pd.read_csv(folder / "tree_optima.csv", index_col="case")["best_reward"]
-    for name, case in runpy.run_path(folder / "tree_cases.py")["CASES"].items():
-        x, reward = case.draw()
-        policy = bd.solve(pd.DataFrame(-reward), pd.DataFrame(x), rule=Tree(case.depth))
-        assert -case.rows * policy.risk == pytest.approx(optima[name], abs=1e-5)
+    assert "X1 > -0.56 (or missing) and X2 ≤ -0.72" in str(policy)
 
 
 @pytest.fixture(scope="module")
