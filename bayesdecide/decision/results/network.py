@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdecide.decision.bayes.summary import INTERVAL
+from bayesdecide.decision.bayes.weighted_risk import as_probabilities
 from bayesdecide.decision.results.base import Decision
 from bayesdecide.errors import InputError
 from bayesdecide.messages.diagnostics import Diagnostic
@@ -49,7 +50,7 @@ class NetworkDecision(Decision):
 
     @property
     def probabilities(self) -> pd.DataFrame:
-        return self._by_action(_as_probabilities(self.treated))
+        return self._by_action(as_probabilities(self.treated, actions=2))
 
     @property
     def gain(self) -> float:
@@ -163,12 +164,10 @@ class NetworkDecision(Decision):
 
     def _keeps_limits(self, treated: np.ndarray) -> bool:
         problem = self._search_problem
-        use = readings(problem.constraints, _as_probabilities(treated), problem.population)
+        use = readings(
+            problem.constraints, as_probabilities(treated, actions=2), problem.population
+        )
         return bool(use["kept"].all())
 
     def _risk(self, treated: np.ndarray) -> float:
         return self._total_loss.value(treated) / len(treated)
-
-
-def _as_probabilities(treated: np.ndarray) -> np.ndarray:
-    return np.array([1.0 - treated, treated])
